@@ -1,0 +1,3 @@
+from seqyard.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What `seqyard.train` and `seqyard.load` do; the command line calls the same code."""

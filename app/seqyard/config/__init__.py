@@ -1,0 +1,1 @@
+"""YAML files and `--set` options, turned into validated, frozen settings."""

@@ -1,0 +1,127 @@
+"""The settings that every task shares. Tasks and models declare their own beside their code."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+    field_validator,
+    model_validator,
+)
+
+from seqyard.errors import InputError, suggest
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Options(BaseModel):
+    """A frozen group of typed settings that refuses unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, protected_namespaces=())
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and info.field_name:
+            wanted = cls.model_fields[info.field_name].annotation
+            if bool not in get_args(wanted) and {wanted, *get_args(wanted)} & {int, float}:
+                raise ValueError(f"should be a number; found {str(value).lower()}")
+        return value
+
+
+class OptimizerSettings(Options):
+    name: Literal["adam", "adamw", "rmsprop", "sgd"] = "adamw"
+    learning_rate: PositiveFloat = 0.005
+    schedule: Literal["constant", "cosine", "linear"] = "linear"
+    warmup_fraction: Share = 0.05
+    decay_fraction: Share = 0.7
+    weight_decay: NonNegativeFloat = 0.0
+    clip_norm: PositiveFloat | None = 1.0
+    beta_1: Rate = 0.9
+    beta_2: Rate = 0.99
+    momentum: Rate = 0.0
+
+    @model_validator(mode="after")
+    def _only_what_applies(self) -> Self:
+        unused = {"momentum"} if self.name.startswith("adam") else {"beta_1", "beta_2"}
+        for key in sorted(unused):
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"{key} has no effect on {self.name}; remove it")
+        return self
+
+
+class TrainingSettings(Options):
+    steps: PositiveInt = 2000
+    batch_size: PositiveInt = 64
+    seed: int = Field(0, ge=0, lt=2**31)
+    log_every: PositiveInt = 50
+    eval_every: PositiveInt = 500
+    eval_examples: PositiveInt = 2000
+    checkpoint_every: PositiveInt = 500
+    jit: bool = False
+
+
+class Settings(Options):
+    """All that defines a run. `params` and `model` are validated by the task and the model that they name."""
+
+    task: str
+    data: tuple[str, ...] = ()
+    params: dict[str, Any] = Field(default_factory=dict)
+    model: dict[str, Any] = Field(default_factory=dict)
+    optimizer: OptimizerSettings = OptimizerSettings()
+    training: TrainingSettings = TrainingSettings()
+
+
+OptionsT = TypeVar("OptionsT", bound=BaseModel)
+
+
+def from_defaults(defaults: Mapping[str, Any], base: type[OptionsT]) -> type[OptionsT]:
+    """A subclass of `base` with a setting for each default, of that default's type."""
+    fields: dict[str, Any] = {k: (Any if v is None else type(v), v) for k, v in defaults.items()}
+    return create_model(base.__name__, __base__=base, **fields)
+
+
+def validate(schema: type[OptionsT], values: Mapping[str, Any], section: str = "") -> OptionsT:
+    """Builds `schema` from `values`, or raises one error that lists each fault by its full key."""
+    try:
+        return schema.model_validate(dict(values))
+    except ValidationError as error:
+        faults = [_describe(fault, schema, section) for fault in error.errors()]
+        raise InputError("\n".join(faults)) from None
+
+
+def _describe(fault: Mapping[str, Any], schema: type[BaseModel], section: str) -> str:
+    path = [str(part) for part in fault["loc"]]
+    key = ".".join(filter(None, [section, *path]))
+    if fault["type"] == "extra_forbidden":
+        known = [name for name in _keys(schema) if name.split(".")[:-1] == path[:-1]]
+        moved = [name for name in _keys(Settings) if name.endswith(f".{path[-1]}")]
+        own = [name.split(".")[-1] for name in known]
+        hint = f" Did you mean '{moved[0]}'?" if moved else suggest(path[-1], own)
+        return f"unknown setting '{key}'.{hint} Known here: {', '.join(own) or 'none'}."
+    if fault["type"] == "missing":
+        return f"the setting '{key}' is required."
+    if fault["type"] == "value_error":
+        return f"{key}: {fault['ctx']['error']}."
+    if fault["type"] in ("model_type", "dict_type"):
+        return f"{key}: should be a section of 'key: value' lines; found {fault['input']!r}."
+    return f"{key}: {fault['msg'].removeprefix('Input ')}; found {fault['input']!r}."
+
+
+def _keys(schema: type[BaseModel]) -> list[str]:
+    """The dotted name of every setting and section in `schema`."""
+    keys = []
+    for name, field in schema.model_fields.items():
+        keys.append(name)
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            keys += [f"{name}.{inner}" for inner in _keys(field.annotation)]
+    return keys

@@ -1,0 +1,1 @@
+"""Searches for an answer, each written against a step function."""

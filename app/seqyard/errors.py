@@ -1,0 +1,34 @@
+"""The ways in which Seqyard stops on purpose. Any other exception is a bug."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The user's files, settings or plugin are at fault."""
+
+    exit_code = 2
+
+
+class CheckFailed(ValueError):
+    """A runtime assertion did not hold; `check` is its name."""
+
+    exit_code = 3
+
+    def __init__(self, message: str, check: str = "") -> None:
+        super().__init__(message)
+        self.check = check
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped training, and a checkpoint was saved."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.exit_code = 128 + signal_number
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence naming the nearest of `known`, with a space before it, or nothing."""
+    nearest = get_close_matches(name, list(known), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""

@@ -1,0 +1,119 @@
+"""What Seqyard asks of a model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+from keras import ops
+
+from seqyard.config.schema import Options
+from seqyard.decoding.greedy import greedy
+from seqyard.ops.backend import Tensor
+from seqyard.tasks.batch import Array, Batch
+from seqyard.tasks.shapes import Shapes
+
+Features = Mapping[str, Tensor]
+State = tuple[Any, ...]
+
+# The logit of a class that may not be chosen. It is finite so that a row of them is not NaN.
+RULED_OUT = -1e30
+
+
+class SequenceModel(keras.Model):
+    """Gives logits `[B, T, K, C]` for a batch.
+
+    `features` holds `inputs` (`[B, T, F]` or ids `[B, T]`), `seq_length` `[B]`, and `asked`
+    `[B, T, K]`, true at the steps that want an answer. Labels are ids `[B, T, K]`, -1 where there is none.
+
+    Attributes:
+        Settings: the model's own options, set under `model:` in YAML.
+        feeds_back: whether an output depends on earlier answers. Such a model reads earlier labels
+            in `call`, and answers through `start` and `step`, where it sees only its own choices.
+        free_sizes: the fields of `Shapes` that no weight depends on, which may differ after training.
+    """
+
+    Settings: ClassVar[type[Options]] = Options
+    feeds_back: ClassVar[bool] = False
+    free_sizes: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, shapes: Shapes, settings: Any) -> None:
+        super().__init__()
+        self.shapes = shapes
+        self.settings = settings
+
+    @classmethod
+    def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
+        """Why the model cannot learn a task with these shapes and batches, or None if it can."""
+        return "it carries no state from one window of a stream to the next" if shapes.stream else None
+
+    def require(self, batch: Batch) -> None:
+        """Raises `ContractError` unless the model, as it was built, can run on `batch`."""
+        self.shapes.require(batch, self.free_sizes)
+
+    def call(
+        self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
+    ) -> tuple[Tensor, State]:
+        """The logits for whole sequences, and the state after their last step."""
+        raise NotImplementedError
+
+    def initial_state(self, batch_size: Tensor) -> State:
+        """The state before a sequence begins, for a model that can carry it from batch to batch."""
+        return ()
+
+    def start(self, features: Features) -> tuple[Any, State]:
+        """What `step` reads of the inputs, and its first state."""
+        raise NotImplementedError
+
+    def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
+        """The logits `[B, K, C]` of step t, given the answer `previous` `[B, K]` of the step before."""
+        raise NotImplementedError
+
+    def prime(self, class_counts: Array) -> None:
+        """Called before the first training step, where the task knows how often each class occurs."""
+
+    def training_logits(
+        self, features: Features, labels: Tensor, state: State
+    ) -> tuple[Tensor, Tensor, State]:
+        """The logits and labels for the training loss, and the next state."""
+        logits, state = self(features, labels=labels, state=state, training=True)
+        return logits, labels, state
+
+    def answer(self, features: Features, banned: Sequence[int] = ()) -> Tensor:
+        """The ids `[B, T, K]` that the model chooses, with no label in sight; -1 where none is asked."""
+
+        def allowed(logits: Tensor) -> Tensor:
+            for index in banned:
+                logits = ops.where(ops.equal(ops.arange(ops.shape(logits)[-1]), index), RULED_OUT, logits)
+            return logits
+
+        if not self.feeds_back:
+            logits, _ = self(features, state=self.initial_state(ops.shape(features["inputs"])[0]))
+            return ops.where(features["asked"], ops.cast(ops.argmax(allowed(logits), axis=-1), "int32"), -1)
+        memory, first_state = self.start(features)
+
+        def step(t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
+            logits, state = self.step(memory, t, previous, state)
+            return allowed(logits), state
+
+        return greedy(step, first_state, features["asked"])
+
+    def build(self, *_: Any) -> None:
+        """Layers are built by `make_weights`."""
+
+    def make_weights(self) -> None:
+        """Builds every layer by running a blank batch."""
+        shapes, steps = self.shapes, 2
+        if shapes.features:
+            inputs = np.zeros((1, steps, shapes.features), np.float32)
+        else:
+            inputs = np.zeros((1, steps), np.int32)
+        labels = np.zeros((1, steps, shapes.outputs), np.int32)
+        asked = np.broadcast_to(np.arange(steps)[:, None] > 0, labels.shape)
+        features = {"inputs": inputs, "seq_length": np.array([steps], np.int32), "asked": asked}
+        self(features, labels=ops.convert_to_tensor(labels), state=self.initial_state(1))
+
+
+def previous_labels(labels: Tensor) -> Tensor:
+    """`labels` `[B, T, K]` one step late, with -1 at the first step."""
+    return ops.pad(labels[:, :-1], [[0, 0], [1, 0], [0, 0]], constant_values=-1)

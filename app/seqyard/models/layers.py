@@ -1,0 +1,74 @@
+"""The parts that several models share."""
+
+from typing import Any, Literal
+
+import keras
+from keras import ops
+from pydantic import PositiveInt
+
+from seqyard.config.schema import Options, Rate
+from seqyard.ops.backend import Tensor
+from seqyard.ops.checks import check_3d
+from seqyard.tasks.shapes import Shapes
+
+
+class StackSettings(Options):
+    cell: Literal["lstm", "gru"] = "lstm"
+    units: PositiveInt = 64
+    layers: PositiveInt = 1
+    dropout: Rate = 0.0
+
+
+class RecurrentStack(keras.layers.Layer):
+    """LSTM or GRU layers, with dropout between them and the state passed in and out.
+
+    It takes no mask: padding is on the right, so it cannot reach an earlier output, and cuDNN is
+    free to run. The state is a flat tuple of `[B, units]`, so the one that comes out has read the padding.
+    """
+
+    def __init__(self, cell: str, units: int, layers: int, dropout: float) -> None:
+        super().__init__()
+        kind = {"lstm": keras.layers.LSTM, "gru": keras.layers.GRU}[cell]
+        self.units = units
+        self.per_layer = 2 if cell == "lstm" else 1
+        self.recurrent = [kind(units, return_sequences=True, return_state=True) for _ in range(layers)]
+        self.dropout = keras.layers.Dropout(dropout)
+
+    @classmethod
+    def of(cls, settings: StackSettings) -> "RecurrentStack":
+        return cls(settings.cell, settings.units, settings.layers, settings.dropout)
+
+    def build(self, shape: Any) -> None:
+        for depth, layer in enumerate(self.recurrent):
+            layer.build((None, None, self.units if depth else shape[-1]))
+
+    def initial_state(self, batch_size: Tensor) -> tuple[Tensor, ...]:
+        return (ops.zeros((batch_size, self.units)),) * (self.per_layer * len(self.recurrent))
+
+    def call(self, x: Tensor, state: tuple[Tensor, ...] = (), training: bool = False) -> tuple[Tensor, Any]:
+        """`[B, T, F]` to `[B, T, units]`. With no state, it starts from zeros."""
+        x = check_3d(x, require_static=False)
+        after: list[Tensor] = []
+        for depth, layer in enumerate(self.recurrent):
+            x = self.dropout(x, training=training) if depth else x
+            x, *last = layer(x, initial_state=self._own(state, depth) or None, training=training)
+            after += last
+        return x, tuple(after)
+
+    def step(self, x: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, Any]:
+        """`[B, F]` to `[B, units]`."""
+        after: list[Tensor] = []
+        for depth, layer in enumerate(self.recurrent):
+            x, last = layer.cell(x, self._own(state, depth))
+            after += last
+        return x, tuple(after)
+
+    def _own(self, state: tuple[Tensor, ...], depth: int) -> list[Tensor]:
+        return list(state[depth * self.per_layer : (depth + 1) * self.per_layer])
+
+
+def input_embedding(shapes: Shapes, width: int, use_bias: bool = True) -> Any:
+    """A layer from either kind of input to `[B, T, width]`."""
+    if shapes.tokens:
+        return keras.layers.Embedding(shapes.tokens, width, keras.initializers.RandomNormal(stddev=0.5))
+    return keras.layers.Dense(width, use_bias=use_bias)

@@ -1,0 +1,114 @@
+"""An LSTM language model whose one table E both embeds the inputs and scores the outputs.
+
+    h[t] = LSTM(input_scale * E[x[t]], h[t-1])        logits[t] = E (W h[t] + c) + b
+
+Tying follows Press and Wolf 2017. Training may score a sample of the vocabulary; evaluation and
+answers always use all of it.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from seqyard.config.schema import Options, Rate
+from seqyard.models.base import Features, SequenceModel, State
+from seqyard.models.layers import RecurrentStack
+from seqyard.models.registry import register_model
+from seqyard.ops.backend import Tensor
+from seqyard.ops.sampled_softmax import sample_candidates
+from seqyard.tasks.batch import Array, Batch
+from seqyard.tasks.shapes import Shapes
+
+# Flatter than the counts themselves, so that rare words are drawn often enough to be pushed down.
+_SAMPLING_POWER = 0.6
+
+
+class LstmLmSettings(Options):
+    units: PositiveInt = 256
+    embedding: PositiveInt = 256
+    layers: PositiveInt = 1
+    input_dropout: Rate = 0.15
+    dropout: Rate = 0.2
+    init_scale: PositiveFloat = 0.05
+    input_scale: PositiveFloat = 4.0
+    softmax_samples: NonNegativeInt = 512  # 0 trains on the full softmax.
+
+
+@register_model("lstm_lm")
+class LstmLm(SequenceModel):
+    Settings = LstmLmSettings
+
+    def __init__(self, shapes: Shapes, settings: LstmLmSettings) -> None:
+        super().__init__(shapes, settings)
+        rows = max(shapes.tokens or 0, shapes.classes)
+        uniform = keras.initializers.RandomUniform(-settings.init_scale, settings.init_scale)
+        self.table = self.add_weight(shape=(rows, settings.embedding), initializer=uniform, name="table")
+        self.bias = self.add_weight(shape=(shapes.classes,), initializer="zeros", name="bias")
+        self.sampling = self.add_weight(
+            shape=(shapes.classes,), initializer="ones", trainable=False, name="sampling"
+        )
+        self.input_dropout = keras.layers.Dropout(settings.input_dropout)
+        self.stack = RecurrentStack("lstm", settings.units, settings.layers, settings.dropout)
+        self.output_dropout = keras.layers.Dropout(settings.dropout)
+        self.projection = keras.layers.Dense(settings.embedding)
+        self.seeds = keras.random.SeedGenerator()
+
+    @classmethod
+    def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
+        if shapes.tokens is None or shapes.outputs != 1:
+            return "it reads token ids [B, T] and names one token a step"
+        return None
+
+    def prime(self, class_counts: Array) -> None:
+        """Starts as a unigram model."""
+        counts = np.maximum(class_counts, 1)
+        self.bias.assign(np.log(counts / counts.sum()))
+        self.sampling.assign(counts**_SAMPLING_POWER)
+
+    def initial_state(self, batch_size: Tensor) -> State:
+        return self.stack.initial_state(batch_size)
+
+    def call(
+        self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
+    ) -> tuple[Tensor, State]:
+        hidden, state = self._hidden(features["inputs"], state, training)
+        return self._full_logits(hidden), state
+
+    def training_logits(
+        self, features: Features, labels: Tensor, state: State
+    ) -> tuple[Tensor, Tensor, State]:
+        if not 0 < self.settings.softmax_samples < self.shapes.classes:
+            return super().training_logits(features, labels, state)
+        hidden, state = self._hidden(features["inputs"], state, training=True)
+        chosen = sample_candidates(labels, self.sampling, self.settings.softmax_samples, self.seeds)
+        bias = ops.take(self.bias, chosen.classes) - chosen.log_inclusion
+        return _scores(hidden, ops.take(self.table, chosen.classes, axis=0), bias), chosen.labels, state
+
+    def start(self, features: Features) -> tuple[Any, State]:
+        return self._embed(features["inputs"]), self.initial_state(ops.shape(features["inputs"])[0])
+
+    def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
+        hidden, state = self.stack.step(ops.take(memory, t, axis=1), state)
+        return self._full_logits(self.projection(hidden[:, None]))[:, 0], state
+
+    def _embed(self, ids: Tensor) -> Tensor:
+        return ops.take(self.table, ids, axis=0) * self.settings.input_scale  # [B, T, E]
+
+    def _hidden(self, ids: Tensor, state: State, training: bool) -> tuple[Tensor, State]:
+        embedded = self.input_dropout(self._embed(ids), training=training)
+        hidden, state = self.stack(embedded, state=state, training=training)
+        return self.projection(self.output_dropout(hidden, training=training)), state  # [B, T, E]
+
+    def _full_logits(self, hidden: Tensor) -> Tensor:
+        return _scores(hidden, self.table[: self.shapes.classes], self.bias)
+
+
+def _scores(hidden: Tensor, rows: Tensor, bias: Tensor) -> Tensor:
+    """`[B, T, E]` against `[S, E]`, as one matrix product, to `[B, T, 1, S]`."""
+    batch, steps, width = ops.shape(hidden)
+    flat = ops.matmul(ops.reshape(hidden, (batch * steps, width)), ops.transpose(rows)) + bias
+    return ops.reshape(flat, (batch, steps, 1, ops.shape(rows)[0]))

@@ -1,0 +1,47 @@
+"""Lets any Keras model from inputs to logits stand in for a `SequenceModel`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+
+from seqyard.config.schema import Options
+from seqyard.errors import InputError
+from seqyard.models.base import Features, SequenceModel, State
+from seqyard.ops.backend import Tensor
+from seqyard.tasks.shapes import Shapes
+
+
+def adapt(make_network: Callable[[Shapes, Any], Any], options: type[Options]) -> type[SequenceModel]:
+    """`make_network(shapes, settings)` gives a model from `inputs` to logits `[B, T, K*C]` or `[B, T, K, C]`."""
+
+    class Plain(SequenceModel):
+        Settings = options
+
+        def __init__(self, shapes: Shapes, settings: Any) -> None:
+            super().__init__(shapes, settings)
+            self.network = make_network(shapes, settings)
+            if not isinstance(self.network, keras.Layer):
+                raise InputError(
+                    f"{make_network.__name__} should return a Keras model; found {self.network!r}."
+                )
+
+        def make_weights(self) -> None:
+            if not self.network.built:  # One that is built may accept only its own T.
+                super().make_weights()
+            self.built = True
+
+        def call(
+            self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
+        ) -> tuple[Tensor, State]:
+            logits = self.network(features["inputs"], training=training)
+            outputs, classes = self.shapes.outputs, self.shapes.classes
+            if tuple(logits.shape[2:]) not in ((outputs * classes,), (outputs, classes)):
+                raise InputError(
+                    f"{make_network.__name__} gives logits of the shape {list(logits.shape)}; "
+                    f"wanted [B, T, {outputs * classes}] or [B, T, {outputs}, {classes}]."
+                )
+            return ops.reshape(logits, (*ops.shape(logits)[:2], outputs, classes)), ()
+
+    return Plain

@@ -1,0 +1,105 @@
+"""A pointer network (Vinyals, Fortunato and Jaitly 2015): each answer is a position in the input.
+
+The steps before the first asked one are the items. An encoder reads them, and its pooled outputs
+go to a decoder, along with the item that it picked last:
+
+    key[i] = embed(x[i]) (+ W encoder[i])        logits[t, i] = query(decoder[t]) . key[i]
+
+No weight depends on the number of items, so it runs on longer inputs than it was trained on.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import keras
+import numpy as np
+from keras import ops
+
+from seqyard.models.base import RULED_OUT, Features, SequenceModel, State, previous_labels
+from seqyard.models.layers import RecurrentStack, StackSettings, input_embedding
+from seqyard.models.registry import register_model
+from seqyard.ops.backend import Tensor
+from seqyard.ops.sequence_batch import SequenceBatch
+from seqyard.tasks.batch import Batch
+from seqyard.tasks.shapes import Shapes
+
+
+class PointerSettings(StackSettings):
+    keys: Literal["context", "item"] = "context"
+    distinct: bool = False
+
+
+@register_model("pointer")
+class Pointer(SequenceModel):
+    Settings = PointerSettings
+    feeds_back = True
+    free_sizes = ("classes",)
+
+    def __init__(self, shapes: Shapes, settings: PointerSettings) -> None:
+        super().__init__(shapes, settings)
+        # A bias would add the same to every key, and round away small differences between them.
+        self.embed = input_embedding(shapes, settings.units, use_bias=False)
+        self.encoder = RecurrentStack.of(settings)
+        self.decoder = RecurrentStack.of(settings)
+        self.context = (
+            keras.layers.Dense(settings.units, use_bias=False) if settings.keys == "context" else None
+        )
+        self.bridge = keras.layers.Dense(settings.units, activation="tanh")
+        self.query = keras.layers.Dense(settings.units)
+
+    @classmethod
+    def misfit(cls, shapes: Shapes, settings: PointerSettings, sample: Sequence[Batch]) -> str | None:
+        if shapes.outputs != 1:
+            return f"it picks one position a step, and the task has {shapes.outputs} outputs a step"
+        for batch in sample:
+            for labels, scored in zip(batch.labels[..., 0], batch.mask[..., 0] > 0, strict=True):
+                picks, items = labels[scored], scored.argmax()
+                if (picks >= items).any():
+                    return (
+                        "each label should be the position of a step before the first scored one; "
+                        f"found the label {picks.max()} after {items} such steps"
+                    )
+                if settings.distinct and len(np.unique(picks)) < len(picks):
+                    return f"the labels {picks.tolist()} pick a position twice; set model.distinct to false"
+        return super().misfit(shapes, settings, sample)
+
+    def call(
+        self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
+    ) -> tuple[Tensor, State]:
+        items, keys, summary = self._encode(features, training)
+        picked = ops.one_hot(previous_labels(labels)[..., 0], ops.shape(keys)[1])  # [B, T, T]
+        hidden, _ = self.decoder(self._decoder_inputs(items, summary, picked), training=training)
+        return self._point(hidden, keys, items.mask, ops.cumsum(picked, axis=1))[:, :, None], ()
+
+    def start(self, features: Features) -> tuple[Any, State]:
+        items, keys, summary = self._encode(features, training=False)
+        return (items, keys, summary), (
+            ops.zeros_like(items.mask),
+            self.decoder.initial_state(ops.shape(keys)[0]),
+        )
+
+    def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
+        (items, keys, summary), (used, recurrent) = memory, state
+        picked = ops.one_hot(previous, ops.shape(keys)[1])  # [B, 1, T]
+        used = used + picked[:, 0]
+        hidden, recurrent = self.decoder.step(self._decoder_inputs(items, summary, picked)[:, 0], recurrent)
+        return self._point(hidden[:, None], keys, items.mask, used[:, None]), (used, recurrent)
+
+    def _encode(self, features: Features, training: bool) -> tuple[SequenceBatch, Tensor, Tensor]:
+        is_item = ops.cumsum(ops.cast(features["asked"][..., 0], "int32"), axis=1) == 0  # [B, T]
+        items = SequenceBatch(self.embed(features["inputs"]), is_item).with_pad_value(0)  # [B, T, H]
+        encoded, _ = self.encoder(items.values, training=training)
+        summary = self.bridge(SequenceBatch(encoded, is_item).reduce_mean(allow_empty=True))  # [B, H]
+        keys = items.values if self.context is None else items.values + self.context(encoded)
+        return items, keys, summary
+
+    def _decoder_inputs(self, items: SequenceBatch, summary: Tensor, picked: Tensor) -> Tensor:
+        last_item = items.weighted_sum(picked)  # [B, T, H]; zero before the first pick
+        has_picked = ops.sum(picked, axis=-1, keepdims=True)
+        return ops.concatenate([last_item + summary[:, None], has_picked], axis=-1)
+
+    def _point(self, hidden: Tensor, keys: Tensor, is_item: Tensor, used: Tensor) -> Tensor:
+        allowed = is_item[:, None] > 0  # [B, 1, T]
+        if self.settings.distinct:
+            allowed = ops.logical_and(allowed, used == 0)
+        return ops.where(allowed, ops.einsum("bqh,bth->bqt", self.query(hidden), keys), RULED_OUT)

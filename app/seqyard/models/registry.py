@@ -1,0 +1,74 @@
+"""`register_model`, and choosing and building a model by name."""
+
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from typing import Any, TypeVar
+
+from seqyard.config.schema import Options, from_defaults, validate
+from seqyard.errors import InputError
+from seqyard.models.base import SequenceModel
+from seqyard.models.plain import adapt
+from seqyard.registry import Origin, Registry
+from seqyard.tasks.batch import Batch
+from seqyard.tasks.shapes import Shapes
+
+Maker = TypeVar("Maker", bound=Callable[..., Any])
+
+_MODELS: Registry[type[SequenceModel]] = Registry("model")
+_BUILT_IN = ("columns", "lstm_lm", "pointer", "rnn")
+_DEFAULT_FOR_KIND = {"examples": "rnn", "stream": "lstm_lm"}
+
+
+def register_model(
+    name: str, *, settings: type[Options] | Mapping[str, Any] | None = None
+) -> Callable[[Maker], Maker]:
+    """Makes a model available as `model.name`. See docs/plugins.md.
+
+    It decorates a subclass of `SequenceModel`, or any function or class that takes `(shapes, settings)`
+    and gives a Keras model from inputs to logits. `settings` declares the options of the latter, as a
+    mapping of defaults or a subclass of `Options`.
+    """
+    origin = Origin.of_caller()
+    if callable(name):
+        raise InputError('register_model needs the name of the model: write @register_model("name").')
+    options = from_defaults(settings, Options) if isinstance(settings, Mapping) else settings
+
+    def decorate(maker: Maker) -> Maker:
+        if not (isinstance(maker, type) and issubclass(maker, SequenceModel)):
+            _MODELS.add(name, adapt(maker, options or Options), origin)
+        elif options:
+            raise InputError(f"{maker.__name__} declares its options in its own attribute Settings.")
+        else:
+            _MODELS.add(name, maker, origin)
+        return maker
+
+    return decorate
+
+
+def models() -> Registry[type[SequenceModel]]:
+    for module in _BUILT_IN:
+        import_module(f"seqyard.models.{module}")
+    return _MODELS
+
+
+def resolve_model(section: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    """The `model` section, validated, with its name and every default filled in."""
+    name = str(section.get("name", _DEFAULT_FOR_KIND[kind]))
+    return {"name": name, **_settings(name, section).model_dump(mode="json")}
+
+
+def build_model(section: Mapping[str, Any], shapes: Shapes, sample: Sequence[Batch] = ()) -> SequenceModel:
+    """A model with fresh weights from a resolved section. It must fit `shapes` and the `sample` batches."""
+    name = section["name"]
+    kind, settings = models().get(name), _settings(name, section)
+    if reason := kind.misfit(shapes, settings, sample):
+        raise InputError(
+            f"the model '{name}' does not fit this task: {reason}. The model 'rnn' fits any task."
+        )
+    model = kind(shapes, settings)
+    model.make_weights()
+    return model
+
+
+def _settings(name: str, section: Mapping[str, Any]) -> Options:
+    return validate(models().get(name).Settings, {k: v for k, v in section.items() if k != "name"}, "model")

@@ -1,0 +1,1 @@
+"""Tensor building blocks: the masked loss, masked reductions and runtime checks."""

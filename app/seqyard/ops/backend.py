@@ -1,0 +1,45 @@
+"""The few things that `keras.ops` cannot say, written for TensorFlow."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import tensorflow as tf
+
+Tensor: TypeAlias = Any
+
+
+def compiled(function: Callable[..., Any], jit: bool = False) -> Callable[..., Any]:
+    """`function` as a graph, from arrays to arrays.
+
+    A size that differs between calls becomes dynamic, so the number of traces stays small.
+    """
+    graph = tf.function(function, jit_compile=jit, reduce_retracing=True)
+
+    def run(*arguments: Any) -> Any:
+        tensors = tf.nest.map_structure(tf.convert_to_tensor, arguments)
+        return tf.nest.map_structure(lambda tensor: tensor.numpy(), graph(*tensors))
+
+    return run
+
+
+def is_symbolic(value: Tensor) -> bool:
+    """True while a graph is being traced, when `value` has no content yet."""
+    return bool(tf.is_symbolic_tensor(value))
+
+
+def rank(value: Tensor) -> Tensor:
+    """The rank as a tensor, which a graph may learn only when it runs."""
+    return tf.rank(value)
+
+
+def after_assert(value: Tensor, condition: Tensor, message: str) -> Tensor:
+    """`value`, computed only once `condition` has held. XLA drops the assertion."""
+    with tf.control_dependencies([tf.debugging.Assert(condition, [message])]):
+        return tf.identity(value)
+
+
+def device_name() -> str:
+    gpus = tf.config.list_physical_devices("GPU")
+    if not gpus:
+        return "CPU"
+    return f"GPU ({tf.config.experimental.get_device_details(gpus[0]).get('device_name', gpus[0].name)})"

@@ -1,0 +1,26 @@
+"""What the training loop tells those who watch it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+# Each is a line, the model's answer and the expected one.
+Examples = Sequence[tuple[str, str, str]]
+
+
+class Reporter:
+    """Ignores everything. A subclass overrides what it shows."""
+
+    def stepped(self, step: int, loss: float) -> None:
+        """After each step."""
+
+    def logged(self, step: int, values: Mapping[str, float]) -> None:
+        """Every `log_every` steps, with the means since the last time."""
+
+    def validated(self, step: int, metrics: Mapping[str, Any], examples: Examples) -> None:
+        """After each evaluation."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """When training stops, for whatever reason."""

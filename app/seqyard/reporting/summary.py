@@ -1,0 +1,53 @@
+"""Results as plain text."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+from seqyard.reporting.reporter import Examples
+
+_RATES = ("sequence_error", "token_accuracy")
+_NOT_SCORES = ("step", "best_step", "split", "run", "tokens", "examples", "by_difficulty")
+_MOST_LEVELS = 32
+_WIDEST_EXAMPLE = 200
+
+
+def metrics_line(metrics: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in _scores(metrics).items())
+
+
+def metrics_table(metrics: Mapping[str, Any], split: str, step: int) -> str:
+    unit = "examples" if "examples" in metrics else "tokens"
+    scores = _scores(metrics)
+    width = max(map(len, scores))
+    lines = [f"The checkpoint of step {step}, on {metrics[unit]:,} {unit} of the {split} split:"]
+    lines += [f"  {name:<{width}}  {value}" for name, value in scores.items()]
+    levels = metrics.get("by_difficulty", {})
+    if 1 < len(levels) <= _MOST_LEVELS:
+        listed = "  ".join(f"{level}={error:.1%}" for level, error in levels.items())
+        lines.append(
+            textwrap.fill(
+                f"error by difficulty: {listed}", 100, initial_indent="  ", subsequent_indent="    "
+            )
+        )
+    return "\n".join(lines)
+
+
+def examples_list(examples: Examples) -> str:
+    lines = ["Examples:"]
+    for line, answer, expected in examples:
+        verdict = "correct" if answer == expected else f"expected {_cut(expected)}"
+        lines += [f"  {_cut(line)}", f"    -> {_cut(answer)}  ({verdict})"]
+    return "\n".join(lines)
+
+
+def _scores(metrics: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        name: f"{value:.2%}" if name in _RATES else f"{value:.4g}"
+        for name, value in metrics.items()
+        if name not in _NOT_SCORES
+    }
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _WIDEST_EXAMPLE else text[:_WIDEST_EXAMPLE] + "..."

@@ -1,0 +1,1 @@
+"""The run folder, and answering from the model that it holds."""

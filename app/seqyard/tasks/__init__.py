@@ -1,0 +1,1 @@
+"""Finding task plugins and turning what they return into checked batches."""

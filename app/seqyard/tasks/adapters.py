@@ -1,0 +1,132 @@
+"""Drawing raw batches from an input function, whichever form it takes, with its randomness seeded."""
+
+import inspect
+import random
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from seqyard.tasks.contract import ContractError
+
+
+class Seeder:
+    """Gives each draw its own random state, as a function of `key` and the draw's number."""
+
+    def __init__(self, *key: int) -> None:
+        self._key = key
+        self.rng = np.random.default_rng(0)
+
+    def seed(self, draw: int) -> int:
+        """Seeds `rng`, `random` and `np.random`, and returns a seed for TensorFlow.
+
+        `rng` stays the same object, because a closure made at an earlier draw may hold it.
+        """
+        own, shared = np.random.SeedSequence(len(self._key), spawn_key=(*self._key, draw)).spawn(2)
+        self.rng.bit_generator.state = np.random.PCG64(own).state
+        words = shared.generate_state(5)
+        np.random.seed(words[:2])
+        random.seed(words[2:4].tobytes())
+        return int(words[4] >> 1)
+
+
+class Pass:
+    """One pass over a task's data, from one call of its input function. It may never end.
+
+    Attributes:
+        finite: true once the source is known to end, as a list or a dataset of known size does.
+    """
+
+    def __init__(self, make_source: Callable[[], Any], seeder: Seeder) -> None:
+        self._make_source = make_source
+        self._seeder = seeder
+        self.finite = False
+
+    def __iter__(self) -> Iterator[Any]:
+        batches = self._open()  # Its first item comes from draw 0, which also covers the input function.
+        for draw in count(1):
+            batch = next(batches, self)
+            if batch is self:
+                return
+            yield batch
+            self._seeder.seed(draw)
+
+    def _source(self) -> Any:
+        seed = self._seeder.seed(0)
+        if _tensorflow():
+            _tensorflow().seed_eager(seed)
+        return self._make_source()
+
+    def _open(self) -> Iterator[Any]:
+        source = self._source()
+        if not callable(source):
+            yield from self._iterate(source)
+            return
+        call = self._bound(source)
+        try:
+            first = call()
+        except StopIteration:
+            return
+        except Exception:
+            # Code written for TF1 may run only in a graph.
+            if not (_tensorflow() and _tensorflow().needs_graph(self._bound(self._source()))):
+                raise
+        else:
+            if _is_many(first):
+                yield from self._iterate(first)
+                return
+            if not (_tensorflow() and _tensorflow().holds_tensors(first)):
+                yield first
+                yield from _calls(call)
+                return
+            if not _tensorflow().needs_graph(call):
+                yield from _tensorflow().eager_batches(self._bound(self._source()), self._seeder.rng)
+                return
+        yield from _tensorflow().graph_batches(self._bound(self._source()), self._seeder.rng)
+
+    def _bound(self, function: Callable[..., Any]) -> Callable[[], Any]:
+        if "rng" in inspect.signature(function).parameters:
+            return lambda: function(rng=self._seeder.rng)
+        return function
+
+    def _iterate(self, source: Any) -> Iterator[Any]:
+        if _tensorflow() and _tensorflow().is_dataset(source):
+            self.finite = _tensorflow().has_known_end(source)
+            return iter(_tensorflow().on_demand(source))
+        if not _is_many(source):
+            raise ContractError(
+                "the input function should return a function that makes one batch a call, a "
+                f"tf.data.Dataset, or an iterable of batches; it returned {type(source).__name__}."
+            )
+        self.finite = isinstance(source, list)
+        return iter(source)
+
+
+def _calls(call: Callable[[], Any]) -> Iterator[Any]:
+    try:
+        while True:
+            yield call()
+    except StopIteration:
+        return
+
+
+def _is_many(value: Any) -> bool:
+    """True for a collection of batches, and false for one batch or something that is neither."""
+    if isinstance(value, list):
+        return bool(value) and isinstance(value[0], tuple | list)
+    return (
+        isinstance(value, Iterable)
+        and not isinstance(value, tuple | Mapping | str)
+        and not hasattr(value, "shape")
+    )
+
+
+def _tensorflow() -> Any:
+    """The adapters for TensorFlow if it is loaded. If not, the plugin cannot be using it."""
+    if "tensorflow" not in sys.modules:
+        return None
+    from seqyard.tasks import adapters_tf
+
+    return adapters_tf

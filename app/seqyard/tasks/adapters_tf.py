@@ -1,0 +1,113 @@
+"""Input functions that return TensorFlow tensors or datasets."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+Call = Callable[[], Any]
+
+_PYTHON_OPS = {"PyFunc", "PyFuncStateless"}
+_ITERATOR_OPS = {"OneShotIterator"}
+_RESEED_EVERY = 1000
+
+
+def seed_eager(seed: int) -> None:
+    tf.random.set_seed(seed)
+
+
+def is_dataset(value: Any) -> bool:
+    return isinstance(value, tf.data.Dataset)
+
+
+def has_known_end(dataset: Any) -> bool:
+    return int(dataset.cardinality()) >= 0
+
+
+def on_demand(dataset: Any) -> Any:
+    """`dataset` without the read-ahead that TensorFlow adds, which would draw before a step is seeded."""
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
+    return dataset.with_options(options)
+
+
+def holds_tensors(batch: Any) -> bool:
+    return any(tf.is_tensor(leaf) for leaf in tf.nest.flatten(batch))
+
+
+def needs_graph(call: Call) -> bool:
+    """Whether `call` uses what misbehaves when run eagerly.
+
+    Eagerly, `py_func` and `numpy_function` flatten the lists that they return, and a TF1 one-shot
+    iterator starts again at each call.
+    """
+    with _graph(0) as graph:
+        try:
+            call()
+        except Exception:
+            return False
+    return _uses(graph, _PYTHON_OPS | _ITERATOR_OPS)
+
+
+def eager_batches(call: Call, rng: np.random.Generator) -> Iterator[Any]:
+    """Seeding TensorFlow empties its kernel cache: too slow for every step, but needed now and then,
+    as each seeded random op adds a kernel to it."""
+    try:
+        for draw in count(1):
+            yield call()
+            if draw % _RESEED_EVERY == 0:
+                seed_eager(_seed(rng))
+    except (StopIteration, tf.errors.OutOfRangeError):
+        return
+
+
+def graph_batches(call: Call, rng: np.random.Generator) -> Iterator[Any]:
+    """Builds a new graph for each batch, so that what `call` draws in Python is not frozen into it.
+
+    A graph with an iterator is kept instead, since it holds the place in the data.
+    """
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    try:
+        while True:
+            with _graph(_seed(rng)) as graph:
+                batch = call()
+            session = tf.compat.v1.Session(graph=graph, config=config)
+            try:
+                yield _run(session, batch)
+                while _uses(graph, _ITERATOR_OPS):
+                    yield _run(session, batch)
+            finally:
+                session.close()
+    except (StopIteration, tf.errors.OutOfRangeError):
+        return
+
+
+@contextmanager
+def _graph(seed: int) -> Iterator[Any]:
+    logger = tf.get_logger()
+    level = logger.level
+    logger.setLevel("ERROR")  # py_func prints a long notice that it is deprecated.
+    try:
+        with tf.Graph().as_default() as graph:
+            graph.seed = seed
+            yield graph
+    finally:
+        logger.setLevel(level)
+
+
+def _run(session: Any, batch: Any) -> Any:
+    leaves = tf.nest.flatten(batch)
+    values = session.run({i: leaf for i, leaf in enumerate(leaves) if tf.is_symbolic_tensor(leaf)})
+    return tf.nest.pack_sequence_as(batch, [values.get(i, leaf) for i, leaf in enumerate(leaves)])
+
+
+def _uses(graph: Any, op_types: set[str]) -> bool:
+    return any(op.type in op_types for op in graph.get_operations())
+
+
+def _seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31))

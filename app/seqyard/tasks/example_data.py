@@ -1,0 +1,122 @@
+"""Tasks whose plugin makes batches of separate examples."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
+
+import numpy as np
+
+from seqyard.errors import InputError
+from seqyard.tasks import number_lines
+from seqyard.tasks.adapters import Pass, Seeder
+from seqyard.tasks.batch import Array, Batch
+from seqyard.tasks.contract import ContractError, to_batch, to_question
+from seqyard.tasks.data import TaskData
+from seqyard.tasks.params import OpenParams, Params
+from seqyard.tasks.shapes import Shapes
+
+# Validation and test examples are drawn at this size whatever the run's batch size is, since a
+# generator's examples change with the size that it is asked for.
+EVAL_BATCH_SIZE = 100
+_SAMPLE_BATCHES = 20
+_STREAM = {"train": 0, "valid": 1, "test": 2}
+
+
+class ExampleData(TaskData):
+    def prepare(self, seed: int, eval_examples: int) -> tuple[Shapes, list[Batch]]:
+        sample = list(islice(self.training_batches(seed), _SAMPLE_BATCHES))
+        validation = self.evaluation_batches("valid", eval_examples)
+        if all(np.array_equal(batch.inputs, sample[0].inputs) for batch in sample):
+            warnings.warn(
+                f"the first {len(sample)} training batches of '{self.task.name}' are all the same. "
+                "Make the data inside the inner function, so that each call gives a fresh batch.",
+                stacklevel=1,
+            )
+        sizes = [self._stated_size(name) for name in ("vocab_size", "num_classes")]
+        if isinstance(self.params, OpenParams):
+            for message in self.params.unread():
+                warnings.warn(message, stacklevel=1)
+        return Shapes.read(sample + validation, *sizes), validation
+
+    def training_batches(self, seed: int) -> Iterator[Batch]:
+        step = 0
+        for epoch in count():
+            start = step
+            try:
+                for raw in self._pass("train", self.params, seed, epoch):
+                    yield to_batch(raw)
+                    step += 1
+            except ContractError as error:
+                raise self.blame(error, "train", step + 1) from None
+            if step == start:
+                raise InputError(f"the task '{self.task.name}' gave no training batch.")
+
+    def evaluation_batches(self, split: str, examples: int) -> list[Batch]:
+        """All of a source that is known to end, and otherwise its first `examples`."""
+        source = self._pass(split, self.params.with_batch_size(EVAL_BATCH_SIZE))
+        batches: list[Batch] = []
+        room = examples
+        try:
+            for raw in source:
+                if not source.finite and room <= 0:
+                    if self.paths(split):
+                        warnings.warn(
+                            f"only the first {examples} examples of the {split} split are scored; "
+                            "training.eval_examples sets how many.",
+                            stacklevel=1,
+                        )
+                    break
+                batch = to_batch(raw)
+                batches.append(batch if source.finite else batch.rows(slice(room)))
+                room -= len(batch)
+        except ContractError as error:
+            raise self.blame(error, split, len(batches) + 1) from None
+        if not batches:
+            raise InputError(
+                f"the task '{self.task.name}' gave no batch for the {split} split, "
+                f"for which params.batch_size is {EVAL_BATCH_SIZE}."
+            )
+        return batches
+
+    def parse(self, line: str, shapes: Shapes) -> Batch:
+        if self.task.parse:
+            example = self.task.parse(line, self.params)
+        else:
+            example = number_lines.parse(line, shapes.features)
+        return to_question(example, shapes.outputs, shapes.has_places)
+
+    def format(self, answer: Array, line: str) -> str:
+        if self.task.format:
+            return str(self.task.format(answer, line, self.params))
+        return number_lines.write(answer)
+
+    def showcase(self, batches: Sequence[Batch], count: int) -> list[tuple[str, Batch]]:
+        """Goes through the first batch by difficulty, from an easy example to the hardest."""
+        batch = batches[0]
+        order = np.argsort(batch.seq_length if batch.difficulty is None else batch.difficulty, kind="stable")
+        order = order[(batch.mask[order] > 0).any(axis=(1, 2))]
+        picked = [part[-1] for part in np.array_split(order, count) if len(part)]
+        rows = [batch.rows(slice(row, row + 1)) for row in picked]
+        return [(self._describe(row), row) for row in rows]
+
+    def worked_answer(self, answer: Array, line: str) -> str:
+        """`format` may rely on its line, which only the task's own `describe` can write."""
+        return self.format(answer, line) if self.task.describe else number_lines.write(answer)
+
+    def _describe(self, row: Batch) -> str:
+        length = int(row.seq_length[0])
+        if not self.task.describe:
+            return number_lines.write(row.inputs[0, :length])
+        mask = row.mask[0] if row.has_places else row.mask[0, :, 0]
+        features = {"inputs": row.inputs[0], "seq_length": length, "target_mask": mask}
+        return str(self.task.describe(features, self.params))
+
+    def _pass(self, split: str, params: Params, *key: int) -> Pass:
+        paths = self.paths(split)
+        return Pass(lambda: self.task.input_fn(paths, params, split == "train"), Seeder(_STREAM[split], *key))
+
+    def _stated_size(self, name: str) -> int | None:
+        size = getattr(self.params, name, None)
+        if size is not None and (type(size) is not int or size < 1):
+            raise InputError(f"params.{name}: should be a positive whole number; found {size!r}.")
+        return size

@@ -1,0 +1,79 @@
+"""A task's own settings: the `params` that its input function receives."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ConfigDict, PositiveInt, PrivateAttr
+
+from seqyard.config.schema import Options, from_defaults
+from seqyard.errors import InputError, suggest
+
+
+class Params(Options):
+    """Subclass this to declare a task's parameters. Seqyard supplies `batch_size`."""
+
+    _batch_size: int = PrivateAttr(1)
+
+    @property
+    def batch_size(self) -> int:
+        return self._batch_size
+
+    def with_batch_size(self, batch_size: int) -> "Params":
+        copy = self.model_copy()
+        copy._batch_size = batch_size
+        return copy
+
+
+class StreamParams(Params):
+    """What every token stream has."""
+
+    num_steps: PositiveInt = 32
+    eval_rows: PositiveInt = 16
+    encoding: str = "utf-8"
+
+
+class MissingParam(InputError, AttributeError):
+    """Also an AttributeError, so that `getattr(params, name, default)` works."""
+
+
+class OpenParams(Params):
+    """For a task that declares no parameters: it takes any, and notes which of them are read."""
+
+    model_config = ConfigDict(extra="allow")
+    _read: set[str] = PrivateAttr(default_factory=set)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            return super().__getattr__(name)  # type: ignore[misc]
+        self._read.add(name)
+        given = self.model_extra or {}
+        if name not in given:
+            raise MissingParam(
+                f"the task reads params.{name}, which is not set. Give it in the config or with "
+                f"--set params.{name}=VALUE."
+            )
+        return given[name]
+
+    def unread(self) -> list[str]:
+        """A sentence for each given parameter that the task has not asked for."""
+        return [
+            f"the task has not read params.{name}.{suggest(name, self._read)}"
+            for name in self.model_extra or {}
+            if name not in self._read
+        ]
+
+
+def params_schema(declared: type[Params] | Mapping[str, Any] | None, base: type[Params]) -> type[Params]:
+    """The class for what `register(params=...)` was given. In a mapping, each default sets its type."""
+    if declared is None:
+        return OpenParams if base is Params else base
+    if isinstance(declared, Mapping):
+        if "batch_size" in declared:
+            raise InputError("params.batch_size is supplied by Seqyard; set training.batch_size instead.")
+        return from_defaults(declared, base)
+    if not (isinstance(declared, type) and issubclass(declared, base)):
+        raise InputError(
+            f"params should be a mapping of defaults or a subclass of seqyard.{base.__name__}; "
+            f"found {declared!r}."
+        )
+    return declared

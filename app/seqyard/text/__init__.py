@@ -1,0 +1,1 @@
+"""Files, tokens, vocabularies and windows over a token stream."""

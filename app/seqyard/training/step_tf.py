@@ -1,0 +1,73 @@
+"""One training step on TensorFlow."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from seqyard.config.schema import Settings
+from seqyard.models.base import Features, SequenceModel, State
+from seqyard.ops.backend import Tensor, compiled
+from seqyard.ops.checks import Checks
+from seqyard.ops.loss import loss_and_checks
+from seqyard.tasks.batch import Array, Batch
+from seqyard.training.optimizers import build_optimizer
+
+
+class StepResult(NamedTuple):
+    losses: Array  # [B, T, K] mask * cross-entropy
+    gradient_norm: float  # before clipping
+    checks: Checks
+
+
+class TrainStep:
+    """Updates the model from a batch. The checks come back as values, since XLA would drop assert ops."""
+
+    def __init__(self, model: SequenceModel, settings: Settings) -> None:
+        self._model = model
+        self._clip_norm = settings.optimizer.clip_norm
+        self._optimizer = build_optimizer(settings.optimizer, model.trainable_variables)
+        self._step = compiled(self._update, settings.training.jit)
+        self._carried: State = ()
+
+    def __call__(self, batch: Batch, learning_rate: float) -> StepResult:
+        state = self._carried if batch.continues else self._model.initial_state(len(batch))
+        result: StepResult
+        result, state = self._step(
+            batch.features(), batch.labels, batch.mask, state, np.float32(learning_rate)
+        )
+        self._carried = state if self._model.shapes.stream else ()
+        return result
+
+    def state(self) -> dict[str, Any]:
+        """All that the next step depends on, beside the weights and the batch."""
+        weights = {id(weight) for weight in self._model.weights}
+        groups = {
+            "optimizer": self._optimizer.variables,
+            "seed": [variable for variable in self._model.variables if id(variable) not in weights],
+            "carried": self._carried,
+        }
+        return {
+            f"{name}_{i}": np.asarray(value)
+            for name, group in groups.items()
+            for i, value in enumerate(group)
+        }
+
+    def _update(
+        self, features: Features, labels: Tensor, mask: Tensor, state: State, learning_rate: Tensor
+    ) -> tuple[StepResult, State]:
+        variables = self._model.trainable_variables
+        with tf.GradientTape() as tape:
+            logits, labels, state = self._model.training_logits(features, labels, state)
+            losses, checks = loss_and_checks(logits, labels, mask, reduction="none")
+            loss = tf.reduce_sum(losses) / tf.reduce_sum(mask)
+            loss += sum(self._model.losses)  # The layers' regularizers
+        gradients = tape.gradient(loss, variables, unconnected_gradients="zero")
+        # A sparse gradient may list a row many times, and its norm would then be wrong.
+        gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
+        norm = tf.linalg.global_norm(gradients)
+        if self._clip_norm:
+            gradients, _ = tf.clip_by_global_norm(gradients, self._clip_norm, norm)
+        self._optimizer.learning_rate = learning_rate
+        self._optimizer.apply(gradients, variables)
+        return StepResult(losses, norm, {**checks, "gradient_finite": tf.math.is_finite(norm)}), state

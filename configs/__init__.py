@@ -1,0 +1,1 @@
+"""Recipes. `<task>.yaml` is the default of that task."""

@@ -1,0 +1,15 @@
+# The least significant digit comes first, so a carry runs the same way as the model's RNN.
+task: addition
+params:
+  digit_order: lsb
+  end_marker: true
+model:
+  name: columns
+  column_width: 10
+  units: 64
+optimizer:
+  learning_rate: 0.02
+  weight_decay: 0.01
+training:
+  steps: 2000
+  batch_size: 64

@@ -1,0 +1,1 @@
+"""The built-in tasks. A user plugin is imported into this package too."""
