@@ -8,12 +8,14 @@ class InputError(ValueError):
     """The user's files, settings or plugin are at fault."""
 
     exit_code = 2
+    ag_pass_through = True  # Tells TensorFlow's AutoGraph to raise it as it is, not as a StagingError.
 
 
 class CheckFailed(ValueError):
     """A runtime assertion did not hold; `check` is its name."""
 
     exit_code = 3
+    ag_pass_through = True
 
     def __init__(self, message: str, check: str = "") -> None:
         super().__init__(message)

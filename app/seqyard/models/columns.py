@@ -18,7 +18,7 @@ from pydantic import PositiveInt
 from seqyard.models.base import Features, SequenceModel, State, previous_labels
 from seqyard.models.layers import RecurrentStack, StackSettings
 from seqyard.models.registry import register_model
-from seqyard.ops.backend import Tensor
+from seqyard.ops.backend import Tensor, scan
 from seqyard.tasks.batch import Batch
 from seqyard.tasks.contract import ContractError
 from seqyard.tasks.shapes import Shapes
@@ -47,8 +47,8 @@ class Columns(SequenceModel):
             return "it reads floats [B, T, F], and the task gives token ids"
         if features % (width or shapes.outputs) or (width and features // width > shapes.outputs):
             return (
-                f"the {features} features of a step should make at most {shapes.outputs} whole columns, one for "
-                "each output; set model.column_width to the number of features in a column"
+                f"the {features} features of a step should make at most {shapes.outputs} whole columns, "
+                "one for each output; set model.column_width to the number of features in a column"
             )
         return None
 
@@ -100,14 +100,12 @@ class Columns(SequenceModel):
         It will answer at those places too, so it has to learn to write something useful there.
         """
 
-        def body(carry: tuple[Tensor, Tensor], now: tuple[Tensor, Tensor]) -> tuple[Any, Any]:
+        def body(carry: tuple[Tensor, Tensor], now: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
             logits = self._along(now[0], _filled(now[1], carry[1]), training)
-            return (logits, ops.softmax(logits)), (logits, carry[1])
+            return logits, ops.softmax(logits)
 
         blank = ops.zeros_like(previous[:, 0])
-        _, (logits, _) = ops.scan(
-            body, (blank, blank), (ops.swapaxes(columns, 0, 1), ops.swapaxes(previous, 0, 1))
-        )
+        logits, _ = scan(body, (blank, blank), (ops.swapaxes(columns, 0, 1), ops.swapaxes(previous, 0, 1)))
         return ops.swapaxes(logits, 0, 1)
 
 

@@ -14,7 +14,7 @@ from seqyard.tasks.shapes import Shapes
 
 
 def adapt(make_network: Callable[[Shapes, Any], Any], options: type[Options]) -> type[SequenceModel]:
-    """`make_network(shapes, settings)` gives a model from `inputs` to logits `[B, T, K*C]` or `[B, T, K, C]`."""
+    """`make_network(shapes, settings)` maps the inputs to logits `[B, T, K*C]` or `[B, T, K, C]`."""
 
     class Plain(SequenceModel):
         Settings = options

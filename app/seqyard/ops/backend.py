@@ -22,6 +22,14 @@ def compiled(function: Callable[..., Any], jit: bool = False) -> Callable[..., A
     return run
 
 
+def scan(body: Callable[[Any, Any], Any], carry: Any, xs: Any) -> Any:
+    """Each `carry = body(carry, x)` along the first axis of `xs`, stacked.
+
+    `keras.ops.scan` sets no bound on its loop, so XLA cannot compile its gradient.
+    """
+    return tf.scan(body, xs, carry)
+
+
 def is_symbolic(value: Tensor) -> bool:
     """True while a graph is being traced, when `value` has no content yet."""
     return bool(tf.is_symbolic_tensor(value))
@@ -34,7 +42,7 @@ def rank(value: Tensor) -> Tensor:
 
 def after_assert(value: Tensor, condition: Tensor, message: str) -> Tensor:
     """`value`, computed only once `condition` has held. XLA drops the assertion."""
-    with tf.control_dependencies([tf.debugging.Assert(condition, [message])]):
+    with tf.control_dependencies([tf.debugging.Assert(condition, [message.replace("'", "")])]):
         return tf.identity(value)
 
 

@@ -31,6 +31,7 @@ def on_demand(dataset: Any) -> Any:
     """`dataset` without the read-ahead that TensorFlow adds, which would draw before a step is seeded."""
     options = tf.data.Options()
     options.experimental_optimization.inject_prefetch = False
+    options.experimental_optimization.map_parallelization = False
     return dataset.with_options(options)
 
 

@@ -1,0 +1,35 @@
+# Each target first sets up what it needs in .venv. It takes Python 3.11 or later.
+PYTHON ?= python3
+TASK ?= addition
+BIN := .venv/bin
+
+.PHONY: train test lint benchmark install
+
+train: install
+	$(BIN)/seqyard train --task $(TASK) $(ARGS)
+	@echo "To run these, first: source $(BIN)/activate"
+
+test: .venv/installed-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: install
+	$(BIN)/python benchmarks/recipes.py $(ARGS)
+
+install: .venv/installed
+
+.venv/installed: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Seqyard needs Python 3.11 or later: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+	@echo "Installing TensorFlow and the rest, which takes a minute or two."
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'
+	touch $@

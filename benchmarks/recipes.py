@@ -1,0 +1,115 @@
+"""Trains the shipped recipes through the command line, and holds each to its targets.
+
+    python benchmarks/recipes.py [NAME ...] [--data FOLDER] [--seed N]
+
+It prints one JSON object a recipe and exits with 1 if a target is missed. Run it on a quiet machine.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+COMMAND = [sys.executable, "-m", "seqyard"]
+MOST_MEMORY_MB = 2000
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on one metric of the test split, with `settings` changed."""
+
+    label: str
+    metric: str
+    at_most: float = float("inf")
+    at_least: float = float("-inf")
+    settings: str = ""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    arguments: str
+    targets: list[Target]
+    data: str = ""  # Its place in the --data folder
+
+
+def _sort_length(n: int, examples: int) -> str:
+    return f"params.min_length={n} params.max_length={n} training.eval_examples={examples}"
+
+
+_LONG_SUMS = "params.min_difficulty=100 params.max_difficulty=100 params.min_digits=100 params.num_digits=100"
+RECIPES = {
+    "addition": Recipe(
+        "--task addition",
+        [
+            Target("as trained", "sequence_error", 0.001, settings="training.eval_examples=20000"),
+            Target("100 x 100", "sequence_error", 0.01, settings=f"{_LONG_SUMS} training.eval_examples=500"),
+        ],
+    ),
+    "sort": Recipe(
+        "--task sort",
+        [
+            Target("length 15", "sequence_error", 0.005, settings=_sort_length(15, 10000)),
+            Target("length 100", "sequence_error", 0.05, settings=_sort_length(100, 1000)),
+        ],
+    ),
+    "ptb": Recipe(
+        "--task ptb",
+        [
+            Target("16 rows", "perplexity", 93),
+            Target("1 row", "perplexity", 93, settings="params.eval_rows=1"),
+        ],
+        data="ptb",
+    ),
+}
+
+
+def measure(recipe: Recipe, data: Path | None, seed: int, run: Path) -> dict[str, Any]:
+    train = [*COMMAND, "train", *recipe.arguments.split(), "--seed", str(seed), "--run", str(run), "--json"]
+    if recipe.data and data:
+        train += ["--data", str(data / recipe.data)]
+    started = time.perf_counter()
+    with subprocess.Popen(train, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"training failed: {' '.join(train)}")
+    peak_mb = round(usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+    result: dict[str, Any] = {"seconds": round(time.perf_counter() - started), "peak_mb": peak_mb}
+    missed = [] if peak_mb < MOST_MEMORY_MB else ["memory"]
+    for target in recipe.targets:
+        changes = [word for setting in target.settings.split() for word in ("--set", setting)]
+        output = subprocess.check_output(
+            [*COMMAND, "evaluate", str(run), "--split", "test", "--json", *changes]
+        )
+        value = result[f"{target.metric}, {target.label}"] = json.loads(output)[target.metric]
+        if not target.at_least <= value <= target.at_most:
+            missed.append(target.label)
+    return {**result, "missed": missed}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(RECIPES)}; all by default")
+    parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the runs here")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(RECIPES):
+        parser.error(f"unknown recipe {min(unknown)}")
+    missed = False
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in options.names or RECIPES:
+            run = Path(options.keep or scratch, f"{name}-seed-{options.seed}")
+            result = measure(RECIPES[name], options.data, options.seed, run)
+            print(json.dumps({"recipe": name, "seed": options.seed, **result}), flush=True)
+            missed |= bool(result["missed"])
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()

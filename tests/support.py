@@ -1,0 +1,87 @@
+"""Small things that several test files use."""
+
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+from seqyard.api.settings import resolve_settings
+from seqyard.tasks.discovery import discover
+from seqyard.tasks.kinds import open_task
+from seqyard.tasks.sources import find_sources
+
+ROOT = Path(__file__).resolve().parent.parent
+COMMAND = [sys.executable, "-m", "seqyard"]
+TINY = {"model.units": 8, "training.eval_examples": 100}
+TINY_LM = {
+    "model.units": 16,
+    "model.embedding": 16,
+    "model.softmax_samples": 4,
+    "params.num_steps": 8,
+    "training.batch_size": 4,
+}
+
+PARITY = """
+    import numpy as np
+    from seqyard import register
+
+    @register("parity")
+    def input_fn(data_sources, params, training):
+        def next_batch(rng):
+            bits = rng.integers(0, 2, (params.batch_size, 4))
+            return {"inputs": bits}, bits.cumsum(axis=1) % 2
+        return next_batch
+"""
+
+
+def write(path, text):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+    return path
+
+
+def cli(*arguments, stdin="", status=0, **options):
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+        **options,
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def task_data(name, overrides=(), data=()):
+    discover()
+    task, settings = resolve_settings(None, overrides, {"task": name})
+    return open_task(task, settings, find_sources(map(str, data)))
+
+
+def logged(run, split):
+    records = map(json.loads, (Path(run) / "metrics.jsonl").read_text().splitlines())
+    return [record for record in records if record["split"] == split]
+
+
+def write_corpus(folder):
+    """Sentences in which each animal has its own verb and place, so that much can be predicted."""
+    sentences = [
+        "the cat sits on mats",
+        "the dog runs in parks",
+        "a bird sings <unk> at_dawn",
+        "a 猫 sleeps all day",
+    ]
+    rng = np.random.default_rng(0)
+    for split, count in (("train", 200), ("valid", 23), ("test", 17)):
+        write(Path(folder) / f"{split}.txt", "".join(f"{s}\n" for s in rng.choice(sentences, count)))
+    return Path(folder)
+
+
+def log_softmax(logits):
+    shifted = np.asarray(logits, np.float64) - np.max(logits, axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))

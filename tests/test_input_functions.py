@@ -1,0 +1,160 @@
+"""Each form of input function gives fresh, repeatable batches and trains."""
+
+import textwrap
+from itertools import islice
+
+import pytest
+
+import seqyard
+from seqyard import InputError
+from support import TINY, task_data, write
+
+HEAD = """
+import random
+import numpy as np
+import tensorflow as tf
+from .registry import register
+
+def pair(x):
+    return {"inputs": x}, tf.cast(x[..., 0] > 0, tf.int32) if tf.is_tensor(x) else (x[..., 0] > 0).astype(int)
+
+@register("sign")
+def input_fn(data_sources, params, training):
+    shape = (params.batch_size, 3, 1)
+    def draw():
+        return np.random.normal(size=shape).astype("float32")
+"""
+FORMS = {
+    "rng": "return lambda rng: pair(rng.normal(size=shape))",
+    "np_random": "return lambda: pair(draw())",
+    "random": "return lambda: pair(np.reshape([random.gauss(0, 1) for _ in range(shape[0] * 3)], shape))",
+    "generator": "while True: yield pair(draw())",
+    "tf_ops": "return lambda: pair(tf.random.normal(shape))",
+    "tf_function": "return tf.function(lambda: pair(tf.random.normal(shape)))",
+    "numpy_in_a_constant": "return lambda: pair(tf.constant(draw()))",
+    "eager_only": "return lambda: pair(tf.constant(tf.random.normal(shape).numpy()))",
+    "numpy_function": "return lambda: pair(tf.numpy_function(draw, [], tf.float32))",
+    "numpy_function_rng": """
+        return lambda rng: pair(tf.numpy_function(lambda: rng.normal(size=shape), [], tf.float64))
+    """,
+    "drawn_beforehand": "return lambda: pair(tf.numpy_function(lambda x: x, [draw()], tf.float32))",
+    "py_func_of_lists": """
+        def lists():
+            x = draw()
+            return list(x), [[int(v > 0) for v in row[:, 0]] for row in x]
+        def next_batch():
+            x, y = tf.compat.v1.py_func(lists, [], [tf.float32, tf.int64])
+            x.set_shape(shape)
+            return {"inputs": x}, tf.one_hot(y, 2)
+        return next_batch
+    """,
+    "dataset": """
+        data = tf.data.Dataset.from_tensor_slices(np.random.normal(size=(999, 3, 1)))
+        return data.shuffle(99).repeat().batch(shape[0]).map(pair)
+    """,
+    "dataset_from_inner": """
+        return lambda: tf.data.Dataset.range(1).repeat().map(lambda _: pair(tf.random.normal(shape)))
+    """,
+    "dataset_from_generator": """
+        def batches():
+            while True: yield draw()
+        return tf.data.Dataset.from_generator(batches, output_signature=tf.TensorSpec(shape)).map(pair)
+    """,
+    "one_shot_iterator": """
+        def next_batch():
+            data = tf.data.Dataset.from_tensor_slices(np.random.normal(size=(999, 3, 1))).batch(shape[0])
+            return pair(tf.compat.v1.data.make_one_shot_iterator(data).get_next())
+        return next_batch
+    """,
+}
+
+
+def plugin(body):
+    write("plugins/sign.py", HEAD + textwrap.indent(textwrap.dedent(body), "    "))
+
+
+def firsts(batches, count=4):
+    return [float(batch.inputs[0, 0, 0]) for batch in islice(batches, count)]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_batches_are_fresh_repeatable_and_apart_from_the_other_splits(form):
+    plugin(FORMS[form])
+    data = task_data("sign")
+    batch = next(data.training_batches(0))
+    assert batch.inputs.shape == (64, 3, 1)
+    assert (batch.labels == (batch.inputs > 0)).all()
+
+    train, valid = firsts(data.training_batches(0)), firsts(data.evaluation_batches("valid", 400))
+    others = firsts(data.training_batches(1)) + firsts(data.evaluation_batches("test", 400))
+    assert len({*train, *valid, *others}) == 16
+    assert firsts(task_data("sign").training_batches(0)) == train
+    assert firsts(task_data("sign", {"training.batch_size": 7}).evaluation_batches("valid", 400)) == valid
+
+
+@pytest.mark.parametrize("form", ["np_random", "tf_ops", "py_func_of_lists", "dataset"])
+def test_a_bare_plugin_learns_with_no_config(form):
+    plugin(FORMS[form])
+    run = seqyard.train("sign", steps=60, quiet=True)
+    assert run.metrics["token_accuracy"] > 0.95
+    assert run.predict(["2 -1.5 1", "-1"]) == ["1 0 1", "0"]
+
+
+def test_a_finite_dataset_is_repeated_in_training_and_scored_whole():
+    plugin("return tf.data.Dataset.range(750).batch(1).batch(3).batch(shape[0]).map(pair)")
+    data = task_data("sign")
+    assert firsts(data.training_batches(0), 6) == [0, 192, 384, 576, 0, 192]
+    assert [len(batch) for batch in data.evaluation_batches("valid", 10)] == [100, 100, 50]
+
+
+def test_an_endless_source_gives_exactly_the_examples_asked_for_and_says_so_of_files():
+    plugin(FORMS["generator"])
+    data = task_data("sign", data=[write("dev.txt", "")])
+    with pytest.warns(UserWarning, match="only the first 130 examples of the valid split"):
+        assert [len(batch) for batch in data.evaluation_batches("valid", 130)] == [100, 30]
+
+
+def test_batches_may_vary_in_size_and_length():
+    plugin("return lambda rng: pair(rng.normal(size=(rng.integers(20, 40), rng.integers(1, 9), 1)))")
+    assert seqyard.train("sign", steps=60, quiet=True).metrics["token_accuracy"] > 0.95
+
+
+def test_a_frozen_batch_is_pointed_out():
+    plugin("batch = pair(draw())\nreturn lambda: batch")
+    with pytest.warns(UserWarning, match="training batches of 'sign' are all the same"):
+        task_data("sign").prepare(0, 10)
+
+
+def test_undeclared_parameters_are_passed_on_and_slips_pointed_out():
+    plugin("return lambda: pair(draw() * params.scale + getattr(params, 'shift', 0))")
+    with pytest.raises(InputError, match=r"reads params\.scale, which is not set"):
+        task_data("sign").prepare(0, 10)
+    data = task_data("sign", ["params.scale=1e-3", "params.shfit=5"])
+    with pytest.warns(UserWarning, match=r"not read params\.shfit\. Did you mean 'shift'"):
+        _, validation = data.prepare(0, 100)
+    assert validation[0].inputs.std() == pytest.approx(1e-3, rel=0.2)
+
+
+def test_a_bug_in_the_plugin_keeps_its_traceback():
+    plugin("return lambda: 1 / 0")
+    with pytest.raises(ZeroDivisionError) as error:
+        seqyard.train("sign")
+    assert error.traceback[-1].path.name == "sign.py"
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("return pair(draw())", "should return a function.*it returned tuple"),
+        ("return iter([])", "gave no training batch"),
+        ("return lambda: None", r"sign\.py:9\), train batch 1: wanted a pair \(features, y\); found None"),
+        (
+            "for i in range(99): yield pair(np.random.normal(size=(4, 3, 1 + (i == 24 and training))))",
+            r"train batch 25: 'inputs' has the shape \[4, 3, 2\]; the model was built for floats \[B, T, 1\]",
+        ),
+    ],
+)
+def test_breaking_the_contract_names_the_task_and_the_batch(body, message):
+    plugin(body)
+    with pytest.raises(InputError, match=message):
+        seqyard.train("sign", steps=30, overrides=TINY, quiet=True)

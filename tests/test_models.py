@@ -1,0 +1,204 @@
+"""One suite that every registered model passes."""
+
+from dataclasses import replace
+
+import keras
+import numpy as np
+import pytest
+
+import seqyard
+from seqyard import InputError, Shapes
+from seqyard.config.schema import Settings
+from seqyard.models.registry import build_model, models
+from seqyard.ops.backend import compiled
+from seqyard.tasks.contract import to_batch
+from seqyard.training.step_tf import TrainStep
+from support import PARITY, log_softmax, write
+
+LENGTHS = np.array([6, 4, 2])
+REAL = np.arange(6) < LENGTHS[:, None]
+
+
+def columns_batch(rng, gaps=False):
+    mask = np.repeat(REAL[..., None], 3, axis=2) & (np.arange(3) < 3 - gaps * rng.integers(0, 3, (3, 6, 1)))
+    features = {"inputs": rng.normal(size=(3, 6, 6)), "seq_length": LENGTHS, "target_mask": mask}
+    return to_batch((features, rng.integers(0, 4, (3, 6, 3))))
+
+
+def gaps_batch(rng):
+    return columns_batch(rng, gaps=True)
+
+
+def token_batch(rng):
+    inputs = rng.permutation(40)[:18].reshape(3, 6)
+    return to_batch(({"inputs": inputs, "seq_length": LENGTHS}, rng.integers(0, 40, (3, 6))))
+
+
+def pointer_batch(rng, ids=False):
+    y = np.full((3, 6), -1)
+    for row, n in enumerate(LENGTHS // 2):
+        y[row, n : 2 * n] = rng.permutation(n)
+    inputs = rng.permutation(18).reshape(3, 6) if ids else rng.normal(size=(3, 6, 4))
+    return to_batch(({"inputs": inputs, "seq_length": LENGTHS}, y))
+
+
+CASES = {
+    "rnn": ({"name": "rnn", "layers": 2, "dropout": 0.05}, columns_batch),
+    "rnn-gru-tokens": ({"name": "rnn", "cell": "gru", "layers": 2}, token_batch),
+    "pointer": ({"name": "pointer", "keys": "item", "distinct": True}, pointer_batch),
+    "pointer-gru-tokens": ({"name": "pointer", "cell": "gru"}, lambda rng: pointer_batch(rng, ids=True)),
+    "columns": ({"name": "columns", "column_width": 3}, columns_batch),
+    "columns-gru-gaps": ({"name": "columns", "cell": "gru"}, gaps_batch),
+    "lstm_lm": ({"name": "lstm_lm", "layers": 2, "embedding": 24, "softmax_samples": 12}, token_batch),
+}
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    section, make_batch = CASES[request.param]
+    batch = make_batch(np.random.default_rng(0))
+    keras.utils.set_random_seed(0)
+    section = {"units": 32, **section}
+    return build_model(section, Shapes.read([batch], None, None), [batch]), batch, section
+
+
+def logits_of(model, batch):
+    return np.array(model(batch.features(), labels=keras.ops.convert_to_tensor(batch.labels))[0])
+
+
+def assert_close(found, wanted):
+    np.testing.assert_allclose(found, wanted, atol=1e-5, rtol=1e-5)
+
+
+def test_the_suite_covers_every_model():
+    assert {section["name"] for section, _ in CASES.values()} == set(models().names())
+
+
+def test_stepping_equals_the_whole_sequence_call(case):
+    model, batch, _ = case
+    whole = logits_of(model, batch)
+    memory, state = model.start(keras.tree.map_structure(keras.ops.convert_to_tensor, batch.features()))
+    for t in range(6):
+        previous = batch.labels[:, t - 1] if t else np.full_like(batch.labels[:, 0], -1)
+        logits, state = model.step(memory, t, previous, state)
+        assert_close(logits, whole[:, t])
+
+
+def test_padding_and_neighbours_change_nothing(case):
+    model, batch, _ = case
+    junk = batch.inputs.copy()
+    junk[~REAL] = 3
+    together = logits_of(model, replace(batch, inputs=junk))
+    answers = np.array(model.answer(replace(batch, inputs=junk).features()))
+    for row, n in enumerate(LENGTHS):
+        one = batch.rows(slice(row, row + 1))
+        alone = replace(one, inputs=one.inputs[:, :n], labels=one.labels[:, :n], mask=one.mask[:, :n])
+        logits = logits_of(model, alone)[0]
+        assert_close(logits, together[row, :n, :, : logits.shape[-1]])
+        assert (np.array(model.answer(alone.features()))[0] == answers[row, :n]).all()
+
+
+def test_no_output_depends_on_its_own_or_a_later_label(case):
+    model, batch, _ = case
+    before = logits_of(model, batch)
+    for t in range(6):
+        labels = batch.labels.copy()
+        labels[:, t:] = (labels[:, t:] + 1) % 3
+        after = logits_of(model, replace(batch, labels=labels))
+        assert_close(after[:, : t + 1], before[:, : t + 1])
+        if t == 3:
+            assert model.feeds_back == (not np.allclose(after, before))
+
+
+def test_answers_are_the_argmax_given_the_models_own_answers(case):
+    model, batch, _ = case
+    asked = batch.features()["asked"]
+    answers = compiled(model.answer)(batch.features())
+    assert (answers[~asked] == -1).all()
+    assert (answers == logits_of(model, replace(batch, labels=answers)).argmax(axis=-1))[asked].all()
+
+
+def test_save_and_load_agree(case):
+    model, batch, section = case
+    model.save_weights("model.weights.h5")
+    other = build_model(section, model.shapes)
+    assert not np.allclose(logits_of(other, batch), logits_of(model, batch))
+    other.load_weights("model.weights.h5")
+    np.testing.assert_array_equal(logits_of(other, batch), logits_of(model, batch))
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_tiny_batch_is_overfitted(case, jit):
+    model, batch, _ = case
+    step = TrainStep(model, Settings(task="any", training={"jit": jit}))
+    for _ in range(250):
+        step(batch, 0.02)
+    answers = compiled(model.answer, jit)(batch.features())
+    assert (answers == batch.labels)[batch.mask > 0].all()
+
+
+@pytest.mark.parametrize("name", ["rnn-gru-tokens", "lstm_lm"])
+def test_carried_state_continues_a_sequence(name):
+    batch = token_batch(np.random.default_rng(0))
+    model = build_model(CASES[name][0], Shapes.read([batch], None, None))
+    _, state = model({"inputs": batch.inputs[:, :2]}, state=model.initial_state(3))
+    assert_close(model({"inputs": batch.inputs[:, 2:]}, state=state)[0], logits_of(model, batch)[:, 2:])
+
+
+def test_the_language_model_scores_with_its_embeddings_and_starts_as_a_unigram_model():
+    model = build_model({"name": "lstm_lm", "units": 4, "embedding": 6}, Shapes(None, 3, 1, 3))
+    assert model.count_params() == 3 * 6 + 3 + 3 + 4 * 4 * (6 + 4 + 1) + (4 + 1) * 6
+    model.prime(np.array([6, 3, 1]))
+    model.table.assign(np.zeros((3, 6)))
+    assert_close(np.exp(log_softmax(model({"inputs": np.array([[1]])})[0])).ravel(), [0.6, 0.3, 0.1])
+
+
+@pytest.mark.parametrize(
+    ("section", "make_batch", "reason"),
+    [
+        ({"name": "pointer"}, columns_batch, "3 outputs a step"),
+        ({"name": "pointer"}, token_batch, "position of a step before the first scored one"),
+        (
+            {"name": "pointer", "distinct": True},
+            lambda _: to_batch(({"inputs": [[1, 2, 0, 0]]}, [[-1, -1, 0, 0]])),
+            "twice",
+        ),
+        ({"name": "columns"}, token_batch, "gives token ids"),
+        ({"name": "columns", "column_width": 4}, columns_batch, "whole columns"),
+        ({"name": "lstm_lm"}, columns_batch, "reads token ids"),
+    ],
+)
+def test_a_model_says_why_it_does_not_fit(section, make_batch, reason):
+    batch = make_batch(np.random.default_rng(0))
+    with pytest.raises(InputError, match=f"does not fit this task: .*{reason}"):
+        build_model(section, Shapes.read([batch], None, None), [batch])
+
+
+PLAIN = """
+    import keras
+    from seqyard import register_model
+
+    @register_model("flat", settings={"width": 8})
+    def flat(shapes, settings):
+        return keras.Sequential([
+            keras.Input((4,)), keras.layers.Embedding(shapes.tokens, 4), keras.layers.Flatten(),
+            keras.layers.Dense(settings.width, "tanh"), keras.layers.Dense(4 * shapes.classes),
+            keras.layers.Reshape((4, shapes.classes)),
+        ])
+
+    @register_model("too_wide")
+    def too_wide(shapes, settings):
+        return keras.layers.Embedding(shapes.tokens, 5)
+"""
+
+
+def test_a_plain_keras_model_from_a_plugin_trains_and_reloads():
+    write("plugins/parity.py", PARITY)
+    write("mine/flat.py", PLAIN)
+    overrides = {"model": {"name": "flat", "width": 64}, "optimizer.learning_rate": 0.03}
+    run = seqyard.train("parity", steps=400, plugins="mine", overrides=overrides, quiet=True)
+    assert seqyard.load(run.path, plugins="mine").predict(["1 1 0 1"]) == ["1 0 0 1"]
+    with pytest.raises(InputError, match=r"unknown model 'flat'.*--plugins"):
+        seqyard.load(run.path)
+    with pytest.raises(InputError, match=r"logits of the shape \[1, 2, 5\]; wanted \[B, T, 2\]"):
+        seqyard.train("parity", plugins="mine", overrides={"model.name": "too_wide"})

@@ -1,0 +1,224 @@
+"""Training, the run folder, evaluation and TensorBoard, through the Python API."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
+
+import seqyard
+from seqyard import InputError, Shapes
+from seqyard.config.schema import OptimizerSettings, Settings
+from seqyard.models.registry import build_model
+from seqyard.tasks.contract import to_batch
+from seqyard.training.optimizers import learning_rate
+from seqyard.training.step_tf import TrainStep
+from support import PARITY, TINY, log_softmax, logged, task_data, write
+
+HALF_TRAINED = {"training": {"eval_every": 40, "checkpoint_every": 30, "log_every": 20, "eval_examples": 250}}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Addition, stopped while it still gets some sums wrong."""
+    folder = tmp_path_factory.mktemp("run")
+    return seqyard.train("addition", config=HALF_TRAINED, steps=200, run=folder, quiet=True)
+
+
+def test_metrics_agree_with_predicting_each_sum(run):
+    data = task_data("addition")
+    lines, counts, losses = [], [], []
+    for batch in data.evaluation_batches("valid", 250):
+        scored = batch.mask > 0
+        logits = run.model(batch.features(), labels=tf.constant(batch.labels))[0]
+        losses += list(-np.take_along_axis(log_softmax(logits), batch.labels[..., None], -1)[scored, 0])
+        for inputs, count in zip(batch.inputs, batch.seq_length, strict=True):
+            numbers = data.task.describe({"inputs": inputs, "seq_length": count}, data.params).split(" + ")
+            lines += [" ".join(numbers[: n + 1]) for n in range(count)]
+            counts.append(count)
+    wrong = [
+        answer != str(sum(map(int, line.split())))
+        for line, answer in zip(lines, run.predict(lines), strict=True)
+    ]
+    totals = np.split(wrong, np.cumsum(counts)[:-1])
+    missed, counts = np.array([part.any() for part in totals]), np.array(counts)
+
+    metrics = run.metrics
+    assert 0.02 < missed.mean() < 0.98
+    # A stray digit after the end marker counts as an error but is not written.
+    assert metrics["sequence_error"] == pytest.approx(missed.mean(), abs=0.009)
+    assert metrics["last_total_error"] == pytest.approx(np.mean([part[-1] for part in totals]), abs=0.009)
+    assert metrics["by_difficulty"] == pytest.approx(
+        {str(n): missed[counts == n].mean() for n in range(1, 6)}, abs=0.05
+    )
+    assert metrics["loss"] == pytest.approx(np.mean(losses), rel=1e-4)
+    assert (metrics["examples"], metrics["tokens"]) == (250, 6 * counts.sum())
+
+
+def test_a_moved_run_evaluates_as_it_trained_at_any_batch_size(run):
+    loaded = seqyard.load(shutil.copytree(run.path, "moved"))
+    wanted = {key: value for key, value in run.metrics.items() if key != "best_step"} | {"step": run.step}
+    assert loaded.evaluate() == loaded.evaluate(overrides={"training.batch_size": 7}) == wanted
+    assert loaded.evaluate("test")["loss"] != wanted["loss"]
+    with pytest.raises(InputError, match="'model' is fixed by the run"):
+        loaded.evaluate(overrides={"model.units": 3})
+    with pytest.raises(InputError, match="'y' has 10 classes; the model was built for 11"):
+        loaded.evaluate(overrides={"params.end_marker": False})
+
+
+def test_the_run_folder(run):
+    manifest = json.loads((run.path / "run.json").read_text())
+    assert (manifest["format"], manifest["versions"]["tensorflow"]) == (1, tf.__version__)
+    assert seqyard.load(run.path).settings == run.settings
+    assert run.settings.params["num_digits"] == 5
+    assert run.settings.model["cell"] == "lstm"
+    assert [record["step"] for record in logged(run.path, "train")] == list(range(20, 201, 20))
+    assert [record["step"] for record in logged(run.path, "valid")] == list(range(40, 201, 40))
+
+
+def test_tensorboard_holds_what_was_logged(run):
+    def series(name):
+        events = EventAccumulator(str(run.path / "tensorboard" / name)).Reload()
+        return {
+            tag: {e.step: make_ndarray(e.tensor_proto).item() for e in events.Tensors(tag)}
+            for tag in events.Tags()["tensors"]
+        }
+
+    def column(split, read):
+        return pytest.approx({record["step"]: read(record) for record in logged(run.path, split)}, rel=1e-6)
+
+    train, valid = series("train"), series("validation")
+    for tag in (
+        "loss",
+        "learning_rate",
+        "gradient_norm",
+        "throughput/examples_per_second",
+        "throughput/tokens_per_second",
+    ):
+        assert train[tag] == column("train", lambda record, tag=tag: record[tag.split("/")[-1]])
+    for tag in ("loss", "sequence_error", "token_accuracy", "last_total_error"):
+        assert valid[tag] == column("valid", lambda record, tag=tag: record[tag])
+    assert valid["error_by_difficulty/3"] == column("valid", lambda record: record["by_difficulty"]["3"])
+    for line, answer, expected in run.examples:
+        assert int(expected) == sum(map(int, line.split(" + ")))
+        assert (
+            f"{line}\n    answer    {answer}\n    expected  {expected}"
+            in valid["examples"][run.step].decode()
+        )
+
+
+def test_an_existing_run_is_refused_and_untouched(run):
+    before = {path: path.read_bytes() for path in run.path.rglob("*") if path.is_file()}
+    with pytest.raises(InputError, match="already exists"):
+        seqyard.train("addition", run=run.path)
+    assert {path: path.read_bytes() for path in run.path.rglob("*") if path.is_file()} == before
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("run.json", '{"format": 99}', "has run format 99, and this Seqyard reads up to format 1"),
+        ("run.json", "{", r"run\.json is missing or damaged"),
+        ("checkpoints/step-200.weights.h5", "x", r"step-200\.weights\.h5: it is missing or damaged"),
+    ],
+)
+def test_a_damaged_run_is_named(run, file, text, message):
+    write(Path(shutil.copytree(run.path, "copy"), file), text)
+    with pytest.raises(InputError, match=message):
+        seqyard.load("copy", checkpoint="latest")
+
+
+def test_a_run_repeats_from_its_config_and_differs_by_seed():
+    def weights(**arguments):
+        done = seqyard.train(**arguments, quiet=True)
+        return done.path, np.concatenate([np.ravel(weight) for weight in done.model.get_weights()])
+
+    path, first = weights(task="sort", steps=5, overrides={**TINY, "model.layers": 2, "model.dropout": 0.3})
+    again_path, again = weights(config=path / "config.yaml")
+    assert (path, again_path) == (Path("runs/sort"), Path("runs/sort-2"))
+    assert (first == again).all()
+    assert not np.allclose(first, weights(config=path / "config.yaml", seed=1)[1])
+
+
+def test_the_best_checkpoint_is_kept_when_later_ones_are_worse():
+    # Validation wants the opposite of what training teaches.
+    write("plugins/p.py", PARITY.replace("bits.cumsum(axis=1) % 2", "bits if training else 1 - bits"))
+    every = {"training.eval_every": 5, "training.checkpoint_every": 5}
+    run = seqyard.train("parity", steps=40, overrides=TINY | every, quiet=True)
+    records = logged(run.path, "valid")
+    best = min(records, key=lambda record: (record["sequence_error"], record["loss"]))
+    assert (run.metrics["step"], run.metrics["best_step"]) == (40, best["step"])
+    assert best["loss"] < records[-1]["loss"]
+    assert run.evaluate()["loss"] == seqyard.load(run.path).evaluate()["loss"] == best["loss"]
+    assert seqyard.load(run.path, checkpoint="latest").evaluate()["loss"] == records[-1]["loss"]
+    assert len(list(run.path.glob("checkpoints/*.h5"))) == 2
+
+
+def test_one_sgd_step_is_the_clipped_gradient_with_decay_on_all_but_biases():
+    batch = to_batch(({"inputs": [[1, 1, 1, 0]], "target_mask": [[1, 2, 0, 1]]}, [[0, 1, 0, 1]]))
+    model = build_model({"name": "rnn", "units": 3, "embedding": 2}, Shapes(None, 2, 1, 2))
+    model.head.bias.assign([0.5, -0.5])
+    with tf.GradientTape() as tape:
+        logs = tf.nn.log_softmax(model(batch.features())[0][0, :, 0])
+        loss = -(logs[0, 0] + 2 * logs[1, 1] + logs[3, 1]) / 4
+    gradients = [np.array(tf.convert_to_tensor(g)) for g in tape.gradient(loss, model.trainable_variables)]
+    norm, before = np.sqrt(sum((g**2).sum() for g in gradients)), model.get_weights()
+
+    optimizer = {"name": "sgd", "clip_norm": 0.01, "weight_decay": 0.2}
+    result = TrainStep(model, Settings(task="any", optimizer=optimizer))(batch, 0.5)
+    assert result.gradient_norm == pytest.approx(norm, rel=1e-5)
+    for old, gradient, new in zip(before, gradients, model.get_weights(), strict=True):
+        np.testing.assert_allclose(
+            new, old * (0.9 if old.ndim > 1 else 1) - 0.5 * gradient * 0.01 / norm, atol=1e-6
+        )
+
+
+@pytest.mark.parametrize(
+    ("schedule", "tail"),
+    [("constant", [1, 1, 1, 1]), ("linear", [1, 0.75, 0.5, 0.25]), ("cosine", [1, 0.85355, 0.5, 0.14645])],
+)
+def test_learning_rates(schedule, tail):
+    settings = OptimizerSettings(learning_rate=2, schedule=schedule, warmup_fraction=0.25, decay_fraction=0.5)
+    assert [learning_rate(settings, step, 8) / 2 for step in range(1, 9)] == pytest.approx(
+        [0.5, 1, 1, 1, *tail], abs=1e-5
+    )
+
+
+def test_sort_learns_and_runs_past_its_trained_length():
+    run = seqyard.train("sort", steps=100, overrides={"training.eval_examples": 100}, quiet=True)
+    assert run.evaluate(overrides=["params.min_length=40", "params.max_length=40"])["by_difficulty"] == {
+        "80": 0
+    }
+    assert run.predict(["0.3 -1.2 7", " ", "5", "1e1 +2 2.5"]) == ["-1.2 0.3 7", "", "5", "+2 2.5 1e1"]
+    for line, cause in (
+        ("1 x", "'x'"),
+        ("1 nan", "finite"),
+        ("1 " * 2001, "limit is 2000"),
+        ("1" * 10**6, "limit is 100,000"),
+    ):
+        with pytest.raises(InputError, match=f"^line 2: .*{cause}"):
+            run.predict(["1 2", line])
+
+
+def test_answers_come_from_the_network_alone(run):
+    loaded = seqyard.load(run.path)
+    loaded.model.head.kernel.assign(np.zeros(loaded.model.head.kernel.shape))
+    loaded.model.head.bias.assign(np.eye(11)[7])
+    assert loaded.predict(["1 + 1"]) == ["777777"]
+
+
+def test_the_papers_layout_trains_with_the_plain_rnn():
+    overrides = {**TINY, "model.name": "rnn", "params": {"digit_order": "msb", "end_marker": False}}
+    run = seqyard.train("addition", steps=3, overrides=overrides, quiet=True)
+    assert run.metrics["loss"] == pytest.approx(np.log(10), abs=0.1)
+    with pytest.warns(UserWarning, match="cannot say where a total ends"):
+        assert len(run.predict(["1 + 2"])[0]) == 6
+    with (
+        pytest.raises(InputError, match=r"line 1: 'inputs' has the shape \[1, 1, 70\]"),
+        pytest.warns(UserWarning),
+    ):
+        run.predict(["1234567"])
