@@ -24,6 +24,8 @@ TINY_LM = {
     "training.batch_size": 4,
 }
 
+TINY_PAIRS = {"model.units": 32, "model.embedding": 16, "model.dropout": 0, "optimizer.learning_rate": 0.02}
+
 PARITY = """
     import numpy as np
     from seqyard import register
@@ -60,7 +62,7 @@ def cli(*arguments, stdin="", status=0, **options):
 def task_data(name, overrides=(), data=()):
     discover()
     task, settings = resolve_settings(None, overrides, {"task": name})
-    return open_task(task, settings, find_sources(map(str, data)))
+    return open_task(task, settings, find_sources(map(str, data), "train", task.files), {})
 
 
 def logged(run, split):
@@ -80,6 +82,19 @@ def write_corpus(folder):
     for split, count in (("train", 200), ("valid", 23), ("test", 17)):
         write(Path(folder) / f"{split}.txt", "".join(f"{s}\n" for s in rng.choice(sentences, count)))
     return Path(folder)
+
+
+def reversals(count, seed=0, letters="abcde", longest=5):
+    """Distinct words, each with its letters spaced out backwards in capitals."""
+    rng = np.random.default_rng(seed)
+    words = dict.fromkeys(
+        "".join(rng.choice(list(letters), rng.integers(1, longest + 1))) for _ in range(9 * count)
+    )
+    return [(word, " ".join(word[::-1].upper())) for word in list(words)[:count]]
+
+
+def write_pairs(path, pairs):
+    return write(path, "".join(f"{source}\t{target}\n" for source, target in pairs))
 
 
 def log_softmax(logits):

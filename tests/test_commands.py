@@ -94,7 +94,9 @@ def test_tasks_lists_what_works_and_reports_what_does_not():
     done = cli(
         "tasks", env={key: value for key, value in os.environ.items() if key != "TF_CPP_MIN_LOG_LEVEL"}
     )
-    assert {"addition", "parity", "ptb", "sort"} <= set(re.findall(r"^\w+", done.stdout, re.MULTILINE))
+    assert {"addition", "parity", "pairs", "ptb", "sort", "text"} <= set(
+        re.findall(r"^\w+", done.stdout, re.MULTILINE)
+    )
     assert "digit_order=lsb" in done.stdout
     assert re.fullmatch(
         r"warning: the plugin .* at \S*bad\.py:2: ZeroDivisionError: division by zero\n", done.stderr

@@ -85,11 +85,11 @@ def test_batches_are_fresh_repeatable_and_apart_from_the_other_splits(form):
     assert batch.inputs.shape == (64, 3, 1)
     assert (batch.labels == (batch.inputs > 0)).all()
 
-    train, valid = firsts(data.training_batches(0)), firsts(data.evaluation_batches("valid", 400))
-    others = firsts(data.training_batches(1)) + firsts(data.evaluation_batches("test", 400))
+    train, valid = firsts(data.training_batches(0)), firsts(data.evaluation_batches("valid"))
+    others = firsts(data.training_batches(1)) + firsts(data.evaluation_batches("test"))
     assert len({*train, *valid, *others}) == 16
     assert firsts(task_data("sign").training_batches(0)) == train
-    assert firsts(task_data("sign", {"training.batch_size": 7}).evaluation_batches("valid", 400)) == valid
+    assert firsts(task_data("sign", {"training.batch_size": 7}).evaluation_batches("valid")) == valid
 
 
 @pytest.mark.parametrize("form", ["np_random", "tf_ops", "py_func_of_lists", "dataset"])
@@ -102,16 +102,16 @@ def test_a_bare_plugin_learns_with_no_config(form):
 
 def test_a_finite_dataset_is_repeated_in_training_and_scored_whole():
     plugin("return tf.data.Dataset.range(750).batch(1).batch(3).batch(shape[0]).map(pair)")
-    data = task_data("sign")
+    data = task_data("sign", {"training.eval_examples": 10})
     assert firsts(data.training_batches(0), 6) == [0, 192, 384, 576, 0, 192]
-    assert [len(batch) for batch in data.evaluation_batches("valid", 10)] == [100, 100, 50]
+    assert [len(batch) for batch in data.evaluation_batches("valid")] == [100, 100, 50]
 
 
 def test_an_endless_source_gives_exactly_the_examples_asked_for_and_says_so_of_files():
     plugin(FORMS["generator"])
-    data = task_data("sign", data=[write("dev.txt", "")])
+    data = task_data("sign", {"training.eval_examples": 130}, [write("dev.txt", "")])
     with pytest.warns(UserWarning, match="only the first 130 examples of the valid split"):
-        assert [len(batch) for batch in data.evaluation_batches("valid", 130)] == [100, 30]
+        assert [len(batch) for batch in data.evaluation_batches("valid")] == [100, 30]
 
 
 def test_batches_may_vary_in_size_and_length():
@@ -122,16 +122,16 @@ def test_batches_may_vary_in_size_and_length():
 def test_a_frozen_batch_is_pointed_out():
     plugin("batch = pair(draw())\nreturn lambda: batch")
     with pytest.warns(UserWarning, match="training batches of 'sign' are all the same"):
-        task_data("sign").prepare(0, 10)
+        task_data("sign").prepare()
 
 
 def test_undeclared_parameters_are_passed_on_and_slips_pointed_out():
     plugin("return lambda: pair(draw() * params.scale + getattr(params, 'shift', 0))")
     with pytest.raises(InputError, match=r"reads params\.scale, which is not set"):
-        task_data("sign").prepare(0, 10)
+        task_data("sign").prepare()
     data = task_data("sign", ["params.scale=1e-3", "params.shfit=5"])
     with pytest.warns(UserWarning, match=r"not read params\.shfit\. Did you mean 'shift'"):
-        _, validation = data.prepare(0, 100)
+        _, validation = data.prepare()
     assert validation[0].inputs.std() == pytest.approx(1e-3, rel=0.2)
 
 

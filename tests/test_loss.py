@@ -108,10 +108,12 @@ def test_half_precision_logits_are_summed_in_float32():
     assert (loss.dtype, float(loss)) == (tf.float32, 120000)
 
 
-def test_a_class_that_is_ruled_out_costs_nothing():
+@pytest.mark.parametrize("smoothing", [0.0, 0.2])
+def test_a_class_that_is_ruled_out_costs_nothing(smoothing):
     logits = np.array([[[0, 0, -np.inf]]], "float32")
     for labels in ([[0]], [[[1.0, 0, 0]]]):
-        assert float(masked_sequence_loss(logits, labels, [[1]])) == pytest.approx(np.log(2))
+        loss = masked_sequence_loss(logits, labels, [[1]], label_smoothing=smoothing)
+        assert float(loss) == pytest.approx(np.log(2))
 
 
 LOGITS, LABELS, MASK = np.zeros((1, 2, 3), "float32"), np.array([[0, 1]]), np.ones((1, 2), "float32")

@@ -12,6 +12,7 @@ from seqyard.config.schema import Settings
 from seqyard.models.registry import build_model, models
 from seqyard.ops.backend import compiled
 from seqyard.tasks.contract import to_batch
+from seqyard.tasks.pair_corpus import PairBatch
 from seqyard.training.step_tf import TrainStep
 from support import PARITY, log_softmax, write
 
@@ -42,7 +43,45 @@ def pointer_batch(rng, ids=False):
     return to_batch(({"inputs": inputs, "seq_length": LENGTHS}, y))
 
 
+def pair_batch(rng):
+    """Sources and targets of differing lengths. Ids of 9 and up copy a source token."""
+    inputs = np.where(np.arange(5) < LENGTHS[:, None] - 1, rng.permutation(15).reshape(3, 5), 0).astype(
+        "int32"
+    )
+    copy_ids = np.where(np.arange(5) == 0, 9, rng.integers(2, 9, (3, 5))).astype("int32")
+    labels = np.where(REAL, rng.integers(2, 9, (3, 6)), -1).astype("int32")[..., None]
+    lengths = (LENGTHS - 1).astype("int32")
+    return PairBatch(inputs, lengths, labels, REAL[..., None].astype("float32"), copy_ids=copy_ids)
+
+
+def copy_batch(rng):
+    batch = pair_batch(rng)
+    batch.labels[:, 1] = 9
+    return batch
+
+
+def shapes_of(batch):
+    return (
+        Shapes(None, 15, 1, 9, kind="pairs")
+        if isinstance(batch, PairBatch)
+        else Shapes.read([batch], None, None)
+    )
+
+
 CASES = {
+    "attention": ({"name": "attention", "embedding": 16, "dropout": 0.05}, pair_batch),
+    "attention-gru-copying": (
+        {"name": "attention", "cell": "gru", "encoder_layers": 2, "decoder_layers": 1, "copying": True},
+        copy_batch,
+    ),
+    "transformer": (
+        {"name": "transformer", "feed_forward": 32, "encoder_layers": 1, "dropout": 0.02},
+        pair_batch,
+    ),
+    "transformer_lm": (
+        {"name": "transformer_lm", "feed_forward": 32, "layers": 2, "context": 3},
+        token_batch,
+    ),
     "rnn": ({"name": "rnn", "layers": 2, "dropout": 0.05}, columns_batch),
     "rnn-gru-tokens": ({"name": "rnn", "cell": "gru", "layers": 2}, token_batch),
     "pointer": ({"name": "pointer", "keys": "item", "distinct": True}, pointer_batch),
@@ -59,7 +98,7 @@ def case(request):
     batch = make_batch(np.random.default_rng(0))
     keras.utils.set_random_seed(0)
     section = {"units": 32, **section}
-    return build_model(section, Shapes.read([batch], None, None), [batch]), batch, section
+    return build_model(section, shapes_of(batch), [batch]), batch, section
 
 
 def logits_of(model, batch):
@@ -87,12 +126,17 @@ def test_stepping_equals_the_whole_sequence_call(case):
 def test_padding_and_neighbours_change_nothing(case):
     model, batch, _ = case
     junk = batch.inputs.copy()
-    junk[~REAL] = 3
+    junk[np.arange(junk.shape[1]) >= batch.seq_length[:, None]] = 3
     together = logits_of(model, replace(batch, inputs=junk))
     answers = np.array(model.answer(replace(batch, inputs=junk).features()))
     for row, n in enumerate(LENGTHS):
         one = batch.rows(slice(row, row + 1))
-        alone = replace(one, inputs=one.inputs[:, :n], labels=one.labels[:, :n], mask=one.mask[:, :n])
+        read = {
+            name: getattr(one, name)[:, : one.seq_length[0]]
+            for name in ("inputs", "copy_ids")
+            if hasattr(one, name)
+        }
+        alone = replace(one, **read, labels=one.labels[:, :n], mask=one.mask[:, :n])
         logits = logits_of(model, alone)[0]
         assert_close(logits, together[row, :n, :, : logits.shape[-1]])
         assert (np.array(model.answer(alone.features()))[0] == answers[row, :n]).all()
@@ -132,12 +176,12 @@ def test_a_tiny_batch_is_overfitted(case, jit):
     model, batch, _ = case
     step = TrainStep(model, Settings(task="any", training={"jit": jit}))
     for _ in range(250):
-        step(batch, 0.02)
+        step(batch, 0.01 if "transformer" in model.name else 0.02)
     answers = compiled(model.answer, jit)(batch.features())
     assert (answers == batch.labels)[batch.mask > 0].all()
 
 
-@pytest.mark.parametrize("name", ["rnn-gru-tokens", "lstm_lm"])
+@pytest.mark.parametrize("name", ["rnn-gru-tokens", "lstm_lm", "transformer_lm"])
 def test_carried_state_continues_a_sequence(name):
     batch = token_batch(np.random.default_rng(0))
     model = build_model(CASES[name][0], Shapes.read([batch], None, None))

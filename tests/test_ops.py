@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from seqyard import CheckFailed, InputError, SequenceBatch, check_3d
 from seqyard.decoding.greedy import greedy
+from seqyard.ops.copying import with_copies
 from seqyard.ops.sampled_softmax import sample_candidates
+from support import log_softmax
 
 
 @given(st.integers(0, 10**6), st.lists(st.integers(1, 4), min_size=2, max_size=4))
@@ -94,6 +96,20 @@ def test_sampling_more_than_there_are_is_the_full_softmax():
     chosen = sample_candidates(tf.constant([0, 1, 2]), tf.ones(3), 5, keras.random.SeedGenerator(0))
     assert sorted(chosen.classes.numpy()) == [0, 1, 2]
     assert chosen.log_inclusion.numpy().tolist() == [0, 0, 0]
+
+
+def test_copying_adds_each_positions_probability_to_its_token():
+    rng = np.random.default_rng(0)
+    logits, scores = (
+        rng.normal(size=(1, 2, 3)).astype("float32"),
+        rng.normal(size=(1, 2, 4)).astype("float32"),
+    )
+    shares = np.exp(log_softmax(np.concatenate([logits, scores], axis=-1)))
+    wanted = np.zeros((1, 2, 7))
+    for place, token in enumerate([0, 1, 2, 2, 4, 4, 0]):
+        wanted[..., token] += shares[..., place]
+    found = with_copies(tf.constant(logits), tf.constant(scores), tf.constant([[2, 4, 4, 0]]))
+    np.testing.assert_allclose(np.exp(found), wanted, atol=1e-6)
 
 
 def test_greedy_feeds_back_its_own_choices():

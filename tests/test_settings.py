@@ -43,7 +43,7 @@ def test_shipped_recipes_are_valid(name):
     task, settings = resolve_settings(name, (), {})
     params = task.make_params(settings.params, 1).model_dump()
     assert settings.params.items() <= params.items()
-    assert settings.model.items() <= resolve_model(settings.model, task.kind).items()
+    assert settings.model.items() <= resolve_model(settings.model).items()
 
 
 def test_yaml_reads_as_people_mean_it_and_round_trips():
@@ -69,6 +69,9 @@ def test_yaml_reads_as_people_mean_it_and_round_trips():
         ("training: {steps: many}", "training.steps: should be a valid integer"),
         ("training: {steps: true}", "training.steps: should be a number; found true."),
         ("optimizer: {learning_rate: .nan}", "optimizer.learning_rate: should be a finite number"),
+        ("training: {epochs: 2}", "the task 'sort' has no epochs"),
+        ("training: {best_metric: bleu}", "the task has no metric 'bleu'"),
+        ("model: {name: attention}", "not for tasks of the kind 'examples'. These are: columns, lstm_lm"),
         ("optimizer: {momentum: 0.9}", "momentum has no effect on adamw"),
         ("training:\n  steps: 1\n  steps: 2", "c.yaml, line 3: the key 'steps' is given twice."),
         ("training:\n\tsteps: 1", "c.yaml, line 2: YAML takes spaces here, not tabs."),
@@ -95,6 +98,11 @@ def test_bad_settings_name_their_cause_and_leave_no_folder(text, message):
 def test_bad_arguments(arguments, message):
     with pytest.raises(InputError, match=message):
         seqyard.train(**arguments)
+
+
+def test_epochs_replace_an_earlier_layers_steps():
+    assert resolve_settings("ptb", ["training.epochs=1"], {})[1].training.steps is None
+    assert resolve_settings("ptb", ["training.epochs=1"], {"training.steps": 5})[1].training.steps == 5
 
 
 def sources(*entries, **options):

@@ -42,7 +42,7 @@ def run(tmp_path_factory):
 
 
 def test_perplexity_is_one_unbroken_pass_with_the_full_softmax(run):
-    vocabulary = json.loads((run.path / "vocabulary.json").read_text(encoding="utf-8"))
+    vocabulary = json.loads((run.path / "vocabulary.json").read_text(encoding="utf-8"))["text"]["tokens"]
     file = write("other.txt", "the cat sits on unheard-of mats\n\na 猫 sleeps\n" * 3)
     words = file.read_text(encoding="utf-8").replace("\n", " <eos> ").replace("unheard-of", "<unk>").split()
     ids = np.array([vocabulary.index(word) for word in words])
@@ -64,7 +64,7 @@ def test_it_learns_what_can_be_predicted(run):
 
 def test_training_carries_state_within_an_epoch_only(run):
     data = task_data("ptb", TINY_LM, [run.path.parent / "data"])
-    data.prepare(0, 1)
+    data.prepare()
     batches = list(islice(data.training_batches(0), 39))
     assert [batch.continues for batch in batches] == [False] + [True] * 36 + [False, True]
 
@@ -96,7 +96,7 @@ def test_text_as_people_save_it_gives_the_same_stream():
         for name in ("TRAIN.TXT", "dev.txt"):
             Path(folder, name).write_bytes(raw)
         data = task_data("ptb", {"params.num_steps": 1, "training.batch_size": 1}, [folder])
-        return data.prepare(0, 1), data.vocabulary.tokens
+        return data.prepare(), data.vocabulary.tokens
 
     (_, clean), tokens = stream("clean", "café au lait\nb c\n".encode())
     (_, saved), saved_tokens = stream(
@@ -113,9 +113,9 @@ def test_text_as_people_save_it_gives_the_same_stream():
             {"train": "a b c\n", "valid": "a\n"},
             "epoch_size == 0, decrease batch_size or num_steps.* there are 4",
         ),
-        ({"train": "", "valid": "a\n"}, r"the train split of 'ptb' has no words \(.*train\.txt\)"),
-        ({"train": "a\n" * 600, "valid": " \n"}, "the valid split of 'ptb' has no words"),
-        ({"train": "a\n" * 600}, "no file for the valid split, only for train"),
+        ({"train": "", "valid": "a\n"}, r"the train split of 'ptb' has no text \(.*train\.txt\)"),
+        ({"train": "a\n" * 600, "valid": " \n"}, "the valid split of 'ptb' has no text"),
+        ({"valid": "a\n"}, "no file for the train split, only for valid"),
     ],
 )
 def test_too_little_text(files, message):
@@ -187,10 +187,10 @@ def test_offline_it_says_which_files_to_supply():
 def test_the_real_corpus_downloads_and_has_its_published_counts(public_data):
     with serving(public_data / "ptb") as (url, _):
         data = task_data("ptb", {"params.url": url})
-        shapes, validation = data.prepare(0, 1)
+        shapes, validation = data.prepare()
     test = task_data("ptb", {"params.url": url})  # The server is gone, so this reads the cache.
-    test.vocabulary = data.vocabulary
+    test.tokenizers = data.tokenizers
     assert (shapes.classes, data.class_counts().sum()) == (10_000, 929_589)
     assert sum(batch.mask.sum() for batch in validation) == 73_760 - 1
-    assert sum(batch.mask.sum() for batch in test.evaluation_batches("test", 1)) == 82_430 - 1
+    assert sum(batch.mask.sum() for batch in test.evaluation_batches("test")) == 82_430 - 1
     assert data.vocabulary.tokens[:3] == ("the", "<unk>", "<eos>")

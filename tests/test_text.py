@@ -1,3 +1,6 @@
+import unicodedata
+from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqyard import InputError, SplitTokensDecoder, ptb_producer, read_lines
+from seqyard.text import choice
+from seqyard.text.length_batches import by_length
+from seqyard.text.splitter import Splitter, learn_subwords
 from seqyard.text.vocabulary import Vocabulary
 from seqyard.text.windows import scoring_windows
 
@@ -38,10 +44,71 @@ def test_split_tokens_decoder_names_an_unknown_item():
 
 
 def test_vocabulary_is_by_count_then_spelling():
-    vocabulary = Vocabulary.from_tokens("cbacbd")
-    assert vocabulary.tokens == ("b", "c", "a", "d", "<unk>")
-    assert vocabulary.encode(["a", "z", "<unk>"]).tolist() == [2, 4, 4]
-    assert Vocabulary.from_tokens(["<unk>", "a", "<unk>"]).tokens == ("<unk>", "a")
+    vocabulary = Vocabulary.from_counts(Counter("cbacbd"))
+    assert vocabulary.tokens == ("b", "c", "a", "d", "<eos>", "<unk>")
+    assert vocabulary.encode(["a", "z", "<unk>"]).tolist() == [2, 5, 5]
+    assert Vocabulary.from_counts({"<unk>": 2, "a": 1}).tokens == ("<unk>", "a", "<eos>")
+
+
+def test_reserved_ids_are_not_reached_by_spelling():
+    counts = {"<unk>": 5, "<eos>": 4, "a": 3, "b": 2, "c": 1}
+    vocabulary = Vocabulary.from_counts(counts, reserved=True, min_count=2)
+    assert vocabulary.encode(["<unk>", "<eos>", "b", "c"]).tolist() == [2, 3, 5, 1]
+    assert Vocabulary.from_counts(counts, reserved=True, most=3).encode("ab").tolist() == [4, 1]
+
+
+SENTENCES = ["Let <unk> be  two spaces, and\ta tab.", "    indented(line)", "我们 去 北京。", "é!"]
+
+
+@pytest.mark.parametrize("unit", ["char", "subword"])
+@given(text=st.text(" \tab<unk>é北\u2028\0🙂", max_size=20))
+def test_splitting_and_joining_keeps_the_text(unit, text):
+    splitter = splitter_of(unit)
+    assert splitter.join(splitter.split(unicodedata.normalize("NFD", text))) == text
+
+
+@cache
+def splitter_of(unit):
+    return Splitter(unit, subwords=learn_subwords(SENTENCES * 3, 60, "NFC") if unit == "subword" else None)
+
+
+def made_up(alphabet, count, shortest, longest, between=""):
+    rng = np.random.default_rng(0)
+    return [between.join(rng.choice(alphabet, rng.integers(shortest, longest + 1))) for _ in range(count)]
+
+
+LETTERS = list("abcdefghijklmnopqrstuvwxyz")
+HANGUL = [chr(0xAC00 + 7 * i) for i in range(1500)]
+
+
+@pytest.mark.parametrize(
+    ("texts", "unit", "form"),
+    [
+        (made_up([*LETTERS, "é", "è"], 500, 3, 12), "char", "NFC"),
+        (made_up(["tʃ", "a", "ɛ̃", "k", "˧˥"], 50, 2, 9, " "), "word", "NFC"),
+        (made_up(["jump", "twice", "around"], 500, 1, 9, " "), "word", "NFC"),
+        (made_up(made_up(LETTERS, 400, 2, 6), 300, 1, 3, " "), "char", "NFC"),
+        (made_up([str(n) for n in range(100)], 5000, 2, 3, " + "), "char", "NFC"),
+        (made_up(["a", "b"], 500, 2, 9, "  "), "char", "NFC"),
+        (made_up(HANGUL, 2000, 1, 4), "char", "NFD"),
+        (made_up([chr(0x4E00 + i) for i in range(900)], 2000, 5, 30), "char", "NFC"),
+        (made_up(made_up(LETTERS, 3000, 2, 8), 6000, 6, 18, " "), "subword", "NFC"),
+    ],
+    ids=["words", "phonemes", "commands", "phrases", "sums", "odd-spacing", "hangul", "chinese", "sentences"],
+)
+def test_the_unit_and_form_are_chosen_from_the_text(texts, unit, form):
+    assert (choice.unit_for_examples(texts), choice.form_for(texts, unit)) == (unit, form)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 9), st.integers(5, 80))
+def test_batches_by_length_hold_each_example_once_within_the_limits(seed, most_rows, most_tokens):
+    lengths = np.random.default_rng(seed).integers(1, 30, (200, 2))
+    batches = by_length(lengths, most_rows, most_tokens, np.random.default_rng(seed))
+    assert sorted(np.concatenate(batches)) == list(range(200))
+    for rows in batches:
+        assert len(rows) <= most_rows
+        assert len(rows) == 1 or len(rows) * lengths[rows].max() <= most_tokens
+    assert sum(len(rows) * lengths[rows].max() for rows in batches) < 1.1 * lengths.max(axis=1).sum()
 
 
 @given(st.integers(0, 60), st.integers(1, 5), st.integers(1, 5))

@@ -30,9 +30,9 @@ def run(tmp_path_factory):
 
 
 def test_metrics_agree_with_predicting_each_sum(run):
-    data = task_data("addition")
+    data = task_data("addition", {"training.eval_examples": 250})
     lines, counts, losses = [], [], []
-    for batch in data.evaluation_batches("valid", 250):
+    for batch in data.evaluation_batches("valid"):
         scored = batch.mask > 0
         logits = run.model(batch.features(), labels=tf.constant(batch.labels))[0]
         losses += list(-np.take_along_axis(log_softmax(logits), batch.labels[..., None], -1)[scored, 0])
@@ -175,6 +175,31 @@ def test_one_sgd_step_is_the_clipped_gradient_with_decay_on_all_but_biases():
         np.testing.assert_allclose(
             new, old * (0.9 if old.ndim > 1 else 1) - 0.5 * gradient * 0.01 / norm, atol=1e-6
         )
+
+
+def test_label_smoothing_and_weight_averaging_in_a_step():
+    batch = to_batch(({"inputs": [[1, 0]]}, [[0, 1]]))
+    model = build_model({"name": "rnn", "units": 3, "embedding": 2}, Shapes(None, 2, 1, 2))
+    settings = Settings(task="any", optimizer={"average_decay": 0.2}, training={"label_smoothing": 0.4})
+    step, mean = TrainStep(model, settings), model.head.kernel.numpy()
+    for decay in (1 / 10, 2 / 11, 0.2, 0.2):
+        logs = log_softmax(model(batch.features())[0])[0, :, 0]
+        assert step(batch, 0.1).losses.ravel() == pytest.approx(
+            -(logs * [[0.8, 0.2], [0.2, 0.8]]).sum(1), rel=1e-5
+        )
+        mean = decay * mean + (1 - decay) * model.head.kernel.numpy()
+    trained = model.head.kernel.numpy()
+    with step.average.in_place():
+        np.testing.assert_allclose(model.head.kernel.numpy(), mean, atol=1e-6)
+    assert (model.head.kernel.numpy() == trained).all()
+
+
+def test_the_wrong_examples_of_a_generated_task(run):
+    metrics = run.evaluate(errors="wrong.jsonl")
+    records = [json.loads(line) for line in seqyard.read_lines("wrong.jsonl")]
+    assert len(records) == round(250 * metrics["sequence_error"])
+    assert [r["expected"] for r in records] == [str(sum(map(int, r["input"].split(" + ")))) for r in records]
+    assert [r["answer"] for r in records] == run.predict([r["input"] for r in records])
 
 
 @pytest.mark.parametrize(

@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from seqyard.ops.loss import loss_and_checks as loss_and_checks
     from seqyard.ops.loss import masked_sequence_loss as masked_sequence_loss
     from seqyard.ops.sequence_batch import SequenceBatch as SequenceBatch
+    from seqyard.tasks.params import PairParams as PairParams
     from seqyard.tasks.params import Params as Params
     from seqyard.tasks.params import StreamParams as StreamParams
     from seqyard.tasks.registry import register as register
     from seqyard.tasks.shapes import Shapes as Shapes
     from seqyard.text.download import download as download
     from seqyard.text.files import read_lines as read_lines
+    from seqyard.text.pair_files import read_pairs as read_pairs
     from seqyard.text.tokens import SplitTokensDecoder as SplitTokensDecoder
     from seqyard.text.windows import ptb_producer as ptb_producer
 
@@ -37,6 +39,7 @@ _HOMES = {
     "Interrupted": "errors",
     "MaskedSequenceLoss": "ops.loss",
     "Options": "config.schema",
+    "PairParams": "tasks.params",
     "Params": "tasks.params",
     "Run": "api.run",
     "SequenceBatch": "ops.sequence_batch",
@@ -52,6 +55,7 @@ _HOMES = {
     "ptb_producer": "text.windows",
     "raise_if_failed": "ops.checks",
     "read_lines": "text.files",
+    "read_pairs": "text.pair_files",
     "register": "tasks.registry",
     "register_model": "models.registry",
     "train": "api.train",

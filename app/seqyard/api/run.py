@@ -1,26 +1,31 @@
 """`seqyard.load`, and what can be done with a trained run."""
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqyard.config.layers import Overrides, merge, override_layer
-from seqyard.config.schema import Settings, validate
+from seqyard.api.settings import changed
+from seqyard.config.layers import Overrides
+from seqyard.config.schema import Settings
 from seqyard.errors import InputError
 from seqyard.runs.checkpoints import Checkpoints, Which
 from seqyard.runs.folder import RunFolder
+from seqyard.runs.predictor import Answer, Predictor, WorkedExample
 from seqyard.startup import load_engine
+from seqyard.tasks.data import TaskData
 from seqyard.tasks.discovery import Paths, as_list, discover
 from seqyard.tasks.kinds import open_task
 from seqyard.tasks.registry import TASKS, Task
 from seqyard.tasks.sources import entries_for, find_sources
-from seqyard.text.vocabulary import Vocabulary
+from seqyard.tasks.stream_data import StreamData
+from seqyard.text.splitter import Tokenizer
 
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
-    from seqyard.runs.predictor import Predictor, WorkedExample
+    from seqyard.runs.language_model import LanguageModel, LineScore
 
 
 class Run:
@@ -40,7 +45,7 @@ class Run:
         task: Task,
         settings: Settings,
         model: "SequenceModel",
-        vocabulary: Vocabulary | None,
+        tokenizers: Mapping[str, Tokenizer],
         checkpoint: Which,
     ) -> None:
         self.path = folder.path
@@ -50,64 +55,138 @@ class Run:
         self.metrics: dict[str, Any] = {}
         self.examples: list[WorkedExample] = []
         self._task = task
-        self._vocabulary = vocabulary
+        self._tokenizers = tokenizers
+        self._predictors: dict[int, Predictor] = {}  # By the width of the beam
 
-    def predict(self, lines: Iterable[str], batch_size: int = 64) -> list[str]:
-        """The model's answer to each line."""
-        return list(self.predict_lazily(lines, batch_size))
+    def predict(self, lines: Iterable[str], batch_size: int = 64, *, beam: int | None = None) -> list[str]:
+        """The model's answer to each line. `beam` is for pairs, where 1 is greedy search."""
+        return [answers[0].text for answers in self.answers(lines, batch_size, beam=beam)]
 
-    def predict_lazily(self, lines: Iterable[str], batch_size: int = 64) -> Iterator[str]:
-        """`predict`, reading no further ahead than one batch."""
-        if isinstance(lines, str):
-            raise InputError(f"predict takes a list of lines; for one line, write predict([{lines[:40]!r}]).")
-        if batch_size < 1:
-            raise InputError(f"the batch size should be positive; found {batch_size}.")
-        return self._predictor.predict(lines, batch_size)
+    def answers(
+        self, lines: Iterable[str], batch_size: int = 64, *, beam: int | None = None, nbest: int = 1
+    ) -> Iterator[list[Answer]]:
+        """Up to `nbest` answers to each line, best first, with their scores. It reads one batch ahead."""
+        _require_lines(lines, batch_size)
+        if self._task.kind != "pairs" and max(beam or 1, nbest) > 1:
+            raise InputError(f"beam search is for pairs of texts; '{self._task.name}' is answered greedily.")
+        width = max(self.settings.decoding.beam, nbest) if beam is None else beam
+        decoding = changed(self.settings, {"decoding.beam": width}).decoding
+        if not 1 <= nbest <= width:
+            raise InputError(f"nbest should be from 1 to the beam's width, {width}; found {nbest}.")
+        if width not in self._predictors:
+            from seqyard.runs.predictors import predictor_for
+
+            self._predictors[width] = predictor_for(self.model, self._data, decoding)
+        return (found[:nbest] for found in self._predictors[width].predict(lines, batch_size))
+
+    def generate(
+        self,
+        prompt: str = "",
+        *,
+        tokens: int = 200,
+        temperature: float = 1.0,
+        top_p: float = 1.0,
+        seed: int | None = None,
+    ) -> str:
+        """A language model's continuation of `prompt`, with the prompt. A temperature of 0 is greedy."""
+        for name, wanted, value, ok in (
+            ("tokens", "at least 0", tokens, tokens >= 0),
+            ("temperature", "finite and at least 0", temperature, 0 <= temperature < float("inf")),
+            ("top_p", "above 0 and at most 1", top_p, 0 < top_p <= 1),
+            ("seed", "at least 0", seed, seed is None or seed >= 0),
+        ):
+            if not ok:
+                raise InputError(f"{name} should be {wanted}; found {value}.")
+        return self._language_model.generate(prompt, tokens, temperature, top_p, seed)
+
+    def score(self, lines: Iterable[str], batch_size: int = 16) -> list[float]:
+        """A language model's natural log-probability of each line, its end included."""
+        return [found.log_probability for found in self.line_scores(lines, batch_size)]
+
+    def line_scores(self, lines: Iterable[str], batch_size: int = 16) -> Iterator["LineScore"]:
+        """`score`, with each line's counts of tokens. It reads one batch ahead."""
+        _require_lines(lines, batch_size)
+        return self._language_model.score(lines, batch_size)
 
     def evaluate(
-        self, split: str = "valid", *, data: Paths = (), overrides: Overrides = ()
+        self,
+        split: str = "valid",
+        *,
+        data: Paths = (),
+        overrides: Overrides = (),
+        errors: str | PathLike[str] | None = None,
     ) -> dict[str, Any]:
         """The metrics on `valid` or `test`.
 
         Args:
             data: files to use in place of the run's own.
-            overrides: changes to `params` and `training`, such as longer examples or more of them.
+            overrides: changes to `params`, `training` and `decoding`, such as longer examples.
+            errors: a new file for each wrong example, as JSON Lines.
         """
         from seqyard.training.evaluation import Evaluator
 
         if split not in ("valid", "test"):
             raise InputError(f"the split should be 'valid' or 'test'; found {split!r}.")
-        changes = override_layer(overrides)
-        settings = validate(Settings, merge(self.settings.model_dump(), changes))
-        if fixed := set(changes) - {"params", "training"}:
-            raise InputError(
-                f"'{min(fixed)}' is fixed by the run; evaluate can change only params and training."
-            )
+        if errors and self._task.kind == "stream":
+            raise InputError("a language model has no wrong examples to write; `score` rates single lines.")
+        if errors and (Path(errors).exists() or not Path(errors).parent.is_dir()):
+            raise InputError(f"the wrong examples need a new file in an existing folder; found {errors}.")
+        settings = changed(self.settings, overrides)
         entries = as_list(data) or entries_for(split, settings.data) or settings.data
-        task_data = open_task(self._task, settings, find_sources(entries, unnamed=split), self._vocabulary)
-        batches = task_data.evaluation_batches(split, settings.training.eval_examples)
-        return {"step": self.step, **Evaluator(self.model, task_data, settings.training.jit)(batches, split)}
+        task_data = open_task(
+            self._task, settings, find_sources(entries, split, self._task.files), self._tokenizers
+        )
+        totals = Evaluator(self.model, task_data, settings)(
+            task_data.evaluation_batches(split), split, bool(errors)
+        )
+        if errors:
+            records = (
+                dict(zip(("input", "answer", "expected"), wrong, strict=True)) for wrong in totals.mistakes
+            )
+            Path(errors).write_text(
+                "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8"
+            )
+        return {"step": self.step, **totals.metrics()}
 
     @cached_property
-    def _predictor(self) -> "Predictor":
-        from seqyard.runs.predictor import Predictor
+    def _data(self) -> TaskData:
+        return open_task(self._task, self.settings, {}, self._tokenizers)
 
-        return Predictor(self.model, open_task(self._task, self.settings, {}, self._vocabulary))
+    @cached_property
+    def _language_model(self) -> "LanguageModel":
+        from seqyard.runs.language_model import LanguageModel
+
+        if not isinstance(self._data, StreamData):
+            raise InputError(
+                f"{self.path} is no language model: its task is '{self._task.name}'. Use predict."
+            )
+        return LanguageModel(self.model, self._data)
 
     def __repr__(self) -> str:
         return f"<Run of {self.settings.task} at step {self.step} in {self.path}>"
 
 
-def load(run: str | PathLike[str], *, plugins: Paths = (), checkpoint: Which = "best") -> Run:
+def _require_lines(lines: Iterable[str], batch_size: int) -> None:
+    if isinstance(lines, str):
+        raise InputError(f"wanted a list of lines; for one line, write [{lines[:40]!r}].")
+    if batch_size < 1:
+        raise InputError(f"the batch size should be positive; found {batch_size}.")
+
+
+def load(
+    run: str | PathLike[str], *, plugins: Paths = (), checkpoint: Which = "best", overrides: Overrides = ()
+) -> Run:
     """Opens a run folder with its `best` or `latest` checkpoint.
 
     The folder holds no code: a task or model of your own must be found as it was for training.
+    `overrides` changes `params`, `training` or `decoding` for this `Run` alone.
     """
     folder = RunFolder(Path(run).expanduser())
-    settings, shapes, vocabulary = folder.read()
+    settings, shapes, tokenizers = folder.read()
+    settings = changed(settings, overrides)
     discover(plugins)
     task = TASKS.get(settings.task)
     load_engine()
     from seqyard.models.registry import build_model
 
-    return Run(folder, task, settings, build_model(settings.model, shapes), vocabulary, checkpoint)
+    return Run(folder, task, settings, build_model(settings.model, shapes), tokenizers, checkpoint)

@@ -1,25 +1,47 @@
-"""From what a caller gives to the settings of a new run."""
+"""From what a caller gives to the settings of a run."""
 
 from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from seqyard.config.layers import Overrides, config_layer, merge, override_layer, task_recipe
 from seqyard.config.schema import Settings, validate
 from seqyard.config.yaml_text import read_yaml
 from seqyard.errors import InputError
+from seqyard.runs.folder import RunFolder
+from seqyard.tasks.kinds import KINDS
 from seqyard.tasks.registry import TASKS, Task
 
 Config = str | PathLike[str] | Mapping[str, Any] | None
 
 
 def resolve_settings(config: Config, overrides: Overrides, flags: Mapping[str, Any]) -> tuple[Task, Settings]:
-    """Later wins: defaults, the task's recipe, `config`, `overrides`, and those `flags` that are given."""
+    """Later wins: defaults, the task's recipe, `config`, `overrides`, and those `flags` that are given.
+
+    A run that `training.init_from` names supplies the model in place of the recipe.
+    """
     given = {key: value for key, value in flags.items() if value not in (None, [])}
     layers = [config_layer(config), override_layer(overrides), override_layer(given)]
     name = merge(*layers).get("task")
     if name is None:
         raise InputError(f"no task is named. Give --task with one of: {', '.join(TASKS.names())}.")
     task = TASKS.get(str(name))
-    recipe = task_recipe(task.name, task.origin.file)
-    return task, validate(Settings, merge(read_yaml(recipe) if recipe else {}, *layers))
+    recipe, kind = task_recipe(task.name, task.origin.file), KINDS[task.kind]
+    base = merge(kind.defaults, {"model": {"name": kind.model}}, read_yaml(recipe) if recipe else {})
+    settings = validate(Settings, merge(base, *layers))
+    if settings.training.init_from:
+        base["model"] = RunFolder(Path(settings.training.init_from).expanduser()).read()[0].model
+        settings = validate(Settings, merge(base, *layers))
+    return task, settings
+
+
+def changed(settings: Settings, overrides: Overrides) -> Settings:
+    """A trained run's settings with `overrides`, which cannot touch what its weights depend on."""
+    changes = override_layer(overrides)
+    result = validate(Settings, merge(settings.model_dump(), changes))
+    if fixed := set(changes) - {"params", "training", "decoding"}:
+        raise InputError(
+            f"'{min(fixed)}' is fixed by the run; only params, training and decoding can change."
+        )
+    return result

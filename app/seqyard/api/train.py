@@ -7,11 +7,14 @@ from pathlib import Path
 from seqyard.api.run import Run
 from seqyard.api.settings import Config, resolve_settings
 from seqyard.config.layers import Overrides
+from seqyard.errors import InputError
+from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import RunFolder, require_unused
 from seqyard.startup import load_engine
 from seqyard.tasks.discovery import Paths, as_list, discover
 from seqyard.tasks.kinds import open_task
 from seqyard.tasks.sources import as_entries, find_sources
+from seqyard.training.plan import planned
 
 
 def train(
@@ -45,8 +48,14 @@ def train(
     discover(plugins)
     flags = {"task": task, "data": as_list(data), "training.steps": steps, "training.seed": seed}
     chosen, settings = resolve_settings(config, overrides, flags)
-    sources = find_sources(settings.data)
-    task_data = open_task(chosen, settings, sources)
+    sources = find_sources(settings.data, None if chosen.kind == "examples" else "train", chosen.files)
+    start = RunFolder(Path(settings.training.init_from).expanduser()) if settings.training.init_from else None
+    _, start_shapes, tokenizers = start.read() if start else (None, None, {})
+    if start and start_shapes and start_shapes.kind != chosen.kind:
+        raise InputError(
+            f"training.init_from: {start.path} is for {start_shapes.kind}, and this task for {chosen.kind}."
+        )
+    task_data = open_task(chosen, settings, sources, tokenizers)
     path = None if run is None else Path(run).expanduser()
     if path:
         require_unused(path)
@@ -61,34 +70,43 @@ def train(
     from seqyard.reporting.reporter import Reporter
     from seqyard.reporting.terminal import Terminal
     from seqyard.training.loop import Trainer
+    from seqyard.training.pretrained import load_embeddings
 
-    resolved = {
-        "data": as_entries(sources),
-        "params": task_data.params.model_dump(mode="json"),
-        "model": resolve_model(settings.model, chosen.kind),
-    }
-    settings = settings.model_copy(update=resolved)
-    training = settings.training
-    shapes, validation = task_data.prepare(training.seed, training.eval_examples)
+    model_section = resolve_model(settings.model)
+    shapes, validation = task_data.prepare()
+    training = planned(settings.training, task_data)
+    assert training.steps
+    params = task_data.params.model_dump(mode="json")
+    settings = settings.model_copy(
+        update={"data": as_entries(sources), "params": params, "model": model_section, "training": training}
+    )
+
     keras.utils.set_random_seed(training.seed)
-    model = build_model(settings.model, shapes, validation)
-    if (counts := task_data.class_counts()) is not None:
+    model = build_model(settings.model, start_shapes or shapes, validation)
+    notes = task_data.notes
+    if start:
+        step = Checkpoints(start.checkpoints).load_weights(model)
+        notes.append(
+            f"Starting from step {step} of {start.path}" + (", with its vocabulary" if tokenizers else "")
+        )
+    elif (counts := task_data.class_counts()) is not None:
         model.prime(counts)
+    notes += load_embeddings(model, task_data.tokenizers, training.embeddings)
 
-    folder = RunFolder.create(path, settings, shapes, task_data.vocabulary)
-    heading = (
+    folder = RunFolder.create(path, settings, model.shapes, task_data.tokenizers)
+    notes.append(
         f"Training {chosen.name} with the model {settings.model['name']} ({model.count_params():,} weights) "
         f"on the {device_name()}, into {folder.path}"
     )
     reporters: list[Reporter] = [Board(folder.tensorboard)]
     if not quiet:
-        reporters.append(Terminal(training.steps, heading))
+        reporters.append(Terminal(training.steps, "\n".join(notes)))
     with ExitStack() as stack:
         trainer = Trainer(
             settings, model, task_data, validation, folder, list(map(stack.enter_context, reporters))
         )
         trainer.run()
-    result = Run(folder, chosen, settings, model, task_data.vocabulary, "best")
-    result.metrics = {"step": training.steps, **trainer.best}
+    result = Run(folder, chosen, settings, model, task_data.tokenizers, "best")
+    result.metrics = {"step": trainer.step, **trainer.best}
     result.examples = trainer.examples
     return result

@@ -1,21 +1,20 @@
 """The commands. Each imports its work when it runs, so that `--help` is instant."""
 
 import json
-import shlex
 import sys
+from collections.abc import Iterator
 from importlib import metadata
 from itertools import tee
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 import seqyard
+from seqyard.cli.output import answer_line, training_report
 from seqyard.errors import Interrupted
-from seqyard.reporting.summary import examples_list, metrics_table
-
-if TYPE_CHECKING:
-    from seqyard.api.run import Run
+from seqyard.reporting.summary import metrics_table
+from seqyard.text.files import read_lines, read_standard_input
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -34,6 +33,7 @@ Plugins = Annotated[
     Option(metavar="PATH", help="A plugin file or folder, beside ./plugins and SEQYARD_PLUGINS. Repeatable."),
 ]
 Checkpoint = Annotated[Literal["best", "latest"], Option(help="The checkpoint to use.")]
+Input = Annotated[str, Option("--input", metavar="FILE", help="UTF-8 lines; - is standard input.")]
 Json = Annotated[bool, Option("--json", help="Write JSON.")]
 
 
@@ -84,21 +84,7 @@ def train(
     if as_json:
         print(json.dumps({**result.metrics, "run": str(result.path)}))
     else:
-        table = metrics_table(result.metrics, "valid", result.step)
-        print(
-            "", table, "", examples_list(result.examples), "", _next_commands(result, plugins or []), sep="\n"
-        )
-
-
-def _next_commands(result: "Run", plugins: list[str]) -> str:
-    run = shlex.join([str(result.path), *(word for path in plugins for word in ("--plugins", path))])
-    data = result.settings.data
-    split = "test" if not data or any(entry.startswith("test=") for entry in data) else "valid"
-    feed = f"echo {shlex.quote(result.examples[0].line)} | " if result.examples else ""
-    return (
-        f"Next:\n  {feed}seqyard predict {run}\n  seqyard evaluate {run} --split {split}\n"
-        f"  tensorboard --logdir {shlex.quote(str(result.path))}"
-    )
+        print(training_report(result, plugins or []))
 
 
 @app.command()
@@ -107,41 +93,80 @@ def evaluate(
     split: Annotated[Literal["valid", "test"], Option(help="The split to score.")] = "valid",
     data: Data = None,
     set_: Set = None,
+    errors: Annotated[
+        str | None, Option(metavar="FILE", help="Write each wrong example, as JSON Lines.")
+    ] = None,
     checkpoint: Checkpoint = "best",
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Score a trained run."""
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint)
-    metrics = loaded.evaluate(split, data=data or (), overrides=set_ or ())
+    metrics = loaded.evaluate(split, data=data or (), overrides=set_ or (), errors=errors)
     print(json.dumps(metrics) if as_json else metrics_table(metrics, split, loaded.step))
 
 
 @app.command()
 def predict(
     run: RunPath,
-    file: Annotated[
-        str,
-        Option("--input", metavar="FILE", help="UTF-8 lines [default: standard input].", show_default=False),
-    ] = "-",
-    batch_size: Annotated[int, Option(metavar="N", min=1, help="How many lines to answer at once.")] = 64,
+    file: Input = "-",
+    beam: Annotated[int | None, Option(metavar="N", help="For pairs, the beam's width; 1 is greedy.")] = None,
+    nbest: Annotated[
+        int | None, Option(metavar="N", help="For pairs, write N answers with their scores.")
+    ] = None,
+    batch_size: Annotated[int, Option(metavar="N", help="How many lines to answer at once.")] = 64,
+    set_: Set = None,
     checkpoint: Checkpoint = "best",
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Write the model's answer to each line."""
-    from seqyard.text.files import read_lines, read_standard_input
+    loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
+    lines, echoed, batch_size = _input(file, batch_size)
+    found = loaded.answers(lines, batch_size, beam=beam, nbest=1 if nbest is None else nbest)
+    for answers, line in zip(found, echoed, strict=True):
+        print(answer_line(line, answers, nbest is not None, as_json), flush=True)
 
+
+@app.command()
+def generate(
+    run: RunPath,
+    prompt: Annotated[str, Option(metavar="TEXT", help="The text to continue.")] = "",
+    tokens: Annotated[int, Option(metavar="N", help="How many tokens to add.")] = 200,
+    temperature: Annotated[float, Option(metavar="T", help="Lower is safer; 0 takes the likeliest.")] = 1.0,
+    top_p: Annotated[float, Option(metavar="P", help="Draw from the likeliest tokens that sum to P.")] = 1.0,
+    seed: Annotated[int | None, Option(metavar="N", help="Makes the text repeatable.")] = None,
+    checkpoint: Checkpoint = "best",
+    plugins: Plugins = None,
+) -> None:
+    """Write text with a language model."""
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint)
+    print(loaded.generate(prompt, tokens=tokens, temperature=temperature, top_p=top_p, seed=seed))
+
+
+@app.command()
+def score(
+    run: RunPath,
+    file: Input = "-",
+    checkpoint: Checkpoint = "best",
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Write a language model's log-probability of each line."""
+    loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint)
+    lines, echoed, batch_size = _input(file, 16)
+    for found, line in zip(loaded.line_scores(lines, batch_size), echoed, strict=True):
+        record = json.dumps({"input": line, **found._asdict()}, ensure_ascii=False)
+        print(record if as_json else f"{found.log_probability:.4f}", flush=True)
+
+
+def _input(file: str, batch_size: int) -> tuple[Iterator[str], Iterator[str], int]:
+    """The lines to read, twice over, and how many to wait for: on a terminal, one."""
     if file == "-" and sys.stdin.isatty():
         print("Type a line and press Enter; Ctrl-D ends.", file=sys.stderr)
         batch_size = 1
     lines, echoed = tee(read_standard_input() if file == "-" else read_lines(file))
-    for answer, line in zip(loaded.predict_lazily(lines, batch_size), echoed, strict=True):
-        print(
-            json.dumps({"input": line, "answer": answer}, ensure_ascii=False) if as_json else answer,
-            flush=True,
-        )
+    return lines, echoed, batch_size
 
 
 @app.command()

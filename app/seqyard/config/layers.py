@@ -60,22 +60,27 @@ def _split(text: str) -> tuple[str, Any]:
 
 
 def merge(*layers: Layer) -> Layer:
-    """One layer from several. Naming another model drops the options that were given for the last one."""
+    """One layer from several.
+
+    Naming another model drops the options given for the last one, and giving epochs drops earlier steps.
+    """
     result: Layer = {}
     for layer in layers:
         # A heading with nothing under it is YAML's null.
         layer = {k: v for k, v in layer.items() if v is not None or k not in Settings.model_fields}
         if isinstance(layer.get("data"), str):
             layer["data"] = [layer["data"]]
-        old, new = _model_name(result), _model_name(layer)
+        old, new = _given(result, "model", "name"), _given(layer, "model", "name")
         if old and new and old != new:
             del result["model"]
+        if _given(layer, "training", "epochs") and _given(result, "training", "steps"):
+            result["training"] = {**result["training"], "steps": None}
         result = _merged(result, layer)
     return result
 
 
-def _model_name(layer: Layer) -> Any:
-    return layer["model"].get("name") if isinstance(layer.get("model"), Mapping) else None
+def _given(layer: Layer, section: str, key: str) -> Any:
+    return layer[section].get(key) if isinstance(layer.get(section), Mapping) else None
 
 
 def _merged(base: Mapping[str, Any], top: Mapping[str, Any]) -> Layer:

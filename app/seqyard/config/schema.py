@@ -8,6 +8,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -49,6 +50,7 @@ class OptimizerSettings(Options):
     beta_1: Rate = 0.9
     beta_2: Rate = 0.99
     momentum: Rate = 0.0
+    average_decay: Rate = 0.0
 
     @model_validator(mode="after")
     def _only_what_applies(self) -> Self:
@@ -60,14 +62,30 @@ class OptimizerSettings(Options):
 
 
 class TrainingSettings(Options):
-    steps: PositiveInt = 2000
+    """What is None here is chosen from the task and its data when training starts."""
+
+    steps: PositiveInt | None = None
+    epochs: PositiveFloat | None = None
     batch_size: PositiveInt = 64
-    seed: int = Field(0, ge=0, lt=2**31)
+    batch_tokens: PositiveInt = 2048
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    label_smoothing: Rate = 0.0
     log_every: PositiveInt = 50
-    eval_every: PositiveInt = 500
+    eval_every: PositiveInt | None = None
     eval_examples: PositiveInt = 2000
     checkpoint_every: PositiveInt = 500
+    best_metric: str | None = None
+    best_is: Literal["lowest", "highest"] | None = None
+    patience: NonNegativeInt = 0
+    init_from: str | None = None
+    embeddings: dict[str, str] = Field(default_factory=dict)
     jit: bool = False
+
+
+class DecodingSettings(Options):
+    beam: int = Field(default=4, ge=1, le=100)
+    length_penalty: float = Field(default=1.0, ge=0, le=4)
+    allow_unknown: bool = False
 
 
 class Settings(Options):
@@ -79,6 +97,7 @@ class Settings(Options):
     model: dict[str, Any] = Field(default_factory=dict)
     optimizer: OptimizerSettings = OptimizerSettings()
     training: TrainingSettings = TrainingSettings()
+    decoding: DecodingSettings = DecodingSettings()
 
 
 OptionsT = TypeVar("OptionsT", bound=BaseModel)

@@ -10,14 +10,12 @@ from keras import ops
 from seqyard.config.schema import Options
 from seqyard.decoding.greedy import greedy
 from seqyard.ops.backend import Tensor
+from seqyard.ops.loss import RULED_OUT
 from seqyard.tasks.batch import Array, Batch
 from seqyard.tasks.shapes import Shapes
 
 Features = Mapping[str, Tensor]
 State = tuple[Any, ...]
-
-# The logit of a class that may not be chosen. It is finite so that a row of them is not NaN.
-RULED_OUT = -1e30
 
 
 class SequenceModel(keras.Model):
@@ -28,12 +26,14 @@ class SequenceModel(keras.Model):
 
     Attributes:
         Settings: the model's own options, set under `model:` in YAML.
+        kinds: the kinds of task that it serves. For a `stream` it must carry its state.
         feeds_back: whether an output depends on earlier answers. Such a model reads earlier labels
             in `call`, and answers through `start` and `step`, where it sees only its own choices.
         free_sizes: the fields of `Shapes` that no weight depends on, which may differ after training.
     """
 
     Settings: ClassVar[type[Options]] = Options
+    kinds: ClassVar[tuple[str, ...]] = ("examples",)
     feeds_back: ClassVar[bool] = False
     free_sizes: ClassVar[tuple[str, ...]] = ()
 
@@ -45,7 +45,7 @@ class SequenceModel(keras.Model):
     @classmethod
     def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
         """Why the model cannot learn a task with these shapes and batches, or None if it can."""
-        return "it carries no state from one window of a stream to the next" if shapes.stream else None
+        return None
 
     def require(self, batch: Batch) -> None:
         """Raises `ContractError` unless the model, as it was built, can run on `batch`."""
@@ -72,11 +72,17 @@ class SequenceModel(keras.Model):
     def prime(self, class_counts: Array) -> None:
         """Called before the first training step, where the task knows how often each class occurs."""
 
-    def training_logits(
-        self, features: Features, labels: Tensor, state: State
+    def embedding_tables(self) -> dict[str, Any]:
+        """The weights that pretrained vectors may fill, under `source`, `target` or `text`."""
+        return {}
+
+    def for_loss(
+        self, features: Features, labels: Tensor, state: State, training: bool
     ) -> tuple[Tensor, Tensor, State]:
-        """The logits and labels for the training loss, and the next state."""
-        logits, state = self(features, labels=labels, state=state, training=True)
+        """The logits and the labels that the loss compares, and the next state."""
+        logits, state = self(
+            features, labels=labels if self.feeds_back else None, state=state, training=training
+        )
         return logits, labels, state
 
     def answer(self, features: Features, banned: Sequence[int] = ()) -> Tensor:
@@ -103,6 +109,10 @@ class SequenceModel(keras.Model):
 
     def make_weights(self) -> None:
         """Builds every layer by running a blank batch."""
+        features, labels = self.blank_batch()
+        self(features, labels=ops.convert_to_tensor(labels), state=self.initial_state(1))
+
+    def blank_batch(self) -> tuple[dict[str, Any], Any]:
         shapes, steps = self.shapes, 2
         if shapes.features:
             inputs = np.zeros((1, steps, shapes.features), np.float32)
@@ -110,8 +120,7 @@ class SequenceModel(keras.Model):
             inputs = np.zeros((1, steps), np.int32)
         labels = np.zeros((1, steps, shapes.outputs), np.int32)
         asked = np.broadcast_to(np.arange(steps)[:, None] > 0, labels.shape)
-        features = {"inputs": inputs, "seq_length": np.array([steps], np.int32), "asked": asked}
-        self(features, labels=ops.convert_to_tensor(labels), state=self.initial_state(1))
+        return {"inputs": inputs, "seq_length": np.array([steps], np.int32), "asked": asked}, labels
 
 
 def previous_labels(labels: Tensor) -> Tensor:

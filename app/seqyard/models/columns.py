@@ -70,8 +70,12 @@ class Columns(SequenceModel):
             return self._with_gaps_filled(columns, previous, training), ()
         # Given the labels, no step waits for another, so all of them run as one batch.
         batch, steps, places, _ = ops.shape(columns)
-        flat = [ops.reshape(x, (batch * steps, places, x.shape[-1])) for x in (columns, previous)]
-        return ops.reshape(self._along(*flat, training), (batch, steps, places, self.shapes.classes)), ()
+        columns, previous = (
+            ops.reshape(x, (batch * steps, places, x.shape[-1])) for x in (columns, previous)
+        )
+        return ops.reshape(
+            self._along(columns, previous, training), (batch, steps, places, self.shapes.classes)
+        ), ()
 
     def start(self, features: Features) -> tuple[Any, State]:
         columns = self._columns(features)

@@ -67,6 +67,35 @@ class RecurrentStack(keras.layers.Layer):
         return list(state[depth * self.per_layer : (depth + 1) * self.per_layer])
 
 
+class Bidirectional(keras.layers.Layer):
+    """`[B, T, F]` to `[B, T, 2 * units]`. A row is reversed within its length, so no mask is needed."""
+
+    def __init__(self, cell: str, units: int) -> None:
+        super().__init__()
+        self.forwards, self.backwards = (RecurrentStack(cell, units, 1, 0.0) for _ in range(2))
+
+    def build(self, *_: Any) -> None:
+        """Its layers are built as they are first used."""
+
+    def call(self, x: Tensor, lengths: Tensor) -> Tensor:
+        steps = ops.shape(x)[1]
+        mirror = ops.one_hot(lengths[:, None] - 1 - ops.arange(steps, dtype="int32"), steps)  # [B, T, T]
+        backwards = ops.matmul(mirror, self.backwards(ops.matmul(mirror, x))[0])
+        return ops.concatenate([self.forwards(x)[0], backwards], axis=-1)
+
+
+class Linear(keras.layers.Dense):
+    """A dense layer that is one matrix product whatever its input's rank, which is faster on a CPU."""
+
+    def __init__(self, units: int, use_bias: bool = True, gain: float = 1.0) -> None:
+        initializer = keras.initializers.VarianceScaling(gain**2, "fan_avg", "uniform")
+        super().__init__(units, use_bias=use_bias, kernel_initializer=initializer)
+
+    def call(self, x: Tensor) -> Tensor:
+        flat = super().call(ops.reshape(x, (-1, x.shape[-1])))
+        return ops.reshape(flat, (*ops.shape(x)[:-1], self.units))
+
+
 def input_embedding(shapes: Shapes, width: int, use_bias: bool = True) -> Any:
     """A layer from either kind of input to `[B, T, width]`."""
     if shapes.tokens:

@@ -18,6 +18,7 @@ from seqyard.config.schema import Options, Rate
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.layers import RecurrentStack
 from seqyard.models.registry import register_model
+from seqyard.models.tied import tied_logits, tied_misfit
 from seqyard.ops.backend import Tensor
 from seqyard.ops.sampled_softmax import sample_candidates
 from seqyard.tasks.batch import Array, Batch
@@ -41,6 +42,7 @@ class LstmLmSettings(Options):
 @register_model("lstm_lm")
 class LstmLm(SequenceModel):
     Settings = LstmLmSettings
+    kinds = ("examples", "stream")
 
     def __init__(self, shapes: Shapes, settings: LstmLmSettings) -> None:
         super().__init__(shapes, settings)
@@ -59,9 +61,10 @@ class LstmLm(SequenceModel):
 
     @classmethod
     def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
-        if shapes.tokens is None or shapes.outputs != 1:
-            return "it reads token ids [B, T] and names one token a step"
-        return None
+        return tied_misfit(shapes)
+
+    def embedding_tables(self) -> dict[str, Any]:
+        return {"text": self.table}
 
     def prime(self, class_counts: Array) -> None:
         """Starts as a unigram model."""
@@ -78,15 +81,15 @@ class LstmLm(SequenceModel):
         hidden, state = self._hidden(features["inputs"], state, training)
         return self._full_logits(hidden), state
 
-    def training_logits(
-        self, features: Features, labels: Tensor, state: State
+    def for_loss(
+        self, features: Features, labels: Tensor, state: State, training: bool
     ) -> tuple[Tensor, Tensor, State]:
-        if not 0 < self.settings.softmax_samples < self.shapes.classes:
-            return super().training_logits(features, labels, state)
+        if not (training and 0 < self.settings.softmax_samples < self.shapes.classes):
+            return super().for_loss(features, labels, state, training)
         hidden, state = self._hidden(features["inputs"], state, training=True)
         chosen = sample_candidates(labels, self.sampling, self.settings.softmax_samples, self.seeds)
         bias = ops.take(self.bias, chosen.classes) - chosen.log_inclusion
-        return _scores(hidden, ops.take(self.table, chosen.classes, axis=0), bias), chosen.labels, state
+        return tied_logits(hidden, ops.take(self.table, chosen.classes, axis=0), bias), chosen.labels, state
 
     def start(self, features: Features) -> tuple[Any, State]:
         return self._embed(features["inputs"]), self.initial_state(ops.shape(features["inputs"])[0])
@@ -104,11 +107,4 @@ class LstmLm(SequenceModel):
         return self.projection(self.output_dropout(hidden, training=training)), state  # [B, T, E]
 
     def _full_logits(self, hidden: Tensor) -> Tensor:
-        return _scores(hidden, self.table[: self.shapes.classes], self.bias)
-
-
-def _scores(hidden: Tensor, rows: Tensor, bias: Tensor) -> Tensor:
-    """`[B, T, E]` against `[S, E]`, as one matrix product, to `[B, T, 1, S]`."""
-    batch, steps, width = ops.shape(hidden)
-    flat = ops.matmul(ops.reshape(hidden, (batch * steps, width)), ops.transpose(rows)) + bias
-    return ops.reshape(flat, (batch, steps, 1, ops.shape(rows)[0]))
+        return tied_logits(hidden, self.table[: self.shapes.classes], self.bias)

@@ -15,10 +15,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from seqyard.models.base import RULED_OUT, Features, SequenceModel, State, previous_labels
+from seqyard.models.base import Features, SequenceModel, State, previous_labels
 from seqyard.models.layers import RecurrentStack, StackSettings, input_embedding
 from seqyard.models.registry import register_model
 from seqyard.ops.backend import Tensor
+from seqyard.ops.loss import RULED_OUT
 from seqyard.ops.sequence_batch import SequenceBatch
 from seqyard.tasks.batch import Batch
 from seqyard.tasks.shapes import Shapes
@@ -61,7 +62,7 @@ class Pointer(SequenceModel):
                     )
                 if settings.distinct and len(np.unique(picks)) < len(picks):
                     return f"the labels {picks.tolist()} pick a position twice; set model.distinct to false"
-        return super().misfit(shapes, settings, sample)
+        return None
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False

@@ -15,8 +15,7 @@ from seqyard.tasks.shapes import Shapes
 Maker = TypeVar("Maker", bound=Callable[..., Any])
 
 _MODELS: Registry[type[SequenceModel]] = Registry("model")
-_BUILT_IN = ("columns", "lstm_lm", "pointer", "rnn")
-_DEFAULT_FOR_KIND = {"examples": "rnn", "stream": "lstm_lm"}
+_BUILT_IN = ("attention", "columns", "lstm_lm", "pointer", "rnn", "transformer", "transformer_lm")
 
 
 def register_model(
@@ -51,9 +50,9 @@ def models() -> Registry[type[SequenceModel]]:
     return _MODELS
 
 
-def resolve_model(section: Mapping[str, Any], kind: str) -> dict[str, Any]:
-    """The `model` section, validated, with its name and every default filled in."""
-    name = str(section.get("name", _DEFAULT_FOR_KIND[kind]))
+def resolve_model(section: Mapping[str, Any]) -> dict[str, Any]:
+    """The `model` section, validated, with every default filled in."""
+    name = str(section["name"])
     return {"name": name, **_settings(name, section).model_dump(mode="json")}
 
 
@@ -61,10 +60,14 @@ def build_model(section: Mapping[str, Any], shapes: Shapes, sample: Sequence[Bat
     """A model with fresh weights from a resolved section. It must fit `shapes` and the `sample` batches."""
     name = section["name"]
     kind, settings = models().get(name), _settings(name, section)
-    if reason := kind.misfit(shapes, settings, sample):
+    if shapes.kind not in kind.kinds:
+        others = [other for other in models().names() if shapes.kind in models().get(other).kinds]
         raise InputError(
-            f"the model '{name}' does not fit this task: {reason}. The model 'rnn' fits any task."
+            f"the model '{name}' is not for tasks of the kind '{shapes.kind}'. "
+            f"These are: {', '.join(others)}."
         )
+    if reason := kind.misfit(shapes, settings, sample):
+        raise InputError(f"the model '{name}' does not fit this task: {reason}.")
     model = kind(shapes, settings)
     model.make_weights()
     return model

@@ -1,9 +1,8 @@
-"""Stacked LSTM or GRU layers with an output at each step. It fits every task.
+"""Stacked LSTM or GRU layers with an output at each step.
 
 h[t] = RNN(embed(x[t]), h[t-1])        logits[t] = W h[t] + b
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -14,7 +13,6 @@ from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.layers import RecurrentStack, StackSettings, input_embedding
 from seqyard.models.registry import register_model
 from seqyard.ops.backend import Tensor
-from seqyard.tasks.batch import Batch
 from seqyard.tasks.shapes import Shapes
 
 
@@ -26,6 +24,7 @@ class RnnSettings(StackSettings):
 @register_model("rnn")
 class Rnn(SequenceModel):
     Settings = RnnSettings
+    kinds = ("examples", "stream")
 
     def __init__(self, shapes: Shapes, settings: RnnSettings) -> None:
         super().__init__(shapes, settings)
@@ -34,9 +33,8 @@ class Rnn(SequenceModel):
         self.dropout = keras.layers.Dropout(settings.dropout)
         self.head = keras.layers.Dense(shapes.outputs * shapes.classes)
 
-    @classmethod
-    def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
-        return None
+    def embedding_tables(self) -> dict[str, Any]:
+        return {"text": self.embed.embeddings} if self.shapes.tokens else {}
 
     def initial_state(self, batch_size: Tensor) -> State:
         return self.stack.initial_state(batch_size)

@@ -8,15 +8,24 @@ import tensorflow as tf
 Tensor: TypeAlias = Any
 
 
-def compiled(function: Callable[..., Any], jit: bool = False) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], jit: bool = False, any_length: bool = False) -> Callable[..., Any]:
     """`function` as a graph, from arrays to arrays.
 
-    A size that differs between calls becomes dynamic, so the number of traces stays small.
+    A size that differs between calls becomes dynamic, so the number of traces stays small. With
+    `any_length`, the first two axes of every argument are dynamic from the start, and there is one trace.
     """
     graph = tf.function(function, jit_compile=jit, reduce_retracing=True)
 
+    def open_ended(tensor: Tensor) -> Any:
+        return tf.TensorSpec(
+            [None if axis < 2 else size for axis, size in enumerate(tensor.shape)], tensor.dtype
+        )
+
     def run(*arguments: Any) -> Any:
+        nonlocal graph
         tensors = tf.nest.map_structure(tf.convert_to_tensor, arguments)
+        if any_length and graph.input_signature is None:
+            graph = tf.function(function, tf.nest.map_structure(open_ended, tensors), jit_compile=jit)
         return tf.nest.map_structure(lambda tensor: tensor.numpy(), graph(*tensors))
 
     return run

@@ -11,6 +11,9 @@ from seqyard.ops.checks import guarded
 
 Reduction = Literal["mean", "per_example", "per_step", "none"]
 
+# The logit of a class that may not be chosen. It is finite so that a row of them is not NaN.
+RULED_OUT = -1e30
+
 
 def masked_sequence_loss(
     logits: Tensor,
@@ -29,7 +32,8 @@ def masked_sequence_loss(
         labels: class ids shaped as the mask, or one-hot rows shaped as the logits.
         mask: weights, `[B, T]` or `[B, T, K]`. Where it is 0, nothing in the logits or labels, not
             even NaN, changes the loss or its gradient.
-        label_smoothing: the share of each label that is spread evenly over the classes.
+        label_smoothing: the share of each label that is spread evenly over the classes, but for
+            those that the model rules out with a logit of -1e30 or less.
         reduction: `mean`; `per_example` `[B]` or `per_step` `[T]`, the same mean over one example or
             one step, and 0 where none of it is scored; or `none`, mask * cross-entropy.
         check: whether to assert that the inputs and the result are sound. Under XLA, which cannot
@@ -61,7 +65,9 @@ def loss_and_checks(
     aligned_logits = ops.where(scored[..., None], aligned_logits, 0.0)
     entropy, label_ok = _cross_entropy(aligned_logits, labels, scored)
     if label_smoothing:
-        uniform = -ops.mean(ops.log_softmax(aligned_logits), axis=-1)
+        possible = aligned_logits > RULED_OUT
+        spread = ops.sum(ops.where(possible, ops.log_softmax(aligned_logits), 0.0), axis=-1)
+        uniform = -spread / ops.sum(ops.cast(possible, "float32"), axis=-1)
         entropy = (1 - label_smoothing) * entropy + label_smoothing * uniform
     weighted = mask * entropy
     total = ops.sum(weighted)

@@ -6,8 +6,8 @@ from typing import Any
 
 from seqyard.reporting.reporter import Examples
 
-_RATES = ("sequence_error", "token_accuracy")
-_NOT_SCORES = ("step", "best_step", "split", "run", "tokens", "examples", "by_difficulty")
+_RATES = ("sequence_error", "symbol_error", "token_accuracy")
+_NOT_SCORES = ("step", "best_step", "split", "run", "tokens", "examples", "by_difficulty", "reached_limit")
 _MOST_LEVELS = 32
 _WIDEST_EXAMPLE = 200
 
@@ -22,6 +22,8 @@ def metrics_table(metrics: Mapping[str, Any], split: str, step: int) -> str:
     width = max(map(len, scores))
     lines = [f"The checkpoint of step {step}, on {metrics[unit]:,} {unit} of the {split} split:"]
     lines += [f"  {name:<{width}}  {value}" for name, value in scores.items()]
+    if metrics.get("reached_limit"):
+        lines.append(f"  {metrics['reached_limit']:,} of the answers reached the length limit")
     levels = metrics.get("by_difficulty", {})
     if 1 < len(levels) <= _MOST_LEVELS:
         listed = "  ".join(f"{level}={error:.1%}" for level, error in levels.items())
@@ -49,5 +51,11 @@ def _scores(metrics: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
+def one_line(text: str) -> str:
+    """`text` with its line ends spelt out."""
+    return text.replace("\n", "\\n").replace("\r", "\\r")
+
+
 def _cut(text: str) -> str:
+    text = one_line(text) if text.strip() else repr(text)
     return text if len(text) <= _WIDEST_EXAMPLE else text[:_WIDEST_EXAMPLE] + "..."

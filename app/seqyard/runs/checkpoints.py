@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from seqyard.errors import InputError
-from seqyard.runs.folder import read_json, write_atomically, write_json
+from seqyard.runs.files import read_json, write_atomically, write_json
 
 Which = Literal["best", "latest"]
 
@@ -46,8 +46,8 @@ class Checkpoints:
             model.load_weights(self._weights(step))
         except (OSError, ValueError) as error:
             raise InputError(
-                f"cannot load {self._weights(step)}: it is missing or damaged, or config.yaml no longer "
-                f"describes its model. {str(error).splitlines()[0]}"
+                f"cannot load {self._weights(step)}: it is missing or damaged, or the settings describe "
+                f"another model. {str(error).splitlines()[0]}"
             ) from None
         return step
 

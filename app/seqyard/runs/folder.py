@@ -1,9 +1,8 @@
 """The run folder. It holds data only, never code or a pickle; docs/architecture.md lists its files."""
 
 import json
-import os
 import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from importlib import metadata
 from itertools import count
@@ -13,8 +12,10 @@ from typing import Any
 from seqyard.config.schema import Settings, validate
 from seqyard.config.yaml_text import dump_yaml, read_yaml
 from seqyard.errors import InputError
+from seqyard.runs.files import read_json, write_json
+from seqyard.runs.tokenizers import load_tokenizers, save_tokenizers
 from seqyard.tasks.shapes import Shapes
-from seqyard.text.vocabulary import Vocabulary
+from seqyard.text.splitter import Tokenizer
 
 FORMAT = 1
 _PACKAGES = ("seqyard", "keras", "tensorflow", "tensorboard", "numpy")
@@ -28,11 +29,10 @@ class RunFolder:
         self.failures = path / "failures"
         self._manifest = path / "run.json"
         self._config = path / "config.yaml"
-        self._vocabulary = path / "vocabulary.json"
 
     @classmethod
     def create(
-        cls, path: Path | None, settings: Settings, shapes: Shapes, vocabulary: Vocabulary | None
+        cls, path: Path | None, settings: Settings, shapes: Shapes, tokenizers: Mapping[str, Tokenizer]
     ) -> "RunFolder":
         """A new run at `path`, or else at the first free one of `runs/<task>`, `runs/<task>-2`, ..."""
         try:
@@ -46,19 +46,18 @@ class RunFolder:
                 f"cannot create the run folder {path or 'runs'}: {error.strerror}. Choose another with --run."
             ) from None
         folder._config.write_text(dump_yaml(settings.model_dump(mode="json")), encoding="utf-8")
-        if vocabulary:
-            write_json(folder._vocabulary, vocabulary.tokens)
+        if tokenizers:
+            save_tokenizers(folder.path, tokenizers)
         versions = {d.name: d.version for name in _PACKAGES for d in metadata.distributions(name=name)}
         manifest = {
             "format": FORMAT,
             "versions": {"python": platform.python_version(), **versions},
             "shapes": asdict(shapes),
-            "vocabulary": bool(vocabulary),
         }
         write_json(folder._manifest, manifest)
         return folder
 
-    def read(self) -> tuple[Settings, Shapes, Vocabulary | None]:
+    def read(self) -> tuple[Settings, Shapes, dict[str, Tokenizer]]:
         if not self._manifest.is_file():
             inside = sorted(str(found.parent) for found in self.path.glob("*/run.json"))
             hint = f" Runs inside it: {', '.join(inside)}." if inside else ""
@@ -70,8 +69,9 @@ class RunFolder:
                 f"{self.path} has run format {manifest['format']}, and this Seqyard reads up to format "
                 f"{FORMAT}. Upgrade Seqyard."
             )
-        vocabulary = Vocabulary(read_json(self._vocabulary)) if manifest["vocabulary"] else None
-        return validate(Settings, read_yaml(self._config)), Shapes(**manifest["shapes"]), vocabulary
+        shapes = Shapes(**manifest["shapes"])
+        tokenizers = {} if shapes.kind == "examples" else load_tokenizers(self.path)
+        return validate(Settings, read_yaml(self._config)), shapes, tokenizers
 
     def log(self, record: Mapping[str, Any]) -> None:
         with (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
@@ -93,27 +93,3 @@ def _new_folder(parent: Path, name: str) -> Path:
             continue
         break
     return path
-
-
-def write_atomically(path: Path, write: Callable[[Path], Any]) -> None:
-    """Has `write` fill another file, which then takes the place of `path`: a reader never sees half of it."""
-    partial = path.with_name(f"partial-{path.name}")
-    try:
-        write(partial)
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_json(path: Path, value: Any) -> None:
-    text = json.dumps(value, indent=1, ensure_ascii=False) + "\n"
-    write_atomically(path, lambda partial: partial.write_text(text, encoding="utf-8"))
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"the run's file {path} is missing or damaged: {error}") from None

@@ -1,18 +1,22 @@
 """Answering lines of text with a trained model."""
 
-from collections import defaultdict
+import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from seqyard.errors import InputError
-from seqyard.models.base import SequenceModel
-from seqyard.ops.backend import compiled
-from seqyard.tasks.batch import Array, Batch, stack
-from seqyard.tasks.data import TaskData
 
 LONGEST_LINE = 100_000
 # Long lines go through in smaller batches, so that memory stays bounded.
 _STEPS_A_BATCH = 4096
+
+
+class Answer(NamedTuple):
+    text: str
+    score: float | None = None  # What a search ranked it by: its log-probability, normalised for length
+    log_probability: float | None = None
+    cut: bool = False  # Whether it reached the length limit
 
 
 class WorkedExample(NamedTuple):
@@ -21,60 +25,57 @@ class WorkedExample(NamedTuple):
     expected: str
 
 
-class Predictor:
-    def __init__(self, model: SequenceModel, data: TaskData) -> None:
-        self._model = model
-        self._data = data
-        self._answer = compiled(lambda features: model.answer(features, data.banned_answers()))
-
-    def predict(self, lines: Iterable[str], batch_size: int) -> Iterator[str]:
-        """One answer a line, as each batch is done. A blank line's answer is blank.
+class Predictor(ABC):
+    def predict(self, lines: Iterable[str], batch_size: int) -> Iterator[list[Answer]]:
+        """Each line's answers, best first, as each batch is done. A blank line's answer is blank.
 
         A malformed line raises, after the answers to the lines before it.
         """
-        waiting: list[tuple[str, Batch | None]] = []
-        steps = 0
+        waiting: list[tuple[int, str, Any]] = []
+        longest = 0
         for number, line in enumerate(lines, 1):
-            line = line.strip()
             try:
-                question = self._parse(line) if line else None
+                require_short(line)
+                question, steps = self._parse(line) if line.strip() else (None, 0)
             except ValueError as error:
-                yield from self._written(waiting)
+                yield from self._flush(waiting)
                 raise InputError(f"line {number}: {str(error).rstrip('.')}.") from None
-            waiting.append((line, question))
-            steps = max(steps, question.inputs.shape[1] if question else 0)
-            if len(waiting) >= batch_size or len(waiting) * steps >= _STEPS_A_BATCH:
-                yield from self._written(waiting)
-                waiting, steps = [], 0
-        yield from self._written(waiting)
+            if (len(waiting) + 1) * max(longest, steps) > _STEPS_A_BATCH:
+                yield from self._flush(waiting)
+            longest = max(longest, steps) if waiting else steps
+            waiting.append((number, line, question))
+            if len(waiting) == batch_size:
+                yield from self._flush(waiting)
+        yield from self._flush(waiting)
 
-    def worked_examples(self, batches: Sequence[Batch], count: int) -> list[WorkedExample]:
-        shown = self._data.showcase(batches, count)
-        write = self._data.worked_answer
-        return [
-            WorkedExample(line, write(answer, line), write(row.answer(row.labels), line))
-            for (line, row), answer in zip(shown, self._answers([row for _, row in shown]), strict=True)
-        ]
+    @abstractmethod
+    def worked_examples(self, batches: Sequence[Any], count: int) -> list[WorkedExample]:
+        """The model's answers to a few examples from `batches`."""
 
-    def _parse(self, line: str) -> Batch:
-        if len(line) > LONGEST_LINE:
-            raise ValueError(f"it has {len(line):,} characters, and the limit is {LONGEST_LINE:,}")
-        question = self._data.parse(line, self._model.shapes)
-        self._model.require(question)
-        return question
+    @abstractmethod
+    def _parse(self, line: str) -> tuple[Any, int]:
+        """What `_answer` needs of a line, and its length in steps. Raises ValueError for a malformed line."""
 
-    def _written(self, waiting: list[tuple[str, Batch | None]]) -> Iterator[str]:
-        answers = iter(self._answers([question for _, question in waiting if question]))
-        for line, question in waiting:
-            yield self._data.format(next(answers), line) if question else ""
+    @abstractmethod
+    def _answer(self, lines: list[str], questions: list[Any]) -> list[list[Answer]]: ...
 
-    def _answers(self, questions: list[Batch]) -> list[Array]:
-        """Only questions that differ in nothing but T share a batch, so none affects another's answer."""
-        groups = defaultdict(list)
-        for index, question in enumerate(questions):
-            groups[question.inputs.shape[2:], question.mask.shape[2]].append(index)
-        answers = {}
-        for indices in groups.values():
-            ids = self._answer(stack([questions[index] for index in indices]).features())
-            answers |= {index: questions[index].answer(ids[row, None]) for row, index in enumerate(indices)}
-        return [answers[index] for index in range(len(questions))]
+    def _flush(self, waiting: list[tuple[int, str, Any]]) -> Iterator[list[Answer]]:
+        """Answers what is waiting, and empties it."""
+        asked = [(line, question) for _, line, question in waiting if question is not None]
+        found = iter(
+            self._answer([line for line, _ in asked], [question for _, question in asked]) if asked else []
+        )
+        for number, _, question in waiting:
+            answers = [Answer("")] if question is None else next(found)
+            if answers[0].cut:
+                warnings.warn(
+                    f"line {number}: the answer reached the length limit, which params.length_slack raises.",
+                    stacklevel=1,
+                )
+            yield answers
+        waiting.clear()
+
+
+def require_short(line: str) -> None:
+    if len(line) > LONGEST_LINE:
+        raise InputError(f"it has {len(line):,} characters, and the limit is {LONGEST_LINE:,}")

@@ -91,7 +91,7 @@ class Pass:
             return lambda: function(rng=self._seeder.rng)
         return function
 
-    def _iterate(self, source: Any) -> Iterator[Any]:
+    def _iterate(self, source: Any) -> Any:
         if _tensorflow() and _tensorflow().is_dataset(source):
             self.finite = _tensorflow().has_known_end(source)
             return iter(_tensorflow().on_demand(source))

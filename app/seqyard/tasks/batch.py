@@ -47,7 +47,7 @@ class Batch:
         """
         scored = self.mask[row] > 0  # [T, K]
         steps = np.where(scored, ids[row, : len(scored)], -1)[scored.any(axis=1)]
-        return steps if self.has_places else steps[:, 0]
+        return np.asarray(steps if self.has_places else steps[:, 0])
 
     def __len__(self) -> int:
         return len(self.inputs)

@@ -1,36 +1,58 @@
 """What training, evaluation and `predict` need of a task, whatever its kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from os import fspath
+from typing import Any, ClassVar
 
+from seqyard.config.schema import TrainingSettings
 from seqyard.errors import InputError
+from seqyard.tasks.adapters import Seeder
 from seqyard.tasks.batch import Array, Batch
 from seqyard.tasks.params import Params
 from seqyard.tasks.registry import Task
 from seqyard.tasks.shapes import Shapes
 from seqyard.tasks.sources import find_sources
-from seqyard.text.vocabulary import Vocabulary
+from seqyard.text.splitter import Tokenizer
+
+# Each has its own random stream, numbered by its place here.
+SPLITS = ("train", "valid", "test")
 
 
 class TaskData(ABC):
     """A task with its parameters and files. Nothing is read until a split is asked for.
 
     Attributes:
-        vocabulary: for a text task, the run's own, or else the one that `prepare` builds.
+        defaults: the settings that suit this kind of task; its recipe goes over them.
+        model: the name of the model for this kind of task.
+        scores: the metrics that this kind of task reports.
+        params: after `prepare`, with whatever was chosen from the data filled in.
+        tokenizers: for a text task, a run's own, or else those that `prepare` builds.
+        notes: what `prepare` found and chose, for the user.
     """
 
+    defaults: ClassVar[dict[str, Any]] = {}
+    model: ClassVar[str]
+    scores: ClassVar[tuple[str, ...]]
+
     def __init__(
-        self, task: Task, params: Params, sources: dict[str, list[str]], vocabulary: Vocabulary | None = None
+        self,
+        task: Task,
+        params: Params,
+        training: TrainingSettings,
+        sources: dict[str, list[str]],
+        tokenizers: Mapping[str, Tokenizer],
     ) -> None:
         self.task = task
         self.params = params
-        self.vocabulary = vocabulary
+        self.training = training
+        self.tokenizers = dict(tokenizers)
+        self.notes: list[str] = []
         self._given = sources
 
     @abstractmethod
-    def prepare(self, seed: int, eval_examples: int) -> tuple[Shapes, list[Batch]]:
+    def prepare(self) -> tuple[Shapes, Sequence[Batch]]:
         """Reads enough to size a new model. Returns the sizes and the validation batches."""
 
     @abstractmethod
@@ -38,8 +60,58 @@ class TaskData(ABC):
         """The batches of steps 1, 2, ... without end: the same for the same seed."""
 
     @abstractmethod
-    def evaluation_batches(self, split: str, examples: int) -> list[Batch]:
+    def evaluation_batches(self, split: str) -> Sequence[Batch]:
         """The fixed batches of a split. They depend on neither the run's seed nor its batch size."""
+
+    def epoch_steps(self) -> int | None:
+        """After `prepare`, the steps of one pass over the training data, if it has an end."""
+        return None
+
+    def usual_steps(self) -> int:
+        """After `prepare`, how long to train if the settings do not say."""
+        return 2000
+
+    def best_metric(self) -> str:
+        return self.scores[0]
+
+    def class_counts(self) -> Array | None:
+        """How often each class occurs in training, where that is known beforehand."""
+        return None
+
+    def blame(self, error: InputError, split: str, number: int) -> InputError:
+        """`error`, with the task and the batch that caused it."""
+        return InputError(
+            f"the task '{self.task.name}' ({self.task.origin}), {split} batch {number}: {error}"
+        )
+
+    @cached_property
+    def _sources(self) -> dict[str, list[str]]:
+        if self._given or self.task.default_data is None:
+            return self._given
+        return find_sources([fspath(self.task.default_data(self.params))], files=self.task.files)
+
+    def paths(self, split: str) -> list[str]:
+        if self._sources and split not in self._sources:
+            raise InputError(
+                f"there is no file for the {split} split, only for {' and '.join(self._sources)}. "
+                f"Give one with --data {split}=FILE."
+            )
+        return list(self._sources.get(split, []))
+
+    def _holds_out(self) -> bool:
+        """Whether a text task's validation split has to come out of its training files."""
+        return "train" in self._sources and "valid" not in self._sources
+
+    def _call_seeded(self, split: str) -> Any:
+        Seeder(SPLITS.index(split)).seed(0)
+        return self.task.input_fn(self.paths(split), self.params, split == "train")
+
+    def _chose(self, **params: Any) -> None:
+        self.params = self.params.model_copy(update=params)
+
+
+class AlignedData(TaskData):
+    """A task whose answers stand at the steps of its inputs."""
 
     @abstractmethod
     def parse(self, line: str, shapes: Shapes) -> Batch:
@@ -57,30 +129,6 @@ class TaskData(ABC):
         """`format`, for a line that came from `showcase`."""
         return self.format(answer, line)
 
-    def blame(self, error: InputError, split: str, number: int) -> InputError:
-        """`error`, with the task and the batch that caused it."""
-        return InputError(
-            f"the task '{self.task.name}' ({self.task.origin}), {split} batch {number}: {error}"
-        )
-
-    def class_counts(self) -> Array | None:
-        """How often each class occurs in training, where that is known beforehand."""
-        return None
-
     def banned_answers(self) -> tuple[int, ...]:
         """The classes that `predict` never writes."""
         return ()
-
-    @cached_property
-    def _sources(self) -> dict[str, list[str]]:
-        if self._given or self.task.default_data is None:
-            return self._given
-        return find_sources([fspath(self.task.default_data(self.params))])
-
-    def paths(self, split: str) -> list[str]:
-        if self._sources and split not in self._sources:
-            raise InputError(
-                f"there is no file for the {split} split, only for {' and '.join(self._sources)}. "
-                f"Give one with --data {split}=FILE."
-            )
-        return list(self._sources.get(split, []))

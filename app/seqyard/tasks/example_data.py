@@ -11,7 +11,7 @@ from seqyard.tasks import number_lines
 from seqyard.tasks.adapters import Pass, Seeder
 from seqyard.tasks.batch import Array, Batch
 from seqyard.tasks.contract import ContractError, to_batch, to_question
-from seqyard.tasks.data import TaskData
+from seqyard.tasks.data import SPLITS, AlignedData
 from seqyard.tasks.params import OpenParams, Params
 from seqyard.tasks.shapes import Shapes
 
@@ -19,13 +19,15 @@ from seqyard.tasks.shapes import Shapes
 # generator's examples change with the size that it is asked for.
 EVAL_BATCH_SIZE = 100
 _SAMPLE_BATCHES = 20
-_STREAM = {"train": 0, "valid": 1, "test": 2}
 
 
-class ExampleData(TaskData):
-    def prepare(self, seed: int, eval_examples: int) -> tuple[Shapes, list[Batch]]:
-        sample = list(islice(self.training_batches(seed), _SAMPLE_BATCHES))
-        validation = self.evaluation_batches("valid", eval_examples)
+class ExampleData(AlignedData):
+    model = "rnn"
+    scores = ("sequence_error", "token_accuracy", "loss")
+
+    def prepare(self) -> tuple[Shapes, list[Batch]]:
+        sample = list(islice(self.training_batches(self.training.seed), _SAMPLE_BATCHES))
+        validation = self.evaluation_batches("valid")
         if all(np.array_equal(batch.inputs, sample[0].inputs) for batch in sample):
             warnings.warn(
                 f"the first {len(sample)} training batches of '{self.task.name}' are all the same. "
@@ -51,11 +53,11 @@ class ExampleData(TaskData):
             if step == start:
                 raise InputError(f"the task '{self.task.name}' gave no training batch.")
 
-    def evaluation_batches(self, split: str, examples: int) -> list[Batch]:
-        """All of a source that is known to end, and otherwise its first `examples`."""
+    def evaluation_batches(self, split: str) -> list[Batch]:
+        """All of a source that is known to end, and otherwise its first `training.eval_examples`."""
         source = self._pass(split, self.params.with_batch_size(EVAL_BATCH_SIZE))
         batches: list[Batch] = []
-        room = examples
+        room = examples = self.training.eval_examples
         try:
             for raw in source:
                 if not source.finite and room <= 0:
@@ -80,14 +82,14 @@ class ExampleData(TaskData):
 
     def parse(self, line: str, shapes: Shapes) -> Batch:
         if self.task.parse:
-            example = self.task.parse(line, self.params)
+            example = self.task.parse(line.strip(), self.params)
         else:
             example = number_lines.parse(line, shapes.features)
         return to_question(example, shapes.outputs, shapes.has_places)
 
     def format(self, answer: Array, line: str) -> str:
         if self.task.format:
-            return str(self.task.format(answer, line, self.params))
+            return str(self.task.format(answer, line.strip(), self.params))
         return number_lines.write(answer)
 
     def showcase(self, batches: Sequence[Batch], count: int) -> list[tuple[str, Batch]]:
@@ -97,13 +99,14 @@ class ExampleData(TaskData):
         order = order[(batch.mask[order] > 0).any(axis=(1, 2))]
         picked = [part[-1] for part in np.array_split(order, count) if len(part)]
         rows = [batch.rows(slice(row, row + 1)) for row in picked]
-        return [(self._describe(row), row) for row in rows]
+        return [(self.describe(row), row) for row in rows]
 
     def worked_answer(self, answer: Array, line: str) -> str:
         """`format` may rely on its line, which only the task's own `describe` can write."""
         return self.format(answer, line) if self.task.describe else number_lines.write(answer)
 
-    def _describe(self, row: Batch) -> str:
+    def describe(self, row: Batch) -> str:
+        """A batch of one as a line."""
         length = int(row.seq_length[0])
         if not self.task.describe:
             return number_lines.write(row.inputs[0, :length])
@@ -113,7 +116,9 @@ class ExampleData(TaskData):
 
     def _pass(self, split: str, params: Params, *key: int) -> Pass:
         paths = self.paths(split)
-        return Pass(lambda: self.task.input_fn(paths, params, split == "train"), Seeder(_STREAM[split], *key))
+        return Pass(
+            lambda: self.task.input_fn(paths, params, split == "train"), Seeder(SPLITS.index(split), *key)
+        )
 
     def _stated_size(self, name: str) -> int | None:
         size = getattr(self.params, name, None)

@@ -1,12 +1,16 @@
 """A task's own settings: the `params` that its input function receives."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, PositiveInt, PrivateAttr
+from pydantic import ConfigDict, Field, PositiveInt, PrivateAttr
 
 from seqyard.config.schema import Options, from_defaults
 from seqyard.errors import InputError, suggest
+from seqyard.text.splitter import Form, Unit
+
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+Delimiter = Annotated[str, Field(min_length=1)]
 
 
 class Params(Options):
@@ -24,12 +28,34 @@ class Params(Options):
         return copy
 
 
-class StreamParams(Params):
+class _TextParams(Params):
+    encoding: str = "utf-8"
+    normalization: Literal["auto", Form] = "auto"
+    vocab_size: PositiveInt | None = None
+
+
+class StreamParams(_TextParams):
     """What every token stream has."""
 
+    unit: Literal["auto", Unit] = "word"
     num_steps: PositiveInt = 32
     eval_rows: PositiveInt = 16
-    encoding: str = "utf-8"
+    valid_fraction: Fraction = 0.1
+
+
+class PairParams(_TextParams):
+    """What every task of text pairs has. What is `auto` or None is chosen from the training pairs."""
+
+    source_unit: Literal["auto", Unit] = "auto"
+    target_unit: Literal["auto", Unit] = "auto"
+    source_delimiter: Delimiter | None = None
+    target_delimiter: Delimiter | None = None
+    min_count: PositiveInt | None = None
+    max_length: PositiveInt = 256
+    valid_fraction: Fraction | None = None
+    length_ratio: Annotated[float, Field(ge=0, le=1000)] | None = None
+    length_slack: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    bleu_tokenizer: Literal["13a", "none", "char", "intl", "zh"] = "13a"
 
 
 class MissingParam(InputError, AttributeError):

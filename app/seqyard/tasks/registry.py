@@ -4,20 +4,21 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from seqyard.config.schema import validate
 from seqyard.errors import InputError
 from seqyard.registry import Origin, Registry
-from seqyard.tasks.params import Params, StreamParams, params_schema
+from seqyard.tasks.params import PairParams, Params, StreamParams, params_schema
+from seqyard.tasks.sources import Files
 
-Kind = Literal["examples", "stream"]
+Kind = Literal["examples", "pairs", "stream"]
 InputFn = TypeVar("InputFn", bound=Callable[..., Any])
 
-_BASE_PARAMS: dict[str, type[Params]] = {"examples": Params, "stream": StreamParams}
+_BASE_PARAMS: dict[str, type[Params]] = {"examples": Params, "pairs": PairParams, "stream": StreamParams}
 _OWN_METRICS = {
     *("step", "best_step", "run", "split", "loss", "sequence_error", "token_accuracy"),
-    *("perplexity", "tokens", "examples", "by_difficulty"),
+    *("perplexity", "tokens", "examples", "by_difficulty", "bleu", "chrf", "symbol_error", "reached_limit"),
 }
 
 
@@ -34,6 +35,7 @@ class Task:
     describe: Callable[..., str] | None
     metrics: Mapping[str, Callable[..., float]]
     default_data: Callable[..., str | PathLike[str]] | None
+    files: Files
 
     def make_params(self, values: Mapping[str, Any], batch_size: int) -> Params:
         if "batch_size" in values:
@@ -54,25 +56,32 @@ def register(
     describe: Callable[..., str] | None = None,
     metrics: Mapping[str, Callable[..., float]] | None = None,
     default_data: Callable[..., str | PathLike[str]] | None = None,
+    files: Files = "one",
 ) -> Callable[[InputFn], InputFn]:
     """Registers `input_fn(data_sources, params, training)` as the task `name`. See docs/plugins.md.
 
     Args:
-        kind: `examples` if the function gives batches, `stream` if it yields lines of text.
+        kind: `examples` if the function gives batches, `pairs` if it yields `(source, target)`
+            strings, `stream` if it yields lines of text.
         params: the task's parameters, as a mapping of defaults or a subclass of `Params`.
         parse: `(line, params)` -> the features of one example, for `predict`.
         format: `(answer, line, params)` -> the line to write for the class ids in `answer`.
         describe: `(features, params)` -> one example as a line, for the worked examples.
         metrics: name -> `(answer, expected)` -> a number for one example; the mean is reported.
         default_data: `(params)` -> the folder to read when no `--data` is given.
+        files: what a split may consist of: `one` file, `several`, or a whole `folder`.
     """
     origin = Origin.of_caller()
     if callable(name):
         raise InputError('register needs the name of the task: write @register("name").')
     if kind not in _BASE_PARAMS:
         raise InputError(f"kind should be one of {', '.join(_BASE_PARAMS)}; found {kind!r}.")
-    if kind == "stream" and (parse or format or describe or metrics):
-        raise InputError("a stream takes no parse, format, describe or metrics: Seqyard handles its text.")
+    if kind != "examples" and (parse or format or describe):
+        raise InputError(f"a task of the kind '{kind}' takes no parse, format or describe.")
+    if kind == "stream" and metrics:
+        raise InputError("a stream has no examples to score, so it takes no metrics.")
+    if files not in get_args(Files):
+        raise InputError(f"files should be one of {', '.join(get_args(Files))}; found {files!r}.")
     if taken := _OWN_METRICS & set(metrics or ()):
         raise InputError(f"Seqyard reports '{min(taken)}' itself; give the task's metric another name.")
     schema = params_schema(params, _BASE_PARAMS[kind])
@@ -95,6 +104,7 @@ def register(
             describe,
             metrics or {},
             default_data,
+            files,
         )
         TASKS.add(name, task, origin)
         return input_fn

@@ -17,7 +17,7 @@ class Shapes:
     classes: int  # C, the classes an output
     has_places: bool = False  # the task's mask is [B, T, K] rather than [B, T]
     has_gaps: bool = False  # some places within seq_length have no label
-    stream: bool = False  # state is carried from each batch to the next
+    kind: str = "examples"  # the task's; in a stream, state is carried from each batch to the next
 
     @classmethod
     def read(cls, sample: Sequence[Batch], tokens: int | None, classes: int | None) -> "Shapes":

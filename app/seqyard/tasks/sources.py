@@ -3,21 +3,31 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 from seqyard.errors import InputError
+
+Files = Literal["one", "several", "folder"]
 
 _SPLIT_OF_WORD = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+_PLAIN_TEXT = ("", ".txt", ".text", ".tokens", ".raw")
+_NOT_DATA = ("readme", "license", "licence")
 
 
-def find_sources(data: Iterable[str], unnamed: str | None = None) -> dict[str, list[str]]:
+def find_sources(
+    data: Iterable[str], unnamed: str | None = None, files: Files = "one"
+) -> dict[str, list[str]]:
     """The absolute paths of each split, from folders, files and `SPLIT=FILE` entries.
 
-    A file whose name tells no split belongs to `unnamed`, if that is given. A split has several
-    files only if each is given as `SPLIT=FILE`, and such an entry overrides what names suggest.
+    Args:
+        unnamed: the split of a file, or of a folder's files, whose names tell none.
+        files: with `one`, two candidates for a split are an error, unless each is given as `SPLIT=FILE`;
+            with `several`, the task chooses among them. With `folder`, a folder that holds no plain-text
+            file named for training is itself a source, so that `train.py` is not taken for a split.
     """
     stated: dict[str, list[Path]] = {}
     guessed: dict[str, list[Path]] = {}
@@ -26,27 +36,15 @@ def find_sources(data: Iterable[str], unnamed: str | None = None) -> dict[str, l
         if equals and word in _SPLIT_OF_WORD:
             stated.setdefault(_SPLIT_OF_WORD[word], []).append(_existing(rest))
             continue
-        path = _existing(entry)
-        if path.is_dir():
-            files = [file for file in sorted(path.glob("[!.]*")) if file.is_file()]
-            pairs = [(split, file) for file in files for split in _splits_in_name(file)]
-            if not pairs:
-                raise InputError(
-                    f"--data {entry}: no file in it has train, valid, val, dev or test in its name. "
-                    "Name each file's split, as in --data train=FILE --data valid=FILE."
-                )
-        else:
-            pairs = [(split, path) for split in _splits_in_name(path) or filter(None, [unnamed])]
-            if not pairs:
-                raise InputError(f"--data {entry}: its name tells no split. Write --data train={entry}.")
-        for split, file in pairs:
-            if file not in guessed.setdefault(split, []):
-                guessed[split].append(file)
+        for split, path in _candidates(entry, unnamed, files):
+            if path not in guessed.setdefault(split, []):
+                guessed[split].append(path)
 
-    claimed = {file for files in stated.values() for file in files}
-    guessed = {s: [f for f in files if f not in claimed] for s, files in guessed.items() if s not in stated}
-    _refuse_ambiguity(guessed)
-    return {split: [str(file) for file in files] for split, files in (guessed | stated).items() if files}
+    claimed = {path for paths in stated.values() for path in paths}
+    guessed = {s: [p for p in paths if p not in claimed] for s, paths in guessed.items() if s not in stated}
+    for split, paths in guessed.items():
+        _refuse_ambiguity(split, paths, files)
+    return {split: [str(path) for path in paths] for split, paths in (guessed | stated).items() if paths}
 
 
 def as_entries(sources: dict[str, list[str]]) -> tuple[str, ...]:
@@ -59,16 +57,41 @@ def entries_for(split: str, entries: Iterable[str]) -> list[str]:
     return [entry for entry in entries if entry.startswith(f"{split}=")]
 
 
-def _refuse_ambiguity(guessed: dict[str, list[Path]]) -> None:
-    for split, files in guessed.items():
-        if len(files) > 1:
+def _candidates(entry: str, unnamed: str | None, files: Files) -> list[tuple[str, Path]]:
+    path = _existing(entry)
+    inside = [file for file in sorted(path.glob("[!.]*")) if file.is_file()] if path.is_dir() else [path]
+    named = [(split, file) for file in inside for split in _splits_in_name(file, files)]
+    if (
+        files == "folder"
+        and path.is_dir()
+        and unnamed
+        and not {"train", unnamed} & {split for split, _ in named}
+    ):
+        return [(unnamed, path)]
+    if named:
+        return named
+    inside = [file for file in inside if file == path or file.stem.lower() not in _NOT_DATA]
+    if unnamed and inside:
+        return [(unnamed, file) for file in inside]
+    if path.is_dir():
+        raise InputError(
+            f"--data {entry}: no file in it has train, valid, val, dev or test in its name. "
+            "Name each file's split, as in --data train=FILE --data valid=FILE."
+        )
+    raise InputError(f"--data {entry}: its name tells no split. Write --data train={entry}.")
+
+
+def _refuse_ambiguity(split: str, paths: list[Path], files: Files) -> None:
+    named = [path for path in paths if _splits_in_name(path, files)]
+    if len({"one": paths, "several": [], "folder": named}[files]) > 1:
+        raise InputError(
+            f"there are {len(paths)} candidates for the {split} split: {', '.join(map(str, paths))}. "
+            f"Choose with --data {split}=FILE."
+        )
+    for path in named:
+        if len(splits := _splits_in_name(path, files)) > 1:
             raise InputError(
-                f"there are {len(files)} candidates for the {split} split: {', '.join(map(str, files))}. "
-                f"Choose with --data {split}=FILE."
-            )
-        if files and len(splits := _splits_in_name(files[0])) > 1:
-            raise InputError(
-                f"{files[0]} could be the {' or the '.join(splits)} split. Say which: --data {split}=FILE."
+                f"{path} could be the {' or the '.join(splits)} split. Say which: --data {split}=FILE."
             )
 
 
@@ -79,6 +102,8 @@ def _existing(text: str) -> Path:
     return path
 
 
-def _splits_in_name(file: Path) -> list[str]:
+def _splits_in_name(file: Path, files: Files) -> list[str]:
+    if file.is_dir() or (files == "folder" and file.suffix.lower() not in _PLAIN_TEXT):
+        return []
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", file.name)
     return sorted({_SPLIT_OF_WORD[word.lower()] for word in words if word.lower() in _SPLIT_OF_WORD})

@@ -1,66 +1,101 @@
-"""Tasks whose plugin yields lines of text, which are modelled as one stream of words."""
+"""Tasks whose plugin yields lines of text, which are modelled as one stream of tokens."""
 
-import unicodedata
+import math
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
 from seqyard.errors import InputError
-from seqyard.tasks.adapters import Seeder
 from seqyard.tasks.batch import Array, Batch
-from seqyard.tasks.data import TaskData
+from seqyard.tasks.data import AlignedData
 from seqyard.tasks.params import StreamParams
 from seqyard.tasks.shapes import Shapes
-from seqyard.text.tokens import SplitTokensDecoder
-from seqyard.text.vocabulary import END_OF_LINE, UNKNOWN, Vocabulary
+from seqyard.text import choice
+from seqyard.text.splitter import Splitter, Tokenizer, learn_subwords
+from seqyard.text.vocabulary import END_OF_LINE, Vocabulary
 from seqyard.text.windows import ptb_producer, scoring_windows
 
 # Each row of an evaluation starts with no context. With rows this long, that hardly shows.
 _SHORTEST_EVAL_ROW = 4096
-_SHOWCASE_CONTEXT = 12
-_SPLITTER = SplitTokensDecoder(delimiter=None, append_token=END_OF_LINE)
+_SHOWCASE_CONTEXT = {"char": 40, "word": 12, "subword": 12}
 
 
-class StreamData(TaskData):
+class StreamData(AlignedData):
+    defaults = {"training": {"batch_size": 32}}  # noqa: RUF012
+    model = "lstm_lm"
+    scores = ("loss", "perplexity", "token_accuracy")
     params: StreamParams
-    vocabulary: Vocabulary
     _train_ids: Array
 
-    def prepare(self, seed: int, eval_examples: int) -> tuple[Shapes, list[Batch]]:
-        # The text is read twice so that only its ids are ever held.
-        self.vocabulary = Vocabulary.from_tokens(self._tokens("train"))
-        self._train_ids = self._ids("train")
-        next(self.training_batches(seed))  # Refuses a text that is shorter than one batch.
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.tokenizers["text"].vocabulary
+
+    def prepare(self) -> tuple[Shapes, list[Batch]]:
+        lines = self._lines("train")
+        if not self.tokenizers:
+            self.tokenizers["text"] = self._fitted(lines)
+        self._chose(unit=self.tokenizers["text"].splitter.unit)
+        self._train_ids = self.encode(lines)
+        next(self.training_batches(0))  # Refuses a text that is shorter than one batch.
+        self.notes.append(f"Text: {len(self._train_ids):,} tokens; {self.tokenizers['text']}")
+        if self._holds_out():
+            self.notes.append(
+                f"The last {self.params.valid_fraction:.0%} of the text is held out for validation"
+            )
         size = len(self.vocabulary)
-        shapes = Shapes(features=None, tokens=size, outputs=1, classes=size, stream=True)
-        return shapes, self.evaluation_batches("valid", eval_examples)
+        shapes = Shapes(features=None, tokens=size, outputs=1, classes=size, kind="stream")
+        return shapes, self.evaluation_batches("valid")
 
     def training_batches(self, seed: int) -> Iterator[Batch]:
         while True:
             yield from _batches(ptb_producer(self._train_ids, self.params.batch_size, self.params.num_steps))
 
-    def evaluation_batches(self, split: str, examples: int) -> list[Batch]:
-        ids = self._ids(split)
+    def evaluation_batches(self, split: str) -> list[Batch]:
+        ids = self.encode(self._lines(split))
         rows = max(1, min(self.params.eval_rows, len(ids) // _SHORTEST_EVAL_ROW))
         return list(_batches(scoring_windows(ids, rows, self.params.num_steps)))
 
+    def epoch_steps(self) -> int:
+        return (len(self._train_ids) // self.params.batch_size - 1) // self.params.num_steps
+
+    def usual_steps(self) -> int:
+        """More steps for more text, but fewer passes over it, and never less than one."""
+        return max(self.epoch_steps(), round(100 * math.sqrt(self.epoch_steps())))
+
+    def encode(self, lines: Iterable[str]) -> Array:
+        """The ids of each line's tokens, and then `<eos>`."""
+        return self.vocabulary.encode(_tokens(self.tokenizers["text"].splitter, lines))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        lines: list[list[str]] = [[]]
+        for token in self.vocabulary.decode(ids):
+            if token == END_OF_LINE:
+                lines.append([])
+            else:
+                lines[-1].append(token)
+        return "\n".join(map(self.tokenizers["text"].splitter.join, lines))
+
     def parse(self, line: str, shapes: Shapes) -> Batch:
-        """The question is the line's next word."""
-        return self._question(self.vocabulary.encode(_words(line)[:-1]), -1)
+        """The question is the line's next token."""
+        return self._question(self.encode([line])[:-1], -1)
 
     def format(self, answer: Array, line: str) -> str:
-        return " ".join(self.vocabulary.decode(answer))
+        return self.decode(answer)
 
     def showcase(self, batches: Sequence[Batch], count: int) -> list[tuple[str, Batch]]:
-        """The beginnings of the first lines, each up to a known word."""
+        """The beginnings of the first lines, each up to a known token."""
         stream = np.concatenate([batch.inputs[0][batch.labels[0, :, 0] >= 0] for batch in batches])
-        ends = np.flatnonzero(stream == self.vocabulary.ids[END_OF_LINE])
+        longest = _SHOWCASE_CONTEXT[self.tokenizers["text"].splitter.unit]
         shown = []
-        for line in np.split(stream, ends + 1):
-            known = np.flatnonzero(~np.isin(line[1 : _SHOWCASE_CONTEXT + 1], self.banned_answers())) + 1
+        for line in np.split(stream, np.flatnonzero(stream == self.vocabulary.end) + 1):
+            known = np.flatnonzero(~np.isin(line[1 : longest + 1], self.banned_answers())) + 1
             if len(known):
-                context, word = line[: known[-1]], line[known[-1]]
-                shown.append((self.format(context, ""), self._question(context, word)))
+                context, token = line[: known[-1]], line[known[-1]]
+                shown.append((self.decode(context), self._question(context, token)))
             if len(shown) == count:
                 break
         return shown
@@ -69,39 +104,61 @@ class StreamData(TaskData):
         return np.bincount(self._train_ids, minlength=len(self.vocabulary))
 
     def banned_answers(self) -> tuple[int, ...]:
-        return self.vocabulary.ids[UNKNOWN], self.vocabulary.ids[END_OF_LINE]
+        return self.vocabulary.unknown, self.vocabulary.end
 
-    def _question(self, context: Array, next_word: int) -> Batch:
+    def _question(self, context: Array, next_token: int) -> Batch:
         """`context` as the start of a line, with only the last step asked."""
-        inputs = np.array([[self.vocabulary.ids[END_OF_LINE], *context]], np.int32)
+        inputs = np.array([[self.vocabulary.end, *context]], np.int32)
         labels = np.full((*inputs.shape, 1), -1, np.int32)
         mask = np.zeros(labels.shape, np.float32)
-        labels[0, -1], mask[0, -1] = next_word, 1
+        labels[0, -1], mask[0, -1] = next_token, 1
         return Batch(inputs, np.array([inputs.shape[1]], np.int32), labels, mask)
 
-    def _tokens(self, split: str) -> Iterator[str]:
-        Seeder(["train", "valid", "test"].index(split)).seed(0)
-        lines = self.task.input_fn(self.paths(split), self.params, split == "train")
+    def _fitted(self, lines: list[str]) -> Tokenizer:
+        params, characters = self.params, sum(map(len, lines))
+        unit = choice.unit_for_stream(characters) if params.unit == "auto" else params.unit
+        form = choice.form_for(lines, unit) if params.normalization == "auto" else params.normalization
+        size = params.vocab_size or choice.subword_count(characters)
+        subwords = learn_subwords(choice.sample(lines), size, form) if unit == "subword" else None
+        splitter = Splitter(unit, form, None, subwords)
+        counts = Counter(dict.fromkeys(splitter.all_pieces(), 0))
+        counts.update(_tokens(splitter, lines))
+        return Tokenizer(
+            splitter, Vocabulary.from_counts(counts, most=None if subwords else params.vocab_size)
+        )
+
+    def _lines(self, split: str) -> list[str]:
+        shared = split != "test" and self._holds_out()
+        read = "train" if shared else split
+        given = self._call_seeded(read)
         wanted = f"the stream task '{self.task.name}' ({self.task.origin}) should yield lines of text"
-        if isinstance(lines, str) or not isinstance(lines, Iterable):
-            raise InputError(f"{wanted}; it returned a {type(lines).__name__}.")
-        for line in lines:
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
+        lines = []
+        for line in given:
             if not isinstance(line, str):
                 raise InputError(f"{wanted}; it yielded a {type(line).__name__}.")
-            yield from _words(line)
+            lines += line.removesuffix("\n").split("\n")
+        if shared:
+            lines = _cut(lines, self.params.valid_fraction)[split == "valid"]
+        if not any(map(str.strip, lines)):
+            files = ", ".join(self.paths(read)) or "no --data was given"
+            raise InputError(f"the {split} split of '{self.task.name}' has no text ({files}).")
+        return lines
 
-    def _ids(self, split: str) -> Array:
-        ids = self.vocabulary.encode(self._tokens(split))
-        if (ids == self.vocabulary.ids.get(END_OF_LINE, -1)).all():
-            files = ", ".join(self.paths(split)) or "no --data was given"
-            raise InputError(f"the {split} split of '{self.task.name}' has no words ({files}).")
-        return ids
+
+def _cut(lines: list[str], fraction: float) -> tuple[list[str], list[str]]:
+    """All but the last `fraction` of the characters, and those. It cuts at a line end or a space nearby."""
+    text = "\n".join(lines)
+    at = round(len(text) * (1 - fraction))
+    near = text[at : at + min(200, (len(text) - at) // 2)]
+    if gap := re.search("\n", near) or re.search(" ", near):
+        return text[: at + gap.start()].split("\n"), text[at + gap.end() :].split("\n")
+    return text[:at].split("\n"), text[at:].split("\n")
 
 
-def _words(line: str) -> list[str]:
-    """The line's words and `<eos>`."""
-    tokens: list[str] = _SPLITTER.decode(unicodedata.normalize("NFC", line), ["tokens"])[0]
-    return tokens
+def _tokens(splitter: Splitter, lines: Iterable[str]) -> Iterator[str]:
+    return chain.from_iterable([*splitter.split(line), END_OF_LINE] for line in lines)
 
 
 def _batches(windows: Iterable[tuple[Array, Array]]) -> Iterator[Batch]:

@@ -14,13 +14,15 @@ from seqyard.ops.checks import first_failed, statement
 from seqyard.reporting.reporter import Reporter
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import RunFolder
-from seqyard.runs.predictor import Predictor, WorkedExample
+from seqyard.runs.predictor import WorkedExample
 from seqyard.tasks.batch import Batch
 from seqyard.tasks.contract import ContractError
 from seqyard.tasks.data import TaskData
-from seqyard.training.evaluation import Evaluator, Metrics, rank
+from seqyard.training.evaluation import Evaluator
 from seqyard.training.failures import BatchFailure
+from seqyard.training.metrics import Metrics
 from seqyard.training.optimizers import learning_rate
+from seqyard.training.plan import rank
 from seqyard.training.prefetch import prefetched
 from seqyard.training.signals import held_signals
 from seqyard.training.step_tf import StepResult, TrainStep
@@ -32,6 +34,7 @@ class Trainer:
     """Trains a model into a run folder.
 
     Attributes:
+        step: the last step that was taken.
         best: the validation metrics of the best checkpoint so far, with its step as `best_step`.
         examples: that checkpoint's answers to a few validation examples.
     """
@@ -53,18 +56,20 @@ class Trainer:
         self._reporters = reporters
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._update = TrainStep(model, settings)
-        self._evaluate = Evaluator(model, data, settings.training.jit)
-        self._predictor = Predictor(model, data)
+        self._evaluate = Evaluator(model, data, settings)
+        self._since_best = 0
+        self.step = 0
         self.best: Metrics = {}
         self.examples: list[WorkedExample] = []
 
     def run(self) -> None:
         training = self._settings.training
+        assert training.steps and training.eval_every, "the settings have been through `planned`"
         source = prefetched(self._data.training_batches(training.seed), training.steps)
         stretch = _Stretch()
         with held_signals() as signals, closing(source) as batches:
             for step in range(1, training.steps + 1):
-                last = step == training.steps
+                self.step, last = step, step == training.steps
                 try:
                     started = time.perf_counter()
                     batch = next(batches)
@@ -78,6 +83,7 @@ class Trainer:
                         self._log(step, {**stretch.means(), "learning_rate": rate})
                         stretch = _Stretch()
                     is_best = (last or step % training.eval_every == 0) and self._validate(step)
+                    last = last or 0 < training.patience <= self._since_best
                     stopping = bool(signals) and not last
                     if is_best or last or stopping or step % training.checkpoint_every == 0:
                         self._save(step, is_best)
@@ -85,6 +91,8 @@ class Trainer:
                     raise self._explained(failure, step) from None
                 if stopping:
                     raise Interrupted(f"stopped at step {step} and saved in {self._folder.path}.", signals[0])
+                if last:
+                    return
 
     def _train(self, step: int, batch: Batch, rate: float) -> StepResult:
         try:
@@ -103,12 +111,15 @@ class Trainer:
 
     def _validate(self, step: int) -> bool:
         """Returns whether the model is the best so far."""
-        metrics = self._evaluate(self._validation, "valid")
-        examples = self._predictor.worked_examples(self._validation, _WORKED_EXAMPLES)
+        with self._update.average.in_place():
+            metrics = self._evaluate(self._validation, "valid").metrics()
+            examples = self._evaluate.predictor.worked_examples(self._validation, _WORKED_EXAMPLES)
         self._folder.log({"step": step, "split": "valid", **metrics})
         for reporter in self._reporters:
             reporter.validated(step, metrics, examples)
-        is_best = not self.best or rank(metrics) <= rank(self.best)
+        training = self._settings.training
+        is_best = not self.best or rank(metrics, training) < rank(self.best, training)
+        self._since_best = 0 if is_best else self._since_best + 1
         if is_best:
             self.best, self.examples = {"best_step": step, **metrics}, examples
         return is_best
@@ -122,7 +133,9 @@ class Trainer:
                     "  Try: a lower optimizer.learning_rate.",
                     "weights_finite",
                 )
-        self._checkpoints.save(step, self._model, self._update.state(), is_best)
+        state = self._update.state()
+        with self._update.average.in_place():
+            self._checkpoints.save(step, self._model, state, is_best)
 
     def _explained(self, failure: CheckFailed, step: int) -> CheckFailed:
         lines = [str(failure)]

@@ -10,7 +10,7 @@ from seqyard.config.schema import OptimizerSettings
 
 
 def build_optimizer(settings: OptimizerSettings, variables: Sequence[Any]) -> Any:
-    """Weight decay is decoupled from the gradient, as in AdamW, and spares biases."""
+    """Weight decay is decoupled from the gradient, as in AdamW, and spares biases and gains."""
     common = {"learning_rate": settings.learning_rate, "weight_decay": settings.weight_decay or None}
     if settings.name == "sgd":
         optimizer = keras.optimizers.SGD(momentum=settings.momentum, **common)
@@ -18,9 +18,7 @@ def build_optimizer(settings: OptimizerSettings, variables: Sequence[Any]) -> An
         optimizer = keras.optimizers.RMSprop(momentum=settings.momentum, **common)
     else:
         optimizer = keras.optimizers.Adam(beta_1=settings.beta_1, beta_2=settings.beta_2, **common)
-    optimizer.exclude_from_weight_decay(
-        [variable for variable in variables if variable.path.endswith("bias")]
-    )
+    optimizer.exclude_from_weight_decay([variable for variable in variables if len(variable.shape) < 2])
     optimizer.build(variables)
     return optimizer
 

@@ -11,6 +11,7 @@ from seqyard.ops.backend import Tensor, compiled
 from seqyard.ops.checks import Checks
 from seqyard.ops.loss import loss_and_checks
 from seqyard.tasks.batch import Array, Batch
+from seqyard.training.averaging import Average
 from seqyard.training.optimizers import build_optimizer
 
 
@@ -27,17 +28,18 @@ class TrainStep:
         self._model = model
         self._clip_norm = settings.optimizer.clip_norm
         self._optimizer = build_optimizer(settings.optimizer, model.trainable_variables)
-        self._step = compiled(self._update, settings.training.jit)
+        self._smoothing = settings.training.label_smoothing
+        self.average = Average(model.trainable_variables, settings.optimizer.average_decay)
+        self._step = compiled(self._update, settings.training.jit, any_length=model.shapes.kind == "pairs")
         self._carried: State = ()
 
     def __call__(self, batch: Batch, learning_rate: float) -> StepResult:
         state = self._carried if batch.continues else self._model.initial_state(len(batch))
-        result: StepResult
         result, state = self._step(
             batch.features(), batch.labels, batch.mask, state, np.float32(learning_rate)
         )
-        self._carried = state if self._model.shapes.stream else ()
-        return result
+        self._carried = state if self._model.shapes.kind == "stream" else ()
+        return StepResult(*result)
 
     def state(self) -> dict[str, Any]:
         """All that the next step depends on, beside the weights and the batch."""
@@ -45,12 +47,11 @@ class TrainStep:
         groups = {
             "optimizer": self._optimizer.variables,
             "seed": [variable for variable in self._model.variables if id(variable) not in weights],
-            "carried": self._carried,
+            "carried": tf.nest.flatten(self._carried),
+            "unaveraged": self.average.weights,
         }
         return {
-            f"{name}_{i}": np.asarray(value)
-            for name, group in groups.items()
-            for i, value in enumerate(group)
+            f"{name}_{i}": np.array(value) for name, group in groups.items() for i, value in enumerate(group)
         }
 
     def _update(
@@ -58,8 +59,10 @@ class TrainStep:
     ) -> tuple[StepResult, State]:
         variables = self._model.trainable_variables
         with tf.GradientTape() as tape:
-            logits, labels, state = self._model.training_logits(features, labels, state)
-            losses, checks = loss_and_checks(logits, labels, mask, reduction="none")
+            logits, labels, state = self._model.for_loss(features, labels, state, training=True)
+            losses, checks = loss_and_checks(
+                logits, labels, mask, label_smoothing=self._smoothing, reduction="none"
+            )
             loss = tf.reduce_sum(losses) / tf.reduce_sum(mask)
             loss += sum(self._model.losses)  # The layers' regularizers
         gradients = tape.gradient(loss, variables, unconnected_gradients="zero")
@@ -70,4 +73,5 @@ class TrainStep:
             gradients, _ = tf.clip_by_global_norm(gradients, self._clip_norm, norm)
         self._optimizer.learning_rate = learning_rate
         self._optimizer.apply(gradients, variables)
+        self.average.update(self._optimizer.iterations)
         return StepResult(losses, norm, {**checks, "gradient_finite": tf.math.is_finite(norm)}), state

@@ -1,0 +1,66 @@
+"""What `train` and `predict` write to standard output."""
+
+import json
+import shlex
+from typing import TYPE_CHECKING, Any
+
+from seqyard.reporting.summary import examples_list, metrics_table, one_line
+from seqyard.runs.predictor import Answer
+
+if TYPE_CHECKING:
+    from seqyard.api.run import Run
+
+
+def training_report(run: "Run", plugins: list[str]) -> str:
+    training = run.settings.training
+    parts = [
+        metrics_table(run.metrics, "valid", run.step),
+        examples_list(run.examples),
+        _next_commands(run, plugins),
+    ]
+    if run.metrics["step"] != training.steps:
+        parts.insert(
+            0,
+            f"Stopped early at step {run.metrics['step']}: {training.best_metric} had not improved for "
+            f"{training.patience} evaluations.",
+        )
+    return "\n" + "\n\n".join(parts)
+
+
+def _next_commands(run: "Run", plugins: list[str]) -> str:
+    place = shlex.join([str(run.path), *(word for path in plugins for word in ("--plugins", path))])
+    data = run.settings.data
+    split = "test" if not data or any(entry.startswith("test=") for entry in data) else "valid"
+    line = shlex.quote(run.examples[0].line if run.examples else "")
+    if run.model.shapes.kind == "stream":
+        commands = [f"seqyard generate {place} --prompt {line}", f"echo {line} | seqyard score {place}"]
+    else:
+        commands = [f"echo {line} | seqyard predict {place}"]
+    commands += [
+        f"seqyard evaluate {place} --split {split}",
+        f"tensorboard --logdir {shlex.quote(str(run.path))}",
+    ]
+    return "\n  ".join(["Next:", *commands])
+
+
+def answer_line(line: str, answers: list[Answer], nbest: bool, as_json: bool) -> str:
+    """Always one line. A plain n-best list is answer, score, answer, score, ... between tabs."""
+    if as_json:
+        others = {"nbest": [_record(answer) for answer in answers]} if nbest else {}
+        return json.dumps({"input": line, **_record(answers[0]), **others}, ensure_ascii=False)
+    if nbest and answers[0].score is not None:
+        return "\t".join(
+            one_line(answer.text).replace("\t", "\\t") + f"\t{answer.score:.4f}" for answer in answers
+        )
+    return one_line(answers[0].text)
+
+
+def _record(answer: Answer) -> dict[str, Any]:
+    if answer.score is None:
+        return {"answer": answer.text}
+    return {
+        "answer": answer.text,
+        "score": answer.score,
+        "log_probability": answer.log_probability,
+        "reached_limit": answer.cut,
+    }

@@ -1,0 +1,41 @@
+"""Drawing one token after another from a language model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Step = Callable[[Sequence[int], Any], tuple[Array, Any]]
+
+
+def sample(
+    step: Step,
+    state: Any,
+    prompt: Sequence[int],
+    rng: np.random.Generator,
+    *,
+    temperature: float = 1.0,
+    top_p: float = 1.0,
+    banned: Sequence[int] = (),
+) -> Iterator[int]:
+    """Tokens without end. `step(tokens, state)` reads some and gives the next one's logits `[C]`.
+
+    A temperature of 0 takes the likeliest. `top_p` keeps the fewest likeliest tokens whose
+    probabilities, after the temperature, reach it (Holtzman et al. 2020).
+    """
+    tokens = prompt
+    while True:
+        logits, state = step(tokens, state)
+        logits = logits.astype(np.float64)
+        logits[list(banned)] = -np.inf
+        tokens = [int(logits.argmax()) if temperature == 0 else _draw(logits, temperature, top_p, rng)]
+        yield tokens[0]
+
+
+def _draw(logits: Array, temperature: float, top_p: float, rng: np.random.Generator) -> int:
+    order = np.argsort(-logits, kind="stable")
+    weights = np.exp((logits[order] - logits.max()) / temperature)
+    weights[weights.cumsum() - weights >= top_p * weights.sum()] = 0
+    return int(rng.choice(order, p=weights / weights.sum()))

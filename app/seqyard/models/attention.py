@@ -1,0 +1,104 @@
+"""A bidirectional LSTM or GRU encoder, and a decoder with attention (Luong et al. 2015).
+
+Each decoder layer attends, and the next one reads what it found. That tells the upper layers where
+the model looked before, as input feeding does, yet each layer still runs over all steps at once:
+
+    h[l, t] = RNN_l([embed(y[t-1]), c[l-1, t]], h[l, t-1])        c[l, t] = attend(h[l, t], memory)
+    logits[t] = E W [h[L, t], c[L, t]] + b
+
+With `copying`, source positions compete with the vocabulary in one softmax (Gu et al. 2016).
+"""
+
+from typing import Any, Literal
+
+import keras
+from keras import ops
+from pydantic import PositiveInt
+
+from seqyard.config.schema import Options, Rate
+from seqyard.models.base import Features, State, previous_labels
+from seqyard.models.encoder_decoder import EncoderDecoder
+from seqyard.models.layers import Bidirectional, Linear, RecurrentStack
+from seqyard.models.registry import register_model
+from seqyard.ops.backend import Tensor
+from seqyard.ops.copying import with_copies
+from seqyard.ops.loss import RULED_OUT
+from seqyard.ops.sequence_batch import SequenceBatch
+from seqyard.tasks.shapes import Shapes
+
+
+class AttentionSettings(Options):
+    cell: Literal["lstm", "gru"] = "lstm"
+    embedding: PositiveInt = 96
+    units: PositiveInt = 192
+    encoder_layers: PositiveInt = 1
+    decoder_layers: PositiveInt = 2
+    dropout: Rate = 0.25
+    copying: bool = False
+
+
+@register_model("attention")
+class Attention(EncoderDecoder):
+    Settings = AttentionSettings
+
+    def __init__(self, shapes: Shapes, settings: AttentionSettings) -> None:
+        super().__init__(shapes, settings, settings.embedding)
+        self.copies = settings.copying
+        cell, units = settings.cell, settings.units
+        self.encoder = [Bidirectional(cell, units) for _ in range(settings.encoder_layers)]
+        self.project = Linear(units)
+        self.bridge = Linear(units)
+        self.decoder = [RecurrentStack(cell, units, 1, 0.0) for _ in range(settings.decoder_layers)]
+        self.queries = [Linear(units) for _ in range(settings.decoder_layers)]
+        self.combine = Linear(settings.embedding)
+        self.copy_query = Linear(units) if self.copies else None
+        self.dropout = keras.layers.Dropout(settings.dropout)
+
+    def call(
+        self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
+    ) -> tuple[Tensor, State]:
+        memory, state = self._encode(features, training)
+        return self._decode(memory, previous_labels(labels)[..., 0], state, training, stepping=False)[0], ()
+
+    def start(self, features: Features) -> tuple[Any, State]:
+        return self._encode(features, training=False)
+
+    def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
+        logits, state = self._decode(memory, previous, state, training=False, stepping=True)
+        return logits[:, 0], state
+
+    def _encode(self, features: Features, training: bool) -> tuple[Any, State]:
+        encoded, real = self.embed_source(features)
+        for layer in self.encoder:
+            encoded = layer(self.dropout(encoded, training=training), features["seq_length"])
+        encoded = self.project(self.dropout(encoded, training=training))  # [B, S, H]
+        pooled = ops.tanh(self.bridge(SequenceBatch(encoded, real).reduce_max()))  # [B, H]
+        state = tuple((pooled,) * layer.per_layer for layer in self.decoder)
+        return (encoded, real, features["copy_ids"]), state
+
+    def _decode(
+        self, memory: Any, previous: Tensor, state: State, training: bool, stepping: bool
+    ) -> tuple[Tensor, State]:
+        encoded, real, copy_ids = memory
+        source = SequenceBatch(encoded, real)
+        read = embedded = self.dropout(self.embed_target(previous), training=training)  # [B, T, E]
+        after = []
+        for layer, query, before in zip(self.decoder, self.queries, state, strict=True):
+            hidden, last = layer.step(read[:, 0], before) if stepping else layer(read, state=before)
+            hidden = hidden[:, None] if stepping else hidden  # [B, T, H]
+            context = source.weighted_sum(ops.softmax(_scores(query(hidden), source)))  # [B, T, H]
+            read = ops.concatenate([embedded, context], axis=-1)
+            after.append(last)
+        found = self.dropout(ops.concatenate([hidden, context], axis=-1), training=training)
+        logits = self.target_logits(self.combine(found))
+        if self.copy_query is not None:
+            logits = with_copies(logits[:, :, 0], _scores(self.copy_query(found), source), copy_ids)[
+                :, :, None
+            ]
+        return logits, tuple(after)
+
+
+def _scores(queries: Tensor, source: SequenceBatch) -> Tensor:
+    """`[B, T, S]`, with the padding ruled out."""
+    scores = ops.matmul(queries, ops.swapaxes(source.values, 1, 2)) * queries.shape[-1] ** -0.25
+    return ops.where(source.mask[:, None] > 0, scores, RULED_OUT)

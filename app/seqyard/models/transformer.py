@@ -1,0 +1,95 @@
+"""An encoder-decoder Transformer with sinusoidal positions.
+
+Decoding keeps each layer's keys and values, of the source and of the tokens so far, so that a step
+computes only its own position.
+"""
+
+from typing import Any
+
+import keras
+from keras import ops
+from pydantic import PositiveInt
+
+from seqyard.models.base import Features, State, previous_labels
+from seqyard.models.encoder_decoder import EncoderDecoder
+from seqyard.models.registry import register_model
+from seqyard.models.transformer_layers import BlockSettings, FeedForward, Heads, Norm, angles
+from seqyard.ops.backend import Tensor
+from seqyard.tasks.shapes import Shapes
+
+
+class TransformerSettings(BlockSettings):
+    encoder_layers: PositiveInt = 3
+    decoder_layers: PositiveInt = 2
+
+
+@register_model("transformer")
+class Transformer(EncoderDecoder):
+    Settings = TransformerSettings
+
+    def __init__(self, shapes: Shapes, settings: TransformerSettings) -> None:
+        super().__init__(shapes, settings, settings.units)
+        self.encoder: list[Any] = [
+            [Heads(settings), FeedForward(settings)] for _ in range(settings.encoder_layers)
+        ]
+        self.decoder: list[Any] = [
+            [Heads(settings), Heads(settings), FeedForward(settings)] for _ in range(settings.decoder_layers)
+        ]
+        self.encoder_norm, self.decoder_norm = Norm(), Norm()
+        self.dropout = keras.layers.Dropout(settings.dropout)
+
+    def call(
+        self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
+    ) -> tuple[Tensor, State]:
+        positions = ops.arange(ops.shape(labels)[1], dtype="int32")
+        memory = self._encode(features, training)
+        return self._decode(memory, previous_labels(labels)[..., 0], positions, None, training)[0], ()
+
+    def start(self, features: Features) -> tuple[Any, State]:
+        batch, steps, _ = ops.shape(features["asked"])
+        return self._encode(features, False), tuple(
+            own.empty_cache(batch, steps) for own, _, _ in self.decoder
+        )
+
+    def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
+        logits, state = self._decode(memory, previous, ops.reshape(ops.cast(t, "int32"), (1,)), state, False)
+        return logits[:, 0], state
+
+    def _encode(self, features: Features, training: bool) -> Any:
+        x, real = self.embed_source(features)
+        x = self._placed(x, ops.arange(ops.shape(x)[1]), training)  # [B, S, H]
+        for heads, feed_forward in self.encoder:
+            normed = heads.norm(x)
+            x += heads(
+                heads.queries(normed), *heads.keys_and_values(normed), real[:, None], training=training
+            )
+            x = feed_forward(x, training=training)
+        x = self.encoder_norm(x)
+        return tuple(cross.keys_and_values(x) for _, cross, _ in self.decoder), real
+
+    def _decode(
+        self, memory: Any, previous: Tensor, positions: Tensor, caches: State | None, training: bool
+    ) -> tuple[Tensor, State]:
+        """All positions at once, or with `caches` one position."""
+        sources, real = memory
+        x = self._placed(self.embed_target(previous), positions, training)  # [B, T, H]
+        slots = positions if caches is None else ops.arange(ops.shape(caches[0][0])[2], dtype="int32")
+        earlier = (slots <= positions[:, None])[None]
+        after = []
+        for depth, (own, cross, feed_forward) in enumerate(self.decoder):
+            normed = own.norm(x)
+            seen = own.keys_and_values(normed)
+            if caches is not None:
+                now = ops.equal(slots, positions)[:, None]
+                seen = tuple(ops.where(now, new, old) for new, old in zip(seen, caches[depth], strict=True))
+            after.append(seen)
+            x += own(own.queries(normed), *seen, earlier, training=training)
+            x += cross(cross.queries(cross.norm(x)), *sources[depth], real[:, None], training=training)
+            x = feed_forward(x, training=training)
+        return self.target_logits(self.decoder_norm(x)), tuple(after)
+
+    def _placed(self, embedded: Tensor, positions: Tensor, training: bool) -> Tensor:
+        turns = angles(positions, self.settings.units)
+        return self.dropout(
+            embedded + ops.concatenate([ops.sin(turns), ops.cos(turns)], axis=-1), training=training
+        )

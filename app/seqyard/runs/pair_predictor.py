@@ -1,0 +1,79 @@
+"""`predict` for pairs of texts: a search for the target of each source."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from keras import ops
+
+from seqyard.config.schema import DecodingSettings
+from seqyard.decoding.beam import Hypotheses, beam_search, widened
+from seqyard.models.base import Features, SequenceModel
+from seqyard.ops.backend import Tensor, compiled
+from seqyard.ops.loss import RULED_OUT
+from seqyard.runs.predictor import Answer, Predictor, WorkedExample
+from seqyard.tasks.pair_corpus import PairBatch
+from seqyard.tasks.pair_data import PairData
+from seqyard.text.vocabulary import END_ID, UNKNOWN_ID
+
+
+class PairPredictor(Predictor):
+    def __init__(self, model: SequenceModel, data: PairData, decoding: DecodingSettings) -> None:
+        self._model = model
+        self._data = data
+        self._decoding = decoding
+        self._search = compiled(self._hypotheses, any_length=True)
+
+    def search(self, batch: PairBatch) -> list[list[Answer]]:
+        """The distinct answers to each row, best first. Nothing of the targets reaches the model."""
+        limits = self._data.length_limits(batch)
+        asked = np.ones((len(batch), limits.max() + 1, 1), bool)
+        found = self._search({**batch.features(), "asked": asked}, limits)
+        rows = []
+        for (source, _), limit, *hypotheses in zip(batch.pairs, limits, *found, strict=True):
+            answers: dict[str, Answer] = {}  # Subwords can spell one text in several ways.
+            for ids, log_probability, score in zip(*hypotheses, strict=True):
+                if score > RULED_OUT / 2 or not answers:
+                    text, cut = self._data.text_of(ids[ids >= 0], source), bool((ids >= 0).sum() >= limit)
+                    answers.setdefault(text, Answer(text, float(score), float(log_probability), cut))
+            rows.append(list(answers.values()))
+        return rows
+
+    def expected(self, target: str) -> str:
+        """`target` as the model would have to write it, which can differ in the spaces between words."""
+        splitter = self._data.tokenizers["target"].splitter
+        return target if splitter.subwords else splitter.join(splitter.split(target))
+
+    def worked_examples(self, batches: Sequence[PairBatch], count: int) -> list[WorkedExample]:
+        pairs = [pair for batch in batches for pair in batch.pairs]
+        shown = [
+            pairs[part[len(part) // 2]] for part in np.array_split(np.arange(len(pairs)), count) if len(part)
+        ]
+        sources = [source for source, _ in shown]
+        return [
+            WorkedExample(source, answers[0].text, self.expected(target))
+            for (source, target), answers in zip(shown, self._answer(sources, sources), strict=True)
+        ]
+
+    def _parse(self, line: str) -> tuple[str, int]:
+        tokens = len(self._data.tokenizers["source"].splitter.split(line.strip()))
+        self._data.require_length(tokens)
+        return line.strip(), tokens
+
+    def _answer(self, lines: list[str], questions: list[str]) -> list[list[Answer]]:
+        return self.search(
+            self._data.corpus([(source, "") for source in questions]).batch(np.arange(len(lines)))
+        )
+
+    def _hypotheses(self, features: Features, limits: Tensor) -> Hypotheses:
+        decoding = self._decoding
+        memory, state = widened(self._model.start(features), decoding.beam)
+        return beam_search(
+            lambda t, previous, state: self._model.step(memory, t, previous, state),
+            state,
+            limits,
+            ops.shape(features["asked"])[1],
+            width=decoding.beam,
+            end=END_ID,
+            length_penalty=decoding.length_penalty,
+            banned=() if decoding.allow_unknown else (UNKNOWN_ID,),
+        )

@@ -1,0 +1,32 @@
+"""Any text-to-text task, from a file of examples.
+
+    chat        ʃ a
+    chien       ʃ j ɛ̃
+
+The plugin only yields the pairs. Seqyard chooses how to split each side, builds the vocabularies,
+holds out a validation set if there is none, and batches by length.
+"""
+
+from collections.abc import Iterator
+
+from seqyard import PairParams, read_pairs, register
+
+
+class FileParams(PairParams):
+    source: int | str | None = None  # A column's name or number, or a word in a parallel file's name
+    target: int | str | None = None
+    header: bool | None = None
+    separator: str | None = None
+
+
+@register("pairs", kind="pairs", params=FileParams, files="several")
+def input_fn(data_sources: list[str], params: FileParams, training: bool) -> Iterator[tuple[str, str]]:
+    """Turn one text into another, from TSV, CSV, JSON Lines or two parallel files."""
+    return read_pairs(
+        data_sources,
+        params.source,
+        params.target,
+        header=params.header,
+        separator=params.separator,
+        encoding=params.encoding,
+    )

@@ -1,0 +1,110 @@
+"""Searches and sampling, against scripted logits."""
+
+from collections import Counter
+from itertools import islice, product
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from seqyard.decoding.beam import beam_search, widened
+from seqyard.decoding.sampling import sample
+from support import log_softmax
+
+CLASSES, STATES = 4, 97
+seeds = st.integers(0, 10**6)
+
+
+def script(seed):
+    """Logits for each state. A state is a hash of the row and all its tokens, so a wrong reordering shows."""
+    return np.random.default_rng(seed).normal(0, 1.5, (STATES, CLASSES)).astype("float32")
+
+
+def log_probability(table, row, tokens):
+    state, total, previous = row, 0.0, -1
+    for token in [*tokens, 0]:
+        state = (state * 5 + previous + 1) % STATES
+        total, previous = total + log_softmax(table[state])[token], token
+    return total
+
+
+def search(table, rows, limits, width, **options):
+    def step(t, previous, state):
+        state = (state * 5 + previous[:, 0] + 1) % STATES
+        return tf.gather(table, state)[:, None], state
+
+    state = widened(tf.constant(rows), width)
+    found = beam_search(step, state, tf.constant(limits), max(limits) + 1, width=width, end=0, **options)
+    return [
+        [
+            (tuple(ids[ids >= 0]), total, score)
+            for ids, total, score in zip(*row, strict=True)
+            if score > -1e20
+        ]
+        for row in zip(*(part.numpy() for part in found), strict=True)
+    ]
+
+
+@settings(max_examples=15)
+@given(seeds, st.sampled_from([0.0, 0.6, 1.0]), st.sampled_from([(), (1,)]))
+def test_a_wide_beam_ranks_every_sequence_as_enumeration_does(seed, penalty, banned):
+    table, tokens = script(seed), [token for token in range(1, CLASSES) if token not in banned]
+    found = search(table, [3, 8], [3, 2], 40, length_penalty=penalty, banned=banned)
+    for row, limit, hypotheses in zip([3, 8], [3, 2], found, strict=True):
+        totals = {
+            s: log_probability(table, row, s) for n in range(limit + 1) for s in product(tokens, repeat=n)
+        }
+        assert {ids: total for ids, total, _ in hypotheses} == pytest.approx(totals, abs=1e-4)
+        scores = sorted((total / (len(s) + 1) ** penalty for s, total in totals.items()), reverse=True)
+        assert [score for *_, score in hypotheses] == pytest.approx(scores, abs=1e-4)
+
+
+@settings(max_examples=15)
+@given(seeds)
+def test_a_beam_of_one_is_greedy(seed):
+    table, state, tokens = script(seed), 3, [-1]
+    while len(tokens) <= 6 and (token := table[state := (state * 5 + tokens[-1] + 1) % STATES].argmax()):
+        tokens.append(token)
+    [[(ids, total, _)]] = search(table, [3], [6], 1)
+    assert (ids, total) == (tuple(tokens[1:]), pytest.approx(log_probability(table, 3, tokens[1:]), abs=1e-4))
+
+
+@settings(max_examples=10)
+@given(seeds)
+def test_a_narrow_beam_gives_true_scores_whatever_its_neighbours(seed):
+    table, rows, limits = script(seed), [1, 2, 3], [9, 2, 6]
+    for row, limit, together in zip(rows, limits, search(table, rows, limits, 3), strict=True):
+        assert together == search(table, [row], [limit], 3)[0]
+        assert len(set(together)) == 3
+        for ids, total, _ in together:
+            assert len(ids) <= limit
+            assert total == pytest.approx(log_probability(table, row, ids), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "wanted"),
+    [
+        ({}, [0.1, 0.5, 0.15, 0.25]),
+        ({"temperature": 0.5}, np.array([0.01, 0.25, 0.0225, 0.0625]) / 0.345),
+        ({"temperature": 0}, [0, 1, 0, 0]),
+        ({"top_p": 0.7}, [0, 2 / 3, 0, 1 / 3]),
+        ({"top_p": 0.01}, [0, 1, 0, 0]),
+        ({"banned": [1]}, [0.2, 0, 0.3, 0.5]),
+    ],
+)
+def test_sampling_draws_with_the_right_chances(options, wanted):
+    logits = np.log([0.1, 0.5, 0.15, 0.25]) + 7
+    counts = Counter(
+        islice(sample(lambda *_: (logits, None), None, [0], np.random.default_rng(0), **options), 3000)
+    )
+    assert [counts[token] / 3000 for token in range(4)] == pytest.approx(list(wanted), abs=0.025)
+    assert all(wanted[token] for token in counts)
+
+
+def test_sampling_reads_the_prompt_and_then_its_own_tokens():
+    def step(tokens, total):
+        return np.eye(10)[(total := total + sum(tokens)) % 10], total
+
+    assert list(islice(sample(step, 0, [1, 2], np.random.default_rng(0), temperature=0), 4)) == [3, 6, 2, 4]

@@ -1,0 +1,133 @@
+"""The `text` task, `generate` and `score`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import seqyard
+from seqyard import InputError
+from support import cli, log_softmax, task_data, write, write_corpus
+
+MODELS = {
+    "char": {"name": "lstm_lm", "units": 48, "embedding": 16},
+    "word": {"name": "transformer_lm", "units": 32, "feed_forward": 32, "layers": 1, "context": 6},
+    "subword": {"name": "rnn", "units": 32},
+}
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def run(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("text")
+    overrides = {
+        "model": MODELS[request.param],
+        "params": {"unit": request.param, "num_steps": 16},
+        "training": {"batch_size": 8, "eval_every": 1000},
+        "optimizer.learning_rate": 0.02,
+    }
+    file = (write_corpus(folder) / "train.txt").rename(folder / "input.txt")
+    return seqyard.load(
+        seqyard.train("text", data=file, run=folder / "run", steps=250, overrides=overrides, quiet=True).path
+    )
+
+
+def test_greedy_generation_finishes_the_sentence(run):
+    assert run.generate("the dog runs", tokens=20, temperature=0).startswith("the dog runs in parks\n")
+    assert run.generate("never seen\na 猫", tokens=20, top_p=0.01).startswith(
+        "never seen\na 猫 sleeps all day\n"
+    )
+    assert run.generate("the  dog", tokens=0) == "the  dog"
+
+
+def test_generation_follows_its_seed(run):
+    texts = [run.generate(tokens=150, seed=seed, temperature=1.5) for seed in (1, 1, 2)]
+    assert texts[0] == texts[1] != texts[2]
+    assert run.settings.params["unit"] != "word" or "<unk>" not in texts[0]
+
+
+def test_scores_are_sums_of_log_probabilities(run):
+    lines = ["the cat sits on mats", "", "the cat runs on 火", "the dog runs in parks " * 20]
+    found = list(run.line_scores(lines, batch_size=3))
+    for line, score in zip(lines, found, strict=True):
+        ids = np.array([run._data.vocabulary.end, *run._data.encode([line])], "int32")
+        logs = log_softmax(run.model({"inputs": ids[None, :-1]})[0])[0, :, 0]
+        assert score.log_probability == pytest.approx(logs[np.arange(len(ids) - 1), ids[1:]].sum(), rel=1e-4)
+        assert score.tokens == len(ids) - 1
+    assert found[0].log_probability > found[2].log_probability + 3
+    assert [score.unknown for score in found] == [0, 0, 1, 0]
+
+
+def test_perplexity_does_not_depend_on_the_window(run):
+    assert run.evaluate(overrides={"params.num_steps": 5}) == pytest.approx(run.evaluate(), rel=1e-4)
+
+
+@pytest.mark.parametrize("run", ["char"], indirect=True)
+def test_the_commands(run):
+    written = cli(
+        "generate",
+        run.path,
+        "--prompt",
+        "the ",
+        "--tokens",
+        30,
+        "--seed",
+        3,
+        "--temperature",
+        0.8,
+        "--top-p",
+        0.9,
+    )
+    assert written.stdout == run.generate("the ", tokens=30, seed=3, temperature=0.8, top_p=0.9) + "\n"
+    assert len(written.stdout) == 4 + 30 + 1
+    lines = ["the cat", "", "a"]
+    assert cli("score", run.path, stdin="\n".join(lines)).stdout.split() == [
+        f"{s:.4f}" for s in run.score(lines)
+    ]
+    record = json.loads(cli("score", run.path, "--json", "--input", write("in.txt", "the cat")).stdout)
+    assert (record["input"], record["tokens"]) == ("the cat", 8)
+    for options in ({"top_p": 0}, {"temperature": -1}, {"tokens": -1}):
+        with pytest.raises(InputError, match=f"{next(iter(options))} should be"):
+            run.generate(**options)
+
+
+def text_of(data, split):
+    batches = data.evaluation_batches(split)
+    return data.decode(
+        [batches[0].inputs[0, 0], *(i for batch in batches for i in batch.labels.ravel() if i >= 0)]
+    )
+
+
+SMALL = {"params.num_steps": 2, "training.batch_size": 1}
+
+
+def test_the_last_tenth_is_held_out():
+    lines = [f"line {i % 10}{i // 10}" for i in range(100)]
+    data = task_data("text", SMALL, [write("input.txt", "\n".join(lines))])
+    data.prepare()
+    assert data.params.unit == "char"
+    assert text_of(data, "train") + text_of(data, "valid") == "\n".join(lines) + "\n"
+    assert text_of(data, "valid").count("\n") == 10
+
+
+def test_a_folder_of_source_code_is_one_text():
+    for name in ("train.py", "pkg/test_a.py", "z.md", ".git/config", "node_modules/x.js", "runs/r/run.json"):
+        write(f"src/{name}", f"if {name}:\n\tgo()\n" * 2)
+    Path("src/runs/r/checkpoints").mkdir()
+    Path("src/logo.png").write_bytes(b"\x89PNG\0")
+    with pytest.warns(UserWarning, match=r"left out as not utf-8 text: 1, such as .*logo\.png"):
+        data = task_data("text", SMALL, ["src", f"valid={write('v.txt', 'go')}"])
+        data.prepare()
+        assert text_of(data, "train") == "".join(
+            f"if {n}:\n\tgo()\n" * 2 for n in ("pkg/test_a.py", "train.py", "z.md")
+        )
+    data = task_data("text", {**SMALL, "params.pattern": "*.md"}, ["src", "valid=v.txt"])
+    data.prepare()
+    assert text_of(data, "train") == "if z.md:\n\tgo()\n" * 2
+
+
+def test_a_folder_of_named_splits_keeps_them_apart():
+    data = task_data("text", {"params.unit": "word", "params.vocab_size": 3, **SMALL}, [write_corpus("d")])
+    data.prepare()
+    assert len(data.vocabulary) == 4
+    assert [text_of(data, split).count("\n") for split in ("train", "valid", "test")] == [200, 23, 17]

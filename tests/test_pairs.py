@@ -1,0 +1,257 @@
+"""Training on pairs, and answering with the result."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sacrebleu
+
+import seqyard
+from seqyard import InputError
+from support import (
+    COMMAND,
+    ROOT,
+    TINY_PAIRS,
+    cli,
+    log_softmax,
+    logged,
+    reversals,
+    task_data,
+    write,
+    write_pairs,
+)
+
+PAIRS = reversals(1200)
+TEST = PAIRS[1100:]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pairs")
+    for name, part in (("train", PAIRS[:1000]), ("dev", PAIRS[1000:1100]), ("test", TEST)):
+        write_pairs(folder / f"data/{name}.tsv", part)
+    return seqyard.train(
+        "pairs", data=folder / "data", run=folder / "run", steps=400, overrides=TINY_PAIRS, quiet=True
+    )
+
+
+def test_it_learns_and_stores_what_it_chose(run):
+    loaded = seqyard.load(run.path)
+    assert (loaded.settings.params["source_unit"], loaded.settings.params["target_unit"]) == ("char", "word")
+    assert loaded.evaluate() | {"step": 400, "best_step": run.step} == run.metrics
+    sources, targets = zip(*TEST, strict=True)
+    for beam in (1, 4):
+        assert np.mean(np.array(loaded.predict(sources, beam=beam)) == targets) > 0.95
+
+
+def edit_distance(a, b):
+    row = list(range(len(b) + 1))
+    for i, x in enumerate(a, 1):
+        before, row = row, [i]
+        for j, y in enumerate(b, 1):
+            row.append(min(before[j] + 1, row[-1] + 1, before[j - 1] + (x != y)))
+    return row[-1]
+
+
+def test_metrics_and_wrong_examples_come_from_the_predictions(run):
+    pairs = [(s, t if i % 3 else f"Z  {t[2:]} Z") for i, (s, t) in enumerate(TEST)]
+    metrics = run.evaluate("test", data=write_pairs("spoilt.tsv", pairs), errors="wrong.jsonl")
+    answers, targets = run.predict([source for source, _ in pairs]), [" ".join(t.split()) for _, t in pairs]
+    wrong = [(s, a, t) for (s, _), a, t in zip(pairs, answers, targets, strict=True) if a != t]
+    assert metrics["sequence_error"] == len(wrong) / 100 >= 0.34
+    edits = sum(edit_distance(a.split(), t.split()) for _, a, t in wrong)
+    assert metrics["symbol_error"] == pytest.approx(edits / sum(len(t.split()) for t in targets))
+    assert metrics["bleu"] == pytest.approx(sacrebleu.corpus_bleu(answers, [targets]).score)
+    assert metrics["chrf"] == pytest.approx(sacrebleu.corpus_chrf(answers, [targets]).score)
+    assert sorted(tuple(json.loads(line).values()) for line in seqyard.read_lines("wrong.jsonl")) == sorted(
+        wrong
+    )
+    with pytest.raises(InputError, match="need a new file"):
+        run.evaluate(errors="spoilt.tsv")
+
+
+def test_nbest_scores_are_the_models_own_and_need_no_batch(run):
+    lines = ["abc", "", "e?d", "aabbccdde"]
+    together = list(run.answers(lines, nbest=4))
+    data = task_data("pairs")
+    data.tokenizers = run._tokenizers
+    for line, answers in zip(lines, together, strict=True):
+        [alone] = run.answers([line], nbest=4)
+        assert [answer.text for answer in alone] == [answer.text for answer in answers]
+        assert len(answers) == (4 if line else 1)
+        for answer in answers if line else []:
+            batch = data.corpus([(line, answer.text)]).batch(np.arange(1))
+            logs = log_softmax(run.model(batch.features(), labels=batch.labels)[0])
+            total = np.take_along_axis(logs, batch.labels[..., None], -1).sum()
+            assert (answer.log_probability, answer.score) == pytest.approx(
+                (total, total / batch.mask.sum()), abs=1e-3
+            )
+
+
+def test_unknown_is_never_written_unless_allowed_and_the_limit_is_reported(run):
+    def forced(token, **overrides):
+        loaded = seqyard.load(
+            run.path, overrides={"params.length_ratio": 2, "params.length_slack": 1, **overrides}
+        )
+        loaded.model.bias.assign(np.eye(7)[1] * 200 + np.eye(7)[token] * 100)
+        return loaded
+
+    with pytest.warns(UserWarning, match="line [12]: the answer reached the length limit"):
+        assert [len(answer.split()) for answer in forced(2).predict(["a", "abc"], beam=1)] == [3, 7]
+        assert "<unk>" not in forced(2).predict(["abc"])[0]
+        assert forced(2, **{"decoding.allow_unknown": True}).predict(["a"]) == ["<unk> <unk> <unk>"]
+    assert forced(2).evaluate(overrides={"decoding.beam": 1})["reached_limit"] == 100
+
+
+def test_predict_reads_only_one_batch_ahead(run):
+    lines = iter(["ab"] * 10)
+    assert next(run.answers(lines, batch_size=3))[0].text == "B A"
+    assert len(list(lines)) == 7
+
+
+def test_requests_that_cannot_be_met(run):
+    for ask, message in (
+        (lambda: run.predict(["a", "a" * 1025]), "line 2: it has 1,025 tokens, and the limit is 1,024"),
+        (lambda: run.answers(["a"], beam=2, nbest=3), "nbest should be from 1 to the beam's width, 2"),
+        (lambda: run.predict(["a"], beam=0), "decoding.beam: should be greater"),
+        (lambda: run.predict("abc"), "wanted a list of lines"),
+        (run.generate, "no language model"),
+    ):
+        with pytest.raises(InputError, match=message):
+            ask()
+
+
+def test_the_command_writes_nbest_lists(run):
+    plain = cli("predict", run.path, "--nbest", 2, stdin="abc\n\nde\n").stdout.split("\n")
+    record = json.loads(cli("predict", run.path, "--nbest", 2, "--beam", 4, "--json", stdin="abc").stdout)
+    assert plain[0].split("\t") == [
+        part for n in record["nbest"] for part in (n["answer"], f"{n['score']:.4f}")
+    ]
+    assert (record["answer"], plain[1], plain[2][:4], len(plain)) == ("C B A", "", "E D\t", 4)
+
+
+def test_on_a_terminal_each_line_is_answered_at_once(run):
+    keyboard, terminal = pty.openpty()
+    with subprocess.Popen([*COMMAND, "predict", run.path], stdin=terminal, stdout=subprocess.PIPE) as process:
+        os.write(keyboard, b"abc\n")
+        assert process.stdout.readline() == b"C B A\n"
+        os.write(keyboard, b"\x04")
+    assert process.returncode == 0
+    for end in (keyboard, terminal):
+        os.close(end)
+
+
+def test_starting_from_another_run_keeps_its_model_and_vocabulary(run):
+    overrides = {"training.init_from": str(run.path), "optimizer.learning_rate": 1e-7}
+    few = write_pairs("few.tsv", [pair for pair in PAIRS[:200] if "e" not in pair[0]])
+    tuned = seqyard.train("pairs", data=few, steps=1, overrides=overrides, quiet=True)
+    assert tuned.settings.model == run.settings.model
+    for found, wanted in zip(tuned.model.get_weights(), run.model.get_weights(), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+    assert tuned.predict(["eed"]) == run.predict(["eed"])
+    with pytest.raises(InputError, match="is for pairs, and this task for examples"):
+        seqyard.train("sort", overrides={"training.init_from": str(run.path)})
+
+
+@pytest.mark.parametrize("heading", ["", "3 4\n"], ids=["glove", "word2vec"])
+def test_pretrained_embeddings(heading):
+    write("v.txt", heading + "b 1 2 3 4 \n. . . 9 9 9 9\na -2 0 0 1e-1\n")
+    overrides = {**TINY_PAIRS, "model.embedding": 4, "optimizer.learning_rate": 1e-9}
+    overrides["training.embeddings.source"] = "v.txt"
+    data = write_pairs("p.tsv", PAIRS[:50])
+    run = seqyard.train("pairs", data=data, steps=1, overrides=overrides, quiet=True)
+    rows = run.model.source_table.numpy()[run._tokenizers["source"].vocabulary.encode("ba")]
+    np.testing.assert_allclose(rows / rows[0, 0], [[1, 2, 3, 4], [-2, 0, 0, 0.1]], atol=1e-5)
+    for change, message in (
+        ({"model.embedding": 6}, r"v\.txt, line \d: found 4 numbers, and the model's embeddings have 6"),
+        ({"training.embeddings.target": "v.txt"}, "lists none of the model's tokens"),
+        ({"training.embeddings.text": "v.txt"}, "no such embeddings. It has: source, target"),
+    ):
+        with pytest.raises(InputError, match=message):
+            seqyard.train("pairs", data=data, overrides=overrides | change)
+
+
+def test_copying_writes_words_that_it_has_never_seen():
+    write(
+        "plugins/greet.py",
+        """
+        import random
+        from seqyard import register
+
+        @register("greet", kind="pairs", metrics={"length": lambda answer, expected: len(answer.split())})
+        def input_fn(data_sources, params, training):
+            for _ in range(1000 if training else 50):
+                first, second = (f"n{random.getrandbits(40)}" for _ in range(2))
+                yield f"{first} meets {second}", f"hello {second} from {first}"
+        """,
+    )
+    overrides = {
+        **TINY_PAIRS,
+        "model.copying": True,
+        "params.source_unit": "word",
+        "params.target_unit": "word",
+    }
+    run = seqyard.train("greet", steps=100, overrides=overrides, quiet=True)
+    assert (run.metrics["sequence_error"], run.metrics["length"]) == (0, 4)
+    assert run.predict(["Zoë meets 李"]) == ["hello 李 from Zoë"]
+
+
+def test_a_transformer_under_xla_memorises_subwords_with_their_spacing():
+    pairs = [("guten Morgen", "good  morning, <unk>!"), ("안녕", "你好 世界"), ("zwei", "line\none")]
+    for name in ("train", "valid"):
+        write(f"d/{name}.jsonl", "\n".join(map(json.dumps, pairs)))
+    overrides = {
+        "model": {
+            "name": "transformer",
+            "units": 32,
+            "feed_forward": 32,
+            "encoder_layers": 1,
+            "decoder_layers": 1,
+        },
+        "params": {"source_unit": "subword", "target_unit": "subword", "vocab_size": 50},
+        "training": {"jit": True, "batch_size": 3},
+    }
+    run = seqyard.train("pairs", data="d", steps=400, overrides=overrides, quiet=True)
+    assert run.settings.training.best_metric == "chrf"
+    env = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    answers = cli("predict", run.path, stdin="guten Morgen\n안녕\nzwei\n", env=env).stdout
+    assert answers == "good  morning, <unk>!\n你好 世界\nline\\none\n"
+
+
+def test_training_stops_early_and_keeps_the_best_by_the_chosen_metric():
+    write_pairs("d/train.tsv", PAIRS[:300])
+    write_pairs("d/dev.tsv", [(source, target[::-1]) for source, target in PAIRS[300:330]])
+    training = {"eval_every": 20, "patience": 2, "best_metric": "token_accuracy"}
+    run = seqyard.train(
+        "pairs", data="d", steps=2000, overrides={**TINY_PAIRS, "training": training}, quiet=True
+    )
+    records = logged(run.path, "valid")
+    assert max(records, key=lambda record: (record["token_accuracy"], -record["loss"])) == records[-3]
+    assert (run.metrics["best_step"], run.metrics["step"]) == (records[-3]["step"], records[-1]["step"])
+    assert seqyard.load(run.path, checkpoint="latest").step == records[-1]["step"] < 2000
+
+
+def test_the_scan_example_is_short_and_reads_the_real_files(public_data, monkeypatch):
+    plugin = ROOT / "docs/examples/scan.py"
+    assert len(plugin.read_text().splitlines()) < 30
+    monkeypatch.setenv("SEQYARD_PLUGINS", str(plugin))
+    data = task_data("scan", data=[public_data / "scan"])
+    shapes, _ = data.prepare()
+    assert (shapes.tokens, shapes.classes) == (13 + 2, 6 + 2)
+    assert sum(map(len, data.evaluation_batches("test"))) == 4182
+
+
+def test_the_tutorial_runs_as_written():
+    page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    env = {**os.environ, "PATH": f"{Path(COMMAND[0]).parent}{os.pathsep}{os.environ['PATH']}"}
+    output = subprocess.run(
+        ["bash", "-ec", script], env=env, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
+    [shown] = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    assert shown in output
