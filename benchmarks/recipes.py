@@ -17,18 +17,19 @@ from pathlib import Path
 from typing import Any
 
 COMMAND = [sys.executable, "-m", "seqyard"]
-MOST_MEMORY_MB = 2000
+EXAMPLES = Path(__file__).resolve().parent.parent / "docs" / "examples"
 
 
 @dataclass(frozen=True)
 class Target:
-    """A bound on one metric of the test split, with `settings` changed."""
+    """A bound on one metric of a split, with `settings` changed."""
 
     label: str
     metric: str
     at_most: float = float("inf")
     at_least: float = float("-inf")
     settings: str = ""
+    split: str = "test"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Recipe:
     arguments: str
     targets: list[Target]
     data: str = ""  # Its place in the --data folder
+    most_mb: int = 2000
 
 
 def _sort_length(n: int, examples: int) -> str:
@@ -66,6 +68,14 @@ RECIPES = {
         ],
         data="ptb",
     ),
+    "g2p": Recipe("--task pairs", [Target("beam 4", "sequence_error", 0.095)], data="g2p"),
+    "scan": Recipe("--task scan", [Target("beam 4", "sequence_error", 0.005)], data="scan"),
+    "multi30k": Recipe(
+        "--config multi30k", [Target("beam 4", "bleu", at_least=33)], data="multi30k", most_mb=4000
+    ),
+    "shakespeare": Recipe(
+        "--task text", [Target("last tenth", "loss", 1.70, split="valid")], data="shakespeare"
+    ),
 }
 
 
@@ -80,11 +90,11 @@ def measure(recipe: Recipe, data: Path | None, seed: int, run: Path) -> dict[str
         sys.exit(f"training failed: {' '.join(train)}")
     peak_mb = round(usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
     result: dict[str, Any] = {"seconds": round(time.perf_counter() - started), "peak_mb": peak_mb}
-    missed = [] if peak_mb < MOST_MEMORY_MB else ["memory"]
+    missed = [] if peak_mb < recipe.most_mb else ["memory"]
     for target in recipe.targets:
         changes = [word for setting in target.settings.split() for word in ("--set", setting)]
         output = subprocess.check_output(
-            [*COMMAND, "evaluate", str(run), "--split", "test", "--json", *changes]
+            [*COMMAND, "evaluate", str(run), "--split", target.split, "--json", *changes]
         )
         value = result[f"{target.metric}, {target.label}"] = json.loads(output)[target.metric]
         if not target.at_least <= value <= target.at_most:
@@ -101,6 +111,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - set(RECIPES):
         parser.error(f"unknown recipe {min(unknown)}")
+    os.environ["SEQYARD_PLUGINS"] = str(EXAMPLES)
     missed = False
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.names or RECIPES:

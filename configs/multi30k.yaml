@@ -21,7 +21,7 @@ optimizer:
   beta_2: 0.98
   weight_decay: 0.1
 training:
-  epochs: 14
+  epochs: 16
   batch_size: 256
   batch_tokens: 1600
   best_metric: bleu

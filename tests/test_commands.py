@@ -26,7 +26,7 @@ def trained(tmp_path_factory):
 def test_train_prints_only_its_own_progress(trained):
     lines = trained[1].stderr.splitlines()
     assert re.fullmatch(
-        r"Training addition with the model columns \(22,731 weights\) on the .*, into runs/addition", lines[0]
+        r"Training addition with the model columns \(7,275 weights\) on the .*, into runs/addition", lines[0]
     )
     assert all(
         re.match(r"step \d+/700  (loss \S+  \S+ steps/s  \S+ left$|validation: )", line) for line in lines[1:]

@@ -34,9 +34,8 @@ def run(request, tmp_path_factory):
 
 def test_greedy_generation_finishes_the_sentence(run):
     assert run.generate("the dog runs", tokens=20, temperature=0).startswith("the dog runs in parks\n")
-    assert run.generate("never seen\na 猫", tokens=20, top_p=0.01).startswith(
-        "never seen\na 猫 sleeps all day\n"
-    )
+    prompt = "火\nthe cat sits on mats\nthe dog runs"
+    assert run.generate(prompt, tokens=20, top_p=0.01).startswith(f"{prompt} in parks\n")
     assert run.generate("the  dog", tokens=0) == "the  dog"
 
 

@@ -131,11 +131,8 @@ def test_padding_and_neighbours_change_nothing(case):
     answers = np.array(model.answer(replace(batch, inputs=junk).features()))
     for row, n in enumerate(LENGTHS):
         one = batch.rows(slice(row, row + 1))
-        read = {
-            name: getattr(one, name)[:, : one.seq_length[0]]
-            for name in ("inputs", "copy_ids")
-            if hasattr(one, name)
-        }
+        names = {"inputs", "copy_ids"} & set(vars(batch))
+        read = {name: getattr(batch, name)[row : row + 1, : one.seq_length[0]] for name in names}
         alone = replace(one, **read, labels=one.labels[:, :n], mask=one.mask[:, :n])
         logits = logits_of(model, alone)[0]
         assert_close(logits, together[row, :n, :, : logits.shape[-1]])

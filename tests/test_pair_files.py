@@ -52,6 +52,12 @@ def test_each_kind_of_table_gives_the_same_pairs(name, text, options):
     assert list(read_pairs([saved(name, text)], **options)) == PAIRS
 
 
+def test_a_tsv_with_every_cell_quoted_is_pointed_out():
+    with pytest.warns(UserWarning, match="name the file .csv"):
+        assert list(read_pairs([saved("a.tsv", '"a"\t"b"')])) == [('"a"', '"b"')]
+    assert list(read_pairs([saved("a.csv", '"a"\t"b"')])) == [("a", "b")]
+
+
 def test_json_numbers_and_quoted_line_ends_stay_as_written():
     assert list(read_pairs([saved("a.jsonl", '{"q": 1.50, "a": 10}')])) == [("1.50", "10")]
     assert list(read_pairs([saved("a.csv", '"a\r\nb",c\r\n')])) == [("a\nb", "c")]
@@ -63,6 +69,8 @@ def test_json_numbers_and_quoted_line_ends_stay_as_written():
         ("a.tsv", TSV + "\nlonely\n", {}, "a.tsv, line 5: found 1 column, and line 1 has 2"),
         ("a.tsv", TSV + "a\tb\tc\n", {}, "line 4: found 3 columns"),
         ("a.tsv", "My words\n" + TSV, {}, "line 1: found 1 column.*title"),
+        ("a.csv", "My words,\n" + CSV, {}, "line 1: only one cell is filled.*title"),
+        ("a.tsv", TSV.replace("\n", "\r"), {}, "a.tsv ends its lines with a bare carriage return"),
         ("a.tsv", "a\tb\tc\n", {}, "there are 3 columns.*params.source=1"),
         ("a.tsv", TSV, {"source": 3}, "params.source is 3, and the columns are 1 to 2"),
         ("a.csv", "word,ipa\n", {"target": "ipaa"}, "Did you mean 'ipa'"),

@@ -1,7 +1,7 @@
 """The settings that every task shares. Tasks and models declare their own beside their code."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -12,7 +12,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
-    ValidationInfo,
+    ValidatorFunctionWrapHandler,
     create_model,
     field_validator,
     model_validator,
@@ -29,14 +29,13 @@ class Options(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, protected_namespaces=())
 
-    @field_validator("*", mode="before")
+    @field_validator("*", mode="wrap")
     @classmethod
-    def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, bool) and info.field_name:
-            wanted = cls.model_fields[info.field_name].annotation
-            if bool not in get_args(wanted) and {wanted, *get_args(wanted)} & {int, float}:
-                raise ValueError(f"should be a number; found {str(value).lower()}")
-        return value
+    def _true_is_not_one(cls, value: Any, convert: ValidatorFunctionWrapHandler) -> Any:
+        converted = convert(value)
+        if isinstance(value, bool) and not isinstance(converted, bool):
+            raise ValueError(f"should be a number; found {str(value).lower()}")
+        return converted
 
 
 class OptimizerSettings(Options):

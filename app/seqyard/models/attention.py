@@ -29,11 +29,11 @@ from seqyard.tasks.shapes import Shapes
 
 class AttentionSettings(Options):
     cell: Literal["lstm", "gru"] = "lstm"
-    embedding: PositiveInt = 96
-    units: PositiveInt = 192
-    encoder_layers: PositiveInt = 1
+    embedding: PositiveInt = 64
+    units: PositiveInt = 128
+    encoder_layers: PositiveInt = 2
     decoder_layers: PositiveInt = 2
-    dropout: Rate = 0.25
+    dropout: Rate = 0.35
     copying: bool = False
 
 

@@ -27,7 +27,7 @@ _EVAL_ROWS, _EVAL_TOKENS = 100, 2048
 
 class PairData(TaskData):
     defaults = {  # noqa: RUF012
-        "optimizer": {"learning_rate": 0.004, "weight_decay": 0.1, "average_decay": 0.995},
+        "optimizer": {"learning_rate": 0.004, "weight_decay": 0.3, "average_decay": 0.995},
         "training": {"label_smoothing": 0.1, "patience": 4},
     }
     model = "attention"

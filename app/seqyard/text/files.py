@@ -24,6 +24,10 @@ def _lines(source: str | int, name: str, encoding: str) -> Iterator[str]:
     try:
         with open(source, encoding=encoding, newline="\n", closefd=isinstance(source, str)) as file:
             for number, line in enumerate(file):
+                if not number and not line.endswith("\n") and "\r" in line.rstrip("\r"):
+                    raise InputError(
+                        f"{name} ends its lines with a bare carriage return. Save it with LF or CRLF."
+                    )
                 yield (line if number else line.removeprefix("\ufeff")).rstrip("\r\n")
     except UnicodeError as error:
         raise InputError(

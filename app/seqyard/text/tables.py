@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+import warnings
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -40,6 +42,16 @@ def read_table(
             f"{path}, line {first[0]}: found 1 column, and wanted a source and a target. "
             "Remove the line if it is a title. If the columns are parted by neither a tab nor, "
             "in a .csv file, a comma, set params.separator."
+        )
+    if header is None and sum(map(bool, names)) < 2:
+        raise InputError(
+            f"{path}, line {first[0]}: only one cell is filled. Remove the line if it is a title, "
+            "or set params.header to false if it is a pair."
+        )
+    if path.suffix.lower() != ".csv" and all(re.fullmatch('".*"', name) for name in names):
+        warnings.warn(
+            f"{path}: its quote marks are read as data. If they only wrap the cells, name the file .csv.",
+            stacklevel=1,
         )
     if header is None:
         named = isinstance(source, str) or isinstance(target, str)
