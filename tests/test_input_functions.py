@@ -107,6 +107,13 @@ def test_a_finite_dataset_is_repeated_in_training_and_scored_whole():
     assert [len(batch) for batch in data.evaluation_batches("valid")] == [100, 100, 50]
 
 
+def test_each_epoch_is_shuffled_anew_and_repeatably():
+    plugin("return tf.data.Dataset.range(1536).batch(1).batch(3).shuffle(512).batch(shape[0]).map(pair)")
+    order = firsts(task_data("sign").training_batches(0), 24)
+    assert order[:8] != order[8:16] != order[16:]
+    assert firsts(task_data("sign").training_batches(0), 24) == order
+
+
 def test_an_endless_source_gives_exactly_the_examples_asked_for_and_says_so_of_files():
     plugin(FORMS["generator"])
     data = task_data("sign", {"training.eval_examples": 130}, [write("dev.txt", "")])

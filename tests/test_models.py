@@ -215,6 +215,15 @@ def test_a_model_says_why_it_does_not_fit(section, make_batch, reason):
         build_model(section, Shapes.read([batch], None, None), [batch])
 
 
+def test_a_pointer_refuses_a_later_batch_that_it_could_not_answer():
+    batch = pointer_batch(np.random.default_rng(0))
+    model = build_model({"name": "pointer"}, shapes_of(batch), [batch])
+    with pytest.raises(InputError, match="found the label 5 after 3 such steps"):
+        model.require(replace(batch, labels=np.where(batch.mask > 0, 5, -1)))
+    with pytest.raises(InputError, match="the first step is asked for"):
+        model.require(replace(batch, labels=np.full_like(batch.labels, -1), mask=np.ones_like(batch.mask)))
+
+
 PLAIN = """
     import keras
     from seqyard import register_model

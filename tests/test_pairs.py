@@ -108,6 +108,15 @@ def test_unknown_is_never_written_unless_allowed_and_the_limit_is_reported(run):
     assert forced(2).evaluate(overrides={"decoding.beam": 1})["reached_limit"] == 100
 
 
+def test_a_file_given_to_evaluate_is_scored_whole_whatever_its_name(run):
+    assert run.evaluate(data=run.path.parent / "data/train.tsv")["examples"] == 1000
+
+
+def test_a_table_given_to_predict_is_pointed_out(run):
+    with pytest.warns(UserWarning, match="cut -f1"):
+        run.predict(["abc\tC B A"])
+
+
 def test_predict_reads_only_one_batch_ahead(run):
     lines = iter(["ab"] * 10)
     assert next(run.answers(lines, batch_size=3))[0].text == "B A"

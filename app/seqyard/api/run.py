@@ -19,7 +19,7 @@ from seqyard.tasks.data import TaskData
 from seqyard.tasks.discovery import Paths, as_list, discover
 from seqyard.tasks.kinds import open_task
 from seqyard.tasks.registry import TASKS, Task
-from seqyard.tasks.sources import entries_for, find_sources
+from seqyard.tasks.sources import entries_for, sources_to_score
 from seqyard.tasks.stream_data import StreamData
 from seqyard.text.splitter import Tokenizer
 
@@ -134,7 +134,7 @@ class Run:
         settings = changed(self.settings, overrides)
         entries = as_list(data) or entries_for(split, settings.data) or settings.data
         task_data = open_task(
-            self._task, settings, find_sources(entries, split, self._task.files), self._tokenizers
+            self._task, settings, sources_to_score(split, list(entries), self._task.files), self._tokenizers
         )
         totals = Evaluator(self.model, task_data, settings)(
             task_data.evaluation_batches(split), split, bool(errors)

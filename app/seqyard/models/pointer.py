@@ -22,6 +22,7 @@ from seqyard.ops.backend import Tensor
 from seqyard.ops.loss import RULED_OUT
 from seqyard.ops.sequence_batch import SequenceBatch
 from seqyard.tasks.batch import Batch
+from seqyard.tasks.contract import ContractError
 from seqyard.tasks.shapes import Shapes
 
 
@@ -54,7 +55,7 @@ class Pointer(SequenceModel):
             return f"it picks one position a step, and the task has {shapes.outputs} outputs a step"
         for batch in sample:
             for labels, scored in zip(batch.labels[..., 0], batch.mask[..., 0] > 0, strict=True):
-                picks, items = labels[scored], scored.argmax()
+                picks, items = labels[scored & (labels >= 0)], scored.argmax()
                 if (picks >= items).any():
                     return (
                         "each label should be the position of a step before the first scored one; "
@@ -63,6 +64,16 @@ class Pointer(SequenceModel):
                 if settings.distinct and len(np.unique(picks)) < len(picks):
                     return f"the labels {picks.tolist()} pick a position twice; set model.distinct to false"
         return None
+
+    def require(self, batch: Batch) -> None:
+        super().require(batch)
+        if reason := self.misfit(self.shapes, self.settings, [batch]):
+            raise ContractError(f"the pointer model cannot learn it: {reason}.")
+        if (batch.mask[:, 0] > 0).any():
+            raise ContractError(
+                "a pointer reads its items before it answers, but the first step is asked for. "
+                "For predict, give the task a `parse` that returns a target_mask."
+            )
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False

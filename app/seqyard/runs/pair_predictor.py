@@ -1,5 +1,6 @@
 """`predict` for pairs of texts: a search for the target of each source."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -55,7 +56,13 @@ class PairPredictor(Predictor):
         ]
 
     def _parse(self, line: str) -> tuple[str, int]:
-        tokens = len(self._data.tokenizers["source"].splitter.split(line.strip()))
+        source = self._data.tokenizers["source"]
+        if "\t" in line.strip() and "\t" not in source.vocabulary.ids:
+            warnings.warn(
+                "a line holds a tab, and is read whole. To give only a table's sources, use cut -f1.",
+                stacklevel=1,
+            )
+        tokens = len(source.splitter.split(line.strip()))
         self._data.require_length(tokens)
         return line.strip(), tokens
 

@@ -39,7 +39,8 @@ class Pass:
         finite: true once the source is known to end, as a list or a dataset of known size does.
     """
 
-    def __init__(self, make_source: Callable[[], Any], seeder: Seeder) -> None:
+    def __init__(self, make_source: Callable[[], Any], seeder: Seeder, first: bool = True) -> None:
+        self._first = first
         self._make_source = make_source
         self._seeder = seeder
         self.finite = False
@@ -55,7 +56,8 @@ class Pass:
 
     def _source(self) -> Any:
         seed = self._seeder.seed(0)
-        if _tensorflow():
+        # Seeding TensorFlow drops its compiled kernels, so later passes let its generator run on.
+        if self._first and _tensorflow():
             _tensorflow().seed_eager(seed)
         return self._make_source()
 

@@ -114,11 +114,10 @@ class ExampleData(AlignedData):
         features = {"inputs": row.inputs[0], "seq_length": length, "target_mask": mask}
         return str(self.task.describe(features, self.params))
 
-    def _pass(self, split: str, params: Params, *key: int) -> Pass:
-        paths = self.paths(split)
-        return Pass(
-            lambda: self.task.input_fn(paths, params, split == "train"), Seeder(SPLITS.index(split), *key)
-        )
+    def _pass(self, split: str, params: Params, seed: int = 0, epoch: int = 0) -> Pass:
+        paths, key = self.paths(split), (seed, epoch) if split == "train" else ()
+        seeder = Seeder(SPLITS.index(split), *key)
+        return Pass(lambda: self.task.input_fn(paths, params, split == "train"), seeder, first=epoch == 0)
 
     def _stated_size(self, name: str) -> int | None:
         size = getattr(self.params, name, None)

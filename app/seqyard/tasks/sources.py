@@ -57,6 +57,14 @@ def entries_for(split: str, entries: Iterable[str]) -> list[str]:
     return [entry for entry in entries if entry.startswith(f"{split}=")]
 
 
+def sources_to_score(split: str, data: list[str], files: Files) -> dict[str, list[str]]:
+    """`find_sources` for `evaluate`, where files that make up one split are scored whatever their names."""
+    found = find_sources(data, split, files)
+    if len(found) == 1 and all(Path(entry).expanduser().is_file() for entry in data):
+        return {split: next(iter(found.values()))}
+    return found
+
+
 def _candidates(entry: str, unnamed: str | None, files: Files) -> list[tuple[str, Path]]:
     path = _existing(entry)
     inside = [file for file in sorted(path.glob("[!.]*")) if file.is_file()] if path.is_dir() else [path]

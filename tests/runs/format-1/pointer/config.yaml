@@ -1,0 +1,47 @@
+task: sort
+data: []
+params:
+  min_length: 2
+  max_length: 15
+  end_flag: false
+model:
+  name: pointer
+  cell: lstm
+  units: 4
+  layers: 1
+  dropout: 0.0
+  keys: context
+  distinct: true
+optimizer:
+  name: adamw
+  learning_rate: 0.01
+  schedule: linear
+  warmup_fraction: 0.05
+  decay_fraction: 0.7
+  weight_decay: 0.0
+  clip_norm: 1.0
+  beta_1: 0.9
+  beta_2: 0.99
+  momentum: 0.0
+  average_decay: 0.0
+training:
+  steps: 100
+  epochs: null
+  batch_size: 64
+  batch_tokens: 2048
+  seed: 0
+  label_smoothing: 0.0
+  log_every: 50
+  eval_every: 1000
+  eval_examples: 50
+  checkpoint_every: 500
+  best_metric: sequence_error
+  best_is: lowest
+  patience: 0
+  init_from: null
+  embeddings: {}
+  jit: false
+decoding:
+  beam: 4
+  length_penalty: 1.0
+  allow_unknown: false

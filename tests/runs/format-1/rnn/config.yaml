@@ -1,0 +1,54 @@
+task: text
+data:
+- test=text/test.txt
+- train=text/train.txt
+- valid=text/valid.txt
+params:
+  encoding: utf-8
+  normalization: auto
+  vocab_size: null
+  unit: char
+  num_steps: 8
+  eval_rows: 16
+  valid_fraction: 0.1
+  pattern: '*'
+model:
+  name: rnn
+  cell: gru
+  units: 8
+  layers: 1
+  dropout: 0.0
+  embedding: 4
+optimizer:
+  name: adamw
+  learning_rate: 0.03
+  schedule: linear
+  warmup_fraction: 0.02
+  decay_fraction: 0.7
+  weight_decay: 0.1
+  clip_norm: 1.0
+  beta_1: 0.9
+  beta_2: 0.99
+  momentum: 0.0
+  average_decay: 0.0
+training:
+  steps: 100
+  epochs: null
+  batch_size: 8
+  batch_tokens: 2048
+  seed: 0
+  label_smoothing: 0.0
+  log_every: 50
+  eval_every: 1000
+  eval_examples: 50
+  checkpoint_every: 500
+  best_metric: loss
+  best_is: lowest
+  patience: 4
+  init_from: null
+  embeddings: {}
+  jit: false
+decoding:
+  beam: 4
+  length_penalty: 1.0
+  allow_unknown: false
