@@ -20,7 +20,7 @@ from support import COMMAND, PARITY, cli, write
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("commands")
     quiet = {key: value for key, value in os.environ.items() if key != "TF_CPP_MIN_LOG_LEVEL"}
-    return folder, cli("train", "--task", "addition", "--steps", 700, cwd=folder, env=quiet)
+    return folder, cli("train", "--task", "addition", cwd=folder, env=quiet)
 
 
 def test_train_prints_only_its_own_progress(trained):
@@ -29,7 +29,8 @@ def test_train_prints_only_its_own_progress(trained):
         r"Training addition with the model columns \(7,275 weights\) on the .*, into runs/addition", lines[0]
     )
     assert all(
-        re.match(r"step \d+/700  (loss \S+  \S+ steps/s  \S+ left$|validation: )", line) for line in lines[1:]
+        re.match(r"step \d+/2000  (loss \S+  \S+ steps/s  \S+ left$|validation: )", line)
+        for line in lines[1:]
     )
     assert len(lines) > 3
 
