@@ -1,5 +1,4 @@
-# A small LSTM learns more in a few minutes on a CPU than a Transformer does. The number of steps
-# follows the size of the text.
+# A small LSTM that trains in a few minutes on a CPU. The number of steps follows the size of the text.
 task: text
 model:
   name: lstm_lm

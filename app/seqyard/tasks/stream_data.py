@@ -64,7 +64,7 @@ class StreamData(AlignedData):
 
     def usual_steps(self) -> int:
         """More steps for more text, but fewer passes over it, and never less than one."""
-        return max(self.epoch_steps(), round(100 * math.sqrt(self.epoch_steps())))
+        return max(self.epoch_steps(), round(80 * math.sqrt(self.epoch_steps())))
 
     def encode(self, lines: Iterable[str]) -> Array:
         """The ids of each line's tokens, and then `<eos>`."""
