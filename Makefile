@@ -3,14 +3,14 @@ PYTHON ?= python3
 TASK ?= addition
 BIN := .venv/bin
 
-.PHONY: train test lint benchmark install
+.PHONY: train test lint benchmark speed install
 
 train: install
 	$(BIN)/seqyard train --task $(TASK) $(ARGS)
 	@echo "To run these, first: source $(BIN)/activate"
 
 test: .venv/installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -20,6 +20,9 @@ lint: .venv/installed-dev
 
 benchmark: install
 	$(BIN)/python benchmarks/recipes.py $(ARGS)
+
+speed: install .venv/peers/installed
+	$(BIN)/python benchmarks/speed.py --peers .venv/peers/bin/python $(ARGS)
 
 install: .venv/installed
 
@@ -32,4 +35,11 @@ install: .venv/installed
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'
+	touch $@
+
+# yoyodyne asks for torchvision and torchaudio, which it does not use and which may not match torch.
+.venv/peers/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/pip install --quiet --requirement $<
+	.venv/peers/bin/pip uninstall --quiet --yes torchvision torchaudio
 	touch $@

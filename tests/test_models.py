@@ -69,6 +69,9 @@ def shapes_of(batch):
 
 
 CASES = {
+    "act": ({"name": "act", "max_updates": 4}, columns_batch),
+    "act-gru-repeats": ({"name": "act", "cell": "gru", "repeats": 2}, token_batch),
+    "column_transformer": ({"name": "column_transformer", "layers": 1, "column_width": 3}, columns_batch),
     "attention": ({"name": "attention", "embedding": 16, "dropout": 0.05}, pair_batch),
     "attention-gru-copying": (
         {"name": "attention", "cell": "gru", "encoder_layers": 2, "decoder_layers": 1, "copying": True},
@@ -88,7 +91,17 @@ CASES = {
     "pointer-gru-tokens": ({"name": "pointer", "cell": "gru"}, lambda rng: pointer_batch(rng, ids=True)),
     "columns": ({"name": "columns", "column_width": 3}, columns_batch),
     "columns-gru-gaps": ({"name": "columns", "cell": "gru"}, gaps_batch),
-    "lstm_lm": ({"name": "lstm_lm", "layers": 2, "embedding": 24, "softmax_samples": 12}, token_batch),
+    "lstm_lm": (
+        {
+            "name": "lstm_lm",
+            "layers": 2,
+            "embedding": 24,
+            "softmax_samples": 12,
+            "weight_dropout": 0.05,
+            "word_dropout": 0.02,
+        },
+        token_batch,
+    ),
 }
 
 

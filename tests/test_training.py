@@ -12,6 +12,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 import seqyard
 from seqyard import InputError, Shapes
+from seqyard.api.settings import resolve_settings
 from seqyard.config.schema import OptimizerSettings, Settings
 from seqyard.models.registry import build_model
 from seqyard.tasks.contract import to_batch
@@ -211,6 +212,22 @@ def test_learning_rates(schedule, tail):
     assert [learning_rate(settings, step, 8) / 2 for step in range(1, 9)] == pytest.approx(
         [0.5, 1, 1, 1, *tail], abs=1e-5
     )
+
+
+def test_zarembas_schedule_halves_the_rate_after_four_epochs():
+    settings = resolve_settings("ptb-small", (), {})[1].optimizer
+    assert [learning_rate(settings, step, 130, 10) for step in (1, 40, 41, 50, 51, 130)] == [
+        1,
+        1,
+        0.5,
+        0.5,
+        0.25,
+        2**-9,
+    ]
+    with pytest.raises(InputError, match="the task 'sort' has no epochs"):
+        seqyard.train("sort", overrides={"optimizer.schedule": "by_epoch"})
+    with pytest.raises(InputError, match="epoch_decay has no effect on the linear schedule"):
+        seqyard.train("sort", overrides={"optimizer.epoch_decay": 0.9})
 
 
 def test_sort_learns_and_runs_past_its_trained_length():

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from seqyard.errors import InputError as InputError
     from seqyard.errors import Interrupted as Interrupted
     from seqyard.models.base import SequenceModel as SequenceModel
+    from seqyard.models.pondering import Pondering as Pondering
+    from seqyard.models.recurrent import GRU as GRU
+    from seqyard.models.recurrent import LSTM as LSTM
     from seqyard.models.registry import register_model as register_model
     from seqyard.ops.checks import check_3d as check_3d
     from seqyard.ops.checks import raise_if_failed as raise_if_failed
@@ -35,12 +38,15 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "CheckFailed": "errors",
+    "GRU": "models.recurrent",
     "InputError": "errors",
     "Interrupted": "errors",
+    "LSTM": "models.recurrent",
     "MaskedSequenceLoss": "ops.loss",
     "Options": "config.schema",
     "PairParams": "tasks.params",
     "Params": "tasks.params",
+    "Pondering": "models.pondering",
     "Run": "api.run",
     "SequenceBatch": "ops.sequence_batch",
     "SequenceModel": "models.base",

@@ -7,6 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from seqyard.resources import fit_threads
+
 _NOTICE = re.compile(rb"WARNING: All log messages before absl|[IW]\d{4} [\d:.]+ +\d+ \S+:\d+\] ")
 
 
@@ -34,5 +36,6 @@ def quiet_imports() -> Iterator[None]:
 
 def load_engine() -> None:
     """Imports Keras and TensorFlow, which takes a few seconds."""
+    fit_threads()
     with quiet_imports():
         import keras  # noqa: F401

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from seqyard.runs.language_model import LanguageModel, LineScore
 
 
+_LARGEST_CACHE = 20_000
+
+
 class Run:
     """A trained model with its task. `seqyard.train` and `seqyard.load` make one.
 
@@ -115,6 +118,7 @@ class Run:
         data: Paths = (),
         overrides: Overrides = (),
         errors: str | PathLike[str] | None = None,
+        cache: int = 0,
     ) -> dict[str, Any]:
         """The metrics on `valid` or `test`.
 
@@ -122,8 +126,11 @@ class Run:
             data: files to use in place of the run's own.
             overrides: changes to `params`, `training` and `decoding`, such as longer examples.
             errors: a new file for each wrong example, as JSON Lines.
+            cache: for a language model, also report `cache`, the perplexity with a neural cache of this
+                many tokens. Its two settings are fitted on the run's own validation split.
         """
         from seqyard.training.evaluation import Evaluator
+        from seqyard.training.neural_cache import NeuralCache
 
         if split not in ("valid", "test"):
             raise InputError(f"the split should be 'valid' or 'test'; found {split!r}.")
@@ -131,14 +138,21 @@ class Run:
             raise InputError("a language model has no wrong examples to write; `score` rates single lines.")
         if errors and (Path(errors).exists() or not Path(errors).parent.is_dir()):
             raise InputError(f"the wrong examples need a new file in an existing folder; found {errors}.")
+        if cache and self._task.kind != "stream":
+            raise InputError(f"a cache is for language models, and the task is '{self._task.name}'.")
+        if not 0 <= cache <= _LARGEST_CACHE:
+            raise InputError(f"the cache should hold from 0 to {_LARGEST_CACHE:,} tokens; found {cache}.")
         settings = changed(self.settings, overrides)
-        entries = as_list(data) or entries_for(split, settings.data) or settings.data
-        task_data = open_task(
-            self._task, settings, sources_to_score(split, list(entries), self._task.files), self._tokenizers
-        )
-        totals = Evaluator(self.model, task_data, settings)(
-            task_data.evaluation_batches(split), split, bool(errors)
-        )
+        task_data = self._data_to_score(split, data, settings)
+        batches = task_data.evaluation_batches(split)
+        totals = Evaluator(self.model, task_data, settings)(batches, split, bool(errors))
+        metrics = {"step": self.step, **totals.metrics()}
+        if cache:
+            is_own = split == "valid" and not data
+            own = (
+                batches if is_own else self._data_to_score("valid", (), settings).evaluation_batches("valid")
+            )
+            metrics["cache"] = NeuralCache(self.model, cache).report(own, batches)
         if errors:
             records = (
                 dict(zip(("input", "answer", "expected"), wrong, strict=True)) for wrong in totals.mistakes
@@ -146,7 +160,12 @@ class Run:
             Path(errors).write_text(
                 "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8"
             )
-        return {"step": self.step, **totals.metrics()}
+        return metrics
+
+    def _data_to_score(self, split: str, data: Paths, settings: Settings) -> TaskData:
+        entries = as_list(data) or entries_for(split, settings.data) or settings.data
+        sources = sources_to_score(split, list(entries), self._task.files)
+        return open_task(self._task, settings, sources, self._tokenizers)
 
     @cached_property
     def _data(self) -> TaskData:

@@ -74,7 +74,7 @@ def train(
 
     model_section = resolve_model(settings.model)
     shapes, validation = task_data.prepare()
-    training = planned(settings.training, task_data)
+    training = planned(settings, task_data)
     assert training.steps
     params = task_data.params.model_dump(mode="json")
     settings = settings.model_copy(

@@ -96,13 +96,16 @@ def evaluate(
     errors: Annotated[
         str | None, Option(metavar="FILE", help="Write each wrong example, as JSON Lines.")
     ] = None,
+    cache: Annotated[
+        int, Option(metavar="N", help="For a language model, also score with a cache of N tokens.")
+    ] = 0,
     checkpoint: Checkpoint = "best",
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Score a trained run."""
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint)
-    metrics = loaded.evaluate(split, data=data or (), overrides=set_ or (), errors=errors)
+    metrics = loaded.evaluate(split, data=data or (), overrides=set_ or (), errors=errors, cache=cache)
     print(json.dumps(metrics) if as_json else metrics_table(metrics, split, loaded.step))
 
 

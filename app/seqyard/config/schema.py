@@ -41,9 +41,11 @@ class Options(BaseModel):
 class OptimizerSettings(Options):
     name: Literal["adam", "adamw", "rmsprop", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 0.005
-    schedule: Literal["constant", "cosine", "linear"] = "linear"
+    schedule: Literal["by_epoch", "constant", "cosine", "linear"] = "linear"
     warmup_fraction: Share = 0.05
     decay_fraction: Share = 0.7
+    level_epochs: NonNegativeInt = 1
+    epoch_decay: float = Field(default=0.5, gt=0, le=1)
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = 1.0
     beta_1: Rate = 0.9
@@ -54,9 +56,11 @@ class OptimizerSettings(Options):
     @model_validator(mode="after")
     def _only_what_applies(self) -> Self:
         unused = {"momentum"} if self.name.startswith("adam") else {"beta_1", "beta_2"}
-        for key in sorted(unused):
+        by_epoch = set() if self.schedule == "by_epoch" else {"level_epochs", "epoch_decay"}
+        for key in sorted(unused | by_epoch):
             if getattr(self, key) != type(self).model_fields[key].default:
-                raise ValueError(f"{key} has no effect on {self.name}; remove it")
+                owner = self.name if key in unused else f"the {self.schedule} schedule"
+                raise ValueError(f"{key} has no effect on {owner}; remove it")
         return self
 
 
@@ -69,6 +73,7 @@ class TrainingSettings(Options):
     batch_tokens: PositiveInt = 2048
     seed: int = Field(default=0, ge=0, lt=2**31)
     label_smoothing: Rate = 0.0
+    loss_per: Literal["token", "sequence"] = "token"
     log_every: PositiveInt = 50
     eval_every: PositiveInt | None = None
     eval_examples: PositiveInt = 2000

@@ -9,6 +9,7 @@ from keras import ops
 
 from seqyard.config.schema import Options
 from seqyard.decoding.greedy import greedy
+from seqyard.errors import InputError
 from seqyard.ops.backend import Tensor
 from seqyard.ops.loss import RULED_OUT
 from seqyard.tasks.batch import Array, Batch
@@ -42,6 +43,11 @@ class SequenceModel(keras.Model):
         self.shapes = shapes
         self.settings = settings
 
+    @property
+    def autograph(self) -> bool:
+        """Whether to rewrite Python's `if` and `for` on tensors. No built-in needs that delay."""
+        return not type(self).__module__.startswith("seqyard.models.")
+
     @classmethod
     def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
         """Why the model cannot learn a task with these shapes and batches, or None if it can."""
@@ -68,6 +74,14 @@ class SequenceModel(keras.Model):
     def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
         """The logits `[B, K, C]` of step t, given the answer `previous` `[B, K]` of the step before."""
         raise NotImplementedError
+
+    def measures(self, features: Features) -> dict[str, Tensor]:
+        """The model's own figures, `[B]` each. Evaluation reports their means, also by difficulty."""
+        return {}
+
+    def with_hidden(self, features: Features, state: State) -> tuple[Tensor, Tensor, State]:
+        """`call`'s logits, the vectors `[B, T, H]` that they were made from, and the state."""
+        raise InputError(f"a cache needs hidden vectors, and {type(self).__name__} has no `with_hidden`.")
 
     def prime(self, class_counts: Array) -> None:
         """Called before the first training step, where the task knows how often each class occurs."""

@@ -1,5 +1,7 @@
 """The parts that several models share."""
 
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, Literal
 
 import keras
@@ -7,9 +9,12 @@ from keras import ops
 from pydantic import PositiveInt
 
 from seqyard.config.schema import Options, Rate
-from seqyard.ops.backend import Tensor
+from seqyard.models.recurrent import GRU, LSTM, skips_padding
+from seqyard.ops.backend import Tensor, affine, rows_of
 from seqyard.ops.checks import check_3d
 from seqyard.tasks.shapes import Shapes
+
+_UNITS_WORTH_SKIPPING = 128  # Below this, packing the real steps costs more than computing the padding.
 
 
 class StackSettings(Options):
@@ -22,17 +27,20 @@ class StackSettings(Options):
 class RecurrentStack(keras.layers.Layer):
     """LSTM or GRU layers, with dropout between them and the state passed in and out.
 
-    It takes no mask: padding is on the right, so it cannot reach an earlier output, and cuDNN is
-    free to run. The state is a flat tuple of `[B, units]`, so the one that comes out has read the padding.
+    It needs no mask: padding is on the right, so it cannot reach an earlier output, and cuDNN is
+    free to run. The state is a flat tuple of `[B, units]`, and the one that comes out has read the padding.
     """
 
-    def __init__(self, cell: str, units: int, layers: int, dropout: float) -> None:
+    def __init__(
+        self, cell: str, units: int, layers: int, dropout: float, weight_dropout: float = 0.0
+    ) -> None:
         super().__init__()
-        kind = {"lstm": keras.layers.LSTM, "gru": keras.layers.GRU}[cell]
+        kind = {"lstm": LSTM, "gru": GRU}[cell]
         self.units = units
         self.per_layer = 2 if cell == "lstm" else 1
         self.recurrent = [kind(units, return_sequences=True, return_state=True) for _ in range(layers)]
         self.dropout = keras.layers.Dropout(dropout)
+        self.weight_dropout = keras.layers.Dropout(weight_dropout) if weight_dropout else None
 
     @classmethod
     def of(cls, settings: StackSettings) -> "RecurrentStack":
@@ -45,13 +53,23 @@ class RecurrentStack(keras.layers.Layer):
     def initial_state(self, batch_size: Tensor) -> tuple[Tensor, ...]:
         return (ops.zeros((batch_size, self.units)),) * (self.per_layer * len(self.recurrent))
 
-    def call(self, x: Tensor, state: tuple[Tensor, ...] = (), training: bool = False) -> tuple[Tensor, Any]:
-        """`[B, T, F]` to `[B, T, units]`. With no state, it starts from zeros."""
+    def call(
+        self, x: Tensor, state: tuple[Tensor, ...] = (), training: bool = False, wanted: Tensor = None
+    ) -> tuple[Tensor, Any]:
+        """`[B, T, F]` to `[B, T, units]`. With no state, it starts from zeros.
+
+        `wanted` `[B, T]` names the outputs that matter. A row may then stop after its last one, which
+        leaves its later outputs and its state undefined.
+        """
+        skips = wanted is not None and self.units >= _UNITS_WORTH_SKIPPING and skips_padding()
         x = check_3d(x, require_static=False)
         after: list[Tensor] = []
         for depth, layer in enumerate(self.recurrent):
             x = self.dropout(x, training=training) if depth else x
-            x, *last = layer(x, initial_state=self._own(state, depth) or None, training=training)
+            # Calling a Keras RNN with a mask warns that the mask is not passed on, which is as meant.
+            run = partial(layer.call, mask=up_to_last(wanted)) if skips else layer
+            with self._weights_dropped(layer, training):
+                x, *last = run(x, initial_state=self._own(state, depth) or None, training=training)
             after += last
         return x, tuple(after)
 
@@ -63,8 +81,22 @@ class RecurrentStack(keras.layers.Layer):
             after += last
         return x, tuple(after)
 
+    def _weights_dropped(self, layer: Any, training: bool) -> Any:
+        """A scope with some recurrent weights at zero for the whole batch (Merity et al. 2018)."""
+        if not training or self.weight_dropout is None:
+            return nullcontext()
+        kernel = layer.cell.recurrent_kernel
+        return keras.StatelessScope(
+            [(kernel, self.weight_dropout(ops.convert_to_tensor(kernel), training=True))]
+        )
+
     def _own(self, state: tuple[Tensor, ...], depth: int) -> list[Tensor]:
         return list(state[depth * self.per_layer : (depth + 1) * self.per_layer])
+
+
+def up_to_last(flags: Tensor) -> Tensor:
+    """`[B, T]`, true at each step that is true in `flags` or comes before one that is."""
+    return ops.flip(ops.cumsum(ops.flip(ops.cast(flags, "int32"), 1), axis=1), 1) > 0
 
 
 class Bidirectional(keras.layers.Layer):
@@ -92,12 +124,19 @@ class Linear(keras.layers.Dense):
         super().__init__(units, use_bias=use_bias, kernel_initializer=initializer)
 
     def call(self, x: Tensor) -> Tensor:
-        flat = super().call(ops.reshape(x, (-1, x.shape[-1])))
+        flat = affine(ops.reshape(x, (-1, x.shape[-1])), self.kernel, self.bias)
         return ops.reshape(flat, (*ops.shape(x)[:-1], self.units))
+
+
+class Embedding(keras.layers.Embedding):
+    """Reads only the rows that it needs, so that plain SGD can update only those."""
+
+    def call(self, ids: Tensor) -> Tensor:
+        return rows_of(self.embeddings, ops.cast(ids, "int32"))
 
 
 def input_embedding(shapes: Shapes, width: int, use_bias: bool = True) -> Any:
     """A layer from either kind of input to `[B, T, width]`."""
     if shapes.tokens:
-        return keras.layers.Embedding(shapes.tokens, width, keras.initializers.RandomNormal(stddev=0.5))
+        return Embedding(shapes.tokens, width, keras.initializers.RandomNormal(stddev=0.5))
     return keras.layers.Dense(width, use_bias=use_bias)

@@ -34,6 +34,9 @@ class LstmLmSettings(Options):
     layers: PositiveInt = 1
     input_dropout: Rate = 0.15
     dropout: Rate = 0.2
+    weight_dropout: Rate = 0.0  # Of the recurrent weights
+    word_dropout: Rate = 0.0  # Of whole input words
+    locked_dropout: bool = False  # One mask for all steps of a row (Gal and Ghahramani 2016)
     init_scale: PositiveFloat = 0.05
     input_scale: PositiveFloat = 4.0
     softmax_samples: NonNegativeInt = 512  # 0 trains on the full softmax.
@@ -53,9 +56,12 @@ class LstmLm(SequenceModel):
         self.sampling = self.add_weight(
             shape=(shapes.classes,), initializer="ones", trainable=False, name="sampling"
         )
-        self.input_dropout = keras.layers.Dropout(settings.input_dropout)
-        self.stack = RecurrentStack("lstm", settings.units, settings.layers, settings.dropout)
-        self.output_dropout = keras.layers.Dropout(settings.dropout)
+        noise = (None, 1, None) if settings.locked_dropout else None
+        self.input_dropout = keras.layers.Dropout(settings.input_dropout, noise)
+        self.stack = RecurrentStack(
+            "lstm", settings.units, settings.layers, settings.dropout, settings.weight_dropout
+        )
+        self.output_dropout = keras.layers.Dropout(settings.dropout, noise)
         self.projection = keras.layers.Dense(settings.embedding)
         self.seeds = keras.random.SeedGenerator()
 
@@ -81,6 +87,10 @@ class LstmLm(SequenceModel):
         hidden, state = self._hidden(features["inputs"], state, training)
         return self._full_logits(hidden), state
 
+    def with_hidden(self, features: Features, state: State) -> tuple[Tensor, Tensor, State]:
+        hidden, state = self.stack(self._embed(features["inputs"]), state=state)
+        return self._full_logits(self.projection(hidden)), hidden, state
+
     def for_loss(
         self, features: Features, labels: Tensor, state: State, training: bool
     ) -> tuple[Tensor, Tensor, State]:
@@ -103,6 +113,11 @@ class LstmLm(SequenceModel):
 
     def _hidden(self, ids: Tensor, state: State, training: bool) -> tuple[Tensor, State]:
         embedded = self.input_dropout(self._embed(ids), training=training)
+        if training and self.settings.word_dropout:
+            kept = keras.random.dropout(
+                ops.ones(self.table.shape[:1]), self.settings.word_dropout, seed=self.seeds
+            )
+            embedded *= ops.take(kept, ids)[..., None]
         hidden, state = self.stack(embedded, state=state, training=training)
         return self.projection(self.output_dropout(hidden, training=training)), state  # [B, T, E]
 

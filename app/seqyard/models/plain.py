@@ -18,6 +18,7 @@ def adapt(make_network: Callable[[Shapes, Any], Any], options: type[Options]) ->
 
     class Plain(SequenceModel):
         Settings = options
+        autograph = True
 
         def __init__(self, shapes: Shapes, settings: Any) -> None:
             super().__init__(shapes, settings)

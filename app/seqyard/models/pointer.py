@@ -100,7 +100,7 @@ class Pointer(SequenceModel):
     def _encode(self, features: Features, training: bool) -> tuple[SequenceBatch, Tensor, Tensor]:
         is_item = ops.cumsum(ops.cast(features["asked"][..., 0], "int32"), axis=1) == 0  # [B, T]
         items = SequenceBatch(self.embed(features["inputs"]), is_item).with_pad_value(0)  # [B, T, H]
-        encoded, _ = self.encoder(items.values, training=training)
+        encoded, _ = self.encoder(items.values, training=training, wanted=is_item)
         summary = self.bridge(SequenceBatch(encoded, is_item).reduce_mean(allow_empty=True))  # [B, H]
         keys = items.values if self.context is None else items.values + self.context(encoded)
         return items, keys, summary

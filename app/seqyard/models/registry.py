@@ -15,7 +15,17 @@ from seqyard.tasks.shapes import Shapes
 Maker = TypeVar("Maker", bound=Callable[..., Any])
 
 _MODELS: Registry[type[SequenceModel]] = Registry("model")
-_BUILT_IN = ("attention", "columns", "lstm_lm", "pointer", "rnn", "transformer", "transformer_lm")
+_BUILT_IN = (
+    "act",
+    "attention",
+    "column_transformer",
+    "columns",
+    "lstm_lm",
+    "pointer",
+    "rnn",
+    "transformer",
+    "transformer_lm",
+)
 
 
 def register_model(

@@ -7,10 +7,11 @@ from typing import Any
 
 import keras
 from keras import ops
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
+from seqyard.config.schema import Rate
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.models.layers import RecurrentStack, StackSettings, input_embedding
+from seqyard.models.layers import Linear, RecurrentStack, StackSettings, input_embedding
 from seqyard.models.registry import register_model
 from seqyard.ops.backend import Tensor
 from seqyard.tasks.shapes import Shapes
@@ -19,6 +20,8 @@ from seqyard.tasks.shapes import Shapes
 class RnnSettings(StackSettings):
     units: PositiveInt = 128
     embedding: PositiveInt = 64
+    input_dropout: Rate = 0.0
+    init_scale: PositiveFloat | None = None  # Every matrix starts uniform within it, and every bias at 0.
 
 
 @register_model("rnn")
@@ -29,9 +32,20 @@ class Rnn(SequenceModel):
     def __init__(self, shapes: Shapes, settings: RnnSettings) -> None:
         super().__init__(shapes, settings)
         self.embed = input_embedding(shapes, settings.embedding)
+        self.input_dropout = keras.layers.Dropout(settings.input_dropout)
         self.stack = RecurrentStack.of(settings)
         self.dropout = keras.layers.Dropout(settings.dropout)
-        self.head = keras.layers.Dense(shapes.outputs * shapes.classes)
+        self.head = Linear(shapes.outputs * shapes.classes)
+
+    def make_weights(self) -> None:
+        super().make_weights()
+        if scale := self.settings.init_scale:
+            for weight in self.trainable_weights:
+                is_bias = weight.name == "bias"
+                start = (
+                    keras.initializers.Zeros() if is_bias else keras.initializers.RandomUniform(-scale, scale)
+                )
+                weight.assign(start(weight.shape))
 
     def embedding_tables(self) -> dict[str, Any]:
         return {"text": self.embed.embeddings} if self.shapes.tokens else {}
@@ -42,10 +56,16 @@ class Rnn(SequenceModel):
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
     ) -> tuple[Tensor, State]:
-        hidden, state = self.stack(
-            self.embed(features["inputs"]), state=state, training=training
-        )  # [B, T, H]
-        return self._logits(self.dropout(hidden, training=training)), state
+        logits, _, state = self.with_hidden(features, state, training)
+        return logits, state
+
+    def with_hidden(
+        self, features: Features, state: State, training: bool = False
+    ) -> tuple[Tensor, Tensor, State]:
+        embedded = self.input_dropout(self.embed(features["inputs"]), training=training)
+        wanted = features["asked"][..., 0] if training and self.shapes.kind == "examples" else None
+        hidden, state = self.stack(embedded, state=state, training=training, wanted=wanted)  # [B, T, H]
+        return self._logits(self.dropout(hidden, training=training)), hidden, state
 
     def start(self, features: Features) -> tuple[Any, State]:
         return self.embed(features["inputs"]), self.initial_state(ops.shape(features["inputs"])[0])

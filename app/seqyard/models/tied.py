@@ -2,14 +2,14 @@
 
 from keras import ops
 
-from seqyard.ops.backend import Tensor
+from seqyard.ops.backend import Tensor, affine
 from seqyard.tasks.shapes import Shapes
 
 
 def tied_logits(hidden: Tensor, rows: Tensor, bias: Tensor) -> Tensor:
     """`[B, T, E]` against `[S, E]`, as one matrix product, to `[B, T, 1, S]`."""
     batch, steps, width = ops.shape(hidden)
-    flat = ops.matmul(ops.reshape(hidden, (batch * steps, width)), ops.transpose(rows)) + bias
+    flat = affine(ops.reshape(hidden, (batch * steps, width)), rows, bias, transposed=True)
     return ops.reshape(flat, (batch, steps, 1, ops.shape(rows)[0]))
 
 

@@ -57,11 +57,13 @@ class Heads(keras.layers.Layer):
         return self._split(self.key(normed)), self._split(self.value(normed))
 
     def call(
-        self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor, training: bool = False
+        self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor = None, training: bool = False
     ) -> Tensor:
         """`[B, heads, T or S, size]` and `allowed` `[B or 1, T or 1, S]` to `[B, T, units]`."""
         scores = ops.matmul(queries, ops.swapaxes(keys, 2, 3)) * self.size**-0.5
-        weights = ops.softmax(scores + ops.where(allowed[:, None], 0.0, RULED_OUT))
+        weights = ops.softmax(
+            scores if allowed is None else scores + ops.where(allowed[:, None], 0.0, RULED_OUT)
+        )
         batch, _, steps, _ = ops.shape(queries)
         mixed = ops.reshape(
             ops.swapaxes(ops.matmul(weights, values), 1, 2), (batch, steps, self.heads * self.size)

@@ -58,6 +58,12 @@ class TransformerLm(SequenceModel):
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
     ) -> tuple[Tensor, State]:
+        logits, _, state = self.with_hidden(features, state, training)
+        return logits, state
+
+    def with_hidden(
+        self, features: Features, state: State, training: bool = False
+    ) -> tuple[Tensor, Tensor, State]:
         ids, context = features["inputs"], self.settings.context
         batch, steps = ops.shape(ids)
         filled, *caches = state or self.initial_state(batch)
@@ -81,8 +87,9 @@ class TransformerLm(SequenceModel):
                 x + heads(queries, _rotated(keys, slots), values, allowed, training=training),
                 training=training,
             )
-        logits = tied_logits(self.norm(x), self.table[: self.shapes.classes], self.bias)
-        return logits, (filled[:, -context:], *after)
+        hidden = self.norm(x)
+        logits = tied_logits(hidden, self.table[: self.shapes.classes], self.bias)
+        return logits, hidden, (filled[:, -context:], *after)
 
     def start(self, features: Features) -> tuple[Any, State]:
         return features["inputs"], self.initial_state(ops.shape(features["inputs"])[0])

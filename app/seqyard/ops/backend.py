@@ -1,6 +1,7 @@
 """The few things that `keras.ops` cannot say, written for TensorFlow."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import tensorflow as tf
@@ -8,13 +9,16 @@ import tensorflow as tf
 Tensor: TypeAlias = Any
 
 
-def compiled(function: Callable[..., Any], jit: bool = False, any_length: bool = False) -> Callable[..., Any]:
+def compiled(
+    function: Callable[..., Any], jit: bool = False, any_length: bool = False, autograph: bool = True
+) -> Callable[..., Any]:
     """`function` as a graph, from arrays to arrays.
 
     A size that differs between calls becomes dynamic, so the number of traces stays small. With
     `any_length`, the first two axes of every argument are dynamic from the start, and there is one trace.
     """
-    graph = tf.function(function, jit_compile=jit, reduce_retracing=True)
+    trace = partial(tf.function, function, jit_compile=jit, autograph=autograph)
+    graph = trace(reduce_retracing=True)
 
     def open_ended(tensor: Tensor) -> Any:
         return tf.TensorSpec(
@@ -25,7 +29,7 @@ def compiled(function: Callable[..., Any], jit: bool = False, any_length: bool =
         nonlocal graph
         tensors = tf.nest.map_structure(tf.convert_to_tensor, arguments)
         if any_length and graph.input_signature is None:
-            graph = tf.function(function, tf.nest.map_structure(open_ended, tensors), jit_compile=jit)
+            graph = trace(input_signature=tf.nest.map_structure(open_ended, tensors))
         return tf.nest.map_structure(lambda tensor: tensor.numpy(), graph(*tensors))
 
     return run
@@ -53,6 +57,29 @@ def after_assert(value: Tensor, condition: Tensor, message: str) -> Tensor:
     """`value`, computed only once `condition` has held. XLA drops the assertion."""
     with tf.control_dependencies([tf.debugging.Assert(condition, [message.replace("'", "")])]):
         return tf.identity(value)
+
+
+def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = False) -> Tensor:
+    """`x @ kernel + bias` for a matrix `x`, in the form that TensorFlow fuses into one pass."""
+    product = tf.matmul(x, kernel, transpose_b=transposed)
+    return product if bias is None else tf.nn.bias_add(product, bias)
+
+
+def rows_of(table: Any, ids: Tensor) -> Tensor:
+    """The rows `ids` of a Keras variable that is never read whole while training.
+
+    Once a variable has had a sparse update, TensorFlow copies it at each whole read, as `ops.take` makes.
+    """
+    return tf.gather(table.value, ids)
+
+
+def in_xla() -> bool:
+    """True while a function is being traced for XLA."""
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
 
 
 def device_name() -> str:

@@ -1,5 +1,6 @@
 """The masked sequence loss: sum(mask * cross-entropy) / sum(mask), in float32, from logits."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import keras
@@ -52,6 +53,18 @@ def loss_and_checks(
     reduction: Reduction = "mean",
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """`masked_sequence_loss` with its assertions as values, for `raise_if_failed` outside a compiled step."""
+    return checked_loss(cross_entropy, logits, labels, mask, label_smoothing, reduction)
+
+
+def checked_loss(
+    entropy_of_ids: Callable[[Tensor, Tensor, Tensor], Tensor],
+    logits: Tensor,
+    labels: Tensor,
+    mask: Tensor,
+    label_smoothing: float = 0.0,
+    reduction: Reduction = "none",
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """`loss_and_checks`, with `cross_entropy` or a backend's own twin of it."""
     if not 0 <= label_smoothing <= 1:
         raise InputError(f"label_smoothing should be between 0 and 1; found {label_smoothing}.")
     logits, labels, mask = (
@@ -61,10 +74,13 @@ def loss_and_checks(
     )
     aligned_logits, labels, mask = _aligned(logits, labels, mask)
     scored = mask > 0
-    # Selecting, unlike multiplying by the mask, keeps NaN out of the result and out of the gradient.
-    aligned_logits = ops.where(scored[..., None], aligned_logits, 0.0)
-    entropy, label_ok = _cross_entropy(aligned_logits, labels, scored)
+    if ops.ndim(labels) == ops.ndim(aligned_logits):
+        entropy, label_ok = _entropy_of_rows(_selected(aligned_logits, scored), labels, scored)
+    else:
+        ids, label_ok = _valid_ids(labels, scored, ops.shape(aligned_logits)[-1])
+        entropy = entropy_of_ids(aligned_logits, ids, scored)
     if label_smoothing:
+        aligned_logits = _selected(aligned_logits, scored)
         possible = aligned_logits > RULED_OUT
         spread = ops.sum(ops.where(possible, ops.log_softmax(aligned_logits), 0.0), axis=-1)
         uniform = -spread / ops.sum(ops.cast(possible, "float32"), axis=-1)
@@ -125,18 +141,30 @@ def _fits(shape: Any, other: Any) -> bool:
     )
 
 
-def _cross_entropy(logits: Tensor, labels: Tensor, scored: Tensor) -> tuple[Tensor, Tensor]:
-    """The cross-entropy at each place, and whether the label there is a valid one."""
-    if ops.ndim(labels) == ops.ndim(logits):
-        rows = ops.where(scored[..., None], ops.cast(labels, "float32"), 0.0)
-        valid = ops.logical_and(ops.all(rows >= 0, axis=-1), ops.abs(ops.sum(rows, axis=-1) - 1) < 1e-2)
-        # A class that the model rules out has the log-probability -inf, and 0 * -inf is NaN.
-        return -ops.sum(rows * ops.where(rows > 0, ops.log_softmax(logits), 0.0), axis=-1), valid
+def _selected(values: Tensor, scored: Tensor) -> Tensor:
+    """Selecting, unlike multiplying by the mask, keeps NaN out of the result and out of the gradient."""
+    return ops.where(scored[..., None], values, 0.0)
+
+
+def cross_entropy(logits: Tensor, ids: Tensor, scored: Tensor) -> Tensor:
+    """`logits` `[..., C]` and valid `ids` `[...]` to `[...]`, which is finite where not `scored`."""
+    return ops.sparse_categorical_crossentropy(ids, _selected(logits, scored), from_logits=True)
+
+
+def _entropy_of_rows(logits: Tensor, labels: Tensor, scored: Tensor) -> tuple[Tensor, Tensor]:
+    """The cross-entropy with one-hot rows at each place, and whether the row there is a valid one."""
+    rows = _selected(ops.cast(labels, "float32"), scored)
+    valid = ops.logical_and(ops.all(rows >= 0, axis=-1), ops.abs(ops.sum(rows, axis=-1) - 1) < 1e-2)
+    # A class that the model rules out has the log-probability -inf, and 0 * -inf is NaN.
+    return -ops.sum(rows * ops.where(rows > 0, ops.log_softmax(logits), 0.0), axis=-1), valid
+
+
+def _valid_ids(labels: Tensor, scored: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+    """The labels, with 0 for those that are not scored or not valid, and which are valid."""
     ids = ops.cast(labels, "int32")
     whole = ops.cast(ids, labels.dtype) == labels
-    valid = ops.logical_and(whole, ops.logical_and(ids >= 0, ids < ops.shape(logits)[-1]))
-    ids = ops.where(ops.logical_and(valid, scored), ids, 0)
-    return ops.sparse_categorical_crossentropy(ids, logits, from_logits=True), valid
+    valid = ops.logical_and(whole, ops.logical_and(ids >= 0, ids < classes))
+    return ops.where(ops.logical_and(valid, scored), ids, 0), valid
 
 
 def _reduced(weighted: Tensor, mask: Tensor, reduction: Reduction) -> Tensor:

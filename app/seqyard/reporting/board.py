@@ -29,12 +29,14 @@ class Board(Reporter):
             )
 
     def validated(self, step: int, metrics: Mapping[str, Any], examples: Examples) -> None:
-        scalars = {k: v for k, v in metrics.items() if k not in ("tokens", "examples", "by_difficulty")}
-        levels = list(metrics.get("by_difficulty", {}).items())
-        stride = -(-len(levels) // _MOST_DIFFICULTY_CURVES) or 1
-        scalars |= {f"error_by_difficulty/{level}": error for level, error in levels[::-stride]}
-        for name, value in scalars.items():
-            _add(self._valid, step, scalar_pb(name, value))
+        for name, value in metrics.items():
+            if isinstance(value, Mapping):
+                group = "error_by_difficulty" if name == "by_difficulty" else name
+                stride = -(-len(value) // _MOST_DIFFICULTY_CURVES) or 1
+                for level in list(value)[::-stride]:
+                    _add(self._valid, step, scalar_pb(f"{group}/{level}", value[level]))
+            elif name not in ("tokens", "examples"):
+                _add(self._valid, step, scalar_pb(name, value))
         blocks = [f"input     {line}\nanswer    {got}\nexpected  {wanted}" for line, got, wanted in examples]
         _add(self._valid, step, text_pb("examples", _verbatim("\n\n".join(blocks))))
         self._valid.flush()

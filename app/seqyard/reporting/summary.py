@@ -7,7 +7,7 @@ from typing import Any
 from seqyard.reporting.reporter import Examples
 
 _RATES = ("sequence_error", "symbol_error", "token_accuracy")
-_NOT_SCORES = ("step", "best_step", "split", "run", "tokens", "examples", "by_difficulty", "reached_limit")
+_NOT_SCORES = ("step", "best_step", "split", "run", "tokens", "examples", "reached_limit")
 _MOST_LEVELS = 32
 _WIDEST_EXAMPLE = 200
 
@@ -24,14 +24,22 @@ def metrics_table(metrics: Mapping[str, Any], split: str, step: int) -> str:
     lines += [f"  {name:<{width}}  {value}" for name, value in scores.items()]
     if metrics.get("reached_limit"):
         lines.append(f"  {metrics['reached_limit']:,} of the answers reached the length limit")
-    levels = metrics.get("by_difficulty", {})
-    if 1 < len(levels) <= _MOST_LEVELS:
-        listed = "  ".join(f"{level}={error:.1%}" for level, error in levels.items())
-        lines.append(
-            textwrap.fill(
-                f"error by difficulty: {listed}", 100, initial_indent="  ", subsequent_indent="    "
+    for name, levels in metrics.items():
+        if name.endswith("by_difficulty") and 1 < len(levels) <= _MOST_LEVELS:
+            subject = name.removesuffix("by_difficulty").rstrip("_")
+            listed = "  ".join(
+                f"{level}={value:{'.3g' if subject else '.1%'}}" for level, value in levels.items()
             )
-        )
+            heading = f"{subject or 'error'} by difficulty"
+            lines.append(
+                textwrap.fill(f"{heading}: {listed}", 100, initial_indent="  ", subsequent_indent="    ")
+            )
+    if cache := metrics.get("cache"):
+        lines += [
+            f"With a cache of the last {cache['size']:,} tokens, fitted on the valid split "
+            f"(sharpness {cache['sharpness']:g}, share {cache['share']:g}):",
+            f"  {'perplexity':<{width}}  {cache['perplexity']:.4g}",
+        ]
     return "\n".join(lines)
 
 
@@ -47,7 +55,7 @@ def _scores(metrics: Mapping[str, Any]) -> dict[str, str]:
     return {
         name: f"{value:.2%}" if name in _RATES else f"{value:.4g}"
         for name, value in metrics.items()
-        if name not in _NOT_SCORES
+        if name not in _NOT_SCORES and not isinstance(value, Mapping)
     }
 
 

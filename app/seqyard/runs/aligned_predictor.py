@@ -14,7 +14,9 @@ class AlignedPredictor(Predictor):
     def __init__(self, model: SequenceModel, data: AlignedData) -> None:
         self._model = model
         self._data = data
-        self._choose = compiled(lambda features: model.answer(features, data.banned_answers()))
+        self._choose = compiled(
+            lambda features: model.answer(features, data.banned_answers()), autograph=model.autograph
+        )
 
     def worked_examples(self, batches: Sequence[Batch], count: int) -> list[WorkedExample]:
         shown = self._data.showcase(batches, count)

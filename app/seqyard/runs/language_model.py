@@ -29,8 +29,8 @@ class LanguageModel:
     def __init__(self, model: SequenceModel, data: StreamData) -> None:
         self._model = model
         self._data = data
-        self._read = compiled(self._last_logits)
-        self._losses = compiled(self._line_losses)
+        self._read = compiled(self._last_logits, autograph=model.autograph)
+        self._losses = compiled(self._line_losses, autograph=model.autograph)
 
     def generate(self, prompt: str, tokens: int, temperature: float, top_p: float, seed: int | None) -> str:
         """`prompt`, which begins a line, and `tokens` more."""

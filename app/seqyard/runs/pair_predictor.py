@@ -22,7 +22,7 @@ class PairPredictor(Predictor):
         self._model = model
         self._data = data
         self._decoding = decoding
-        self._search = compiled(self._hypotheses, any_length=True)
+        self._search = compiled(self._hypotheses, any_length=True, autograph=model.autograph)
 
     def search(self, batch: PairBatch) -> list[list[Answer]]:
         """The distinct answers to each row, best first. Nothing of the targets reaches the model."""

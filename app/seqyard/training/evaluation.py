@@ -9,7 +9,8 @@ from seqyard.config.schema import Settings
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.ops.backend import Tensor, compiled
 from seqyard.ops.checks import first_failed
-from seqyard.ops.loss import loss_and_checks
+from seqyard.ops.entropy_tf import sparse_cross_entropy
+from seqyard.ops.loss import checked_loss
 from seqyard.runs.pair_predictor import PairPredictor
 from seqyard.runs.predictors import predictor_for
 from seqyard.tasks.batch import Batch
@@ -27,7 +28,10 @@ class Evaluator:
         self._data = data
         self._searches = isinstance(data, PairData)
         self._score = compiled(
-            self._losses_and_answers, settings.training.jit and not self._searches, self._searches
+            self._losses_and_answers,
+            settings.training.jit and not self._searches,
+            self._searches,
+            model.autograph,
         )
         self.predictor = predictor_for(model, data, settings.decoding)
 
@@ -43,11 +47,14 @@ class Evaluator:
                 raise self._data.blame(error, split, number) from None
             if not batch.continues:
                 state = self._model.initial_state(len(batch))
-            losses, answers, checks, state = self._score(batch.features(), batch.labels, batch.mask, state)
+            losses, answers, measures, checks, state = self._score(
+                batch.features(), batch.labels, batch.mask, state
+            )
             # It is the whole split that is divided by, so one batch of it may have nothing to score.
             if check := first_failed({**checks, "mask_sum": any_scored}):
                 raise BatchFailure(check, batch, losses, self._model, f"{split} batch {number}")
             totals.add(batch, losses, answers)
+            totals.add_measures(batch, measures)
         return totals
 
     def _totals(self, keep_mistakes: bool) -> TokenTotals:
@@ -61,11 +68,12 @@ class Evaluator:
 
     def _losses_and_answers(self, features: Features, labels: Tensor, mask: Tensor, state: State) -> Any:
         logits, labels, state = self._model.for_loss(features, labels, state, training=False)
-        losses, checks = loss_and_checks(logits, labels, mask, reduction="none")
+        losses, checks = checked_loss(sparse_cross_entropy, logits, labels, mask)
         runs_free = self._model.feeds_back and not self._searches
         return (
             losses,
             self._model.answer(features) if runs_free else ops.argmax(logits, axis=-1),
+            self._model.measures(features),
             checks,
             state,
         )

@@ -66,6 +66,7 @@ class Trainer:
         training = self._settings.training
         assert training.steps and training.eval_every, "the settings have been through `planned`"
         source = prefetched(self._data.training_batches(training.seed), training.steps)
+        epoch_steps = self._data.epoch_steps()
         stretch = _Stretch()
         with held_signals() as signals, closing(source) as batches:
             for step in range(1, training.steps + 1):
@@ -73,7 +74,7 @@ class Trainer:
                 try:
                     started = time.perf_counter()
                     batch = next(batches)
-                    rate = learning_rate(self._settings.optimizer, step, training.steps)
+                    rate = learning_rate(self._settings.optimizer, step, training.steps, epoch_steps)
                     result = self._train(step, batch, rate)
                     stretch.add(batch, result, time.perf_counter() - started)
                     for reporter in self._reporters:

@@ -2,6 +2,9 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Mapping
+from itertools import chain
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -23,6 +26,7 @@ class TokenTotals:
 
     def __init__(self) -> None:
         self._sums: dict[str, float] = defaultdict(float)
+        self._measures: dict[str, dict[Any, list[float]]] = defaultdict(lambda: defaultdict(list))
         self.mistakes: list[WorkedExample] = []
 
     def add(self, batch: Any, losses: Array, answers: Array) -> None:
@@ -30,12 +34,28 @@ class TokenTotals:
         scored = batch.mask > 0
         self._count(loss=losses, weight=batch.mask, tokens=scored, wrong=scored & (answers != batch.labels))
 
+    def add_measures(self, batch: Batch, measures: Mapping[str, Array]) -> None:
+        """`measures` holds a model's own figures, `[B]` each."""
+        for row in np.flatnonzero(batch.mask.any(axis=(1, 2))) if measures else []:
+            level = None if batch.difficulty is None else float(batch.difficulty[row])
+            for name, values in measures.items():
+                self._measures[name][level].append(float(values[row]))
+
+    def _measured(self) -> Metrics:
+        metrics: Metrics = {}
+        for name, levels in self._measures.items():
+            metrics[name] = fmean(chain(*levels.values()))
+            if None not in levels:
+                metrics[f"{name}_by_difficulty"] = {f"{k:.10g}": fmean(levels[k]) for k in sorted(levels)}
+        return metrics
+
     def metrics(self) -> Metrics:
         sums = self._sums
         accuracy = 1 - sums["wrong"] / sums["tokens"]
         return {
             "token_accuracy": accuracy,
             "loss": sums["loss"] / sums["weight"],
+            **self._measured(),
             "tokens": int(sums["tokens"]),
         }
 

@@ -9,10 +9,11 @@ from seqyard.config.schema import Settings
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.ops.backend import Tensor, compiled
 from seqyard.ops.checks import Checks
-from seqyard.ops.loss import loss_and_checks
+from seqyard.ops.entropy_tf import sparse_cross_entropy
+from seqyard.ops.loss import checked_loss
 from seqyard.tasks.batch import Array, Batch
 from seqyard.training.averaging import Average
-from seqyard.training.optimizers import build_optimizer
+from seqyard.training.update_tf import Update
 
 
 class StepResult(NamedTuple):
@@ -26,11 +27,15 @@ class TrainStep:
 
     def __init__(self, model: SequenceModel, settings: Settings) -> None:
         self._model = model
-        self._clip_norm = settings.optimizer.clip_norm
-        self._optimizer = build_optimizer(settings.optimizer, model.trainable_variables)
+        # XLA cannot size a tensor by the number of distinct rows, which a sparse update needs.
+        self._apply = Update(settings.optimizer, model.trainable_variables, sparse=not settings.training.jit)
+        self._optimizer = self._apply.optimizer
+        self._per_sequence = settings.training.loss_per == "sequence"
         self._smoothing = settings.training.label_smoothing
         self.average = Average(model.trainable_variables, settings.optimizer.average_decay)
-        self._step = compiled(self._update, settings.training.jit, any_length=model.shapes.kind == "pairs")
+        self._step = compiled(
+            self._update, settings.training.jit, model.shapes.kind == "pairs", model.autograph
+        )
         self._carried: State = ()
 
     def __call__(self, batch: Batch, learning_rate: float) -> StepResult:
@@ -60,18 +65,11 @@ class TrainStep:
         variables = self._model.trainable_variables
         with tf.GradientTape() as tape:
             logits, labels, state = self._model.for_loss(features, labels, state, training=True)
-            losses, checks = loss_and_checks(
-                logits, labels, mask, label_smoothing=self._smoothing, reduction="none"
-            )
-            loss = tf.reduce_sum(losses) / tf.reduce_sum(mask)
-            loss += sum(self._model.losses)  # The layers' regularizers
-        gradients = tape.gradient(loss, variables, unconnected_gradients="zero")
-        # A sparse gradient may list a row many times, and its norm would then be wrong.
-        gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
-        norm = tf.linalg.global_norm(gradients)
-        if self._clip_norm:
-            gradients, _ = tf.clip_by_global_norm(gradients, self._clip_norm, norm)
-        self._optimizer.learning_rate = learning_rate
-        self._optimizer.apply(gradients, variables)
+            losses, checks = checked_loss(sparse_cross_entropy, logits, labels, mask, self._smoothing)
+            weight = tf.reduce_sum(mask)
+            loss = tf.reduce_sum(losses) / weight + sum(self._model.losses)  # With the layers' regularizers
+            if self._per_sequence:
+                loss *= weight / tf.math.count_nonzero(tf.reduce_sum(mask, axis=[1, 2]), dtype=tf.float32)
+        norm = self._apply(tape.gradient(loss, variables, unconnected_gradients="zero"), learning_rate)
         self.average.update(self._optimizer.iterations)
         return StepResult(losses, norm, {**checks, "gradient_finite": tf.math.is_finite(norm)}), state

@@ -1,0 +1,40 @@
+"""The loss's cross-entropy in few passes over the logits, for the trainer on TensorFlow.
+
+With a large vocabulary those passes cost as much as the product that makes the logits. Its twin is
+`loss.cross_entropy`, which can also be differentiated twice.
+"""
+
+from typing import Any
+
+import tensorflow as tf
+
+from seqyard.ops.backend import Tensor
+
+
+@tf.autograph.experimental.do_not_convert
+def sparse_cross_entropy(logits: Tensor, ids: Tensor, scored: Tensor) -> Tensor:
+    """`logits` `[..., C]` and valid `ids` `[...]` to `[...]`; 0, with no gradient, where not `scored`."""
+    flat_ids, flat_scored = tf.reshape(ids, [-1]), tf.reshape(scored, [-1])
+    places = tf.stack([tf.range(tf.size(flat_ids)), flat_ids], axis=1)  # [N, 2]
+
+    @tf.custom_gradient
+    def entropy(flat: Tensor) -> Any:
+        flat = tf.stop_gradient(flat)  # [N, C]
+        shares = tf.nn.softmax(flat)
+        chosen = tf.where(flat_scored, tf.gather_nd(shares, places), 1.0)
+
+        def from_logits() -> Tensor:
+            return tf.where(flat_scored, -tf.gather_nd(tf.nn.log_softmax(flat), places), 0.0)
+
+        def gradient(upstream: Tensor) -> Tensor:
+            upstream = tf.where(flat_scored, upstream, 0.0)
+            return tf.tensor_scatter_nd_sub(
+                tf.math.multiply_no_nan(shares, upstream[:, None]), places, upstream
+            )
+
+        # A probability too small for float32 has lost its logarithm.
+        return tf.cond(tf.reduce_all(chosen > 1e-30), lambda: 0 - tf.math.log(chosen), from_logits), gradient
+
+    result = tf.reshape(entropy(tf.reshape(logits, [-1, tf.shape(logits)[-1]])), tf.shape(ids))
+    result.set_shape(ids.shape)
+    return result

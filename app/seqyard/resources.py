@@ -1,0 +1,26 @@
+"""How much of the machine this process may use. In a container that is less than the system reports."""
+
+import math
+import os
+from pathlib import Path
+
+CGROUP = Path("/sys/fs/cgroup")
+
+
+def cpu_quota() -> int | None:
+    """The CPU limit of `docker run --cpus` or Kubernetes in whole cores, if there is one."""
+    words = _words("cpu.max") or _words("cpu/cpu.cfs_quota_us") + _words("cpu/cpu.cfs_period_us")
+    return math.ceil(int(words[0]) / int(words[1])) if len(words) == 2 and words[0].isdigit() else None
+
+
+def fit_threads() -> None:
+    """TensorFlow starts a thread for each core in sight, and a quota throttles them all together."""
+    quota = cpu_quota()
+    if quota and quota < len(os.sched_getaffinity(0)):
+        for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
+            os.environ.setdefault(name, str(quota))
+
+
+def _words(name: str) -> list[str]:
+    """A control group's file. Version 2 has them at the top, and version 1 in a folder a resource."""
+    return (CGROUP / name).read_text().split() if (CGROUP / name).is_file() else []

@@ -1,0 +1,123 @@
+"""The trainer's fused pieces against their portable twins."""
+
+import os
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from seqyard import Shapes, resources
+from seqyard.config.schema import OptimizerSettings, Settings
+from seqyard.models.registry import build_model
+from seqyard.ops.backend import compiled
+from seqyard.ops.entropy_tf import sparse_cross_entropy
+from seqyard.tasks.contract import to_batch
+from seqyard.training.optimizers import build_optimizer
+from seqyard.training.step_tf import TrainStep
+from seqyard.training.update_tf import Update
+from support import log_softmax, write
+
+
+@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize("scale", [1, 300])  # At 300, a wrong class's probability is 0 in float32.
+def test_the_cross_entropy_and_its_gradient(scale, jit):
+    rng = np.random.default_rng(0)
+    logits, ids = rng.normal(0, scale, (3, 4, 7)).astype("float32"), rng.integers(0, 7, (3, 4), "int32")
+    scored, weights = rng.random((3, 4)) < 0.7, rng.random((3, 4), "float32")
+    logs, hot = log_softmax(logits), np.eye(7)[ids]
+    logits[~scored] = np.nan
+
+    def run(logits):
+        with tf.GradientTape() as tape:
+            tape.watch(logits)
+            entropy = sparse_cross_entropy(logits, tf.constant(ids), tf.constant(scored))
+            total = tf.reduce_sum(entropy * weights)
+        return entropy, tape.gradient(total, logits)
+
+    entropy, gradient = compiled(run, jit)(logits)
+    np.testing.assert_allclose(entropy, -(logs * hot).sum(-1) * scored, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(gradient, (np.exp(logs) - hot) * (weights * scored)[..., None], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"name": "adamw", "weight_decay": 0.3, "beta_1": 0.8},
+        {"name": "adam", "clip_norm": None},
+        {"name": "sgd"},
+        {"name": "sgd", "weight_decay": 0.3, "clip_norm": 100},
+        {"name": "sgd", "momentum": 0.5},
+        {"name": "rmsprop", "weight_decay": 0.1},
+    ],
+    ids=str,
+)
+def test_an_update_is_the_keras_optimizers(options):
+    rng, settings = np.random.default_rng(0), OptimizerSettings(**options)
+    start = [rng.normal(size=shape).astype("float32") for shape in ((5, 3), (3, 2), (2,))]
+    ours, theirs = ([keras.Variable(value) for value in start] for _ in range(2))
+    ours[1].constraint = theirs[1].constraint = keras.constraints.NonNeg()
+    update, stock = Update(settings, ours, sparse=True), build_optimizer(settings, theirs)
+    rows = np.array([4, 0, 4], "int32")
+    step = compiled(
+        lambda first, rest, rate: update([tf.IndexedSlices(first, rows, tf.constant([5, 3])), *rest], rate)
+    )
+    for rate in (0.1, 0.3, 0.2):
+        first, *rest = (rng.normal(size=shape).astype("float32") for shape in ((3, 3), (3, 2), (2,)))
+        dense = [(np.eye(5)[rows].T @ first).astype("float32"), *rest]
+        norm = np.sqrt(sum((part**2).sum() for part in dense))
+        assert step(first, rest, np.float32(rate)) == pytest.approx(norm, rel=1e-5)
+        stock.learning_rate = rate
+        stock.apply(
+            [tf.constant(part * min(1, (settings.clip_norm or norm) / norm)) for part in dense], theirs
+        )
+    for one, other in zip([*ours, *update.optimizer.variables], [*theirs, *stock.variables], strict=True):
+        np.testing.assert_allclose(one.numpy(), other.numpy(), atol=1e-5)
+
+
+def test_a_loss_per_sequence_is_summed_over_time_and_averaged_over_the_batch():
+    batch = to_batch(({"inputs": [[1, 1, 0], [0, 1, 0]]}, [[0, 1, 1], [1, 0, -1]]))
+    model = build_model({"name": "rnn", "units": 3, "init_scale": 0.1}, Shapes(None, 2, 1, 2))
+    for weight in model.get_weights():
+        assert (0.05 < np.abs(weight).max() <= 0.1) if weight.ndim > 1 else not weight.any()
+    shares = np.exp(log_softmax(model(batch.features())[0]))
+    gradient = ((shares - np.eye(2)[batch.labels]) * batch.mask[..., None]).sum(axis=(0, 1, 2)) / 2
+    optimizer = {"name": "sgd", "clip_norm": None}
+    TrainStep(model, Settings(task="any", optimizer=optimizer, training={"loss_per": "sequence"}))(batch, 1.0)
+    np.testing.assert_allclose(model.head.bias.numpy(), -gradient, atol=1e-6)
+
+
+def test_dropped_recurrent_weights_get_no_gradient_and_stay_as_they_are():
+    section = {"name": "lstm_lm", "units": 16, "embedding": 8, "weight_dropout": 0.25, "softmax_samples": 0}
+    model = build_model(section, Shapes(None, 5, 1, 5))
+    kernel = model.stack.recurrent[0].cell.recurrent_kernel
+    before, ids = kernel.numpy(), np.random.default_rng(0).integers(0, 5, (4, 6))
+    step = TrainStep(model, Settings(task="any", optimizer={"name": "sgd", "clip_norm": None}))
+    for kept in (0.25, 0.25**2):
+        step(to_batch(({"inputs": ids}, ids)), 10.0)
+        assert (kernel.numpy() == before).mean() == pytest.approx(kept, abs=0.04)
+
+
+def test_a_step_flushes_denormals():
+    assert compiled(lambda x: x * x)(np.full(100_000, 1e-20, "float32")).max() == 0
+
+
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({"cpu.max": "250000 100000"}, "3"),
+        ({"cpu.max": "max 100000"}, None),
+        ({"cpu.max": "6400000 100000"}, None),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, "1"),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+        ({}, None),
+    ],
+)
+def test_threads_follow_a_containers_cpu_limit(files, threads, tmp_path, monkeypatch):
+    for name, text in files.items():
+        write(name, text + "\n")
+    monkeypatch.setattr(resources, "CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
+    monkeypatch.setattr(os, "environ", {"TF_NUM_INTEROP_THREADS": "7"})
+    resources.fit_threads()
+    assert (os.environ.get("TF_NUM_INTRAOP_THREADS"), os.environ["TF_NUM_INTEROP_THREADS"]) == (threads, "7")
