@@ -6,7 +6,6 @@ The time is the command's, up to its first line of progress. It should grow no f
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+
+from processes import SEQYARD, wait
 
 
 def write_pairs(path: Path, count: int) -> None:
@@ -29,7 +30,7 @@ def write_pairs(path: Path, count: int) -> None:
 
 def measure(count: int, folder: Path) -> dict[str, int]:
     write_pairs(data := folder / "pairs.tsv", count)
-    command = [sys.executable, "-m", "seqyard", "train", "--task", "pairs", "--data", str(data)]
+    command = [*SEQYARD, "train", "--task", "pairs", "--data", str(data)]
     command += ["--steps", "200", "--set", "training.eval_every=200", "--run", str(folder / str(count))]
     started = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
@@ -37,10 +38,9 @@ def measure(count: int, folder: Path) -> dict[str, int]:
         first = process.stderr.readline()
         seconds = time.perf_counter() - started
         rest = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+        peak_mb = wait(process)
+    if process.returncode:
         sys.exit(first + rest)
-    peak_mb = round(usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
     return {"pairs": count, "seconds_to_prepare": round(seconds), "peak_mb": peak_mb}
 
 

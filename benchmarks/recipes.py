@@ -8,15 +8,14 @@ It prints one JSON object a recipe and exits with 1 if a target is missed. Run i
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-COMMAND = [sys.executable, "-m", "seqyard"]
+from processes import SEQYARD, changes, run
+
 EXAMPLES = Path(__file__).resolve().parent.parent / "docs" / "examples"
 
 
@@ -45,6 +44,7 @@ def _sort_length(n: int, examples: int) -> str:
 
 
 _LONG_SUMS = "params.min_difficulty=100 params.max_difficulty=100 params.min_digits=100 params.num_digits=100"
+_ONE_ROW = "params.eval_rows=1"
 RECIPES = {
     "addition": Recipe(
         "--task addition",
@@ -64,9 +64,26 @@ RECIPES = {
         "--task ptb",
         [
             Target("16 rows", "perplexity", 93),
-            Target("1 row", "perplexity", 93, settings="params.eval_rows=1"),
+            Target("1 row", "perplexity", 93, settings=_ONE_ROW),
         ],
         data="ptb",
+    ),
+    "ptb-small": Recipe(
+        "--config ptb-small", [Target("1 row", "perplexity", 119.4, 112.4, _ONE_ROW)], data="ptb"
+    ),
+    "ptb-best": Recipe(
+        "--config ptb-best", [Target("1 row", "perplexity", 78.29, settings=_ONE_ROW)], data="ptb"
+    ),
+    "addition-msb": Recipe(
+        "--config addition-msb",
+        [
+            Target(
+                "five numbers",
+                "sequence_error",
+                0.02,
+                settings="params.min_difficulty=5 training.eval_examples=20000",
+            )
+        ],
     ),
     "g2p": Recipe("--task pairs", [Target("beam 4", "sequence_error", 0.095)], data="g2p"),
     "scan": Recipe("--task scan", [Target("beam 4", "sequence_error", 0.005)], data="scan"),
@@ -79,24 +96,17 @@ RECIPES = {
 }
 
 
-def measure(recipe: Recipe, data: Path | None, seed: int, run: Path) -> dict[str, Any]:
-    train = [*COMMAND, "train", *recipe.arguments.split(), "--seed", str(seed), "--run", str(run), "--json"]
-    if recipe.data and data:
-        train += ["--data", str(data / recipe.data)]
-    started = time.perf_counter()
-    with subprocess.Popen(train, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"training failed: {' '.join(train)}")
-    peak_mb = round(usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
-    result: dict[str, Any] = {"seconds": round(time.perf_counter() - started), "peak_mb": peak_mb}
-    missed = [] if peak_mb < recipe.most_mb else ["memory"]
+def measure(recipe: Recipe, data: Path | None, seed: int, folder: Path) -> dict[str, Any]:
+    files = ["--data", data / recipe.data] if recipe.data and data else []
+    done = run(
+        *SEQYARD, "train", *recipe.arguments.split(), *files, "--seed", seed, "--run", folder, "--json"
+    )
+    result: dict[str, Any] = {"seconds": round(done.seconds), "peak_mb": done.peak_mb}
+    missed = [] if done.peak_mb < recipe.most_mb else ["memory"]
     for target in recipe.targets:
-        changes = [word for setting in target.settings.split() for word in ("--set", setting)]
-        output = subprocess.check_output(
-            [*COMMAND, "evaluate", str(run), "--split", target.split, "--json", *changes]
-        )
-        value = result[f"{target.metric}, {target.label}"] = json.loads(output)[target.metric]
+        settings = changes(*target.settings.split())
+        metrics = run(*SEQYARD, "evaluate", folder, "--split", target.split, "--json", *settings).result
+        value = result[f"{target.metric}, {target.label}"] = metrics[target.metric]
         if not target.at_least <= value <= target.at_most:
             missed.append(target.label)
     return {**result, "missed": missed}
@@ -115,8 +125,8 @@ def main() -> None:
     missed = False
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.names or RECIPES:
-            run = Path(options.keep or scratch, f"{name}-seed-{options.seed}")
-            result = measure(RECIPES[name], options.data, options.seed, run)
+            folder = Path(options.keep or scratch, f"{name}-seed-{options.seed}")
+            result = measure(RECIPES[name], options.data, options.seed, folder)
             print(json.dumps({"recipe": name, "seed": options.seed, **result}), flush=True)
             missed |= bool(result["missed"])
     sys.exit(missed)

@@ -1,0 +1,1 @@
+"""The same work in other libraries. They are installed apart, from requirements.txt here."""

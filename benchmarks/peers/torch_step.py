@@ -1,0 +1,51 @@
+"""Times one workload's training step in PyTorch: python -m peers.torch_step NAME"""
+
+import sys
+from typing import Any
+
+import torch
+from torch import nn
+
+from workloads import MATMUL_SIZE, WORKLOADS, Array, Workload, report
+
+
+def main(work: Workload) -> None:
+    torch.manual_seed(0)
+    torch.set_flush_denormal(True)
+    is_stream, is_sgd = not work.features, work.optimizer == "sgd"
+    embed = (
+        nn.Embedding(work.classes, work.embedding) if is_stream else nn.Linear(work.features, work.embedding)
+    )
+    lstm = nn.LSTM(work.embedding, work.units, work.layers, dropout=work.dropout)
+    head, dropout = nn.Linear(work.units, work.classes), nn.Dropout(work.dropout)
+    weights = [*embed.parameters(), *lstm.parameters(), *head.parameters()]
+    for weight in weights:
+        nn.init.uniform_(weight, -0.05, 0.05)
+    optimizer = (
+        torch.optim.SGD(weights, 1.0, fused=True) if is_sgd else torch.optim.Adam(weights, 1e-4, fused=True)
+    )
+    state: Any = None
+
+    def step(x: Array, y: Array, mask: Array) -> float:
+        nonlocal state
+        inputs, labels, scored = (
+            torch.from_numpy(part).transpose(0, 1).contiguous() for part in (x, y, mask)
+        )
+        hidden, last = lstm(dropout(embed(inputs)), state)
+        state = tuple(part.detach() for part in last) if is_stream else None
+        logits = head(dropout(hidden).flatten(0, 1))
+        total = (
+            nn.functional.cross_entropy(logits, labels.flatten(), reduction="none") * scored.flatten()
+        ).sum()
+        optimizer.zero_grad()
+        (total / (work.batch if is_sgd else scored.sum())).backward()
+        nn.utils.clip_grad_norm_(weights, work.clip_norm)
+        optimizer.step()
+        return float(total.detach() / scored.sum())
+
+    square = torch.rand(MATMUL_SIZE, MATMUL_SIZE)
+    report(work, step, lambda: square @ square)
+
+
+if __name__ == "__main__":
+    main(WORKLOADS[sys.argv[1]])

@@ -1,0 +1,40 @@
+"""Times Seqyard beside stock Keras, PyTorch and yoyodyne. `make speed` installs those and runs this.
+
+It prints one JSON object a result. Run it on a quiet machine.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import french
+import step_times
+
+PARTS = ("steps", "scaling", "french")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
+    parser.add_argument("--peers", type=Path, required=True, metavar="PYTHON", help="one that has the peers")
+    parser.add_argument("--data", type=Path, help="the folder of public data sets, for french")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    parts = options.parts or PARTS
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"unknown part {min(unknown)}")
+    if "french" in parts and not options.data:
+        parser.error("french needs --data")
+    results: dict[str, Callable[[], Iterator[object]]] = {
+        "steps": lambda: step_times.side_by_side(options.peers, options.rounds),
+        "scaling": step_times.scaling,
+        "french": lambda: french.side_by_side(options.peers, options.data / "g2p"),
+    }
+    for part in parts:
+        for result in results[part]():
+            print(json.dumps(result), flush=True)
+
+
+if __name__ == "__main__":
+    main()
