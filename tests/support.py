@@ -100,3 +100,43 @@ def write_pairs(path, pairs):
 def log_softmax(logits):
     shifted = np.asarray(logits, np.float64) - np.max(logits, axis=-1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def files_in(folder):
+    return {
+        path: path.read_bytes()
+        for path in Path(folder).rglob("*")
+        if path.is_file() and path.name != "run.lock"
+    }
+
+
+def curves(run):
+    """Every scalar in the event files in the order written, with none of TensorBoard's own mending."""
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+    from tensorboard.util.tensor_util import make_ndarray
+
+    found = {}
+    for file in sorted(Path(run).glob("tensorboard/*/*")):
+        for event in LegacyEventFileLoader(str(file)).Load():
+            for value in event.summary.value:
+                point = None if "throughput" in value.tag else make_ndarray(value.tensor).item()
+                found.setdefault((file.parent.name, value.tag), []).append((event.step, point))
+    return found
+
+
+def outcome(run):
+    """All that a run holds but for its timings, with the checkpoints' arrays as bytes."""
+    import h5py
+
+    steps = json.loads(Path(run, "checkpoints/index.json").read_text())
+    arrays = {}
+    for which, step in steps.items():
+        with h5py.File(Path(run, f"checkpoints/step-{step}.weights.h5")) as file:
+            names = []
+            file.visit(names.append)
+            arrays |= {(which, n): file[n][()].tobytes() for n in names if isinstance(file[n], h5py.Dataset)}
+    with np.load(Path(run, f"checkpoints/step-{steps['latest']}.state.npz")) as state:
+        arrays |= {name: state[name].tobytes() for name in state if name != "progress"}
+    records = [*logged(run, "train"), *logged(run, "valid")]
+    log = [{key: value for key, value in record.items() if "second" not in key} for record in records]
+    return {"steps": steps, "arrays": arrays, "log": log, "curves": curves(run)}

@@ -46,7 +46,9 @@ def oracle(weights, cap):
     return table[..., :4], table[..., 4], table[..., 5]
 
 
-@pytest.mark.parametrize(("halting_bias", "cap", "counts"), [(-1, 30, 3), (9, 30, 1), (-2, 4, 2), (-30, 3, 1)])
+@pytest.mark.parametrize(
+    ("halting_bias", "cap", "counts"), [(-1, 30, 3), (9, 30, 1), (-2, 4, 2), (-30, 3, 1)]
+)
 def test_the_halting_weights_and_the_remainder(halting_bias, cap, counts):
     layer, weights = layer_with(halting_bias, cap)
     outputs, updates, remainders = oracle(weights, cap)

@@ -73,7 +73,7 @@ def test_a_moved_run_evaluates_as_it_trained_at_any_batch_size(run):
 
 def test_the_run_folder(run):
     manifest = json.loads((run.path / "run.json").read_text())
-    assert (manifest["format"], manifest["versions"]["tensorflow"]) == (1, tf.__version__)
+    assert (manifest["format"], manifest["versions"]["tensorflow"]) == (2, tf.__version__)
     assert seqyard.load(run.path).settings == run.settings
     assert run.settings.params["num_digits"] == 5
     assert run.settings.model["cell"] == "lstm"
@@ -122,9 +122,14 @@ def test_an_existing_run_is_refused_and_untouched(run):
 @pytest.mark.parametrize(
     ("file", "text", "message"),
     [
-        ("run.json", '{"format": 99}', "has run format 99, and this Seqyard reads up to format 1"),
+        ("run.json", '{"format": 99}', "has run format 99, and this Seqyard reads up to format 2"),
         ("run.json", "{", r"run\.json is missing or damaged"),
-        ("checkpoints/step-200.weights.h5", "x", r"step-200\.weights\.h5: it is missing or damaged"),
+        ("run.json", '{"format": 2}', r"run\.json is damaged: shapes: Field required"),
+        (
+            "config.yaml",
+            "task: addition\nmodel: {name: columns, units: 3}",
+            "the settings describe another model",
+        ),
     ],
 )
 def test_a_damaged_run_is_named(run, file, text, message):
@@ -156,7 +161,9 @@ def test_the_best_checkpoint_is_kept_when_later_ones_are_worse():
     assert best["loss"] < records[-1]["loss"]
     assert run.evaluate()["loss"] == seqyard.load(run.path).evaluate()["loss"] == best["loss"]
     assert seqyard.load(run.path, checkpoint="latest").evaluate()["loss"] == records[-1]["loss"]
-    assert len(list(run.path.glob("checkpoints/*.h5"))) == 2
+    assert {file.name for file in run.path.glob("checkpoints/*.h5")} == {
+        f"step-{n}.weights.h5" for n in (best["step"], 35, 40)
+    }
 
 
 def test_one_sgd_step_is_the_clipped_gradient_with_decay_on_all_but_biases():

@@ -3,6 +3,10 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+OUT_OF_MEMORY = (
+    "there is not enough memory. Use a smaller batch, shorter sequences, a smaller model or less data."
+)
+
 
 class InputError(ValueError):
     """The user's files, settings or plugin are at fault."""

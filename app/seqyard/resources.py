@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from pathlib import Path
 
 CGROUP = Path("/sys/fs/cgroup")
@@ -19,6 +20,25 @@ def fit_threads() -> None:
     if quota and quota < len(os.sched_getaffinity(0)):
         for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
             os.environ.setdefault(name, str(quota))
+
+
+def spare_memory() -> float:
+    """The bytes that this process may still take, by the machine's, a container's and `ulimit`'s limits."""
+    if sys.platform != "linux":
+        return math.inf
+    import resource
+
+    page = resource.getpagesize()
+    mapped, resident, _, _, _, data, _ = (int(n) * page for n in Path("/proc/self/statm").read_text().split())
+    groups = _words("memory.max") + _words("memory/memory.limit_in_bytes")
+    spare = [
+        size - resident
+        for size in (os.sysconf("SC_PHYS_PAGES") * page, *map(int, filter(str.isdigit, groups)))
+    ]
+    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            spare.append(limit - used)
+    return min(spare)
 
 
 def _words(name: str) -> list[str]:

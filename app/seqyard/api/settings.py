@@ -16,13 +16,19 @@ from seqyard.tasks.registry import TASKS, Task
 Config = str | PathLike[str] | Mapping[str, Any] | None
 
 
-def resolve_settings(config: Config, overrides: Overrides, flags: Mapping[str, Any]) -> tuple[Task, Settings]:
+def resolve_settings(
+    config: Config, overrides: Overrides, flags: Mapping[str, Any], stored: Settings | None = None
+) -> tuple[Task, Settings]:
     """Later wins: defaults, the task's recipe, `config`, `overrides`, and those `flags` that are given.
 
-    A run that `training.init_from` names supplies the model in place of the recipe.
+    A run that `training.init_from` names supplies the model in place of the recipe. The `stored`
+    settings of a run that is resumed take the place of both.
     """
     given = {key: value for key, value in flags.items() if value not in (None, [])}
     layers = [config_layer(config), override_layer(overrides), override_layer(given)]
+    if stored:
+        settings = validate(Settings, merge(stored.model_dump(), *layers))
+        return TASKS.get(settings.task), settings
     name = merge(*layers).get("task")
     if name is None:
         raise InputError(f"no task is named. Give --task with one of: {', '.join(TASKS.names())}.")

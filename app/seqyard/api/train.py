@@ -1,18 +1,23 @@
 """`seqyard.train`."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
+from seqyard.api.resume import require_same_data, require_same_settings
 from seqyard.api.run import Run
 from seqyard.api.settings import Config, resolve_settings
 from seqyard.config.layers import Overrides
+from seqyard.config.schema import Settings
 from seqyard.errors import InputError
 from seqyard.runs.checkpoints import Checkpoints
-from seqyard.runs.folder import RunFolder, require_unused
+from seqyard.runs.folder import RunFolder, newest_run, require_unused
 from seqyard.startup import load_engine
 from seqyard.tasks.discovery import Paths, as_list, discover
 from seqyard.tasks.kinds import open_task
+from seqyard.tasks.registry import Task
 from seqyard.tasks.sources import as_entries, find_sources
 from seqyard.training.plan import planned
 
@@ -27,6 +32,7 @@ def train(
     seed: int | None = None,
     overrides: Overrides = (),
     plugins: Paths = (),
+    resume: bool = False,
     quiet: bool = False,
 ) -> Run:
     """Trains a task, as `seqyard train` does, and returns the run with its best checkpoint loaded.
@@ -38,75 +44,93 @@ def train(
         run: the folder to create; by default a new one under `./runs`.
         overrides: single settings, as `{"model.units": 32}` or `["model.units=32"]`.
         plugins: files or folders to search as well as the usual places.
+        resume: continues `run`, or else the task's newest run under `./runs`, if there is one. Settings
+            that are not given are that run's, and only a larger `steps` may differ.
         quiet: shows no progress.
 
     Raises:
-        InputError: the settings, the data or the plugin are at fault.
+        InputError: the settings, the data or the plugin are at fault, or the disk is full.
         CheckFailed: an assertion stopped training.
         Interrupted: a signal stopped training, after a checkpoint was saved.
     """
     discover(plugins)
     flags = {"task": task, "data": as_list(data), "training.steps": steps, "training.seed": seed}
-    chosen, settings = resolve_settings(config, overrides, flags)
-    sources = find_sources(settings.data, None if chosen.kind == "examples" else "train", chosen.files)
-    start = RunFolder(Path(settings.training.init_from).expanduser()) if settings.training.init_from else None
-    _, start_shapes, tokenizers = start.read() if start else (None, None, {})
-    if start and start_shapes and start_shapes.kind != chosen.kind:
-        raise InputError(
-            f"training.init_from: {start.path} is for {start_shapes.kind}, and this task for {chosen.kind}."
-        )
-    task_data = open_task(chosen, settings, sources, tokenizers)
+    overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides)
     path = None if run is None else Path(run).expanduser()
-    if path:
+    if resume and not path:
+        path = newest_run(resolve_settings(config, overrides, flags)[0].name)
+    with ExitStack() as cleanup:
+        stopped = RunFolder(path) if resume and path and RunFolder(path).exists() else None
+        if stopped:
+            stopped.lock()
+            cleanup.callback(stopped.unlock)
+        chosen, settings = resolve_settings(config, overrides, flags, stopped.read()[0] if stopped else None)
+        return _train(chosen, settings, path, stopped, quiet, cleanup)
+
+
+def _train(
+    task: Task,
+    settings: Settings,
+    path: Path | None,
+    stopped: RunFolder | None,
+    quiet: bool,
+    cleanup: ExitStack,
+) -> Run:
+    resumes = stopped is not None and Checkpoints(stopped.checkpoints).exist()
+    init_from = None if resumes else settings.training.init_from
+    start = RunFolder(Path(init_from).expanduser()) if init_from else None
+    stored, known_shapes, tokenizers = parent.read() if (parent := stopped or start) else (None, None, {})
+    if stopped and stored and stored.task != settings.task:
+        require_same_settings(stopped, stored, settings)
+    if start and known_shapes and known_shapes.kind != task.kind:
+        raise InputError(
+            f"training.init_from: {start.path} is for {known_shapes.kind}, and this task for {task.kind}."
+        )
+    sources = find_sources(settings.data, None if task.kind == "examples" else "train", task.files)
+    open_data = partial(open_task, task, settings, sources, tokenizers)
+    data = open_data()
+    if path and not stopped:
         require_unused(path)
 
     # The engine takes seconds to load, so the mistakes that can be caught without it come first.
     load_engine()
-    import keras
-
-    from seqyard.models.registry import build_model, resolve_model
+    from seqyard.models.registry import resolve_model
     from seqyard.ops.backend import device_name
     from seqyard.reporting.board import Board
     from seqyard.reporting.reporter import Reporter
     from seqyard.reporting.terminal import Terminal
+    from seqyard.training.first_weights import initialise, new_model
     from seqyard.training.loop import Trainer
-    from seqyard.training.pretrained import load_embeddings
 
     model_section = resolve_model(settings.model)
-    shapes, validation = task_data.prepare()
-    training = planned(settings, task_data)
+    shapes, validation = data.prepare()
+    training = planned(settings.training, data, settings.optimizer)
     assert training.steps
-    params = task_data.params.model_dump(mode="json")
+    params = data.params.model_dump(mode="json")
     settings = settings.model_copy(
         update={"data": as_entries(sources), "params": params, "model": model_section, "training": training}
     )
+    if stopped and stored:
+        # A later release may have more options, and the run has them at their defaults.
+        own = task.make_params(stored.params, training.batch_size).model_dump(mode="json")
+        stored = stored.model_copy(update={"model": resolve_model(stored.model), "params": own})
+        require_same_settings(stopped, stored, settings)
+        require_same_data(stopped, data, open_data)
 
-    keras.utils.set_random_seed(training.seed)
-    model = build_model(settings.model, start_shapes or shapes, validation)
-    notes = task_data.notes
-    if start:
-        step = Checkpoints(start.checkpoints).load_weights(model)
-        notes.append(
-            f"Starting from step {step} of {start.path}" + (", with its vocabulary" if tokenizers else "")
-        )
-    elif (counts := task_data.class_counts()) is not None:
-        model.prime(counts)
-    notes += load_embeddings(model, task_data.tokenizers, training.embeddings)
-
-    folder = RunFolder.create(path, settings, model.shapes, task_data.tokenizers)
+    model = new_model(settings, known_shapes or shapes, validation)
+    notes = data.notes + ([] if resumes else initialise(model, data, start))
+    folder = stopped or RunFolder.create(path, settings, model.shapes, data.tokenizers, data.fingerprints)
+    cleanup.callback(folder.unlock)
     notes.append(
-        f"Training {chosen.name} with the model {settings.model['name']} ({model.count_params():,} weights) "
+        f"Training {task.name} with the model {settings.model['name']} ({model.count_params():,} weights) "
         f"on the {device_name()}, into {folder.path}"
     )
     reporters: list[Reporter] = [Board(folder.tensorboard)]
     if not quiet:
         reporters.append(Terminal(training.steps, "\n".join(notes)))
-    with ExitStack() as stack:
-        trainer = Trainer(
-            settings, model, task_data, validation, folder, list(map(stack.enter_context, reporters))
-        )
-        trainer.run()
-    result = Run(folder, chosen, settings, model, task_data.tokenizers, "best")
+    trainer = Trainer(settings, model, data, validation, folder, reporters)
+    trainer.run()
+    result = Run(folder, task, settings, model, data.tokenizers, "best")
     result.metrics = {"step": trainer.step, **trainer.best}
     result.examples = trainer.examples
     return result

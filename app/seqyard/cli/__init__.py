@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 from seqyard.cli.commands import app
-from seqyard.errors import CheckFailed, InputError
+from seqyard.errors import OUT_OF_MEMORY, CheckFailed, InputError
 
 
 def main() -> None:
@@ -19,6 +19,9 @@ def main() -> None:
     except (InputError, CheckFailed) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except MemoryError:
+        print(f"error: {OUT_OF_MEMORY}", file=sys.stderr)
+        sys.exit(InputError.exit_code)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -1,8 +1,10 @@
 """The commands. Each imports its work when it runs, so that `--help` is instant."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
+from functools import partial
 from importlib import metadata
 from itertools import tee
 from typing import Annotated, Literal
@@ -14,6 +16,7 @@ import seqyard
 from seqyard.cli.output import answer_line, training_report
 from seqyard.errors import Interrupted
 from seqyard.reporting.summary import metrics_table
+from seqyard.runs.predictor import LONGEST_LINE
 from seqyard.text.files import read_lines, read_standard_input
 
 app = typer.Typer(
@@ -33,7 +36,8 @@ Plugins = Annotated[
     Option(metavar="PATH", help="A plugin file or folder, beside ./plugins and SEQYARD_PLUGINS. Repeatable."),
 ]
 Checkpoint = Annotated[Literal["best", "latest"], Option(help="The checkpoint to use.")]
-Input = Annotated[str, Option("--input", metavar="FILE", help="UTF-8 lines; - is standard input.")]
+Input = Annotated[str, Option("--input", metavar="FILE", help="Lines of text; - is standard input.")]
+Encoding = Annotated[str, Option(metavar="NAME", help="The input's encoding. The output is UTF-8.")]
 Json = Annotated[bool, Option("--json", help="Write JSON.")]
 
 
@@ -64,6 +68,9 @@ def train(
     seed: Annotated[int | None, Option(metavar="N", help="Seeds the weights and the batches.")] = None,
     set_: Set = None,
     plugins: Plugins = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Continue --run, or the task's newest run, if it exists.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Train a task and report on its validation split."""
@@ -77,6 +84,7 @@ def train(
             seed=seed,
             overrides=set_ or (),
             plugins=plugins or (),
+            resume=resume,
         )
     except Interrupted as stop:
         print(f"Training {stop}", file=sys.stderr)
@@ -113,6 +121,7 @@ def evaluate(
 def predict(
     run: RunPath,
     file: Input = "-",
+    encoding: Encoding = "utf-8",
     beam: Annotated[int | None, Option(metavar="N", help="For pairs, the beam's width; 1 is greedy.")] = None,
     nbest: Annotated[
         int | None, Option(metavar="N", help="For pairs, write N answers with their scores.")
@@ -125,7 +134,7 @@ def predict(
 ) -> None:
     """Write the model's answer to each line."""
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
-    lines, echoed, batch_size = _input(file, batch_size)
+    lines, echoed, batch_size = _input(file, encoding, batch_size)
     found = loaded.answers(lines, batch_size, beam=beam, nbest=1 if nbest is None else nbest)
     for answers, line in zip(found, echoed, strict=True):
         print(answer_line(line, answers, nbest is not None, as_json), flush=True)
@@ -144,6 +153,7 @@ def generate(
 ) -> None:
     """Write text with a language model."""
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint)
+    prompt = os.fsencode(prompt).decode(errors="replace")  # As UTF-8, also under an ASCII locale
     print(loaded.generate(prompt, tokens=tokens, temperature=temperature, top_p=top_p, seed=seed))
 
 
@@ -151,24 +161,26 @@ def generate(
 def score(
     run: RunPath,
     file: Input = "-",
+    encoding: Encoding = "utf-8",
     checkpoint: Checkpoint = "best",
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Write a language model's log-probability of each line."""
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint)
-    lines, echoed, batch_size = _input(file, 16)
+    lines, echoed, batch_size = _input(file, encoding, 16)
     for found, line in zip(loaded.line_scores(lines, batch_size), echoed, strict=True):
         record = json.dumps({"input": line, **found._asdict()}, ensure_ascii=False)
         print(record if as_json else f"{found.log_probability:.4f}", flush=True)
 
 
-def _input(file: str, batch_size: int) -> tuple[Iterator[str], Iterator[str], int]:
+def _input(file: str, encoding: str, batch_size: int) -> tuple[Iterator[str], Iterator[str], int]:
     """The lines to read, twice over, and how many to wait for: on a terminal, one."""
     if file == "-" and sys.stdin.isatty():
         print("Type a line and press Enter; Ctrl-D ends.", file=sys.stderr)
         batch_size = 1
-    lines, echoed = tee(read_standard_input() if file == "-" else read_lines(file))
+    read = read_standard_input if file == "-" else partial(read_lines, file)
+    lines, echoed = tee(read(encoding, longest=LONGEST_LINE, setting="--encoding"))
     return lines, echoed, batch_size
 
 

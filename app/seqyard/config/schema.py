@@ -21,6 +21,7 @@ from pydantic import (
 from seqyard.errors import InputError, suggest
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Depth = Annotated[int, Field(gt=0, le=1000)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
 

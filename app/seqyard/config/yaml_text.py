@@ -1,6 +1,7 @@
 """YAML as people expect it: `1e-3` is a number, `no` is a word, and a repeated key is an error."""
 
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,23 @@ from seqyard.errors import InputError
 _TAG = "tag:yaml.org,2002:"
 
 
+LARGEST_FILE = 1_000_000  # Bytes
+_MOST_VALUES = 200_000
+
+
 class _Loader(yaml.SafeLoader):
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Aliases let a few lines stand for billions of values, or for a value that holds itself."""
+        waiting = [node]
+        for seen in waiting:
+            if isinstance(seen, yaml.CollectionNode):
+                waiting += (
+                    chain.from_iterable(seen.value) if isinstance(seen, yaml.MappingNode) else seen.value
+                )
+            if len(waiting) > _MOST_VALUES:
+                raise yaml.MarkedYAMLError(problem=f"it holds too many values; the limit is {_MOST_VALUES:,}")
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -52,6 +69,8 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = "YAML takes spaces here, not tabs" if "'\\t'" in str(error.problem) else error.problem
         raise InputError(f"{source}{line}: {problem}.") from None
+    except RecursionError:
+        raise InputError(f"{source} is nested too deeply.") from None
     except yaml.YAMLError as error:
         raise InputError(f"{source} is not UTF-8 text: {str(error).splitlines()[0]}.") from None
 
@@ -59,9 +78,13 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
 def read_yaml(path: Path) -> dict[str, Any]:
     """The settings in a file."""
     try:
-        values = parse_yaml(path.read_bytes(), str(path))
+        with path.open("rb") as file:
+            text = file.read(LARGEST_FILE + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
+    if len(text) > LARGEST_FILE:
+        raise InputError(f"{path} is too large for a config; the limit is {LARGEST_FILE:,} bytes.")
+    values = parse_yaml(text, str(path))
     if values is not None and not isinstance(values, dict):
         raise InputError(f"{path} should hold 'key: value' lines; found a {type(values).__name__}.")
     return values or {}

@@ -15,7 +15,7 @@ import keras
 from keras import ops
 from pydantic import PositiveInt
 
-from seqyard.config.schema import Options, Rate
+from seqyard.config.schema import Depth, Options, Rate
 from seqyard.models.base import Features, State, previous_labels
 from seqyard.models.encoder_decoder import EncoderDecoder
 from seqyard.models.layers import Bidirectional, Linear, RecurrentStack
@@ -31,8 +31,8 @@ class AttentionSettings(Options):
     cell: Literal["lstm", "gru"] = "lstm"
     embedding: PositiveInt = 64
     units: PositiveInt = 128
-    encoder_layers: PositiveInt = 2
-    decoder_layers: PositiveInt = 2
+    encoder_layers: Depth = 2
+    decoder_layers: Depth = 2
     dropout: Rate = 0.35
     copying: bool = False
 

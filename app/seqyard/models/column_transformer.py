@@ -11,7 +11,7 @@ from typing import Any
 import keras
 from pydantic import PositiveInt
 
-from seqyard.config.schema import Rate
+from seqyard.config.schema import Depth, Rate
 from seqyard.models.column_base import ColumnModel
 from seqyard.models.layers import Linear
 from seqyard.models.registry import register_model
@@ -24,7 +24,7 @@ class ColumnTransformerSettings(BlockSettings):
     units: PositiveInt = 64
     feed_forward: PositiveInt = 128
     dropout: Rate = 0.0
-    layers: PositiveInt = 4
+    layers: Depth = 4
     column_width: PositiveInt | None = None
 
 

@@ -8,7 +8,7 @@ import keras
 from keras import ops
 from pydantic import PositiveInt
 
-from seqyard.config.schema import Options, Rate
+from seqyard.config.schema import Depth, Options, Rate
 from seqyard.models.recurrent import GRU, LSTM, skips_padding
 from seqyard.ops.backend import Tensor, affine, rows_of
 from seqyard.ops.checks import check_3d
@@ -20,7 +20,7 @@ _UNITS_WORTH_SKIPPING = 128  # Below this, packing the real steps costs more tha
 class StackSettings(Options):
     cell: Literal["lstm", "gru"] = "lstm"
     units: PositiveInt = 64
-    layers: PositiveInt = 1
+    layers: Depth = 1
     dropout: Rate = 0.0
 
 
@@ -38,7 +38,9 @@ class RecurrentStack(keras.layers.Layer):
         kind = {"lstm": LSTM, "gru": GRU}[cell]
         self.units = units
         self.per_layer = 2 if cell == "lstm" else 1
-        self.recurrent = [kind(units, return_sequences=True, return_state=True) for _ in range(layers)]
+        self.recurrent: list[Any] = [
+            kind(units, return_sequences=True, return_state=True) for _ in range(layers)
+        ]
         self.dropout = keras.layers.Dropout(dropout)
         self.weight_dropout = keras.layers.Dropout(weight_dropout) if weight_dropout else None
 

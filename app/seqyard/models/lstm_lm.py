@@ -14,7 +14,7 @@ import numpy as np
 from keras import ops
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from seqyard.config.schema import Options, Rate
+from seqyard.config.schema import Depth, Options, Rate
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.layers import RecurrentStack
 from seqyard.models.registry import register_model
@@ -31,7 +31,7 @@ _SAMPLING_POWER = 0.6
 class LstmLmSettings(Options):
     units: PositiveInt = 256
     embedding: PositiveInt = 256
-    layers: PositiveInt = 1
+    layers: Depth = 1
     input_dropout: Rate = 0.15
     dropout: Rate = 0.2
     weight_dropout: Rate = 0.0  # Of the recurrent weights

@@ -8,8 +8,8 @@ from typing import Any
 
 import keras
 from keras import ops
-from pydantic import PositiveInt
 
+from seqyard.config.schema import Depth
 from seqyard.models.base import Features, State, previous_labels
 from seqyard.models.encoder_decoder import EncoderDecoder
 from seqyard.models.registry import register_model
@@ -19,8 +19,8 @@ from seqyard.tasks.shapes import Shapes
 
 
 class TransformerSettings(BlockSettings):
-    encoder_layers: PositiveInt = 3
-    decoder_layers: PositiveInt = 2
+    encoder_layers: Depth = 3
+    decoder_layers: Depth = 2
 
 
 @register_model("transformer")

@@ -12,6 +12,7 @@ import keras
 from keras import ops
 from pydantic import PositiveInt
 
+from seqyard.config.schema import Depth
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.registry import register_model
 from seqyard.models.tied import tied_logits, tied_misfit
@@ -22,7 +23,7 @@ from seqyard.tasks.shapes import Shapes
 
 
 class TransformerLmSettings(BlockSettings):
-    layers: PositiveInt = 3
+    layers: Depth = 3
     context: PositiveInt = 64
 
 

@@ -6,33 +6,62 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
+from seqyard.errors import OUT_OF_MEMORY, InputError
+
 Tensor: TypeAlias = Any
 
 
-def compiled(
-    function: Callable[..., Any], jit: bool = False, any_length: bool = False, autograph: bool = True
-) -> Callable[..., Any]:
+class Compiled:
     """`function` as a graph, from arrays to arrays.
 
     A size that differs between calls becomes dynamic, so the number of traces stays small. With
     `any_length`, the first two axes of every argument are dynamic from the start, and there is one trace.
     """
-    trace = partial(tf.function, function, jit_compile=jit, autograph=autograph)
-    graph = trace(reduce_retracing=True)
 
-    def open_ended(tensor: Tensor) -> Any:
-        return tf.TensorSpec(
-            [None if axis < 2 else size for axis, size in enumerate(tensor.shape)], tensor.dtype
-        )
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        jit: bool = False,
+        any_length: bool = False,
+        autograph: bool = True,
+    ) -> None:
+        self._make = partial(tf.function, function, jit_compile=jit, autograph=autograph)
+        self._graph = None if any_length else self._make(reduce_retracing=True)
 
-    def run(*arguments: Any) -> Any:
-        nonlocal graph
+    def __call__(self, *arguments: Any) -> Any:
+        graph, tensors = self._prepared(arguments)
+        try:
+            return tf.nest.map_structure(lambda tensor: tensor.numpy(), graph(*tensors))
+        except tf.errors.ResourceExhaustedError:
+            raise InputError(OUT_OF_MEMORY) from None
+
+    def trace(self, *arguments: Any) -> None:
+        """Makes the graph that a call would make, without running it."""
+        graph, tensors = self._prepared(arguments)
+        graph.get_concrete_function(*tensors)
+
+    def _prepared(self, arguments: Any) -> tuple[Any, Any]:
+        def open_ended(tensor: Tensor) -> Any:
+            sizes = [None if axis < 2 else size for axis, size in enumerate(tensor.shape)]
+            return tf.TensorSpec(sizes, tensor.dtype)
+
         tensors = tf.nest.map_structure(tf.convert_to_tensor, arguments)
-        if any_length and graph.input_signature is None:
-            graph = trace(input_signature=tf.nest.map_structure(open_ended, tensors))
-        return tf.nest.map_structure(lambda tensor: tensor.numpy(), graph(*tensors))
+        if self._graph is None:
+            self._graph = self._make(input_signature=tf.nest.map_structure(open_ended, tensors))
+        return self._graph, tensors
 
-    return run
+
+compiled = Compiled
+
+
+def before_each_variable(notify: Callable[[int], None]) -> Any:
+    """A scope in which `notify` is told each Keras variable's size before any memory is taken for it."""
+
+    def create(proceed: Callable[..., Any], **options: Any) -> Any:
+        notify(tf.TensorShape(options.get("shape")).num_elements() or 0)
+        return proceed(**options)
+
+    return tf.variable_creator_scope(create)
 
 
 def scan(body: Callable[[Any, Any], Any], carry: Any, xs: Any) -> Any:

@@ -1,15 +1,14 @@
 """TensorBoard's event files: one series for training and one for validation, so that curves overlay."""
 
-import time
 from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
+from seqyard.reporting.event_file import EventFile
 from seqyard.reporting.reporter import Examples, Reporter
 
 _MOST_DIFFICULTY_CURVES = 32
@@ -17,13 +16,18 @@ _MOST_DIFFICULTY_CURVES = 32
 
 class Board(Reporter):
     def __init__(self, folder: Path) -> None:
-        self._train = EventFileWriter(str(folder / "train"), flush_secs=5)
-        self._valid = EventFileWriter(str(folder / "validation"))
+        self._folder = folder
+        self._files = ExitStack()
+
+    def began(self, step: int) -> None:
+        self._train, self._valid = (
+            self._files.enter_context(closing(EventFile(self._folder / name, step)))
+            for name in ("train", "validation")
+        )
 
     def logged(self, step: int, values: Mapping[str, float]) -> None:
         for name, value in values.items():
-            _add(
-                self._train,
+            self._train.add(
                 step,
                 scalar_pb(f"throughput/{name}" if name.endswith("_second") else name, value),
             )
@@ -34,20 +38,14 @@ class Board(Reporter):
                 group = "error_by_difficulty" if name == "by_difficulty" else name
                 stride = -(-len(value) // _MOST_DIFFICULTY_CURVES) or 1
                 for level in list(value)[::-stride]:
-                    _add(self._valid, step, scalar_pb(f"{group}/{level}", value[level]))
+                    self._valid.add(step, scalar_pb(f"{group}/{level}", value[level]))
             elif name not in ("tokens", "examples"):
-                _add(self._valid, step, scalar_pb(name, value))
+                self._valid.add(step, scalar_pb(name, value))
         blocks = [f"input     {line}\nanswer    {got}\nexpected  {wanted}" for line, got, wanted in examples]
-        _add(self._valid, step, text_pb("examples", _verbatim("\n\n".join(blocks))))
-        self._valid.flush()
+        self._valid.add(step, text_pb("examples", _verbatim("\n\n".join(blocks))))
 
     def __exit__(self, *_: object) -> None:
-        self._train.close()
-        self._valid.close()
-
-
-def _add(writer: Any, step: int, summary: Any) -> None:
-    writer.add_event(Event(wall_time=time.time(), step=step, summary=summary))
+        self._files.close()
 
 
 def _verbatim(text: str) -> str:

@@ -10,6 +10,9 @@ Examples = Sequence[tuple[str, str, str]]
 class Reporter:
     """Ignores everything. A subclass overrides what it shows."""
 
+    def began(self, step: int) -> None:
+        """Before the first step, with the step of the checkpoint that training continues from, or 0."""
+
     def stepped(self, step: int, loss: float) -> None:
         """After each step."""
 

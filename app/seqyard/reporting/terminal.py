@@ -19,7 +19,7 @@ class Terminal(Reporter):
     def __init__(self, steps: int, heading: str) -> None:
         self._steps = steps
         self._heading = heading
-        self._first_step_at = 0.0
+        self._first_step, self._first_step_at = 1, 0.0
         self._last_line_at = float("-inf")
         self._status = "starting"
         self._bar = Progress(
@@ -40,13 +40,18 @@ class Terminal(Reporter):
             self._bar.start()
         return self
 
+    def began(self, step: int) -> None:
+        self._first_step = step + 1
+        if step:
+            print(f"Resuming from step {step} of {self._steps}", file=sys.stderr)
+
     def stepped(self, step: int, loss: float) -> None:
         self._status = f"loss {loss:.4g}"
         now = time.monotonic()
         if not self._first_step_at:
             self._first_step_at = now  # The first step is mostly tracing, so it is left out of the rate.
         elif now > self._first_step_at:
-            rate = (step - 1) / (now - self._first_step_at)
+            rate = (step - self._first_step) / (now - self._first_step_at)
             self._status += (
                 f"  {rate:.1f} steps/s  {timedelta(seconds=round((self._steps - step) / rate))} left"
             )

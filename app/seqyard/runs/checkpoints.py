@@ -1,19 +1,33 @@
-"""The best and the latest checkpoint of a run.
+"""A run's checkpoints: the two newest, and the weights that were best when each was saved.
 
-A checkpoint is a step's weights and, for the latest, the rest of the trainer's state. `index.json`
-names the two, and is replaced only when their files are whole.
+A checkpoint is a step's weights and the rest of the trainer's state. It exists once `step-N.json`, which
+holds their checksums, has been written after them.
 """
 
-from collections.abc import Mapping
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import BaseModel
 
 from seqyard.errors import InputError
-from seqyard.runs.files import read_json, write_atomically, write_json
+from seqyard.runs.files import checksum, read_json, write_atomically, write_json
 
 Which = Literal["best", "latest"]
+
+
+class _Record(BaseModel):
+    """The checksums are None in format 1, which had none."""
+
+    step: int
+    weights: str | None = None
+    state: str | None = None
+    best: int | None = None
+    best_weights: str | None = None
 
 
 class Checkpoints:
@@ -21,38 +35,146 @@ class Checkpoints:
         self._folder = folder
         self._index = folder / "index.json"
 
+    def exist(self) -> bool:
+        """Whether one was ever saved, even if it is now damaged."""
+        return bool(self._listed()) or self._index.exists()
+
     def steps(self) -> dict[str, int]:
         """The steps of `best` and `latest`, as far as they exist."""
-        return read_json(self._index) if self._index.exists() else {}
+        return _steps_of(next(self._records([]), None))
 
     def save(self, step: int, model: Any, trainer_state: Mapping[str, Any], is_best: bool) -> None:
-        write_atomically(self._weights(step), model.save_weights)
-        write_atomically(self._state(step), lambda path: np.savez(path, **trainer_state))
-        steps = self.steps() | {"latest": step} | ({"best": step} if is_best else {})
-        write_json(self._index, steps)
-        kept = {self._state(step), *map(self._weights, steps.values())}
-        for file in set(self._folder.glob("step-*")) - kept:
-            file.unlink()
+        before = next((record for record in self._records([]) if record.step < step), None)
+        try:
+            write_atomically(self._state(step), lambda path: np.savez(path, **trainer_state))
+            write_atomically(self._weights(step), model.save_weights)
+            self._commit(step, step if is_best else _steps_of(before).get("best"), before)
+        finally:
+            self._prune()
 
     def load_weights(self, model: Any, which: Which = "best") -> int:
         """Returns the checkpoint's step. Until a run's first evaluation, its latest counts as its best."""
         if which not in ("best", "latest"):
             raise InputError(f"the checkpoint should be 'best' or 'latest'; found {which!r}.")
-        steps = self.steps()
-        if not steps:
-            raise InputError(f"{self._folder.parent} has no checkpoint yet.")
-        step = steps.get(which, steps["latest"])
+        while True:
+            listed, faults = self._listed(), list[str]()
+            records = list(self._records(faults))
+            bests = {r.best: r.best_weights for r in records if r.best}
+            latest = {r.step: r.weights for r in records}
+            order = bests | latest if which == "best" else latest | bests
+            whole = (step for step in order if _is_whole(self._weights(step), order[step], faults))
+            step = next((step for step in whole if self._load(model, step, faults)), None)
+            if faults and self._listed() != listed:
+                continue  # A trainer has saved meanwhile, and pruned the files that were listed.
+            if step is None:
+                raise self._none_whole(faults)
+            _warn_of(faults, step)
+            return step
+
+    def restore(self, model: Any) -> tuple[int, dict[str, Any]]:
+        """Loads the newest whole checkpoint and makes it the latest. Returns its step and trainer's state.
+
+        If the best weights are damaged, the run no longer has a best.
+        """
+        faults: list[str] = []
+        for record in self._records(faults):
+            step, best = record.step, record.best
+            files = (self._weights(step), record.weights), (self._state(step), record.state)
+            if not (all(_is_whole(*file, faults) for file in files) and self._load(model, step, faults)):
+                continue
+            with np.load(self._state(step)) as state:
+                values = dict(state)
+            if best and not _is_whole(self._weights(best), record.best_weights, faults):
+                best = None
+            _warn_of(faults, step)
+            for newer in (listed for listed in self._listed() if listed > step):
+                self._files(newer)[0].unlink()
+            self._commit(step, best, record)
+            return step, values
+        raise self._none_whole(faults)
+
+    def _prune(self) -> None:
+        """Also removes what a failed or killed save left behind."""
+        kept: set[Path] = set()
+        for record in islice(self._records([]), 2):
+            kept |= {*self._files(record.step), self._weights(record.best or record.step)}
+        # The records go first, so that none is ever without its files.
+        for pattern in ("step-*.json", "step-*", "partial-*"):
+            for file in set(self._folder.glob(pattern)) - kept:
+                file.unlink()
+
+    def _commit(self, step: int, best: int | None, before: _Record | None) -> None:
+        known = before.best_weights if before and before.best == best != step else None
+        record = _Record(
+            step=step,
+            weights=checksum(self._weights(step)),
+            state=checksum(self._state(step)),
+            best=best,
+            best_weights=known or (checksum(self._weights(best)) if best else None),
+        )
+        write_json(self._files(step)[0], record.model_dump())
+        write_json(self._index, _steps_of(record))
+
+    def _listed(self) -> list[int]:
+        found = (re.fullmatch(r"step-(\d+)\.json", file.name) for file in self._folder.glob("*.json"))
+        return sorted((int(name[1]) for name in found if name), reverse=True)
+
+    def _records(self, faults: list[str]) -> Iterator[_Record]:
+        """Newest first. Those that cannot be read are added to `faults`."""
+        listed = self._listed()
+        for step in listed:
+            try:
+                record = _Record.model_validate_json(self._files(step)[0].read_bytes())
+            except (OSError, ValueError):
+                faults.append(f"{self._files(step)[0]}: it is missing or damaged")
+            else:
+                yield record
+        if not listed and self._index.exists():
+            steps = read_json(self._index)
+            yield _Record(step=steps["latest"], best=steps.get("best"))
+
+    def _load(self, model: Any, step: int, faults: list[str]) -> bool:
         try:
             model.load_weights(self._weights(step))
         except (OSError, ValueError) as error:
-            raise InputError(
-                f"cannot load {self._weights(step)}: it is missing or damaged, or the settings describe "
-                f"another model. {str(error).splitlines()[0]}"
-            ) from None
-        return step
+            faults.append(
+                f"{self._weights(step)}: it is missing or damaged, or the settings describe another model "
+                f"({str(error).splitlines()[0]})"
+            )
+            return False
+        return True
+
+    def _none_whole(self, faults: list[str]) -> InputError:
+        if not faults:
+            return InputError(f"{self._folder.parent} has no checkpoint yet.")
+        return InputError(f"cannot load {'; nor '.join(faults)}.")
+
+    def _files(self, step: int) -> tuple[Path, Path, Path]:
+        return self._folder / f"step-{step}.json", self._weights(step), self._state(step)
 
     def _weights(self, step: int) -> Path:
         return self._folder / f"step-{step}.weights.h5"
 
     def _state(self, step: int) -> Path:
         return self._folder / f"step-{step}.state.npz"
+
+
+def _steps_of(record: _Record | None) -> dict[str, int]:
+    return {"latest": record.step, **({"best": record.best} if record.best else {})} if record else {}
+
+
+def _is_whole(file: Path, wanted: str | None, faults: list[str]) -> bool:
+    try:
+        whole = wanted in (checksum(file), None)
+    except OSError:
+        whole = False
+    if not whole:
+        faults.append(f"{file}: it is missing or damaged")
+    return whole
+
+
+def _warn_of(faults: list[str], step: int) -> None:
+    if faults:
+        warnings.warn(
+            f"cannot load {'; nor '.join(faults)}. Using the checkpoint of step {step}.", stacklevel=1
+        )

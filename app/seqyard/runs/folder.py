@@ -1,7 +1,8 @@
-"""The run folder. It holds data only, never code or a pickle; docs/architecture.md lists its files."""
+"""The run folder. It holds data only, never code or a pickle; docs/reliability.md lists its files."""
 
 import json
 import platform
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from importlib import metadata
@@ -9,16 +10,28 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
 from seqyard.config.schema import Settings, validate
 from seqyard.config.yaml_text import dump_yaml, read_yaml
 from seqyard.errors import InputError
-from seqyard.runs.files import read_json, write_json
-from seqyard.runs.tokenizers import load_tokenizers, save_tokenizers
+from seqyard.runs.files import read_json, write_json, write_text
+from seqyard.runs.tokenizers import load_tokenizers, save_tokenizers, tokenizer_checksums
+from seqyard.tasks.fingerprint import Fingerprint
 from seqyard.tasks.shapes import Shapes
 from seqyard.text.splitter import Tokenizer
 
-FORMAT = 1
+FORMAT = 2
 _PACKAGES = ("seqyard", "keras", "tensorflow", "tensorboard", "numpy")
+_RUNS, _LOCK = Path("runs"), "run.lock"
+
+
+class Manifest(BaseModel):
+    format: int
+    shapes: Shapes
+    checksums: dict[str, str] = {}
+    data: dict[str, Fingerprint] = {}
 
 
 class RunFolder:
@@ -29,64 +42,135 @@ class RunFolder:
         self.failures = path / "failures"
         self._manifest = path / "run.json"
         self._config = path / "config.yaml"
+        self._metrics = path / "metrics.jsonl"
+        self._lock: FileLock | None = None
 
     @classmethod
     def create(
-        cls, path: Path | None, settings: Settings, shapes: Shapes, tokenizers: Mapping[str, Tokenizer]
+        cls,
+        path: Path | None,
+        settings: Settings,
+        shapes: Shapes,
+        tokenizers: Mapping[str, Tokenizer],
+        data: Mapping[str, Fingerprint] | None = None,
     ) -> "RunFolder":
-        """A new run at `path`, or else at the first free one of `runs/<task>`, `runs/<task>-2`, ..."""
+        """A new, locked run at `path`, or else at the first free one of `runs/<task>`, `-2`, `-3`, ..."""
         try:
-            folder = cls(path or _new_folder(Path("runs"), settings.task))
+            folder = cls(path or _new_folder(settings.task))
             require_unused(folder.path)
-            folder.checkpoints.mkdir(
-                parents=True
-            )  # Fails for the second of two trainers that start together.
+            folder.path.mkdir(parents=True, exist_ok=True)
+            folder.lock()
+            require_unused(folder.path)  # Another trainer may have come and gone.
+            folder.checkpoints.mkdir(exist_ok=True)
+            if tokenizers:
+                save_tokenizers(folder.path, tokenizers)
+            folder.describe(settings, shapes, data or {})
         except OSError as error:
             raise InputError(
                 f"cannot create the run folder {path or 'runs'}: {error.strerror}. Choose another with --run."
             ) from None
-        folder._config.write_text(dump_yaml(settings.model_dump(mode="json")), encoding="utf-8")
-        if tokenizers:
-            save_tokenizers(folder.path, tokenizers)
+        return folder
+
+    def exists(self) -> bool:
+        return self._manifest.is_file()
+
+    def lock(self) -> None:
+        """Keeps other trainers out until `unlock`, or until this process ends in any way."""
+        self._lock = FileLock(self.path / _LOCK, blocking=False)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(f"{self.path} is being trained by another process.") from None
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path}: {error.strerror}.") from None
+
+    def unlock(self) -> None:
+        if self._lock:
+            self._lock.release()
+
+    def describe(self, settings: Settings, shapes: Shapes, data: Mapping[str, Fingerprint]) -> None:
+        """Writes the settings and then the manifest, in the present format."""
+        write_text(self._config, dump_yaml(settings.model_dump(mode="json")))
         versions = {d.name: d.version for name in _PACKAGES for d in metadata.distributions(name=name)}
         manifest = {
             "format": FORMAT,
             "versions": {"python": platform.python_version(), **versions},
             "shapes": asdict(shapes),
+            "checksums": tokenizer_checksums(self.path),
+            "data": {split: asdict(fingerprint) for split, fingerprint in data.items()},
         }
-        write_json(folder._manifest, manifest)
-        return folder
+        write_json(self._manifest, manifest)
 
-    def read(self) -> tuple[Settings, Shapes, dict[str, Tokenizer]]:
-        if not self._manifest.is_file():
+    def manifest(self) -> Manifest:
+        if not self.exists():
             inside = sorted(str(found.parent) for found in self.path.glob("*/run.json"))
             hint = f" Runs inside it: {', '.join(inside)}." if inside else ""
             cause = "it has no run.json" if self.path.exists() else "it does not exist"
             raise InputError(f"{self.path} is not a run folder: {cause}.{hint}")
-        manifest = read_json(self._manifest)
-        if manifest["format"] > FORMAT:
+        values = read_json(self._manifest)
+        number = values.get("format") if isinstance(values, dict) else None
+        if isinstance(number, int) and number > FORMAT:
             raise InputError(
-                f"{self.path} has run format {manifest['format']}, and this Seqyard reads up to format "
-                f"{FORMAT}. Upgrade Seqyard."
+                f"{self.path} has run format {number}, and this Seqyard reads up to format {FORMAT}. "
+                "Upgrade Seqyard."
             )
-        shapes = Shapes(**manifest["shapes"])
-        tokenizers = {} if shapes.kind == "examples" else load_tokenizers(self.path)
-        return validate(Settings, read_yaml(self._config)), shapes, tokenizers
+        try:
+            return Manifest.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"]))
+            raise InputError(
+                f"the run's file {self._manifest} is damaged: {where}: {fault['msg']}."
+            ) from None
+
+    def read(self) -> tuple[Settings, Shapes, dict[str, Tokenizer]]:
+        manifest = self.manifest()
+        is_text = manifest.shapes.kind != "examples"
+        tokenizers = load_tokenizers(self.path, manifest.checksums) if is_text else {}
+        return validate(Settings, read_yaml(self._config)), manifest.shapes, tokenizers
 
     def log(self, record: Mapping[str, Any]) -> None:
-        with (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
+        with self._metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps(record) + "\n")
+
+    def rewind_log(self, step: int) -> list[dict[str, Any]]:
+        """Drops what was logged after `step`, and any line that a kill cut short. Returns the rest."""
+        if not self._metrics.exists():
+            return []
+        records = []
+        for line in self._metrics.read_bytes().splitlines():
+            try:
+                records.append(json.loads(line))
+            except ValueError:
+                continue
+        records = [record for record in records if record["step"] <= step]
+        write_text(self._metrics, "".join(json.dumps(record) + "\n" for record in records))
+        return records
 
 
 def require_unused(path: Path) -> None:
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    """A folder counts as unused if a trainer was killed before it had written the manifest."""
+    if RunFolder(path).exists():
+        raise InputError(
+            f"the run {path} already exists. Add --resume to continue it, or choose another --run."
+        )
+    if not path.exists() or ((path / _LOCK).exists() and not any(path.glob("checkpoints/*"))):
+        return
+    if not path.is_dir() or any(path.iterdir()):
         raise InputError(f"{path} already exists and is not an empty folder. Choose another with --run.")
 
 
-def _new_folder(parent: Path, name: str) -> Path:
-    parent.mkdir(exist_ok=True)
+def newest_run(task: str) -> Path | None:
+    """The last of `runs/<task>`, `runs/<task>-2`, ..."""
+    names = (re.fullmatch(rf"{re.escape(task)}(?:-(\d+))?", path.name) for path in _RUNS.glob("*/"))
+    numbered = {int(name[1] or 1): _RUNS / name[0] for name in names if name}
+    return numbered[max(numbered)] if numbered else None
+
+
+def _new_folder(name: str) -> Path:
+    _RUNS.mkdir(exist_ok=True)
     for number in count(1):
-        path = parent / (name if number == 1 else f"{name}-{number}")
+        path = _RUNS / (name if number == 1 else f"{name}-{number}")
         try:
             path.mkdir()
         except FileExistsError:

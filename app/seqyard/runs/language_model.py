@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqyard.decoding.sampling import sample
-from seqyard.errors import InputError
 from seqyard.models.base import SequenceModel, State
 from seqyard.ops.backend import Tensor, compiled
 from seqyard.ops.loss import loss_and_checks
-from seqyard.runs.predictor import require_short
+from seqyard.runs.predictor import in_batches
 from seqyard.tasks.batch import Array
 from seqyard.tasks.stream_data import StreamData
 
@@ -54,22 +53,10 @@ class LanguageModel:
 
     def score(self, lines: Iterable[str], batch_size: int) -> Iterator[LineScore]:
         """Each line by itself, as if it followed a line end at the very start of a text."""
-        waiting: list[Array] = []
-        for number, line in enumerate(lines, 1):
-            try:
-                require_short(line)
-            except InputError as error:
-                yield from self._scores(waiting)
-                raise InputError(f"line {number}: {error}.") from None
-            waiting.append(self._data.encode([line]))
-            if len(waiting) == batch_size:
-                yield from self._scores(waiting)
-                waiting = []
-        yield from self._scores(waiting)
+        for batch in in_batches(lines, lambda line: (self._data.encode([line]), 0), batch_size):
+            yield from self._scores([question.parsed for question in batch])
 
     def _scores(self, lines: list[Array]) -> Iterator[LineScore]:
-        if not lines:
-            return
         vocabulary = self._data.vocabulary
         labels = np.full((len(lines), max(map(len, lines))), -1, np.int32)
         for row, ids in enumerate(lines):

@@ -34,7 +34,10 @@ class PairPredictor(Predictor):
             answers: dict[str, Answer] = {}  # Subwords can spell one text in several ways.
             for ids, log_probability, score in zip(*hypotheses, strict=True):
                 if score > RULED_OUT / 2 or not answers:
-                    text, cut = self._data.text_of(ids[ids >= 0], source), bool((ids >= 0).sum() >= limit)
+                    text, cut = (
+                        self._data.text_of(ids[ids >= 0].tolist(), source),
+                        bool((ids >= 0).sum() >= limit),
+                    )
                     answers.setdefault(text, Answer(text, float(score), float(log_probability), cut))
             rows.append(list(answers.values()))
         return rows

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from seqyard.errors import InputError
@@ -25,28 +25,59 @@ class WorkedExample(NamedTuple):
     expected: str
 
 
-class Predictor(ABC):
-    def predict(self, lines: Iterable[str], batch_size: int) -> Iterator[list[Answer]]:
-        """Each line's answers, best first, as each batch is done. A blank line's answer is blank.
+class Question(NamedTuple):
+    number: int
+    line: str
+    parsed: Any
 
-        A malformed line raises, after the answers to the lines before it.
-        """
-        waiting: list[tuple[int, str, Any]] = []
-        longest = 0
+
+def in_batches(
+    lines: Iterable[str], parse: Callable[[str], tuple[Any, int]], batch_size: int
+) -> Iterator[list[Question]]:
+    """`parse` gives what is needed of a line, and its length in steps.
+
+    A line that cannot be read or parsed raises, after the lines before it have been given.
+    """
+    waiting: list[Question] = []
+    longest = 0
+    try:
         for number, line in enumerate(lines, 1):
             try:
                 require_short(line)
-                question, steps = self._parse(line) if line.strip() else (None, 0)
+                parsed, steps = parse(line)
             except ValueError as error:
-                yield from self._flush(waiting)
                 raise InputError(f"line {number}: {str(error).rstrip('.')}.") from None
-            if (len(waiting) + 1) * max(longest, steps) > _STEPS_A_BATCH:
-                yield from self._flush(waiting)
+            if waiting and (len(waiting) + 1) * max(longest, steps) > _STEPS_A_BATCH:
+                yield waiting
+                waiting = []
             longest = max(longest, steps) if waiting else steps
-            waiting.append((number, line, question))
+            waiting.append(Question(number, line, parsed))
             if len(waiting) == batch_size:
-                yield from self._flush(waiting)
-        yield from self._flush(waiting)
+                yield waiting
+                waiting = []
+    except InputError:
+        yield from [waiting] if waiting else []
+        raise
+    yield from [waiting] if waiting else []
+
+
+class Predictor(ABC):
+    def predict(self, lines: Iterable[str], batch_size: int) -> Iterator[list[Answer]]:
+        """Each line's answers, best first, as each batch is done. A blank line's answer is blank."""
+        for batch in in_batches(
+            lines, lambda line: self._parse(line) if line.strip() else (None, 0), batch_size
+        ):
+            asked = [question for question in batch if question.parsed is not None]
+            found = iter(self._answer([q.line for q in asked], [q.parsed for q in asked]) if asked else [])
+            for number, _, parsed in batch:
+                answers = [Answer("")] if parsed is None else next(found)
+                if answers[0].cut:
+                    warnings.warn(
+                        f"line {number}: the answer reached the length limit, "
+                        "which params.length_slack raises.",
+                        stacklevel=1,
+                    )
+                yield answers
 
     @abstractmethod
     def worked_examples(self, batches: Sequence[Any], count: int) -> list[WorkedExample]:
@@ -58,22 +89,6 @@ class Predictor(ABC):
 
     @abstractmethod
     def _answer(self, lines: list[str], questions: list[Any]) -> list[list[Answer]]: ...
-
-    def _flush(self, waiting: list[tuple[int, str, Any]]) -> Iterator[list[Answer]]:
-        """Answers what is waiting, and empties it."""
-        asked = [(line, question) for _, line, question in waiting if question is not None]
-        found = iter(
-            self._answer([line for line, _ in asked], [question for _, question in asked]) if asked else []
-        )
-        for number, _, question in waiting:
-            answers = [Answer("")] if question is None else next(found)
-            if answers[0].cut:
-                warnings.warn(
-                    f"line {number}: the answer reached the length limit, which params.length_slack raises.",
-                    stacklevel=1,
-                )
-            yield answers
-        waiting.clear()
 
 
 def require_short(line: str) -> None:

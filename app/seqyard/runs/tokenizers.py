@@ -1,12 +1,16 @@
 """A run's tokenizers on disk: `vocabulary.json`, and `subwords.model` if one of them uses SentencePiece."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
 from seqyard.errors import InputError
-from seqyard.runs.files import read_json, write_json
+from seqyard.runs.files import checksum, read_json, write_json
 from seqyard.text.splitter import Splitter, Tokenizer
 from seqyard.text.vocabulary import Vocabulary
+
+_VOCABULARY, _SUBWORDS = "vocabulary.json", "subwords.model"
 
 
 def save_tokenizers(folder: Path, tokenizers: Mapping[str, Tokenizer]) -> None:
@@ -21,15 +25,33 @@ def save_tokenizers(folder: Path, tokenizers: Mapping[str, Tokenizer]) -> None:
             "tokens": vocabulary.tokens,
         }
         if splitter.subwords:
-            (folder / "subwords.model").write_bytes(splitter.subwords)
-    write_json(folder / "vocabulary.json", entries)
+            (folder / _SUBWORDS).write_bytes(splitter.subwords)
+    write_json(folder / _VOCABULARY, entries)
 
 
-def load_tokenizers(folder: Path) -> dict[str, Tokenizer]:
+def tokenizer_checksums(folder: Path) -> dict[str, str]:
+    """The vocabulary's is of its values, so that new line ends or indentation change nothing."""
+    checksums = {}
+    if (folder / _VOCABULARY).exists():
+        values = json.dumps(read_json(folder / _VOCABULARY), sort_keys=True)
+        checksums[_VOCABULARY] = hashlib.sha256(values.encode()).hexdigest()
+    if (folder / _SUBWORDS).exists():
+        checksums[_SUBWORDS] = checksum(folder / _SUBWORDS)
+    return checksums
+
+
+def load_tokenizers(folder: Path, checksums: Mapping[str, str] | None = None) -> dict[str, Tokenizer]:
+    found = tokenizer_checksums(folder)
+    for name, wanted in (checksums or {}).items():
+        if found.get(name, wanted) != wanted:
+            raise InputError(
+                f"{folder / name} has been changed since training, so its tokens no longer match the "
+                "weights. Put the original back."
+            )
     tokenizers = {}
-    for name, entry in read_json(folder / "vocabulary.json").items():
+    for name, entry in read_json(folder / _VOCABULARY).items():
         try:
-            subwords = (folder / "subwords.model").read_bytes() if entry["unit"] == "subword" else None
+            subwords = (folder / _SUBWORDS).read_bytes() if entry["unit"] == "subword" else None
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}.") from None
         splitter = Splitter(entry["unit"], entry["form"], entry["delimiter"], subwords)

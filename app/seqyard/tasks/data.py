@@ -10,6 +10,7 @@ from seqyard.config.schema import TrainingSettings
 from seqyard.errors import InputError
 from seqyard.tasks.adapters import Seeder
 from seqyard.tasks.batch import Array, Batch
+from seqyard.tasks.fingerprint import Fingerprint
 from seqyard.tasks.params import Params
 from seqyard.tasks.registry import Task
 from seqyard.tasks.shapes import Shapes
@@ -29,6 +30,7 @@ class TaskData(ABC):
         scores: the metrics that this kind of task reports.
         params: after `prepare`, with whatever was chosen from the data filled in.
         tokenizers: for a text task, a run's own, or else those that `prepare` builds.
+        fingerprints: after `prepare`, those of the `train` and `valid` splits.
         notes: what `prepare` found and chose, for the user.
     """
 
@@ -49,6 +51,7 @@ class TaskData(ABC):
         self.training = training
         self.tokenizers = dict(tokenizers)
         self.notes: list[str] = []
+        self.fingerprints: dict[str, Fingerprint] = {}
         self._given = sources
 
     @abstractmethod
@@ -97,6 +100,10 @@ class TaskData(ABC):
                 f"Give one with --data {split}=FILE."
             )
         return list(self._sources.get(split, []))
+
+    def files_of(self, split: str) -> list[str]:
+        """The paths that a split comes from, also where it is held out of the training files."""
+        return self.paths("train" if split == "valid" and self._holds_out() else split)
 
     def _holds_out(self) -> bool:
         """Whether a text task's validation split has to come out of its training files."""

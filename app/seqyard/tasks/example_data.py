@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from seqyard.tasks.adapters import Pass, Seeder
 from seqyard.tasks.batch import Array, Batch
 from seqyard.tasks.contract import ContractError, to_batch, to_question
 from seqyard.tasks.data import SPLITS, AlignedData
+from seqyard.tasks.fingerprint import Fingerprint
 from seqyard.tasks.params import OpenParams, Params
 from seqyard.tasks.shapes import Shapes
 
@@ -38,6 +40,15 @@ class ExampleData(AlignedData):
         if isinstance(self.params, OpenParams):
             for message in self.params.unread():
                 warnings.warn(message, stacklevel=1)
+        for split, batches in (("train", sample), ("valid", validation)):
+            files = [path for path in map(Path, self.paths(split)) if path.is_file()]
+            size = (
+                f"{sum(file.stat().st_size for file in files):,} bytes"
+                if files
+                else f"{len(batches)} batches"
+            )
+            arrays = (part for batch in batches for part in (batch.inputs, batch.labels, batch.mask))
+            self.fingerprints[split] = Fingerprint.of(size, [*files, *arrays])
         return Shapes.read(sample + validation, *sizes), validation
 
     def training_batches(self, seed: int) -> Iterator[Batch]:

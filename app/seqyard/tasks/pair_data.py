@@ -5,13 +5,15 @@ import math
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from functools import cached_property
+from itertools import chain, count
 
 import numpy as np
 
 from seqyard.errors import InputError
 from seqyard.tasks.batch import Array
 from seqyard.tasks.data import TaskData
+from seqyard.tasks.fingerprint import Fingerprint
 from seqyard.tasks.pair_corpus import Pair, PairBatch, PairCorpus
 from seqyard.tasks.pair_fitting import SIDES, fit_length_limit, fit_splitters, fit_tokenizer
 from seqyard.tasks.params import PairParams
@@ -38,6 +40,8 @@ class PairData(TaskData):
 
     def prepare(self) -> tuple[Shapes, list[PairBatch]]:
         pairs, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
+        for split, texts in (("train", pairs), ("valid", valid)):
+            self.fingerprints[split] = Fingerprint.of(f"{len(texts):,} pairs", chain.from_iterable(texts))
         splitters = {side: t.splitter for side, t in self.tokenizers.items()} or fit_splitters(
             pairs, self.params
         )
@@ -66,7 +70,7 @@ class PairData(TaskData):
         return self._fixed_batches(self._held_out()[1] if held_out else self._read(split), split)
 
     def epoch_steps(self) -> int:
-        return len(self._epoch(0, 0))
+        return self._epoch_steps
 
     def usual_steps(self) -> int:
         """More steps for more pairs, but fewer passes over them, and never less than two."""
@@ -96,8 +100,13 @@ class PairData(TaskData):
     def text_of(self, ids: Iterable[int], source: str) -> str:
         """The answer that `ids` spells, where an id past the vocabulary copies a token of `source`."""
         target = self.tokenizers["target"]
-        known, copied = target.vocabulary.tokens, self.tokenizers["source"].splitter.split(source)
+        known, ids = target.vocabulary.tokens, list(ids)
+        copied = self.tokenizers["source"].splitter.split(source) if max(ids, default=0) >= len(known) else []
         return target.splitter.join(known[i] if i < len(known) else copied[i - len(known)] for i in ids)
+
+    @cached_property
+    def _epoch_steps(self) -> int:
+        return len(self._epoch(0, 0))
 
     def _epoch(self, seed: int, epoch: int) -> list[Array]:
         lengths = self._train.lengths[self._usable]

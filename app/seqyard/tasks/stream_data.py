@@ -11,6 +11,7 @@ import numpy as np
 from seqyard.errors import InputError
 from seqyard.tasks.batch import Array, Batch
 from seqyard.tasks.data import AlignedData
+from seqyard.tasks.fingerprint import Fingerprint
 from seqyard.tasks.params import StreamParams
 from seqyard.tasks.shapes import Shapes
 from seqyard.text import choice
@@ -35,11 +36,13 @@ class StreamData(AlignedData):
         return self.tokenizers["text"].vocabulary
 
     def prepare(self) -> tuple[Shapes, list[Batch]]:
-        lines = self._lines("train")
+        lines, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
         if not self.tokenizers:
             self.tokenizers["text"] = self._fitted(lines)
         self._chose(unit=self.tokenizers["text"].splitter.unit)
-        self._train_ids = self.encode(lines)
+        self._train_ids, valid_ids = self.encode(lines), self.encode(valid)
+        for split, ids in (("train", self._train_ids), ("valid", valid_ids)):
+            self.fingerprints[split] = Fingerprint.of(f"{len(ids):,} tokens", [ids])
         next(self.training_batches(0))  # Refuses a text that is shorter than one batch.
         self.notes.append(f"Text: {len(self._train_ids):,} tokens; {self.tokenizers['text']}")
         if self._holds_out():
@@ -48,14 +51,17 @@ class StreamData(AlignedData):
             )
         size = len(self.vocabulary)
         shapes = Shapes(features=None, tokens=size, outputs=1, classes=size, kind="stream")
-        return shapes, self.evaluation_batches("valid")
+        return shapes, self._scoring_batches(valid_ids)
 
     def training_batches(self, seed: int) -> Iterator[Batch]:
         while True:
             yield from _batches(ptb_producer(self._train_ids, self.params.batch_size, self.params.num_steps))
 
     def evaluation_batches(self, split: str) -> list[Batch]:
-        ids = self.encode(self._lines(split))
+        held_out = split == "valid" and self._holds_out()
+        return self._scoring_batches(self.encode(self._held_out()[1] if held_out else self._read(split)))
+
+    def _scoring_batches(self, ids: Array) -> list[Batch]:
         rows = max(1, min(self.params.eval_rows, len(ids) // _SHORTEST_EVAL_ROW))
         return list(_batches(scoring_windows(ids, rows, self.params.num_steps)))
 
@@ -127,10 +133,12 @@ class StreamData(AlignedData):
             splitter, Vocabulary.from_counts(counts, most=None if subwords else params.vocab_size)
         )
 
-    def _lines(self, split: str) -> list[str]:
-        shared = split != "test" and self._holds_out()
-        read = "train" if shared else split
-        given = self._call_seeded(read)
+    def _held_out(self) -> tuple[list[str], list[str]]:
+        train, valid = _cut(self._read("train"), self.params.valid_fraction)
+        return self._with_text(train, "train"), self._with_text(valid, "valid")
+
+    def _read(self, split: str) -> list[str]:
+        given = self._call_seeded(split)
         wanted = f"the stream task '{self.task.name}' ({self.task.origin}) should yield lines of text"
         if isinstance(given, str) or not isinstance(given, Iterable):
             raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
@@ -139,10 +147,11 @@ class StreamData(AlignedData):
             if not isinstance(line, str):
                 raise InputError(f"{wanted}; it yielded a {type(line).__name__}.")
             lines += line.removesuffix("\n").split("\n")
-        if shared:
-            lines = _cut(lines, self.params.valid_fraction)[split == "valid"]
+        return self._with_text(lines, split)
+
+    def _with_text(self, lines: list[str], split: str) -> list[str]:
         if not any(map(str.strip, lines)):
-            files = ", ".join(self.paths(read)) or "no --data was given"
+            files = ", ".join(self.files_of(split)) or "no --data was given"
             raise InputError(f"the {split} split of '{self.task.name}' has no text ({files}).")
         return lines
 

@@ -1,38 +1,69 @@
 """Reading text a line at a time."""
 
+import re
 import sys
 from collections.abc import Iterator
+from functools import partial
 from os import PathLike, fspath
 
 from seqyard.errors import InputError
 
+# In characters. A corpus for a language model may be one line, as text8's 100 million are.
+LONGEST_FILE_LINE = 250_000_000
+# What Python reads an undecodable byte as, and JSON a broken escape.
+NO_CHARACTER = re.compile("[\ud800-\udfff]")
 
-def read_lines(path: str | PathLike[str], encoding: str = "utf-8") -> Iterator[str]:
+
+def read_lines(
+    path: str | PathLike[str],
+    encoding: str = "utf-8",
+    *,
+    longest: int = LONGEST_FILE_LINE,
+    setting: str | None = "--set params.encoding",
+) -> Iterator[str]:
     """The lines of a file, without their ends or a byte-order mark.
 
-    Only a line feed ends a line, so U+2028 or a stray carriage return cannot shift later lines.
+    Only a line feed ends a line, so U+2028 or a stray carriage return cannot shift later lines. A line
+    of over `longest` characters is an error. `setting` tells the user how to choose another encoding.
     """
-    return _lines(fspath(path), fspath(path), encoding)
+    return _lines(fspath(path), fspath(path), encoding, longest, setting)
 
 
-def read_standard_input() -> Iterator[str]:
-    """`read_lines` for standard input, which is UTF-8 whatever the locale."""
-    return _lines(sys.stdin.fileno(), "standard input", "utf-8")
+def read_standard_input(
+    encoding: str = "utf-8", *, longest: int = LONGEST_FILE_LINE, setting: str | None = None
+) -> Iterator[str]:
+    """`read_lines` for standard input, whatever the locale."""
+    return _lines(sys.stdin.fileno(), "standard input", encoding, longest, setting)
 
 
-def _lines(source: str | int, name: str, encoding: str) -> Iterator[str]:
+def _lines(source: str | int, name: str, encoding: str, longest: int, setting: str | None) -> Iterator[str]:
+    advice = f"Save it as {encoding}" + (
+        f", or name its encoding, as in {setting}=cp1252." if setting else "."
+    )
+    number = 0
     try:
-        with open(source, encoding=encoding, newline="\n", closefd=isinstance(source, str)) as file:
-            for number, line in enumerate(file):
-                if not number and not line.endswith("\n") and "\r" in line.rstrip("\r"):
+        with open(
+            source, encoding=encoding, errors="surrogateescape", newline="\n", closefd=isinstance(source, str)
+        ) as file:
+            for number, read in enumerate(iter(partial(file.readline, longest + 3), ""), 1):
+                line = (read.removeprefix("\ufeff") if number == 1 else read).rstrip("\r\n")
+                if not line.isascii() and (found := NO_CHARACTER.search(line)):
                     raise InputError(
-                        f"{name} ends its lines with a bare carriage return. Save it with LF or CRLF."
+                        f"{name}, line {number}: the file is not {encoding} text "
+                        f"(found the byte 0x{ord(found[0]) & 0xFF:02x}). {advice}"
                     )
-                yield (line if number else line.removeprefix("\ufeff")).rstrip("\r\n")
+                if number == 1 and not read.endswith("\n") and "\r" in line:
+                    raise InputError(
+                        f"{name}, line 1: its lines end with a bare carriage return. Save it with LF or CRLF."
+                    )
+                if len(line) > longest or (len(read) == longest + 3 and not read.endswith("\n")):
+                    raise InputError(
+                        f"{name}, line {number}: it is too long; the limit is {longest:,} characters."
+                    )
+                yield line
     except UnicodeError as error:
         raise InputError(
-            f"{name} is not {encoding} text ({error}). Save it as {encoding} or, for a task's data, "
-            "name its encoding, as in --set params.encoding=cp1252."
+            f"{name}, from line {number + 1}: the file is not {encoding} text ({error}). {advice}"
         ) from None
     except LookupError:
         raise InputError(f"cannot read {name}: '{encoding}' is not a known text encoding.") from None

@@ -8,8 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from seqyard.errors import InputError
-from seqyard.text.files import read_lines
-from seqyard.text.tables import SOURCE_WORDS, TABLE_SUFFIXES, TARGET_WORDS, Column, read_table
+from seqyard.text.tables import SOURCE_WORDS, TABLE_SUFFIXES, TARGET_WORDS, Column, pair_lines, read_table
 
 
 def read_pairs(
@@ -74,12 +73,12 @@ def _sides(files: list[Path], source: Column, target: Column) -> tuple[Path, Pat
 
 
 def _parallel(source: Path, target: Path, encoding: str) -> Iterator[tuple[str, str]]:
-    lines = zip_longest(read_lines(source, encoding), read_lines(target, encoding))
+    lines = zip_longest(pair_lines(source, encoding), pair_lines(target, encoding))
     for left, right in lines:
         if left is not None and right is not None:
             yield left, right
         elif (left or right or "").strip():  # Blank lines at the end of one file shift nothing.
-            counts = [sum(1 for _ in read_lines(path, encoding)) for path in (source, target)]
+            counts = [sum(1 for _ in pair_lines(path, encoding)) for path in (source, target)]
             raise InputError(
                 f"{source} has {counts[0]} lines and {target} has {counts[1]}, "
                 f"so line {min(counts) + 1} has no partner. Parallel files need one line each for every pair."

@@ -5,16 +5,18 @@ import json
 import re
 import warnings
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from seqyard.errors import InputError, suggest
-from seqyard.text.files import read_lines
+from seqyard.text.files import NO_CHARACTER, read_lines
 
 Column = int | str | None
 Row = tuple[int, list[str]]  # With its line number
 
+LONGEST_PAIR_LINE = 500_000
+_ROWS_COMPARED = 2000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TABLE_SUFFIXES = (".tsv", ".csv", *JSON_SUFFIXES)
 SOURCE_WORDS = ("source", "src", "input", "inputs", "question", "prompt")
@@ -25,6 +27,10 @@ _HEADINGS = {
     *("id", "text", "word", "spelling", "graphemes", "phonemes", "pronunciation", "ipa"),
     *("sentence", "translation", "label", "summary"),
 }
+
+
+def pair_lines(path: Path, encoding: str) -> Iterator[str]:
+    return read_lines(path, encoding, longest=LONGEST_PAIR_LINE)
 
 
 def read_table(
@@ -53,11 +59,19 @@ def read_table(
             f"{path}: its quote marks are read as data. If they only wrap the cells, name the file .csv.",
             stacklevel=1,
         )
+    guessed = header is None
     if header is None:
         named = isinstance(source, str) or isinstance(target, str)
         header = named or len({name.lower() for name in names} & _HEADINGS) >= 2
     left, right = _columns(f"{path}, line {first[0]}", names, header, source, target)
-    for number, cells in rows if header else chain([first], rows):
+    ahead = list(islice(rows, _ROWS_COMPARED))
+    if guessed and not header and _stands_out(names, [cells for _, cells in ahead], (left, right)):
+        warnings.warn(
+            f"{path}, line {first[0]}: {names[left]!r}, {names[right]!r} is read as a pair, but is "
+            "unlike the rows below. Set params.header to true if it is a header, and otherwise to false.",
+            stacklevel=1,
+        )
+    for number, cells in chain([] if header else [first], ahead, rows):
         # Spreadsheets add empty cells at the end of a row, and some writers drop them.
         if len(cells) <= max(left, right) or any(cell.strip() for cell in cells[len(names) :]):
             found = f"{len(cells)} column{'s' * (len(cells) > 1)}"
@@ -65,14 +79,23 @@ def read_table(
         yield cells[left], cells[right]
 
 
+def _stands_out(first: list[str], below: list[list[str]], columns: tuple[int, int]) -> bool:
+    """Whether `first` could be names, and has a character that the rest of its column never has."""
+    return (
+        len(below) >= 20
+        and all(re.fullmatch(r"[^\W\d][\w ()-]{0,30}", first[at]) for at in columns)
+        and any(set(first[at]) - set().union(*(row[at] for row in below if at < len(row))) for at in columns)
+    )
+
+
 def _rows(path: Path, separator: str | None, encoding: str) -> Iterator[Row]:
     if path.suffix.lower() != ".csv":  # TSV has no quoting: a quote mark is data.
-        for number, line in enumerate(read_lines(path, encoding), 1):
+        for number, line in enumerate(pair_lines(path, encoding), 1):
             yield number, line.split(separator or "\t")
         return
     if separator and len(separator) != 1:
         raise InputError(f"params.separator should be one character for {path}; found {separator!r}.")
-    lines = (f"{line}\n" for line in read_lines(path, encoding))
+    lines = (f"{line}\n" for line in pair_lines(path, encoding))
     reader = csv.reader(lines, delimiter=separator or _csv_separator(path, encoding), strict=True)
     start = 1
     try:
@@ -85,9 +108,7 @@ def _rows(path: Path, separator: str | None, encoding: str) -> Iterator[Row]:
 
 def _csv_separator(path: Path, encoding: str) -> str:
     """A comma, a semicolon or a tab: the one that parts the most of the first rows."""
-    lines = [
-        line for line, _ in zip(read_lines(path, encoding), range(200), strict=False) if "\r" not in line
-    ]
+    lines = [line[:10_000] for line in islice(pair_lines(path, encoding), 200) if "\r" not in line]
     return max(",;\t", key=lambda mark: sum(len(row) > 1 for row in csv.reader(lines, delimiter=mark)))
 
 
@@ -126,13 +147,13 @@ def _columns(where: str, names: list[str], named: bool, source: Column, target: 
 
 def _json_pairs(path: Path, source: Column, target: Column, encoding: str) -> Iterator[tuple[str, str]]:
     keys: list[str] = []
-    for number, line in enumerate(read_lines(path, encoding), 1):
+    for number, line in enumerate(pair_lines(path, encoding), 1):
         if not line.strip():
             continue
         where = f"{path}, line {number}"
         try:
             record = _flattened(json.loads(line, parse_int=str, parse_float=str, parse_constant=str))
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{where}: wanted one JSON object a line ({error}).") from None
         if not keys:
             if len(record) < 2:
@@ -142,6 +163,8 @@ def _json_pairs(path: Path, source: Column, target: Column, encoding: str) -> It
             if not isinstance(record.get(key), str):
                 found = json.dumps(record[key]) if key in record else "no such key"
                 raise InputError(f"{where}: wanted text under '{key}'; found {found[:60]}.")
+            if found_half := NO_CHARACTER.search(record[key]):
+                raise InputError(f"{where}: {found_half[0]!a} under '{key}' is half of a character.")
         yield record[keys[0]], record[keys[1]]
 
 

@@ -19,7 +19,7 @@ def read_vectors(path: str, tokenizer: Tokenizer, width: int) -> dict[int, NDArr
             wanted.setdefault(spelling, []).append(index)
     found: dict[int, NDArray[Any]] = {}
     checked = False
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, setting=None), 1):
         fields = line.rstrip().replace("\t", " ").split(" ")
         if not line.strip() or (number == 1 and len(fields) == 2 and all(map(str.isdecimal, fields))):
             continue  # word2vec begins with its two sizes.

@@ -1,14 +1,16 @@
 """The training loop."""
 
+import errno
+import os
 import time
-from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from itertools import islice
 
 import numpy as np
 
 from seqyard.config.schema import Settings
-from seqyard.errors import CheckFailed, Interrupted
+from seqyard.errors import CheckFailed, InputError, Interrupted
 from seqyard.models.base import SequenceModel
 from seqyard.ops.checks import first_failed, statement
 from seqyard.reporting.reporter import Reporter
@@ -22,21 +24,20 @@ from seqyard.training.evaluation import Evaluator
 from seqyard.training.failures import BatchFailure
 from seqyard.training.metrics import Metrics
 from seqyard.training.optimizers import learning_rate
-from seqyard.training.plan import rank
 from seqyard.training.prefetch import prefetched
+from seqyard.training.progress import Progress, Stretch
 from seqyard.training.signals import held_signals
 from seqyard.training.step_tf import StepResult, TrainStep
 
 _WORKED_EXAMPLES = 4
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Trainer:
-    """Trains a model into a run folder.
+    """Trains a model into a run folder, from that folder's newest checkpoint if it has one.
 
     Attributes:
         step: the last step that was taken.
-        best: the validation metrics of the best checkpoint so far, with its step as `best_step`.
-        examples: that checkpoint's answers to a few validation examples.
     """
 
     def __init__(
@@ -48,6 +49,8 @@ class Trainer:
         folder: RunFolder,
         reporters: Sequence[Reporter],
     ) -> None:
+        assert settings.training.steps and settings.training.eval_every, "they have been through `planned`"
+        self._steps, self._eval_every = settings.training.steps, settings.training.eval_every
         self._settings = settings
         self._model = model
         self._data = data
@@ -57,124 +60,137 @@ class Trainer:
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._update = TrainStep(model, settings)
         self._evaluate = Evaluator(model, data, settings)
-        self._since_best = 0
+        self._progress = Progress()
         self.step = 0
-        self.best: Metrics = {}
-        self.examples: list[WorkedExample] = []
+
+    @property
+    def best(self) -> Metrics:
+        """The validation metrics of the best checkpoint so far, with its step as `best_step`."""
+        return self._progress.best
+
+    @property
+    def examples(self) -> list[WorkedExample]:
+        """That checkpoint's answers to a few validation examples."""
+        return self._progress.examples
 
     def run(self) -> None:
-        training = self._settings.training
-        assert training.steps and training.eval_every, "the settings have been through `planned`"
-        source = prefetched(self._data.training_batches(training.seed), training.steps)
-        epoch_steps = self._data.epoch_steps()
-        stretch = _Stretch()
-        with held_signals() as signals, closing(source) as batches:
-            for step in range(1, training.steps + 1):
-                self.step, last = step, step == training.steps
+        try:
+            with ExitStack() as stack:
+                self._resume()
+                for reporter in self._reporters:
+                    stack.enter_context(reporter).began(self.step)
+                if not self._is_done():
+                    self._run_steps(self._remaining_batches())
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            raise InputError(
+                f"there is no room to write to {self._folder.path} at step {self.step}: "
+                f"{os.strerror(error.errno)}. {self._what_is_safe()} Make room, then add --resume."
+            ) from None
+
+    def _run_steps(self, source: Iterator[Batch]) -> None:
+        training, progress, epoch_steps = self._settings.training, self._progress, self._data.epoch_steps()
+        with held_signals() as signals, closing(prefetched(source, self._steps - self.step)) as batches:
+            while not self._is_done():
+                self.step = step = self.step + 1
                 try:
                     started = time.perf_counter()
                     batch = next(batches)
-                    rate = learning_rate(self._settings.optimizer, step, training.steps, epoch_steps)
-                    result = self._train(step, batch, rate)
-                    stretch.add(batch, result, time.perf_counter() - started)
+                    rate = learning_rate(self._settings.optimizer, step, self._steps, epoch_steps)
+                    progress.stretch.add(batch, self._train(batch, rate), time.perf_counter() - started)
                     for reporter in self._reporters:
-                        reporter.stepped(step, stretch.loss / stretch.weight)
+                        reporter.stepped(step, progress.stretch.loss / progress.stretch.weight)
 
+                    last = step == self._steps
                     if last or step % training.log_every == 0:
-                        self._log(step, {**stretch.means(), "learning_rate": rate})
-                        stretch = _Stretch()
-                    is_best = (last or step % training.eval_every == 0) and self._validate(step)
-                    last = last or 0 < training.patience <= self._since_best
-                    stopping = bool(signals) and not last
-                    if is_best or last or stopping or step % training.checkpoint_every == 0:
-                        self._save(step, is_best)
+                        self._log({**progress.stretch.means(), "learning_rate": rate})
+                        progress.stretch = Stretch()
+                    is_best = (last or step % self._eval_every == 0) and self._validate()
+                    stopping = bool(signals) and not self._is_done()
+                    if is_best or stopping or self._is_done() or step % training.checkpoint_every == 0:
+                        self._save(is_best)
                 except CheckFailed as failure:
-                    raise self._explained(failure, step) from None
+                    raise self._explained(failure) from None
                 if stopping:
-                    raise Interrupted(f"stopped at step {step} and saved in {self._folder.path}.", signals[0])
-                if last:
-                    return
+                    raise Interrupted(
+                        f"stopped at step {step} and saved in {self._folder.path}. Add --resume to continue.",
+                        signals[0],
+                    )
 
-    def _train(self, step: int, batch: Batch, rate: float) -> StepResult:
+    def _is_done(self) -> bool:
+        return self.step >= self._steps or 0 < self._settings.training.patience <= self._progress.since_best
+
+    def _resume(self) -> None:
+        """Also brings the folder to the present format, and to the steps that are now asked for."""
+        self.step, state = self._checkpoints.restore(self._model) if self._checkpoints.exist() else (0, {})
+        log = self._folder.rewind_log(self.step)
+        self._folder.describe(self._settings, self._model.shapes, self._data.fingerprints)
+        if not self.step:
+            return
+        saved = state.pop("progress", None)
+        training = self._settings.training
+        self._progress = Progress.from_log(log, training) if saved is None else Progress.from_json(str(saved))
+        self._update.restore(state)
+        if self.best.get("best_step") != self._checkpoints.steps().get("best"):  # Those weights were lost.
+            self._progress.best = {}
+            self._save(self._progress.judge(self.step, *self._scores(), training))
+
+    def _remaining_batches(self) -> Iterator[Batch]:
+        """The earlier ones are made again and dropped, since a plugin may keep state between batches."""
+        batches = self._data.training_batches(self._settings.training.seed)
+        self._update.rehearse(islice(batches, self.step))
+        return batches
+
+    def _train(self, batch: Batch, rate: float) -> StepResult:
         try:
             self._model.require(batch)
         except ContractError as error:
-            raise self._data.blame(error, "train", step) from None
+            raise self._data.blame(error, "train", self.step) from None
         result = self._update(batch, rate)
         if check := first_failed(result.checks):
-            raise BatchFailure(check, batch, result.losses, self._model, f"step {step}")
+            raise BatchFailure(check, batch, result.losses, self._model, f"step {self.step}")
         return result
 
-    def _log(self, step: int, values: dict[str, float]) -> None:
-        self._folder.log({"step": step, "split": "train", **values})
+    def _log(self, values: dict[str, float]) -> None:
+        self._folder.log({"step": self.step, "split": "train", **values})
         for reporter in self._reporters:
-            reporter.logged(step, values)
+            reporter.logged(self.step, values)
 
-    def _validate(self, step: int) -> bool:
-        """Returns whether the model is the best so far."""
+    def _scores(self) -> tuple[Metrics, list[WorkedExample]]:
         with self._update.average.in_place():
             metrics = self._evaluate(self._validation, "valid").metrics()
-            examples = self._evaluate.predictor.worked_examples(self._validation, _WORKED_EXAMPLES)
-        self._folder.log({"step": step, "split": "valid", **metrics})
-        for reporter in self._reporters:
-            reporter.validated(step, metrics, examples)
-        training = self._settings.training
-        is_best = not self.best or rank(metrics, training) < rank(self.best, training)
-        self._since_best = 0 if is_best else self._since_best + 1
-        if is_best:
-            self.best, self.examples = {"best_step": step, **metrics}, examples
-        return is_best
+            return metrics, self._evaluate.predictor.worked_examples(self._validation, _WORKED_EXAMPLES)
 
-    def _save(self, step: int, is_best: bool) -> None:
+    def _validate(self) -> bool:
+        """Returns whether the model is the best so far."""
+        metrics, examples = self._scores()
+        self._folder.log({"step": self.step, "split": "valid", **metrics})
+        for reporter in self._reporters:
+            reporter.validated(self.step, metrics, examples)
+        return self._progress.judge(self.step, metrics, examples, self._settings.training)
+
+    def _save(self, is_best: bool) -> None:
         # A finite gradient can still overflow a weight, which only the next step would show.
-        for weight in self._model.weights:
+        for weight in (*self._model.weights, *self._update.average.means):
             if not np.isfinite(weight.numpy()).all():
                 raise CheckFailed(
-                    f"{statement('weights_finite', f' at step {step}')}\n  Found: {weight.path} is not.\n"
-                    "  Try: a lower optimizer.learning_rate.",
+                    f"{statement('weights_finite', f' at step {self.step}')}\n"
+                    f"  Found: {weight.path} is not.\n  Try: a lower optimizer.learning_rate.",
                     "weights_finite",
                 )
-        state = self._update.state()
+        state = {**self._update.state(), "progress": self._progress.to_json()}
         with self._update.average.in_place():
-            self._checkpoints.save(step, self._model, state, is_best)
+            self._checkpoints.save(self.step, self._model, state, is_best)
 
-    def _explained(self, failure: CheckFailed, step: int) -> CheckFailed:
+    def _explained(self, failure: CheckFailed) -> CheckFailed:
         lines = [str(failure)]
         if isinstance(failure, BatchFailure):
-            path = self._folder.failures / f"step-{step}.npz"
+            path = self._folder.failures / f"step-{self.step}.npz"
             failure.save_batch(path)
             lines.append(f"  The batch is saved in {path}.")
+        return CheckFailed("\n".join([*lines, f"  {self._what_is_safe()}"]), failure.check)
+
+    def _what_is_safe(self) -> str:
         latest = self._checkpoints.steps().get("latest")
-        lines.append(
-            f"  The checkpoint of step {latest} is untouched." if latest else "  No checkpoint was saved."
-        )
-        return CheckFailed("\n".join(lines), failure.check)
-
-
-@dataclass
-class _Stretch:
-    """The steps since the last logged one."""
-
-    loss: float = 0.0
-    weight: float = 0.0
-    examples: int = 0
-    tokens: int = 0
-    seconds: float = 0.0
-    norms: list[float] = field(default_factory=list)
-
-    def add(self, batch: Batch, result: StepResult, seconds: float) -> None:
-        self.loss += float(result.losses.sum(dtype=np.float64))
-        self.weight += float(batch.mask.sum(dtype=np.float64))
-        self.examples += len(batch)
-        self.tokens += int(np.count_nonzero(batch.mask))
-        self.seconds += seconds
-        self.norms.append(float(result.gradient_norm))
-
-    def means(self) -> dict[str, float]:
-        return {
-            "loss": self.loss / self.weight,
-            "gradient_norm": sum(self.norms) / len(self.norms),
-            "steps_per_second": len(self.norms) / self.seconds,
-            "examples_per_second": self.examples / self.seconds,
-            "tokens_per_second": self.tokens / self.seconds,
-        }
+        return f"The checkpoint of step {latest} is untouched." if latest else "No checkpoint was saved."

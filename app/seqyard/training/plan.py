@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from seqyard.config.schema import Settings, TrainingSettings
+from seqyard.config.schema import OptimizerSettings, TrainingSettings
 from seqyard.errors import InputError, suggest
 from seqyard.tasks.data import TaskData
 
@@ -11,10 +11,12 @@ _HIGHER_IS_BETTER = ("bleu", "chrf", "token_accuracy")
 _EVALUATIONS = 8
 
 
-def planned(settings: Settings, data: TaskData) -> TrainingSettings:
-    """The training section with nothing left open. `data` has been prepared."""
-    training, epoch = settings.training, data.epoch_steps()
-    if settings.optimizer.schedule == "by_epoch" and not epoch:
+def planned(
+    training: TrainingSettings, data: TaskData, optimizer: OptimizerSettings | None = None
+) -> TrainingSettings:
+    """`training` with nothing left open. `data` has been prepared."""
+    epoch = data.epoch_steps()
+    if optimizer and optimizer.schedule == "by_epoch" and not epoch:
         raise InputError(f"optimizer.schedule: the task '{data.task.name}' has no epochs; choose another.")
     if training.epochs and not epoch:
         raise InputError(f"training.epochs: the task '{data.task.name}' has no epochs; set training.steps.")

@@ -1,5 +1,6 @@
 """One training step on TensorFlow."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,23 +41,46 @@ class TrainStep:
 
     def __call__(self, batch: Batch, learning_rate: float) -> StepResult:
         state = self._carried if batch.continues else self._model.initial_state(len(batch))
-        result, state = self._step(
-            batch.features(), batch.labels, batch.mask, state, np.float32(learning_rate)
-        )
+        result, state = self._step(*_arguments(batch, state, learning_rate))
         self._carried = state if self._model.shapes.kind == "stream" else ()
         return StepResult(*result)
 
+    def rehearse(self, batches: Iterable[Batch]) -> None:
+        """Traces the graphs that training on `batches` would have.
+
+        Which graph serves a shape depends on the shapes before it, and two graphs may round differently.
+        """
+        seen = set()
+        for batch in batches:
+            if self._model.shapes.kind == "examples" and (shape := batch.mask.shape) not in seen:
+                seen.add(shape)
+                self._step.trace(*_arguments(batch, self._model.initial_state(len(batch)), 0.0))
+
     def state(self) -> dict[str, Any]:
         """All that the next step depends on, beside the weights and the batch."""
-        weights = {id(weight) for weight in self._model.weights}
-        groups = {
-            "optimizer": self._optimizer.variables,
-            "seed": [variable for variable in self._model.variables if id(variable) not in weights],
-            "carried": tf.nest.flatten(self._carried),
-            "unaveraged": self.average.weights,
-        }
+        groups = {**self._variables(), "carried": tf.nest.flatten(self._carried)}
         return {
             f"{name}_{i}": np.array(value) for name, group in groups.items() for i, value in enumerate(group)
+        }
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        """The model holds the weights that were saved with `state`, which are the averaged ones."""
+        for mean, weight in zip(self.average.means, self.average.weights, strict=True):
+            mean.assign(weight)
+        for name, group in self._variables().items():
+            for i, variable in enumerate(group):
+                variable.assign(state[f"{name}_{i}"])
+        if self._model.shapes.kind == "stream":
+            like = self._model.initial_state(1)
+            parts = [state[f"carried_{i}"] for i in range(len(tf.nest.flatten(like)))]
+            self._carried = tf.nest.pack_sequence_as(like, parts)
+
+    def _variables(self) -> dict[str, list[Any]]:
+        weights = {id(weight) for weight in self._model.weights}
+        return {
+            "optimizer": self._optimizer.variables,
+            "seed": [variable for variable in self._model.variables if id(variable) not in weights],
+            "unaveraged": self.average.weights,
         }
 
     def _update(
@@ -73,3 +97,7 @@ class TrainStep:
         norm = self._apply(tape.gradient(loss, variables, unconnected_gradients="zero"), learning_rate)
         self.average.update(self._optimizer.iterations)
         return StepResult(losses, norm, {**checks, "gradient_finite": tf.math.is_finite(norm)}), state
+
+
+def _arguments(batch: Batch, state: State, learning_rate: float) -> tuple[Any, ...]:
+    return batch.features(), batch.labels, batch.mask, state, np.float32(learning_rate)

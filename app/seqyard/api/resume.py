@@ -1,0 +1,76 @@
+"""Making sure that a resumed run is the run that was stopped."""
+
+import json
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from seqyard.config.schema import Settings
+from seqyard.errors import InputError
+from seqyard.runs.folder import RunFolder
+from seqyard.tasks.data import TaskData
+
+_OTHERWISE = "To start from its weights instead, choose another --run and set training.init_from."
+_STEPS = "training.steps"
+# The data may move, since it is recognised by its content.
+_FREE = ("data", _STEPS, "training.epochs")
+
+
+def require_same_settings(folder: RunFolder, stored: Settings, asked: Settings) -> None:
+    then, now = (dict(_flattened(settings.model_dump(mode="json"))) for settings in (stored, asked))
+    keys = ["task"] if stored.task != asked.task else [key for key in then | now if key not in _FREE]
+    lines = [
+        f"  {key}: {_shown(then, key)} in the run, {_shown(now, key)} now"
+        for key in keys
+        if then.get(key) != now.get(key)
+    ]
+    if not lines and now[_STEPS] < then[_STEPS]:
+        lines = [f"  {_STEPS}: {then[_STEPS]} in the run, {now[_STEPS]} now; it may only grow"]
+    if lines:
+        raise InputError("\n".join([f"cannot resume {folder.path} with other settings:", *lines, _OTHERWISE]))
+
+
+def require_same_data(folder: RunFolder, data: TaskData, read_again: Callable[[], TaskData]) -> None:
+    """`data` has been prepared."""
+    stored = folder.manifest().data
+    if not stored:
+        warnings.warn(
+            f"{folder.path} has run format 1, which cannot tell whether the data has changed.", stacklevel=1
+        )
+    changed = [split for split, fingerprint in stored.items() if data.fingerprints[split] != fingerprint]
+    if not changed:
+        return
+    again = read_again()
+    again.prepare()
+    if lines := [
+        f"  the {split} split ({_source(data, split)}): {stored[split].size} in the run, "
+        f"{_other(stored[split].size, data.fingerprints[split].size)} now"
+        for split in changed
+        if again.fingerprints[split] == data.fingerprints[split]
+    ]:
+        raise InputError("\n".join([f"cannot resume {folder.path} with other data:", *lines, _OTHERWISE]))
+    warnings.warn(
+        f"the task '{data.task.name}' gives other data each time, so the run will not continue exactly. "
+        "Draw from the `rng` argument, `random` or `np.random`, which are seeded.",
+        stacklevel=1,
+    )
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _shown(values: Mapping[str, Any], key: str) -> str:
+    return json.dumps(values[key], ensure_ascii=False) if key in values else "not set"
+
+
+def _source(data: TaskData, split: str) -> str:
+    return ", ".join(data.files_of(split)) or f"made by {data.task.origin}"
+
+
+def _other(then: str, now: str) -> str:
+    return "as many but with other content" if then == now else now

@@ -1,0 +1,82 @@
+"""What the loop remembers from step to step. It is saved with each checkpoint."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from seqyard.config.schema import TrainingSettings
+from seqyard.runs.predictor import WorkedExample
+from seqyard.tasks.batch import Batch
+from seqyard.training.metrics import Metrics
+from seqyard.training.plan import rank
+from seqyard.training.step_tf import StepResult
+
+
+@dataclass
+class Stretch:
+    """The steps since the last logged one."""
+
+    steps: int = 0
+    loss: float = 0.0
+    weight: float = 0.0
+    gradient_norm: float = 0.0
+    examples: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+
+    def add(self, batch: Batch, result: StepResult, seconds: float) -> None:
+        self.steps += 1
+        self.loss += float(result.losses.sum(dtype=np.float64))
+        self.weight += float(batch.mask.sum(dtype=np.float64))
+        self.gradient_norm += float(result.gradient_norm)
+        self.examples += len(batch)
+        self.tokens += int(np.count_nonzero(batch.mask))
+        self.seconds += seconds
+
+    def means(self) -> dict[str, float]:
+        return {
+            "loss": self.loss / self.weight,
+            "gradient_norm": self.gradient_norm / self.steps,
+            "steps_per_second": self.steps / self.seconds,
+            "examples_per_second": self.examples / self.seconds,
+            "tokens_per_second": self.tokens / self.seconds,
+        }
+
+
+@dataclass
+class Progress:
+    best: Metrics = field(default_factory=dict)  # The best evaluation so far, with its `best_step`
+    examples: list[WorkedExample] = field(default_factory=list)  # Its answers to a few examples
+    since_best: int = 0  # Evaluations
+    stretch: Stretch = field(default_factory=Stretch)
+
+    def judge(
+        self, step: int, metrics: Metrics, examples: list[WorkedExample], training: TrainingSettings
+    ) -> bool:
+        """Takes note of an evaluation. Returns whether it is the best so far."""
+        is_best = not self.best or rank(metrics, training) < rank(self.best, training)
+        self.since_best = 0 if is_best else self.since_best + 1
+        if is_best:
+            self.best, self.examples = {"best_step": step, **metrics}, examples
+        return is_best
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Progress":
+        values = json.loads(text)
+        examples = [WorkedExample(*example) for example in values["examples"]]
+        return cls(values["best"], examples, values["since_best"], Stretch(**values["stretch"]))
+
+    @classmethod
+    def from_log(cls, records: list[dict[str, Any]], training: TrainingSettings) -> "Progress":
+        """For run format 1, whose checkpoints hold none of this."""
+        progress = cls()
+        for record in records:
+            if record["split"] == "valid":
+                metrics = {name: value for name, value in record.items() if name not in ("step", "split")}
+                progress.judge(record["step"], metrics, [], training)
+        return progress
