@@ -12,13 +12,22 @@ from processes import SEQYARD, changes, run
 from workloads import BEAMS, DECODING_BATCH, FRENCH_ERROR, french, words_a_second
 
 # The learning rate's schedule spans a run, so a run cannot be stopped early: these lengths are tried in turn.
-STEPS = (700, 1000, 1400, 2000, 2800)
+STEPS = (800, 1100, 1400, 2000, 2800)
 
 
 def side_by_side(peer_python: Path, data: Path) -> Iterator[dict[str, Any]]:
     peer = run(peer_python, "-m", "peers.yoyodyne_french", data)
     yield {"library": "yoyodyne", **peer.result, "peak_mb": peer.peak_mb}
-    train = [*SEQYARD, "train", "--task", "pairs", "--data", data, "--json", *changes("decoding.beam=1")]
+    train = [
+        *SEQYARD,
+        "train",
+        "--config",
+        "pairs-quick",
+        "--data",
+        data,
+        "--json",
+        *changes("decoding.beam=1"),
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         # These are the weights of the attention model with one layer a side and embeddings of 128.
         units = min(

@@ -102,14 +102,14 @@ def test_a_reader_that_loses_the_race_with_pruning_looks_again(run):
 
 @pytest.mark.parametrize("full_at", ["step-16.state.npz", "step-16.weights.h5"])
 def test_a_full_disk_stops_the_run_and_leaves_its_checkpoint_whole(run, full_at):
-    size = (run / "checkpoints" / full_at).stat().st_size - 10
+    size = (run / "checkpoints" / full_at).stat().st_size * 2 // 3
     before = files_in(run / "checkpoints")
     done = cli(
         *("train", "--run", run, "--resume", "--steps", 30),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
         status=2,
     )
-    assert "error: there is no room to write to run at step 20" in done.stderr.splitlines()[-1]
+    assert "error: there is no room to write to run: File too large" in done.stderr.splitlines()[-1]
     assert "The checkpoint of step 16 is untouched" in done.stderr
     assert "Traceback" not in done.stderr
     assert files_in(run / "checkpoints") == before

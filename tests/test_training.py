@@ -127,7 +127,7 @@ def test_an_existing_run_is_refused_and_untouched(run):
         ("run.json", '{"format": 2}', r"run\.json is damaged: shapes: Field required"),
         (
             "config.yaml",
-            "task: addition\nmodel: {name: columns, units: 3}",
+            "task: addition\nmodel: {name: columns, column_width: 10}",
             "the settings describe another model",
         ),
     ],

@@ -4,10 +4,10 @@ A checkpoint is a step's weights and the rest of the trainer's state. It exists 
 holds their checksums, has been written after them.
 """
 
+import io
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -30,10 +30,19 @@ class _Record(BaseModel):
     best_weights: str | None = None
 
 
+class _WeightsInMemory(io.BytesIO):
+    """HDF5 crashes the process if the disk fills up under it, so it never writes to the disk itself."""
+
+    def __str__(self) -> str:
+        return "memory.weights.h5"  # Keras checks the name's ending.
+
+
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._index = folder / "index.json"
+        # Newest first. A trainer keeps them in memory, so that a failed read cannot make it prune them.
+        self._kept: list[_Record] = []
 
     def exist(self) -> bool:
         """Whether one was ever saved, even if it is now damaged."""
@@ -44,10 +53,12 @@ class Checkpoints:
         return _steps_of(next(self._records([]), None))
 
     def save(self, step: int, model: Any, trainer_state: Mapping[str, Any], is_best: bool) -> None:
-        before = next((record for record in self._records([]) if record.step < step), None)
+        self._kept = self._kept or list(self._records([]))
+        before = next((record for record in self._kept if record.step < step), None)
         try:
             write_atomically(self._state(step), lambda path: np.savez(path, **trainer_state))
-            write_atomically(self._weights(step), model.save_weights)
+            model.save_weights(weights := _WeightsInMemory())
+            write_atomically(self._weights(step), lambda path: path.write_bytes(weights.getbuffer()))
             self._commit(step, step if is_best else _steps_of(before).get("best"), before)
         finally:
             self._prune()
@@ -96,7 +107,7 @@ class Checkpoints:
     def _prune(self) -> None:
         """Also removes what a failed or killed save left behind."""
         kept: set[Path] = set()
-        for record in islice(self._records([]), 2):
+        for record in self._kept[:2]:
             kept |= {*self._files(record.step), self._weights(record.best or record.step)}
         # The records go first, so that none is ever without its files.
         for pattern in ("step-*.json", "step-*", "partial-*"):
@@ -113,6 +124,8 @@ class Checkpoints:
             best_weights=known or (checksum(self._weights(best)) if best else None),
         )
         write_json(self._files(step)[0], record.model_dump())
+        older = self._kept or self._records([])
+        self._kept = [record, *(other for other in older if other.step < step)][:2]
         write_json(self._index, _steps_of(record))
 
     def _listed(self) -> list[int]:

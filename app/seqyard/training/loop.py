@@ -85,8 +85,8 @@ class Trainer:
             if error.errno not in _NO_ROOM:
                 raise
             raise InputError(
-                f"there is no room to write to {self._folder.path} at step {self.step}: "
-                f"{os.strerror(error.errno)}. {self._what_is_safe()} Make room, then add --resume."
+                f"there is no room to write to {self._folder.path}: {os.strerror(error.errno)}. "
+                f"{self._what_is_safe()} Make room, then add --resume."
             ) from None
 
     def _run_steps(self, source: Iterator[Batch]) -> None:

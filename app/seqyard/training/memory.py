@@ -36,9 +36,9 @@ def weights_that_fit(optimizer: OptimizerSettings) -> Iterator[None]:
     moments = (
         2 if optimizer.name.startswith("adam") else (optimizer.name == "rmsprop") + bool(optimizer.momentum)
     )
-    # A weight, its gradient, its moments and its average, and a copy of the last two while saving.
+    # A weight, its gradient, its moments and its average, and a copy of all but the gradient while saving.
     # With a GPU the host holds only what is being saved.
-    copies = 1 if has_gpu() else 2 + 2 * (moments + bool(optimizer.average_decay))
+    copies = 1 if has_gpu() else 3 + 2 * (moments + bool(optimizer.average_decay))
     spare, total = spare_memory(), 0
 
     def count(size: int) -> None:
