@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 SEQYARD = [sys.executable, "-m", "seqyard"]
+ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
 
 
 class Finished(NamedTuple):
@@ -21,10 +22,9 @@ class Finished(NamedTuple):
 def run(*command: object) -> Finished:
     """Exits if the command fails. It can import the modules of this folder."""
     words = list(map(str, command))
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
-        process = subprocess.Popen(words, stdout=output, stderr=errors, env=environment)
+        process = subprocess.Popen(words, stdout=output, stderr=errors, env=ENVIRONMENT)
         peak_mb = wait(process)
         seconds = time.perf_counter() - started
         output.seek(0)

@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
     parser.add_argument("--peers", type=Path, required=True, metavar="PYTHON", help="one that has the peers")
     parser.add_argument("--data", type=Path, help="the folder of public data sets, for french")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     parts = options.parts or PARTS
     if unknown := set(parts) - set(PARTS):

@@ -3,6 +3,7 @@
 import json
 import statistics
 import time
+import timeit
 from collections.abc import Callable, Iterator, Sized
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-WARM_UP_STEPS = 3
 FRENCH_ERROR, BEAMS, DECODING_BATCH = 0.096, (1, 5), 64
 MATMUL_SIZE = 2048
 
@@ -29,7 +29,7 @@ class Workload(NamedTuple):
     dropout: float
     optimizer: str  # "sgd" is at 1 on a loss summed over time, and "adam" at 1e-4 on the mean.
     clip_norm: float
-    timed_steps: int
+    steps_a_round: int
 
     def flops(self) -> int:
         """Of a step's matrix products: one forwards and two backwards for each weight."""
@@ -39,10 +39,10 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "ptb-medium": Workload(20, 35, 0, 650, 650, 2, 10_000, 0.5, "sgd", 5.0, 8),
-    "ptb-small": Workload(20, 20, 0, 200, 200, 2, 10_000, 0.0, "sgd", 5.0, 30),
-    "sort-512": Workload(64, 30, 1, 64, 512, 1, 15, 0.0, "adam", 1.0, 25),
-    "sort-512-batch-16": Workload(16, 30, 1, 64, 512, 1, 15, 0.0, "adam", 1.0, 50),
+    "ptb-medium": Workload(20, 35, 0, 650, 650, 2, 10_000, 0.5, "sgd", 5.0, 3),
+    "ptb-small": Workload(20, 20, 0, 200, 200, 2, 10_000, 0.0, "sgd", 5.0, 10),
+    "sort-512": Workload(64, 30, 1, 64, 512, 1, 15, 0.0, "adam", 1.0, 8),
+    "sort-512-batch-16": Workload(16, 30, 1, 64, 512, 1, 15, 0.0, "adam", 1.0, 15),
 }
 
 
@@ -68,24 +68,13 @@ def batches(work: Workload) -> Iterator[tuple[Array, Array, Array]]:
         yield x[..., None], y, mask.astype(np.float32)
 
 
-def median_seconds(work: Callable[[], object], warm_up: int, timed: int) -> float:
-    seconds = []
-    for _ in range(warm_up + timed):
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds[warm_up:])
-
-
-def report(
-    work: Workload, step: Callable[[Array, Array, Array], float], matmul: Callable[[], object]
-) -> None:
-    """Prints the time of `step`, and the rate of `matmul`, which squares a matrix of `MATMUL_SIZE`."""
-    source = iter(list(batches(work)))
-    seconds = median_seconds(lambda: step(*next(source)), WARM_UP_STEPS, work.timed_steps)
-    print(
-        json.dumps({"seconds": seconds, "flops_a_second": 2 * MATMUL_SIZE**3 / median_seconds(matmul, 1, 7)})
-    )
+def repeat(work: Callable[[], object], log: str) -> None:
+    """Does `work` until killed, logging each time as `seqyard train` logs a step."""
+    with Path(log).open("w", buffering=1) as file:
+        while True:
+            started = time.perf_counter()
+            work()
+            print(json.dumps({"steps_per_second": 1 / (time.perf_counter() - started)}), file=file)
 
 
 def french(folder: Path, split: str) -> list[list[str]]:
@@ -94,4 +83,4 @@ def french(folder: Path, split: str) -> list[list[str]]:
 
 def words_a_second(answer: Callable[[], Sized]) -> int:
     words = len(answer())  # This also warms it up.
-    return round(words / median_seconds(answer, 0, 3))
+    return round(words / statistics.median(timeit.repeat(answer, number=1, repeat=3)))

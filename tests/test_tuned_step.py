@@ -10,6 +10,7 @@ import tensorflow as tf
 from seqyard import Shapes, resources
 from seqyard.config.schema import OptimizerSettings, Settings
 from seqyard.models.registry import build_model
+from seqyard.ops import entropy_tf
 from seqyard.ops.backend import compiled
 from seqyard.ops.entropy_tf import sparse_cross_entropy
 from seqyard.tasks.contract import to_batch
@@ -19,9 +20,10 @@ from seqyard.training.update_tf import Update
 from support import log_softmax, write
 
 
-@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize(("jit", "large"), [(False, False), (True, False), (False, True)])
 @pytest.mark.parametrize("scale", [1, 300])  # At 300, a wrong class's probability is 0 in float32.
-def test_the_cross_entropy_and_its_gradient(scale, jit):
+def test_the_cross_entropy_and_its_gradient(scale, jit, large, monkeypatch):
+    monkeypatch.setattr(entropy_tf, "_WORTH_COMPILING", 1 if large else 10**6)
     rng = np.random.default_rng(0)
     logits, ids = rng.normal(0, scale, (3, 4, 7)).astype("float32"), rng.integers(0, 7, (3, 4), "int32")
     scored, weights = rng.random((3, 4)) < 0.7, rng.random((3, 4), "float32")

@@ -1,15 +1,16 @@
-"""Times one workload's training step in stock Keras: python -m peers.keras_step NAME"""
+"""Trains one workload in stock Keras: python -m peers.keras_step NAME LOG"""
 
 import sys
+from itertools import cycle
 from typing import Any
 
 import keras
 from keras import layers
 
-from workloads import MATMUL_SIZE, WORKLOADS, Array, Workload, report
+from workloads import WORKLOADS, Array, Workload, batches, repeat
 
 
-def main(work: Workload) -> None:
+def main(work: Workload, log: str) -> None:
     keras.utils.set_random_seed(0)
     is_stream, is_sgd = not work.features, work.optimizer == "sgd"
     shape = (work.batch, work.length) if is_stream else (work.batch, work.length, work.features)
@@ -36,9 +37,9 @@ def main(work: Workload) -> None:
         model.reset_metrics()
         return float(model.train_on_batch(x, y, mask / divisor) * divisor / mask.sum())
 
-    square = keras.random.uniform((MATMUL_SIZE, MATMUL_SIZE))
-    report(work, step, lambda: square @ square)
+    source = cycle(list(batches(work)))
+    repeat(lambda: step(*next(source)), log)
 
 
 if __name__ == "__main__":
-    main(WORKLOADS[sys.argv[1]])
+    main(WORKLOADS[sys.argv[1]], sys.argv[2])

@@ -1,21 +1,23 @@
-"""Times one workload's training step in PyTorch: python -m peers.torch_step NAME"""
+"""Trains one workload in PyTorch: python -m peers.torch_step NAME LOG"""
 
 import sys
+from itertools import cycle
 from typing import Any
 
 import torch
 from torch import nn
 
-from workloads import MATMUL_SIZE, WORKLOADS, Array, Workload, report
+from workloads import WORKLOADS, Array, Workload, batches, repeat
 
 
-def main(work: Workload) -> None:
+def main(work: Workload, log: str) -> None:
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     is_stream, is_sgd = not work.features, work.optimizer == "sgd"
     embed = (
         nn.Embedding(work.classes, work.embedding) if is_stream else nn.Linear(work.features, work.embedding)
     )
+    # Sort is left padded: packed sequences lose the fused kernel, and take about twice as long.
     lstm = nn.LSTM(work.embedding, work.units, work.layers, dropout=work.dropout)
     head, dropout = nn.Linear(work.units, work.classes), nn.Dropout(work.dropout)
     weights = [*embed.parameters(), *lstm.parameters(), *head.parameters()]
@@ -43,9 +45,9 @@ def main(work: Workload) -> None:
         optimizer.step()
         return float(total.detach() / scored.sum())
 
-    square = torch.rand(MATMUL_SIZE, MATMUL_SIZE)
-    report(work, step, lambda: square @ square)
+    source = cycle(list(batches(work)))
+    repeat(lambda: step(*next(source)), log)
 
 
 if __name__ == "__main__":
-    main(WORKLOADS[sys.argv[1]])
+    main(WORKLOADS[sys.argv[1]], sys.argv[2])

@@ -10,6 +10,14 @@ import tensorflow as tf
 
 from seqyard.ops.backend import Tensor
 
+_WORTH_COMPILING = 1_000_000  # Logits, of a fixed shape
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _in_one_pass(shares: Tensor, ids: Tensor, upstream: Tensor) -> Tensor:
+    is_label = tf.cast(tf.range(tf.shape(shares)[1]) == ids[:, None], shares.dtype)
+    return tf.where(upstream[:, None] == 0, 0.0, (shares - is_label) * upstream[:, None])
+
 
 @tf.autograph.experimental.do_not_convert
 def sparse_cross_entropy(logits: Tensor, ids: Tensor, scored: Tensor) -> Tensor:
@@ -28,6 +36,8 @@ def sparse_cross_entropy(logits: Tensor, ids: Tensor, scored: Tensor) -> Tensor:
 
         def gradient(upstream: Tensor) -> Tensor:
             upstream = tf.where(flat_scored, upstream, 0.0)
+            if (logits.shape.num_elements() or 0) >= _WORTH_COMPILING:
+                return _in_one_pass(shares, flat_ids, upstream)
             return tf.tensor_scatter_nd_sub(
                 tf.math.multiply_no_nan(shares, upstream[:, None]), places, upstream
             )

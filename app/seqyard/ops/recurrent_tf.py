@@ -88,10 +88,17 @@ def run_layer(
     kernel, recurrent, bias = map(tf.convert_to_tensor, weights)
     bias, *recurrent_bias = tf.unstack(bias) if cell == "gru" else [bias]
     steps = Steps(x, mask, recurrent.shape[0])
-    read = tf.nn.bias_add(tf.matmul(steps.pack(x), kernel), bias)  # [N, gates * H]
+    read = tf.nn.bias_add(_unfused(tf.matmul(steps.pack(x), kernel)), bias)  # [N, gates * H]
     first = [steps.in_order(part) for part in state]
     states = _recurrence(CELLS[cell], steps, len(state))(read, recurrent, *first, *recurrent_bias)
     return steps.unpack(states[0]), [steps.last(*both) for both in zip(states, state, strict=True)]
+
+
+@tf.custom_gradient
+def _unfused(x: Tensor) -> Any:
+    """`x`, out of the reach of Grappler. It would move a transposition into each step's product, which
+    makes that three times slower, and a bias into a product that then reorders its kernel."""
+    return tf.raw_ops.Snapshot(input=x), lambda upstream: upstream
 
 
 def _recurrence(cell: Cell, steps: Steps, parts: int) -> Any:
@@ -111,9 +118,7 @@ def _recurrence(cell: Cell, steps: Steps, parts: int) -> Any:
         states, before, saved = results[:parts], results[parts], results[parts + 1 :]
 
         def gradient(*d_states: Tensor) -> Tensors:
-            # The copy stops Grappler from moving the transposition into each step's product, which
-            # makes that three times slower.
-            transposed = tf.raw_ops.Snapshot(input=tf.transpose(recurrent))
+            transposed = _unfused(tf.transpose(recurrent))
 
             def backward(d_state: Tensors, now: Tensors) -> tuple[Tensors, Tensors]:
                 d_after = [later + own for later, own in zip(d_state, now[:parts], strict=True)]

@@ -47,7 +47,7 @@ class Steps:
     def unpack(self, packed: Tensor) -> Tensor:
         if self._masked:
             return tf.gather_nd(tf.pad(packed, [[1, 0], [0, 0]]), self._places[..., None])
-        x = tf.transpose(tf.reshape(packed, [self._count, self._batch, packed.shape[-1]]), [1, 0, 2])
+        x = tf.transpose(self._by_step(packed), [1, 0, 2])
         x.set_shape([*self._shape, None])
         return x
 
@@ -78,18 +78,16 @@ class Steps:
         An input is a packed tensor or a result of an earlier sweep. Returns the last state and the results.
         """
 
+        if self._unrolled and not self._masked:  # Unstacking shares memory, where slicing copies.
+            inputs = [part if isinstance(part, list) else tf.unstack(self._by_step(part)) for part in inputs]
+
         def step(t: Tensor, state: Sequence[Tensor]) -> Any:
             size = self._sizes[t] if self._masked else self._batch
             start = self._starts[t] if self._masked else t * size
-            now = [
-                part[t]
-                if isinstance(part, list)
-                else part.read(t)
-                if isinstance(part, tf.TensorArray)
-                else tf.slice(part, [start, 0], [size, part.shape[1]])
-                for part in inputs
-            ]
-            return body([self._resized(part, size) for part in state], now)
+            return body(
+                [self._resized(part, size) for part in state],
+                [_rows(part, t, start, size) for part in inputs],
+            )
 
         if self._unrolled:
             order, rows = -1 if reverse else 1, []
@@ -121,6 +119,9 @@ class Steps:
             parallel_iterations=1,
         )[1:]
 
+    def _by_step(self, packed: Tensor) -> Tensor:
+        return tf.reshape(packed, [self._count, self._batch, packed.shape[-1]])
+
     def _resized(self, value: Tensor, rows: Tensor) -> Tensor:
         if not self._masked:
             return value
@@ -128,3 +129,11 @@ class Steps:
         return tf.ensure_shape(
             tf.pad(value, [[0, rows - tf.shape(value)[0]], [0, 0]]), [None, value.shape[1]]
         )
+
+
+def _rows(values: Any, t: Tensor, start: Tensor, size: Tensor) -> Tensor:
+    if isinstance(values, list):
+        return values[t]
+    if isinstance(values, tf.TensorArray):
+        return values.read(t)
+    return tf.slice(values, [start, 0], [size, values.shape[1]])
