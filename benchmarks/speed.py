@@ -10,6 +10,7 @@ from pathlib import Path
 
 import french
 import step_times
+from workloads import WORKLOADS
 
 PARTS = ("steps", "scaling", "french")
 
@@ -19,7 +20,8 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
     parser.add_argument("--peers", type=Path, required=True, metavar="PYTHON", help="one that has the peers")
     parser.add_argument("--data", type=Path, help="the folder of public data sets, for french")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--work", action="append", choices=WORKLOADS, help="for steps; all by default")
+    parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     parts = options.parts or PARTS
     if unknown := set(parts) - set(PARTS):
@@ -27,7 +29,7 @@ def main() -> None:
     if "french" in parts and not options.data:
         parser.error("french needs --data")
     results: dict[str, Callable[[], Iterator[object]]] = {
-        "steps": lambda: step_times.side_by_side(options.peers, options.rounds),
+        "steps": lambda: step_times.side_by_side(options.peers, options.rounds, options.work or WORKLOADS),
         "scaling": step_times.scaling,
         "french": lambda: french.side_by_side(options.peers, options.data / "g2p"),
     }

@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -69,8 +69,9 @@ def seqyard_train(name: str, scratch: Path, *settings: str) -> Contender:
     return Contender([*SEQYARD, "train", *arguments, "--run", scratch / "run"], scratch / "run/metrics.jsonl")
 
 
-def side_by_side(peer_python: Path, rounds: int) -> Iterator[dict[str, Any]]:
-    for name, work in WORKLOADS.items():
+def side_by_side(peer_python: Path, rounds: int, names: Iterable[str]) -> Iterator[dict[str, Any]]:
+    for name in names:
+        work = WORKLOADS[name]
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(TemporaryDirectory()), "work")
             contenders = {"seqyard": stack.enter_context(closing(seqyard_train(name, scratch)))}

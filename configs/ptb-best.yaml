@@ -17,7 +17,7 @@ optimizer:
   weight_decay: 0.1
   average_decay: 0.998
 training:
-  epochs: 17
+  epochs: 18
   batch_size: 32
   eval_every: 2721  # Three epochs
   checkpoint_every: 907

@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from seqyard import Shapes, resources
 from seqyard.config.schema import OptimizerSettings, Settings
+from seqyard.models.layers import Dropout
 from seqyard.models.registry import build_model
-from seqyard.ops import entropy_tf
+from seqyard.ops import entropy_tf, products_tf
 from seqyard.ops.backend import compiled
 from seqyard.ops.entropy_tf import sparse_cross_entropy
 from seqyard.tasks.contract import to_batch
@@ -98,6 +99,36 @@ def test_dropped_recurrent_weights_get_no_gradient_and_stay_as_they_are():
     for kept in (0.25, 0.25**2):
         step(to_batch(({"inputs": ids}, ids)), 10.0)
         assert (kernel.numpy() == before).mean() == pytest.approx(kept, abs=0.04)
+
+
+def test_a_large_product_and_its_gradients(monkeypatch):
+    monkeypatch.setattr(products_tf, "_LARGE", 1)
+    rng = np.random.default_rng(0)
+    x, kernel, bias, upstream = (
+        rng.normal(size=shape).astype("float32") for shape in ((6, 3), (3, 5), 5, (6, 5))
+    )
+
+    def run(*tensors):
+        with tf.GradientTape() as tape:
+            tape.watch(tensors)
+            result = products_tf.affine(*tensors)
+        return result, *tape.gradient(result, tensors, tf.constant(upstream))
+
+    wanted = x @ kernel + bias, upstream @ kernel.T, x.T @ upstream, upstream.sum(axis=0)
+    for found, expected in zip(compiled(run)(x, kernel, bias), wanted, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(jit):
+    layer, ones = Dropout(0.3, seed=0), np.ones((301, 333), "float32")
+    drop = compiled(lambda x: layer(x, training=True), jit)
+    first, second = drop(ones), drop(ones)
+    assert np.unique(first) == pytest.approx([0, 1 / 0.7], rel=1e-4)
+    assert (first == 0).mean() == pytest.approx(0.3, abs=0.005)
+    for other in (second, np.roll(first, 1)):
+        assert ((first == 0) & (other == 0)).mean() == pytest.approx(0.09, abs=0.004)
+    assert (np.array(layer(ones)) == 1).all()
 
 
 def test_a_step_flushes_denormals():

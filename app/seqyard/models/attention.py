@@ -11,14 +11,13 @@ With `copying`, source positions compete with the vocabulary in one softmax (Gu 
 
 from typing import Any, Literal
 
-import keras
 from keras import ops
 from pydantic import PositiveInt
 
 from seqyard.config.schema import Depth, Options, Rate
 from seqyard.models.base import Features, State, previous_labels
 from seqyard.models.encoder_decoder import EncoderDecoder
-from seqyard.models.layers import Bidirectional, Linear, RecurrentStack
+from seqyard.models.layers import Bidirectional, Dropout, Linear, RecurrentStack
 from seqyard.models.registry import register_model
 from seqyard.ops.backend import Tensor
 from seqyard.ops.copying import with_copies
@@ -52,7 +51,7 @@ class Attention(EncoderDecoder):
         self.queries = [Linear(units) for _ in range(settings.decoder_layers)]
         self.combine = Linear(settings.embedding)
         self.copy_query = Linear(units) if self.copies else None
-        self.dropout = keras.layers.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False

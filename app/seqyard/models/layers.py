@@ -10,8 +10,9 @@ from pydantic import PositiveInt
 
 from seqyard.config.schema import Depth, Options, Rate
 from seqyard.models.recurrent import GRU, LSTM, skips_padding
-from seqyard.ops.backend import Tensor, affine, rows_of
+from seqyard.ops.backend import Tensor, random_shorts, rows_of
 from seqyard.ops.checks import check_3d
+from seqyard.ops.products_tf import affine
 from seqyard.tasks.shapes import Shapes
 
 _UNITS_WORTH_SKIPPING = 128  # Below this, packing the real steps costs more than computing the padding.
@@ -22,6 +23,17 @@ class StackSettings(Options):
     units: PositiveInt = 64
     layers: Depth = 1
     dropout: Rate = 0.0
+
+
+class Dropout(keras.layers.Dropout):
+    """Draws 16 random bits a value, which halves its cost on a CPU. The rate is rounded down to suit."""
+
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        if not (training and self.rate) or self.noise_shape:
+            return super().call(x, training=training)
+        dropped = int(self.rate * 2**16)
+        kept = random_shorts(ops.shape(x), self.seed_generator.next()) >= dropped - 2**15
+        return x * (ops.cast(kept, x.dtype) * (2**16 / (2**16 - dropped)))
 
 
 class RecurrentStack(keras.layers.Layer):
@@ -41,8 +53,8 @@ class RecurrentStack(keras.layers.Layer):
         self.recurrent: list[Any] = [
             kind(units, return_sequences=True, return_state=True) for _ in range(layers)
         ]
-        self.dropout = keras.layers.Dropout(dropout)
-        self.weight_dropout = keras.layers.Dropout(weight_dropout) if weight_dropout else None
+        self.dropout = Dropout(dropout)
+        self.weight_dropout = Dropout(weight_dropout) if weight_dropout else None
 
     @classmethod
     def of(cls, settings: StackSettings) -> "RecurrentStack":

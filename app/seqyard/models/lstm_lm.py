@@ -16,7 +16,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from seqyard.config.schema import Depth, Options, Rate
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.models.layers import RecurrentStack
+from seqyard.models.layers import Dropout, RecurrentStack
 from seqyard.models.registry import register_model
 from seqyard.models.tied import tied_logits, tied_misfit
 from seqyard.ops.backend import Tensor
@@ -57,11 +57,11 @@ class LstmLm(SequenceModel):
             shape=(shapes.classes,), initializer="ones", trainable=False, name="sampling"
         )
         noise = (None, 1, None) if settings.locked_dropout else None
-        self.input_dropout = keras.layers.Dropout(settings.input_dropout, noise)
+        self.input_dropout = Dropout(settings.input_dropout, noise)
         self.stack = RecurrentStack(
             "lstm", settings.units, settings.layers, settings.dropout, settings.weight_dropout
         )
-        self.output_dropout = keras.layers.Dropout(settings.dropout, noise)
+        self.output_dropout = Dropout(settings.dropout, noise)
         self.projection = keras.layers.Dense(settings.embedding)
         self.seeds = keras.random.SeedGenerator()
 

@@ -11,7 +11,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from seqyard.config.schema import Rate
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.models.layers import Linear, RecurrentStack, StackSettings, input_embedding
+from seqyard.models.layers import Dropout, Linear, RecurrentStack, StackSettings, input_embedding
 from seqyard.models.registry import register_model
 from seqyard.ops.backend import Tensor
 from seqyard.tasks.shapes import Shapes
@@ -32,9 +32,9 @@ class Rnn(SequenceModel):
     def __init__(self, shapes: Shapes, settings: RnnSettings) -> None:
         super().__init__(shapes, settings)
         self.embed = input_embedding(shapes, settings.embedding)
-        self.input_dropout = keras.layers.Dropout(settings.input_dropout)
+        self.input_dropout = Dropout(settings.input_dropout)
         self.stack = RecurrentStack.of(settings)
-        self.dropout = keras.layers.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.head = Linear(shapes.outputs * shapes.classes)
 
     def make_weights(self) -> None:

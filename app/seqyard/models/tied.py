@@ -2,7 +2,8 @@
 
 from keras import ops
 
-from seqyard.ops.backend import Tensor, affine
+from seqyard.ops.backend import Tensor
+from seqyard.ops.products_tf import affine
 from seqyard.tasks.shapes import Shapes
 
 

@@ -6,12 +6,12 @@ computes only its own position.
 
 from typing import Any
 
-import keras
 from keras import ops
 
 from seqyard.config.schema import Depth
 from seqyard.models.base import Features, State, previous_labels
 from seqyard.models.encoder_decoder import EncoderDecoder
+from seqyard.models.layers import Dropout
 from seqyard.models.registry import register_model
 from seqyard.models.transformer_layers import BlockSettings, FeedForward, Heads, Norm, angles
 from seqyard.ops.backend import Tensor
@@ -36,7 +36,7 @@ class Transformer(EncoderDecoder):
             [Heads(settings), Heads(settings), FeedForward(settings)] for _ in range(settings.decoder_layers)
         ]
         self.encoder_norm, self.decoder_norm = Norm(), Norm()
-        self.dropout = keras.layers.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False

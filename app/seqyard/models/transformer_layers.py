@@ -8,7 +8,7 @@ from keras import ops
 from pydantic import PositiveInt, model_validator
 
 from seqyard.config.schema import Options, Rate
-from seqyard.models.layers import Linear
+from seqyard.models.layers import Dropout, Linear
 from seqyard.ops.backend import Tensor
 from seqyard.ops.loss import RULED_OUT
 
@@ -45,7 +45,7 @@ class Heads(keras.layers.Layer):
         self.norm = Norm()
         self.query, self.key, self.value = (Linear(settings.units, use_bias=False) for _ in range(3))
         self.out = Linear(settings.units, use_bias=False, gain=0.5)
-        self.dropout = keras.layers.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def build(self, *_: Any) -> None:
         """Its layers are built as they are first used."""
@@ -83,7 +83,7 @@ class FeedForward(keras.layers.Layer):
         super().__init__()
         self.norm = Norm()
         self.up, self.down = Linear(settings.feed_forward), Linear(settings.units, use_bias=False, gain=0.5)
-        self.dropout = keras.layers.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def build(self, *_: Any) -> None:
         """Its layers are built as they are first used."""

@@ -14,6 +14,7 @@ from pydantic import PositiveInt
 
 from seqyard.config.schema import Depth
 from seqyard.models.base import Features, SequenceModel, State
+from seqyard.models.layers import Dropout
 from seqyard.models.registry import register_model
 from seqyard.models.tied import tied_logits, tied_misfit
 from seqyard.models.transformer_layers import BlockSettings, FeedForward, Heads, Norm, angles
@@ -40,7 +41,7 @@ class TransformerLm(SequenceModel):
         self.bias = self.add_weight(shape=(shapes.classes,), initializer="zeros", name="bias")
         self.blocks: list[Any] = [[Heads(settings), FeedForward(settings)] for _ in range(settings.layers)]
         self.norm = Norm()
-        self.dropout = keras.layers.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     @classmethod
     def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:

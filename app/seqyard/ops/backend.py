@@ -88,10 +88,11 @@ def after_assert(value: Tensor, condition: Tensor, message: str) -> Tensor:
         return tf.identity(value)
 
 
-def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = False) -> Tensor:
-    """`x @ kernel + bias` for a matrix `x`, in the form that TensorFlow fuses into one pass."""
-    product = tf.matmul(x, kernel, transpose_b=transposed)
-    return product if bias is None else tf.nn.bias_add(product, bias)
+def random_shorts(shape: Tensor, seed: Tensor) -> Tensor:
+    """Uniform int16 values, two from each 32 random bits."""
+    count = tf.reduce_prod(shape)
+    words = tf.random.stateless_uniform([(count + 1) // 2], seed, None, None, tf.int32)
+    return tf.reshape(tf.reshape(tf.bitcast(words, tf.int16), [-1])[:count], shape)
 
 
 def rows_of(table: Any, ids: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from seqyard.ops.backend import Tensor
+from seqyard.ops.products_tf import affine, unfused
 from seqyard.ops.steps_tf import Steps
 
 Tensors = Sequence[Tensor]
@@ -88,17 +89,10 @@ def run_layer(
     kernel, recurrent, bias = map(tf.convert_to_tensor, weights)
     bias, *recurrent_bias = tf.unstack(bias) if cell == "gru" else [bias]
     steps = Steps(x, mask, recurrent.shape[0])
-    read = tf.nn.bias_add(_unfused(tf.matmul(steps.pack(x), kernel)), bias)  # [N, gates * H]
+    read = affine(steps.pack(x), kernel, bias)  # [N, gates * H]
     first = [steps.in_order(part) for part in state]
     states = _recurrence(CELLS[cell], steps, len(state))(read, recurrent, *first, *recurrent_bias)
     return steps.unpack(states[0]), [steps.last(*both) for both in zip(states, state, strict=True)]
-
-
-@tf.custom_gradient
-def _unfused(x: Tensor) -> Any:
-    """`x`, out of the reach of Grappler. It would move a transposition into each step's product, which
-    makes that three times slower, and a bias into a product that then reorders its kernel."""
-    return tf.raw_ops.Snapshot(input=x), lambda upstream: upstream
 
 
 def _recurrence(cell: Cell, steps: Steps, parts: int) -> Any:
@@ -118,7 +112,8 @@ def _recurrence(cell: Cell, steps: Steps, parts: int) -> Any:
         states, before, saved = results[:parts], results[parts], results[parts + 1 :]
 
         def gradient(*d_states: Tensor) -> Tensors:
-            transposed = _unfused(tf.transpose(recurrent))
+            # Merged into each step's product, the transposition would make that three times slower.
+            transposed = unfused(tf.transpose(recurrent))
 
             def backward(d_state: Tensors, now: Tensors) -> tuple[Tensors, Tensors]:
                 d_after = [later + own for later, own in zip(d_state, now[:parts], strict=True)]
