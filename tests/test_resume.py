@@ -198,9 +198,12 @@ def test_changed_pairs_and_a_changed_generator_are_refused():
 
 def test_a_task_that_cannot_repeat_itself_resumes_with_a_warning():
     write("plugins/parity.py", PARITY.replace("rng.integers", "np.random.default_rng().integers"))
-    train("parity", TINY, steps=1)
+    train("parity", TINY, steps=1, data="text")
     with pytest.warns(UserWarning, match="will not continue exactly"):
         assert train(steps=2, resume=True).metrics["step"] == 2
+    write("text/train.txt", "new")
+    with pytest.raises(InputError, match=r"the train files \(.*\): [\d,]+ bytes in the run, 3 bytes now"):
+        train(steps=3, resume=True)
 
 
 def test_a_run_of_format_1_is_resumed_into_the_present_format():

@@ -9,6 +9,7 @@ from seqyard.config.schema import Settings
 from seqyard.errors import InputError
 from seqyard.runs.folder import RunFolder
 from seqyard.tasks.data import TaskData
+from seqyard.tasks.fingerprint import Fingerprint
 
 _OTHERWISE = "To start from its weights instead, choose another --run and set training.init_from."
 _STEPS = "training.steps"
@@ -37,16 +38,16 @@ def require_same_data(folder: RunFolder, data: TaskData, read_again: Callable[[]
         warnings.warn(
             f"{folder.path} has run format 1, which cannot tell whether the data has changed.", stacklevel=1
         )
-    changed = [split for split, fingerprint in stored.items() if data.fingerprints[split] != fingerprint]
+    now = data.fingerprints
+    changed = [name for name, fingerprint in stored.items() if now.get(name) != fingerprint]
     if not changed:
         return
     again = read_again()
     again.prepare()
     if lines := [
-        f"  the {split} split ({_source(data, split)}): {stored[split].size} in the run, "
-        f"{_other(stored[split].size, data.fingerprints[split].size)} now"
-        for split in changed
-        if again.fingerprints[split] == data.fingerprints[split]
+        _difference(data, name, stored[name])
+        for name in changed
+        if again.fingerprints.get(name) == now.get(name)
     ]:
         raise InputError("\n".join([f"cannot resume {folder.path} with other data:", *lines, _OTHERWISE]))
     warnings.warn(
@@ -68,9 +69,9 @@ def _shown(values: Mapping[str, Any], key: str) -> str:
     return json.dumps(values[key], ensure_ascii=False) if key in values else "not set"
 
 
-def _source(data: TaskData, split: str) -> str:
-    return ", ".join(data.files_of(split)) or f"made by {data.task.origin}"
-
-
-def _other(then: str, now: str) -> str:
-    return "as many but with other content" if then == now else now
+def _difference(data: TaskData, name: str, then: Fingerprint) -> str:
+    split, _, part = name.partition(" ")
+    source = ", ".join(data.files_of(split)) or f"made by {data.task.origin}"
+    size = data.fingerprints[name].size if name in data.fingerprints else "none"
+    now = "as many but with other content" if size == then.size else size
+    return f"  the {split} {part or 'split'} ({source}): {then.size} in the run, {now} now"

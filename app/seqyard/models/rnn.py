@@ -63,7 +63,8 @@ class Rnn(SequenceModel):
         self, features: Features, state: State, training: bool = False
     ) -> tuple[Tensor, Tensor, State]:
         embedded = self.input_dropout(self.embed(features["inputs"]), training=training)
-        wanted = features["asked"][..., 0] if training and self.shapes.kind == "examples" else None
+        stops_early = training and self.shapes.kind == "examples" and "asked" in features
+        wanted = features["asked"][..., 0] if stops_early else None
         hidden, state = self.stack(embedded, state=state, training=training, wanted=wanted)  # [B, T, H]
         return self._logits(self.dropout(hidden, training=training)), hidden, state
 

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -39,14 +40,17 @@ class EventFile:
 
 
 def _cut_after(path: Path, step: int) -> None:
-    """Ends the file before its first summary of a later step, or before a record that is cut short."""
+    """Ends the file before its first summary of a later step, or before a record that is not whole."""
     with path.open("rb+") as file:
         end, size = 0, path.stat().st_size
         while end + _HEADER.size <= size:
             length = _HEADER.unpack(file.read(_HEADER.size))[0]
             if file.tell() + length + _FOOTER > size:
                 break
-            event = Event.FromString(file.read(length + _FOOTER)[:length])
+            try:
+                event = Event.FromString(file.read(length + _FOOTER)[:length])
+            except DecodeError:
+                break
             if event.HasField("summary") and event.step > step:
                 break
             end = file.tell()

@@ -30,7 +30,7 @@ class TaskData(ABC):
         scores: the metrics that this kind of task reports.
         params: after `prepare`, with whatever was chosen from the data filled in.
         tokenizers: for a text task, a run's own, or else those that `prepare` builds.
-        fingerprints: after `prepare`, those of the `train` and `valid` splits.
+        fingerprints: after `prepare`, those of `train` and `valid`, and maybe of `train files` and so on.
         notes: what `prepare` found and chose, for the user.
     """
 

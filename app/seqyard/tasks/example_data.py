@@ -41,14 +41,11 @@ class ExampleData(AlignedData):
             for message in self.params.unread():
                 warnings.warn(message, stacklevel=1)
         for split, batches in (("train", sample), ("valid", validation)):
-            files = [path for path in map(Path, self.paths(split)) if path.is_file()]
-            size = (
-                f"{sum(file.stat().st_size for file in files):,} bytes"
-                if files
-                else f"{len(batches)} batches"
-            )
             arrays = (part for batch in batches for part in (batch.inputs, batch.labels, batch.mask))
-            self.fingerprints[split] = Fingerprint.of(size, [*files, *arrays])
+            self.fingerprints[split] = Fingerprint.of(f"{len(batches)} batches", arrays)
+            if files := [path for path in map(Path, self.paths(split)) if path.is_file()]:
+                size = sum(file.stat().st_size for file in files)
+                self.fingerprints[f"{split} files"] = Fingerprint.of(f"{size:,} bytes", files)
         return Shapes.read(sample + validation, *sizes), validation
 
     def training_batches(self, seed: int) -> Iterator[Batch]:
