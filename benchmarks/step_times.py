@@ -75,11 +75,12 @@ def side_by_side(peer_python: Path, rounds: int, names: Iterable[str]) -> Iterat
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(TemporaryDirectory()), "work")
             contenders = {"seqyard": stack.enter_context(closing(seqyard_train(name, scratch)))}
-            for library, command in {
+            peers: dict[str, list[object]] = {
                 "keras": [sys.executable, "-m", "peers.keras_step", name],
                 "torch": [peer_python, "-m", "peers.torch_step", name],
                 "matmul": [peer_python, "-m", "peers.matmul"],
-            }.items():
+            }
+            for library, command in peers.items():
                 log = scratch / f"{library}.jsonl"
                 contenders[library] = stack.enter_context(closing(Contender([*command, log], log)))
             turns = [
