@@ -12,26 +12,27 @@ import french
 import step_times
 from workloads import WORKLOADS
 
-PARTS = ("steps", "scaling", "french")
+PARTS = ("steps", "scaling", "french", "decoding")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
     parser.add_argument("--peers", type=Path, required=True, metavar="PYTHON", help="one that has the peers")
-    parser.add_argument("--data", type=Path, help="the folder of public data sets, for french")
+    parser.add_argument("--data", type=Path, help="the folder of public data sets")
     parser.add_argument("--work", action="append", choices=WORKLOADS, help="for steps; all by default")
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     parts = options.parts or PARTS
     if unknown := set(parts) - set(PARTS):
         parser.error(f"unknown part {min(unknown)}")
-    if "french" in parts and not options.data:
-        parser.error("french needs --data")
+    if {"french", "decoding"} & set(parts) and not options.data:
+        parser.error("french and decoding need --data")
     results: dict[str, Callable[[], Iterator[object]]] = {
         "steps": lambda: step_times.side_by_side(options.peers, options.rounds, options.work or WORKLOADS),
         "scaling": step_times.scaling,
-        "french": lambda: french.side_by_side(options.peers, options.data / "g2p"),
+        "french": lambda: french.time_to_error(options.peers, options.data / "g2p"),
+        "decoding": lambda: french.decoding(options.peers, options.data / "g2p"),
     }
     for part in parts:
         for result in results[part]():

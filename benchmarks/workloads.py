@@ -83,4 +83,4 @@ def french(folder: Path, split: str) -> list[list[str]]:
 
 def words_a_second(answer: Callable[[], Sized]) -> int:
     words = len(answer())  # This also warms it up.
-    return round(words / statistics.median(timeit.repeat(answer, number=1, repeat=3)))
+    return round(words / statistics.median(timeit.repeat(answer, number=1, repeat=5)))

@@ -9,7 +9,7 @@ import pytest
 import seqyard
 from seqyard import InputError
 from seqyard.training.neural_cache import SHARES, SHARPNESSES
-from support import ROOT, TINY_LM, cli, log_softmax, task_data, write_corpus
+from support import ROOT, TINY_LM, cli, log_softmax, task_data, write, write_corpus
 
 
 def oracle(run, split, size):
@@ -36,7 +36,15 @@ def oracle(run, split, size):
 
 
 def test_the_cache_is_fitted_on_validation_and_reported_apart():
-    run = seqyard.train("ptb", data=write_corpus("data"), steps=15, overrides=TINY_LM, quiet=True)
+    write_corpus("data")
+    for split, lines in (
+        ("valid", ["the dog runs", "a bird sings"]),
+        ("test", ["the cat sits on mats", "all day"]),
+    ):
+        write(
+            f"data/{split}.txt", "".join(f"{line}\n" * 8 for line in lines)
+        )  # Repeats are what a cache is for.
+    run = seqyard.train("ptb", data="data", steps=15, overrides=TINY_LM, quiet=True)
     valid, test = (oracle(run, split, 21) for split in ("valid", "test"))
     best = min(((s, share) for s in SHARPNESSES for share in SHARES), key=lambda pair: valid(*pair))
     metrics = json.loads(cli("evaluate", run.path, "--split", "test", "--cache", 21, "--json").stdout)

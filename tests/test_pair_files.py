@@ -70,7 +70,7 @@ def test_json_numbers_and_quoted_line_ends_stay_as_written():
         ("a.tsv", TSV + "a\tb\tc\n", {}, "line 4: found 3 columns"),
         ("a.tsv", "My words\n" + TSV, {}, "line 1: found 1 column.*title"),
         ("a.csv", "My words,\n" + CSV, {}, "line 1: only one cell is filled.*title"),
-        ("a.tsv", TSV.replace("\n", "\r"), {}, "a.tsv ends its lines with a bare carriage return"),
+        ("a.tsv", TSV.replace("\n", "\r"), {}, "a.tsv, line 1: its lines end with a bare carriage return"),
         ("a.tsv", "a\tb\tc\n", {}, "there are 3 columns.*params.source=1"),
         ("a.tsv", TSV, {"source": 3}, "params.source is 3, and the columns are 1 to 2"),
         ("a.csv", "word,ipa\n", {"target": "ipaa"}, "Did you mean 'ipa'"),

@@ -55,7 +55,12 @@ CASES = {
     ),
     "shuffled pairs": (
         "pairs",
-        {**TINY_PAIRS, "model.dropout": 0.2, "model.encoder_layers": 1, "training.batch_size": 16},
+        {
+            **TINY_PAIRS,
+            "model.dropout": 0.2,
+            "model.encoder_layers": 1,
+            "training": {"batch_size": 16, "patience": 0},
+        },
     ),
     "shapes that vary": ("shapes", {"model.units": 192, "model.embedding": 4}),
     "early stopping": ("contrary", {**TINY, "training.patience": 3}),

@@ -71,7 +71,10 @@ def test_yaml_reads_as_people_mean_it_and_round_trips():
         ("optimizer: {learning_rate: .nan}", "optimizer.learning_rate: should be a finite number"),
         ("training: {epochs: 2}", "the task 'sort' has no epochs"),
         ("training: {best_metric: bleu}", "the task has no metric 'bleu'"),
-        ("model: {name: attention}", "not for tasks of the kind 'examples'. These are: columns, lstm_lm"),
+        (
+            "model: {name: attention}",
+            "not for tasks of the kind 'examples'. These are: act, column_transformer, columns",
+        ),
         ("optimizer: {momentum: 0.9}", "momentum has no effect on adamw"),
         ("training:\n  steps: 1\n  steps: 2", "c.yaml, line 3: the key 'steps' is given twice."),
         ("training:\n\tsteps: 1", "c.yaml, line 2: YAML takes spaces here, not tabs."),

@@ -26,3 +26,15 @@ def test_a_stored_run_answers_as_it_did(folder):
     assert [answer.text for answer in best] == then["answers"]
     scores = run.score(then["lines"]) if run.model.shapes.kind == "stream" else [a.score for a in best]
     assert scores == pytest.approx(then["scores"], abs=1e-3)
+
+
+def test_regrouping_lines_by_length_changes_no_answer_or_its_place():
+    run, lines = (
+        seqyard.load(STORED / "format-1/attention"),
+        ["abcde", "a", "", "bcd", "ee", "dcbaa", " ", "c"],
+    )
+    alone = [run.predict([line])[0] for line in lines]
+    assert len(set(alone)) > 5
+    assert run.predict(lines, batch_size=2) == alone
+    stream = iter(lines)
+    assert (next(run.answers(stream, 2))[0].text, list(stream)) == (alone[0], lines[2:])

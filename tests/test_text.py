@@ -152,7 +152,7 @@ def test_only_a_line_feed_ends_a_line():
 
 def test_another_encoding_is_one_setting():
     Path("f").write_bytes("café\n".encode("cp1252"))
-    with pytest.raises(InputError, match=r"f is not utf-8.*params\.encoding"):
+    with pytest.raises(InputError, match=r"f, line 1: the file is not utf-8.*params\.encoding"):
         list(read_lines("f"))
     assert list(read_lines("f", "cp1252")) == ["café"]
     with pytest.raises(InputError, match="'klingon' is not a known text encoding"):

@@ -1,4 +1,6 @@
-"""Trains yoyodyne's attention LSTM on French, and times its decoding: python -m peers.yoyodyne_french FOLDER
+"""Trains yoyodyne's attention LSTM on French, and times its decoding.
+
+    python -m peers.yoyodyne_french FOLDER MOST_EPOCHS
 
 It stops at the first epoch whose test error is low enough. The time spent finding that out is not counted,
 and neither is start-up.
@@ -18,8 +20,6 @@ from yoyodyne import data, models, special
 
 from workloads import BEAMS, DECODING_BATCH, FRENCH_ERROR, french, words_a_second
 
-MOST_EPOCHS = 14
-
 
 def answers(model: Any, module: Any, beam: int) -> list[str]:
     model.beam_width, found = beam, []
@@ -38,7 +38,7 @@ def answers(model: Any, module: Any, beam: int) -> list[str]:
     return found
 
 
-def main(folder: Path, scratch: str) -> None:
+def main(folder: Path, most_epochs: int, scratch: str) -> None:
     lightning.seed_everything(0)
     module = data.DataModule(
         model_dir=scratch,
@@ -76,7 +76,7 @@ def main(folder: Path, scratch: str) -> None:
 
     options = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     trainer = lightning.Trainer(
-        max_epochs=MOST_EPOCHS, num_sanity_val_steps=0, callbacks=[Stopwatch()], **options
+        max_epochs=most_epochs, num_sanity_val_steps=0, callbacks=[Stopwatch()], **options
     )
     trainer.fit(model, module)
     model.trainer = trainer
@@ -93,4 +93,4 @@ def main(folder: Path, scratch: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as place:
-        main(Path(sys.argv[1]), place)
+        main(Path(sys.argv[1]), int(sys.argv[2]), place)

@@ -1,7 +1,7 @@
 """`seqyard.load`, and what can be done with a trained run."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from seqyard.runs.language_model import LanguageModel, LineScore
 
 
+_BATCHES_AHEAD = 32
 _LARGEST_CACHE = 20_000
 
 
@@ -66,9 +67,19 @@ class Run:
         return [answers[0].text for answers in self.answers(lines, batch_size, beam=beam)]
 
     def answers(
-        self, lines: Iterable[str], batch_size: int = 64, *, beam: int | None = None, nbest: int = 1
+        self,
+        lines: Iterable[str],
+        batch_size: int = 64,
+        *,
+        beam: int | None = None,
+        nbest: int = 1,
+        read_ahead: bool = False,
     ) -> Iterator[list[Answer]]:
-        """Up to `nbest` answers to each line, best first, with their scores. It reads one batch ahead."""
+        """Up to `nbest` answers to each line, best first, with their scores.
+
+        It reads one batch ahead. For pairs, given a list or `read_ahead`, it reads several and groups
+        them by length, which is faster.
+        """
         _require_lines(lines, batch_size)
         if self._task.kind != "pairs" and max(beam or 1, nbest) > 1:
             raise InputError(f"beam search is for pairs of texts; '{self._task.name}' is answered greedily.")
@@ -80,7 +91,12 @@ class Run:
             from seqyard.runs.predictors import predictor_for
 
             self._predictors[width] = predictor_for(self.model, self._data, decoding)
-        return (found[:nbest] for found in self._predictors[width].predict(lines, batch_size))
+        ahead = (
+            _BATCHES_AHEAD
+            if self._task.kind == "pairs" and (read_ahead or isinstance(lines, Sequence))
+            else 1
+        )
+        return (found[:nbest] for found in self._predictors[width].predict(lines, batch_size, ahead))
 
     def generate(
         self,

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from importlib import metadata
 from itertools import tee
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -135,7 +136,9 @@ def predict(
     """Write the model's answer to each line."""
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
     lines, echoed, batch_size = _input(file, encoding, batch_size)
-    found = loaded.answers(lines, batch_size, beam=beam, nbest=1 if nbest is None else nbest)
+    found = loaded.answers(
+        lines, batch_size, beam=beam, nbest=1 if nbest is None else nbest, read_ahead=Path(file).is_file()
+    )
     for answers, line in zip(found, echoed, strict=True):
         print(answer_line(line, answers, nbest is not None, as_json), flush=True)
 

@@ -71,33 +71,34 @@ class Attention(EncoderDecoder):
         for layer in self.encoder:
             encoded = layer(self.dropout(encoded, training=training), features["seq_length"])
         encoded = self.project(self.dropout(encoded, training=training))  # [B, S, H]
-        pooled = ops.tanh(self.bridge(SequenceBatch(encoded, real).reduce_max()))  # [B, H]
+        source = SequenceBatch(encoded, real).with_pad_value(0)
+        pooled = ops.tanh(self.bridge(source.reduce_max()))  # [B, H]
         state = tuple((pooled,) * layer.per_layer for layer in self.decoder)
-        return (encoded, real, features["copy_ids"]), state
+        # What does not change from step to step is done here, once.
+        return (source.values, ops.swapaxes(source.values, 1, 2), real, features["copy_ids"]), state
 
     def _decode(
         self, memory: Any, previous: Tensor, state: State, training: bool, stepping: bool
     ) -> tuple[Tensor, State]:
-        encoded, real, copy_ids = memory
-        source = SequenceBatch(encoded, real)
+        values, keys, real, copy_ids = memory
         read = embedded = self.dropout(self.embed_target(previous), training=training)  # [B, T, E]
         after = []
         for layer, query, before in zip(self.decoder, self.queries, state, strict=True):
             hidden, last = layer.step(read[:, 0], before) if stepping else layer(read, state=before)
             hidden = hidden[:, None] if stepping else hidden  # [B, T, H]
-            context = source.weighted_sum(ops.softmax(_scores(query(hidden), source)))  # [B, T, H]
+            context = ops.matmul(ops.softmax(_scores(query(hidden), keys, real)), values)  # [B, T, H]
             read = ops.concatenate([embedded, context], axis=-1)
             after.append(last)
         found = self.dropout(ops.concatenate([hidden, context], axis=-1), training=training)
         logits = self.target_logits(self.combine(found))
         if self.copy_query is not None:
-            logits = with_copies(logits[:, :, 0], _scores(self.copy_query(found), source), copy_ids)[
+            logits = with_copies(logits[:, :, 0], _scores(self.copy_query(found), keys, real), copy_ids)[
                 :, :, None
             ]
         return logits, tuple(after)
 
 
-def _scores(queries: Tensor, source: SequenceBatch) -> Tensor:
-    """`[B, T, S]`, with the padding ruled out."""
-    scores = ops.matmul(queries, ops.swapaxes(source.values, 1, 2)) * queries.shape[-1] ** -0.25
-    return ops.where(source.mask[:, None] > 0, scores, RULED_OUT)
+def _scores(queries: Tensor, keys: Tensor, real: Tensor) -> Tensor:
+    """From `keys` `[B, H, S]`, the scores `[B, T, S]` with the padding ruled out."""
+    scores = ops.matmul(queries, keys) * queries.shape[-1] ** -0.25
+    return ops.where(real[:, None], scores, RULED_OUT)

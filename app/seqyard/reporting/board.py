@@ -1,7 +1,6 @@
 """TensorBoard's event files: one series for training and one for validation, so that curves overlay."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +16,16 @@ _MOST_DIFFICULTY_CURVES = 32
 class Board(Reporter):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._files = ExitStack()
+        self._series: dict[str, EventFile] = {}
 
     def began(self, step: int) -> None:
-        self._train, self._valid = (
-            self._files.enter_context(closing(EventFile(self._folder / name, step)))
-            for name in ("train", "validation")
-        )
+        for name in ("train", "validation"):
+            self._series[name] = EventFile(self._folder / name, step)
 
     def logged(self, step: int, values: Mapping[str, float]) -> None:
         for name, value in values.items():
-            self._train.add(
+            self._add(
+                "train",
                 step,
                 scalar_pb(f"throughput/{name}" if name.endswith("_second") else name, value),
             )
@@ -38,14 +36,20 @@ class Board(Reporter):
                 group = "error_by_difficulty" if name == "by_difficulty" else name
                 stride = -(-len(value) // _MOST_DIFFICULTY_CURVES) or 1
                 for level in list(value)[::-stride]:
-                    self._valid.add(step, scalar_pb(f"{group}/{level}", value[level]))
+                    self._add("validation", step, scalar_pb(f"{group}/{level}", value[level]))
             elif name not in ("tokens", "examples"):
-                self._valid.add(step, scalar_pb(name, value))
+                self._add("validation", step, scalar_pb(name, value))
         blocks = [f"input     {line}\nanswer    {got}\nexpected  {wanted}" for line, got, wanted in examples]
-        self._valid.add(step, text_pb("examples", _verbatim("\n\n".join(blocks))))
+        self._add("validation", step, text_pb("examples", _verbatim("\n\n".join(blocks))))
 
     def __exit__(self, *_: object) -> None:
-        self._files.close()
+        for events in self._series.values():
+            events.close()
+
+    def _add(self, series: str, step: int, summary: Any) -> None:
+        if not self._series:
+            self.began(step - 1)
+        self._series[series].add(step, summary)
 
 
 def _verbatim(text: str) -> str:

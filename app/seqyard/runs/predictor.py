@@ -5,7 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from seqyard.errors import InputError
+from seqyard.text.length_batches import by_length
 
 LONGEST_LINE = 100_000
 # Long lines go through in smaller batches, so that memory stays bounded.
@@ -29,10 +32,14 @@ class Question(NamedTuple):
     number: int
     line: str
     parsed: Any
+    steps: int
 
 
 def in_batches(
-    lines: Iterable[str], parse: Callable[[str], tuple[Any, int]], batch_size: int
+    lines: Iterable[str],
+    parse: Callable[[str], tuple[Any, int]],
+    batch_size: int,
+    most_steps: int = _STEPS_A_BATCH,
 ) -> Iterator[list[Question]]:
     """`parse` gives what is needed of a line, and its length in steps.
 
@@ -47,11 +54,11 @@ def in_batches(
                 parsed, steps = parse(line)
             except ValueError as error:
                 raise InputError(f"line {number}: {str(error).rstrip('.')}.") from None
-            if waiting and (len(waiting) + 1) * max(longest, steps) > _STEPS_A_BATCH:
+            if waiting and (len(waiting) + 1) * max(longest, steps) > most_steps:
                 yield waiting
                 waiting = []
             longest = max(longest, steps) if waiting else steps
-            waiting.append(Question(number, line, parsed))
+            waiting.append(Question(number, line, parsed, steps))
             if len(waiting) == batch_size:
                 yield waiting
                 waiting = []
@@ -62,15 +69,26 @@ def in_batches(
 
 
 class Predictor(ABC):
-    def predict(self, lines: Iterable[str], batch_size: int) -> Iterator[list[Answer]]:
-        """Each line's answers, best first, as each batch is done. A blank line's answer is blank."""
-        for batch in in_batches(
-            lines, lambda line: self._parse(line) if line.strip() else (None, 0), batch_size
-        ):
-            asked = [question for question in batch if question.parsed is not None]
-            found = iter(self._answer([q.line for q in asked], [q.parsed for q in asked]) if asked else [])
-            for number, _, parsed in batch:
-                answers = [Answer("")] if parsed is None else next(found)
+    def predict(
+        self, lines: Iterable[str], batch_size: int, batches_ahead: int = 1
+    ) -> Iterator[list[Answer]]:
+        """Each line's answers, best first. A blank line's answer is blank.
+
+        It reads `batches_ahead` batches at a time and regroups them by length, which saves padding.
+        """
+
+        def parse(line: str) -> tuple[Any, int]:
+            return self._parse(line) if line.strip() else (None, 0)
+
+        for read in in_batches(lines, parse, batches_ahead * batch_size, batches_ahead * _STEPS_A_BATCH):
+            asked = [question for question in read if question.parsed is not None]
+            lengths = np.array([[question.steps] for question in asked])
+            found: dict[int, list[Answer]] = {}
+            for rows in by_length(lengths, batch_size, _STEPS_A_BATCH) if asked else []:
+                numbers, texts, parsed, _ = map(list, zip(*(asked[row] for row in rows), strict=True))
+                found |= zip(numbers, self._answer(texts, parsed), strict=True)
+            for number, *_ in read:
+                answers = found.get(number, [Answer("")])
                 if answers[0].cut:
                     warnings.warn(
                         f"line {number}: the answer reached the length limit, "
