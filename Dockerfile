@@ -1,27 +1,47 @@
-ARG BASE=python:3.12-slim
+# docker build -t app .                                 CUDA comes as wheels; the host needs only the driver
+# docker build -t app --build-arg VARIANT=cpu .         a fraction of the size
+ARG BASE=debian:bookworm-slim
 FROM ${BASE}
+SHELL ["/bin/bash", "-o", "pipefail", "-c"]
 
-ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1
+# Debian keeps only a package's newest version, so a pin would break with each security update.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates python3-venv tini \
+    && rm -rf /var/lib/apt/lists/* \
+    && python3 -m venv /opt/venv \
+    && useradd --create-home --uid 1000 seqyard \
+    && install -d -m 777 /workspace /workspace/runs /workspace/data /workspace/plugins
+ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1
 
-# CUDA comes as wheels, so the host needs only the NVIDIA driver. Their library folders are
-# added to the loader's path, as TensorFlow does not find all of them by itself.
-COPY requirements.txt /opt/seqyard/
-RUN python3 -m venv /opt/venv \
-    && pip install --requirement /opt/seqyard/requirements.txt "tensorflow[and-cuda]" \
+# TensorFlow opens the CUDA libraries by name, so their folders join the loader's path.
+# tensorflow-cpu exists for x86-64 alone; on Arm, tensorflow is the CPU build.
+ARG VARIANT=gpu
+WORKDIR /opt/seqyard
+COPY requirements.txt requirements-gpu.txt ./
+RUN case "${VARIANT}-$(uname -m)" in \
+        gpu-*) cat requirements.txt requirements-gpu.txt ;; \
+        cpu-x86_64) sed 's/^tensorflow==/tensorflow-cpu==/' requirements.txt ;; \
+        cpu-*) cat requirements.txt ;; \
+        *) echo "VARIANT should be gpu or cpu; found ${VARIANT}" >&2; exit 2 ;; \
+    esac > installed.txt \
+    && pip install --no-cache-dir --quiet --requirement installed.txt \
     && find /opt/venv -type d -path "*/nvidia/*/lib" > /etc/ld.so.conf.d/cuda-wheels.conf \
     && ldconfig
 
-COPY pyproject.toml README.md /opt/seqyard/
-COPY app /opt/seqyard/app
-COPY plugins /opt/seqyard/plugins
-COPY configs /opt/seqyard/configs
-RUN pip install --no-deps /opt/seqyard \
-    && useradd --create-home --uid 1000 seqyard \
-    && install -d -m 777 /workspace
+COPY pyproject.toml README.md ./
+COPY app app
+COPY plugins plugins
+COPY configs configs
+RUN pip install --no-cache-dir --quiet --no-deps . && rm -rf build ./*.egg-info
 
-# Runs go to /workspace/runs, and /workspace/plugins is searched for tasks.
-USER seqyard
+# A user given by --user has no home of its own, and Keras and Matplotlib write their settings there.
+ENV HOME=/tmp SEQYARD_CACHE=/workspace/.cache SEQYARD_IMAGE=${VARIANT} \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 1000
 WORKDIR /workspace
-ENV SEQYARD_CACHE=/workspace/.cache
-ENTRYPOINT ["seqyard"]
+VOLUME /workspace
+EXPOSE 6006
+# Process 1 ignores a signal that it has no handler for, so tini passes `docker stop` on.
+ENTRYPOINT ["tini", "--", "seqyard"]
 CMD ["--help"]

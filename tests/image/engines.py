@@ -1,0 +1,91 @@
+"""Building and running the image with Docker, or with buildah where no Docker engine answers."""
+
+import json
+import os
+import shutil
+import ssl
+import subprocess
+from pathlib import Path
+
+from support import ROOT
+
+MIRROR = os.environ.get("SEQYARD_DEBIAN_MIRROR", "http://deb.debian.org/debian")
+
+
+def output(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, (done.stdout + done.stderr)[-3000:]
+    return done.stdout.strip()
+
+
+def engine_for(variant, scratch):
+    if shutil.which("docker") and subprocess.run(["docker", "info"], capture_output=True).returncode == 0:
+        return Docker(variant)
+    assert shutil.which("buildah") and shutil.which("debootstrap") and os.geteuid() == 0, (
+        "the image needs a Docker engine, or else buildah and debootstrap, run as root"
+    )
+    return Buildah(variant, scratch)
+
+
+def _options(volumes, user):
+    mounts = [f"--volume={Path(host).resolve()}:{inside}" for host, inside in volumes.items()]
+    return [*mounts, *([f"--user={user}"] if user else [])]
+
+
+class Docker:
+    def __init__(self, variant):
+        self.image = f"seqyard-test:{variant}"
+        self._name = f"seqyard-test-{os.getpid()}"
+        output("docker", "build", f"--build-arg=VARIANT={variant}", "--tag", self.image, ROOT)
+
+    def command(self, *arguments, volumes=(), user=None, program=None):
+        options = [*_options(dict(volumes), user), *([f"--entrypoint={program}"] if program else [])]
+        return ["docker", "run", "--rm", "-i", f"--name={self._name}", *options, self.image, *arguments]
+
+    def stop(self, process):
+        output("docker", "stop", self._name)
+
+    def remove(self):
+        output("docker", "rmi", self.image)
+
+
+class Buildah:
+    """Keeps its images under `scratch`, and makes its own Debian base, so it needs no registry."""
+
+    def __init__(self, variant, scratch):
+        places = [f"--root={scratch / 'images'}", f"--runroot={scratch / 'state'}"]
+        self._buildah = ["buildah", "--storage-driver=vfs", *places]
+        self._make_base(scratch / "debian")
+        arguments = ["--build-arg=BASE=localhost/base", f"--build-arg=VARIANT={variant}"]
+        options = ["--isolation=chroot", "--pull-never", "--format=docker", "--tag=app"]
+        self._do("bud", *options, *arguments, ROOT)
+        config = json.loads(self._do("inspect", "--type=image", "app"))["Docker"]["config"]
+        self._entrypoint = config["Entrypoint"]
+        self._container = self._do("from", "--pull-never", "app")
+
+    def command(self, *arguments, volumes=(), user=None, program=None):
+        options = ["--isolation=chroot", *_options(dict(volumes), user), self._container, "--"]
+        return [*self._buildah, "run", *options, *([program] if program else self._entrypoint), *arguments]
+
+    def stop(self, process):
+        process.terminate()
+
+    def remove(self):
+        self._do("rm", "--all")
+        self._do("rmi", "--all", "--force")
+
+    def _make_base(self, folder):
+        output("debootstrap", "--variant=minbase", "--include=ca-certificates", "bookworm", folder, MIRROR)
+        shutil.rmtree(folder / "var/cache/apt/archives")
+        # The base trusts what this machine trusts, which a package proxy may need.
+        trusted = folder / "usr/local/share/ca-certificates/host.crt"
+        shutil.copy(ssl.get_default_verify_paths().cafile, trusted)
+        shutil.copy(trusted, folder / "etc/ssl/certs/ca-certificates.crt")
+        container = self._do("from", "scratch")
+        self._do("add", container, folder, "/")
+        self._do("config", "--env=PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", container)
+        self._do("commit", "--rm", container, "base")
+        shutil.rmtree(folder)
+
+    def _do(self, *arguments):
+        return output(*self._buildah, *arguments)
