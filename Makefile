@@ -2,8 +2,9 @@
 PYTHON ?= python3
 TASK ?= addition
 BIN := .venv/bin
+ON_BOTH := tests/test_models.py tests/test_parts.py
 
-.PHONY: train test lint benchmark speed install
+.PHONY: train test test-image test-gpu lint benchmark speed install
 
 train: install
 	$(BIN)/seqyard train --task $(TASK) $(ARGS)
@@ -11,12 +12,21 @@ train: install
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(if $(ARGS),,KERAS_BACKEND=jax JAX_DISABLE_MOST_OPTIMIZATIONS=1 $(BIN)/pytest --numprocesses 2 $(ON_BOTH))
+
+# make test-image VARIANT=gpu builds the large one, and checks its CUDA libraries too.
+test-image: .venv/installed-dev
+	$(BIN)/pytest tests/image $(ARGS)
+
+test-gpu: .venv/installed-gpu .venv/peers/installed
+	$(BIN)/python benchmarks/gpu.py --peers .venv/peers/bin/python $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/hadolint Dockerfile
 
 benchmark: install
 	$(BIN)/python benchmarks/recipes.py $(ARGS)
@@ -35,6 +45,10 @@ install: .venv/installed
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'
+	touch $@
+
+.venv/installed-gpu: .venv/installed requirements-gpu.txt
+	$(BIN)/pip install --quiet --constraint requirements.txt --requirement requirements-gpu.txt --editable '.[jax-gpu]'
 	touch $@
 
 # yoyodyne asks for torchvision and torchaudio, which it does not use and which may not match torch.

@@ -1,6 +1,7 @@
-"""One suite that every registered model passes."""
+"""One suite that every registered model passes, on TensorFlow and on JAX."""
 
 from dataclasses import replace
+from functools import cache
 
 import keras
 import numpy as np
@@ -9,11 +10,12 @@ import pytest
 import seqyard
 from seqyard import InputError, Shapes
 from seqyard.config.schema import Settings
+from seqyard.models.compiling import compile_for
 from seqyard.models.registry import build_model, models
-from seqyard.ops.backend import compiled
+from seqyard.ops.backend import ON_TENSORFLOW
 from seqyard.tasks.contract import to_batch
 from seqyard.tasks.pair_corpus import PairBatch
-from seqyard.training.step_tf import TrainStep
+from seqyard.training.step import TrainStep
 from support import PARITY, log_softmax, write
 
 LENGTHS = np.array([6, 4, 2])
@@ -90,7 +92,7 @@ CASES = {
     "pointer": ({"name": "pointer", "keys": "item", "distinct": True}, pointer_batch),
     "pointer-gru-tokens": ({"name": "pointer", "cell": "gru"}, lambda rng: pointer_batch(rng, ids=True)),
     "columns": ({"name": "columns", "column_width": 3}, columns_batch),
-    "columns-gru-gaps": ({"name": "columns", "cell": "gru"}, gaps_batch),
+    "columns-gru-gaps": ({"name": "columns", "cell": "gru", "layers": 2, "dropout": 0.01}, gaps_batch),
     "lstm_lm": (
         {
             "name": "lstm_lm",
@@ -114,8 +116,15 @@ def case(request):
     return build_model(section, shapes_of(batch), [batch]), batch, section
 
 
+@cache
+def quick(model, method):
+    """Eager on TensorFlow. JAX would compile each operation by itself, so there the whole is compiled."""
+    return getattr(model, method) if ON_TENSORFLOW else compile_for(model, getattr(model, method))
+
+
 def logits_of(model, batch):
-    return np.array(model(batch.features(), labels=keras.ops.convert_to_tensor(batch.labels))[0])
+    labels = keras.ops.convert_to_tensor(batch.labels)
+    return np.array(quick(model, "call")(batch.features(), labels)[0])
 
 
 def assert_close(found, wanted):
@@ -129,10 +138,16 @@ def test_the_suite_covers_every_model():
 def test_stepping_equals_the_whole_sequence_call(case):
     model, batch, _ = case
     whole = logits_of(model, batch)
-    memory, state = model.start(keras.tree.map_structure(keras.ops.convert_to_tensor, batch.features()))
+    features, state = keras.tree.map_structure(keras.ops.convert_to_tensor, batch.features()), None
+
+    def step(features, t, previous, state):
+        memory, first = model.start(features)
+        return model.step(memory, t, previous, first if state is None else state)
+
+    step = step if ON_TENSORFLOW else compile_for(model, step)
     for t in range(6):
         previous = batch.labels[:, t - 1] if t else np.full_like(batch.labels[:, 0], -1)
-        logits, state = model.step(memory, t, previous, state)
+        logits, state = step(features, t, previous, state)
         assert_close(logits, whole[:, t])
 
 
@@ -141,7 +156,7 @@ def test_padding_and_neighbours_change_nothing(case):
     junk = batch.inputs.copy()
     junk[np.arange(junk.shape[1]) >= batch.seq_length[:, None]] = 3
     together = logits_of(model, replace(batch, inputs=junk))
-    answers = np.array(model.answer(replace(batch, inputs=junk).features()))
+    answers = np.array(quick(model, "answer")(replace(batch, inputs=junk).features()))
     for row, n in enumerate(LENGTHS):
         one = batch.rows(slice(row, row + 1))
         names = {"inputs", "copy_ids"} & set(vars(batch))
@@ -149,7 +164,7 @@ def test_padding_and_neighbours_change_nothing(case):
         alone = replace(one, **read, labels=one.labels[:, :n], mask=one.mask[:, :n])
         logits = logits_of(model, alone)[0]
         assert_close(logits, together[row, :n, :, : logits.shape[-1]])
-        assert (np.array(model.answer(alone.features()))[0] == answers[row, :n]).all()
+        assert (np.array(quick(model, "answer")(alone.features()))[0] == answers[row, :n]).all()
 
 
 def test_no_output_depends_on_its_own_or_a_later_label(case):
@@ -167,7 +182,7 @@ def test_no_output_depends_on_its_own_or_a_later_label(case):
 def test_answers_are_the_argmax_given_the_models_own_answers(case):
     model, batch, _ = case
     asked = batch.features()["asked"]
-    answers = compiled(model.answer)(batch.features())
+    answers = compile_for(model, model.answer)(batch.features())
     assert (answers[~asked] == -1).all()
     assert (answers == logits_of(model, replace(batch, labels=answers)).argmax(axis=-1))[asked].all()
 
@@ -181,13 +196,13 @@ def test_save_and_load_agree(case):
     np.testing.assert_array_equal(logits_of(other, batch), logits_of(model, batch))
 
 
-@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize("jit", [False, True] if ON_TENSORFLOW else [True])
 def test_a_tiny_batch_is_overfitted(case, jit):
     model, batch, _ = case
     step = TrainStep(model, Settings(task="any", training={"jit": jit}))
     for _ in range(250):
         step(batch, 0.01 if "transformer" in model.name else 0.02)
-    answers = compiled(model.answer, jit)(batch.features())
+    answers = compile_for(model, model.answer, jit)(batch.features())
     assert (answers == batch.labels)[batch.mask > 0].all()
 
 

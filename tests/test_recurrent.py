@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras.src.backend.tensorflow.rnn import _assert_valid_mask
 
 import seqyard
 from seqyard.models import recurrent
@@ -136,3 +137,37 @@ def test_a_stack_that_stops_after_the_wanted_outputs_gives_them_unchanged():
     whole, short = (np.array(stack(x, wanted=given)[0]) for given in (None, wanted))
     assert_same([short[wanted]], [whole[wanted]])
     assert not np.allclose(short[2, -1], whole[2, -1], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["LSTM", "GRU"])
+@pytest.mark.parametrize("mask", ["lengths", "holes", "empty"])
+@pytest.mark.parametrize("go_backwards", [False, True])
+@pytest.mark.parametrize(
+    "options", [{}, {"return_sequences": False}, {"zero_output_for_mask": True}], ids=str
+)
+def test_any_mask_is_safe_for_cudnn(name, mask, go_backwards, options, monkeypatch):
+    stock, ours = twins(name, go_backwards=go_backwards, **options)
+    arguments, calls = (inputs_for(stock), tf.constant(MASKS[mask])), []
+    wanted = with_gradients(stock)(*arguments)
+
+    def like_cudnn(layer, x, state, mask, training):
+        """With Keras's own check of the mask, and nothing of use at the padded steps."""
+        calls.append(_assert_valid_mask(mask))
+        last, outputs, state = keras.layers.RNN.inner_loop(layer, x, state, mask, training)
+        real = (mask[:, ::-1] if go_backwards else mask)[..., None]
+        return last, tf.where(real, outputs, 9.0) if layer.return_sequences else outputs, state
+
+    monkeypatch.setattr(type(stock), "inner_loop", like_cudnn)
+    monkeypatch.setattr(recurrent, "has_gpu", lambda: True)
+    assert_same(with_gradients(ours)(*arguments), wanted)
+    assert calls
+
+
+def test_xla_never_reaches_cudnn(monkeypatch):
+    stock, ours = twins("LSTM")
+    x, mask = inputs_for(stock)[0], tf.constant(MASKS["holes"])
+    wanted = [stock(x, mask=given) for given in (None, mask)]
+    monkeypatch.setattr(keras.layers.LSTM, "inner_loop", None)
+    monkeypatch.setattr(recurrent, "has_gpu", lambda: True)
+    for given, expected in zip((None, mask), wanted, strict=True):
+        assert_same(tf.function(lambda x, mask: ours(x, mask=mask), jit_compile=True)(x, given), expected)

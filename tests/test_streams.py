@@ -23,7 +23,7 @@ from seqyard import InputError
 from seqyard.config.schema import Settings
 from seqyard.models.registry import build_model
 from seqyard.reporting.board import Board
-from seqyard.training.step_tf import TrainStep
+from seqyard.training.step import TrainStep
 from support import TINY_LM, log_softmax, task_data, write, write_corpus
 
 

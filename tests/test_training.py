@@ -17,7 +17,7 @@ from seqyard.config.schema import OptimizerSettings, Settings
 from seqyard.models.registry import build_model
 from seqyard.tasks.contract import to_batch
 from seqyard.training.optimizers import learning_rate
-from seqyard.training.step_tf import TrainStep
+from seqyard.training.step import TrainStep
 from support import PARITY, TINY, log_softmax, logged, task_data, write
 
 HALF_TRAINED = {"training": {"eval_every": 40, "checkpoint_every": 30, "log_every": 20, "eval_examples": 250}}

@@ -16,7 +16,7 @@ from seqyard.ops.backend import compiled
 from seqyard.ops.entropy_tf import sparse_cross_entropy
 from seqyard.tasks.contract import to_batch
 from seqyard.training.optimizers import build_optimizer
-from seqyard.training.step_tf import TrainStep
+from seqyard.training.step import TrainStep
 from seqyard.training.update_tf import Update
 from support import log_softmax, write
 

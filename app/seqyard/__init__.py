@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from seqyard.errors import CheckFailed as CheckFailed
     from seqyard.errors import InputError as InputError
     from seqyard.errors import Interrupted as Interrupted
+    from seqyard.errors import WorkerLost as WorkerLost
     from seqyard.models.base import SequenceModel as SequenceModel
     from seqyard.models.pondering import Pondering as Pondering
     from seqyard.models.recurrent import GRU as GRU
@@ -53,6 +54,7 @@ _HOMES = {
     "Shapes": "tasks.shapes",
     "SplitTokensDecoder": "text.tokens",
     "StreamParams": "tasks.params",
+    "WorkerLost": "errors",
     "check_3d": "ops.checks",
     "download": "text.download",
     "load": "api.run",

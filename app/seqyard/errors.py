@@ -26,6 +26,12 @@ class CheckFailed(ValueError):
         self.check = check
 
 
+class WorkerLost(RuntimeError):
+    """Another process of a team has failed, or cannot be reached."""
+
+    exit_code = 4
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped training, and a checkpoint was saved."""
 

@@ -1,4 +1,4 @@
-"""Keeps TensorFlow's start-up notices off the terminal. `TF_CPP_MIN_LOG_LEVEL=0` brings them back."""
+"""Loading the engine, with its start-up notices off the terminal. `TF_CPP_MIN_LOG_LEVEL=0` shows them."""
 
 import os
 import re
@@ -7,9 +7,15 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from seqyard.errors import InputError
 from seqyard.resources import fit_threads
 
 _NOTICE = re.compile(rb"WARNING: All log messages before absl|[IW]\d{4} [\d:.]+ +\d+ \S+:\d+\] ")
+_INSTALL = {
+    "tensorflow": "Install it, or set KERAS_BACKEND=jax.",
+    "jax": "Install it with pip install '.[jax]', or set KERAS_BACKEND=tensorflow.",
+    "torch": "Seqyard runs with KERAS_BACKEND=tensorflow or jax.",
+}
 
 
 @contextmanager
@@ -19,7 +25,14 @@ def quiet_imports() -> Iterator[None]:
     Its native libraries write a few notices before they read the log level, and only a redirected
     file descriptor catches those. Everything else that is written meanwhile is passed on.
     """
-    if "tensorflow" in sys.modules or os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
+    # By default each engine takes nearly all of a GPU's memory when it first uses it.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if (
+        "keras" in sys.modules
+        or "tensorflow" in sys.modules
+        or os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
+    ):
         yield
         return
     sys.stderr.flush()
@@ -35,7 +48,15 @@ def quiet_imports() -> Iterator[None]:
 
 
 def load_engine() -> None:
-    """Imports Keras and TensorFlow, which takes a few seconds."""
+    """Imports Keras and its backend, which takes a few seconds."""
     fit_threads()
     with quiet_imports():
-        import keras  # noqa: F401
+        try:
+            import keras  # noqa: F401
+        except ModuleNotFoundError as error:
+            engine = (error.name or "").partition(".")[0]
+            if engine not in _INSTALL:
+                raise
+            raise InputError(
+                f"Keras's backend is {engine}, which is not installed. {_INSTALL[engine]}"
+            ) from None

@@ -1,4 +1,4 @@
-"""Trains one workload in PyTorch: python -m peers.torch_step NAME LOG"""
+"""Trains one workload in PyTorch: python -m peers.torch_step NAME LOG [DEVICE]"""
 
 import sys
 from itertools import cycle
@@ -10,7 +10,8 @@ from torch import nn
 from workloads import WORKLOADS, Array, Workload, batches, repeat
 
 
-def main(work: Workload, log: str) -> None:
+def main(work: Workload, log: str, device: str = "cpu") -> None:
+    torch.set_default_device(device)
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     is_stream, is_sgd = not work.features, work.optimizer == "sgd"
@@ -31,7 +32,7 @@ def main(work: Workload, log: str) -> None:
     def step(x: Array, y: Array, mask: Array) -> float:
         nonlocal state
         inputs, labels, scored = (
-            torch.from_numpy(part).transpose(0, 1).contiguous() for part in (x, y, mask)
+            torch.from_numpy(part).to(device).transpose(0, 1).contiguous() for part in (x, y, mask)
         )
         hidden, last = lstm(dropout(embed(inputs)), state)
         state = tuple(part.detach() for part in last) if is_stream else None
@@ -50,4 +51,4 @@ def main(work: Workload, log: str) -> None:
 
 
 if __name__ == "__main__":
-    main(WORKLOADS[sys.argv[1]], sys.argv[2])
+    main(WORKLOADS[sys.argv[1]], *sys.argv[2:])

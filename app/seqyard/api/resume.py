@@ -1,4 +1,4 @@
-"""Making sure that a resumed run is the run that was stopped."""
+"""Making sure that a resumed run is the run that was stopped, and that a team trains one run."""
 
 import json
 import warnings
@@ -10,11 +10,12 @@ from seqyard.errors import InputError
 from seqyard.runs.folder import RunFolder
 from seqyard.tasks.data import TaskData
 from seqyard.tasks.fingerprint import Fingerprint
+from seqyard.training.team import Team
 
 _OTHERWISE = "To start from its weights instead, choose another --run and set training.init_from."
 _STEPS = "training.steps"
-# The data may move, since it is recognised by its content.
-_FREE = ("data", _STEPS, "training.epochs")
+# The data may move, since it is recognised by its content, and the run may move to other hardware.
+_FREE = ("data", _STEPS, *(f"training.{key}" for key in ("epochs", "devices", "accumulate", "precision")))
 
 
 def require_same_settings(folder: RunFolder, stored: Settings, asked: Settings) -> None:
@@ -55,6 +56,28 @@ def require_same_data(folder: RunFolder, data: TaskData, read_again: Callable[[]
         "Draw from the `rng` argument, `random` or `np.random`, which are seeded.",
         stacklevel=1,
     )
+
+
+def require_one_run(team: Team, settings: Settings, data: TaskData, resumes: bool) -> None:
+    """All members of a team have been asked for the same run. `data` has been prepared."""
+    own = {
+        "whether there is a run to resume": resumes,
+        **{key: value for key, value in _flattened(settings.model_dump(mode="json")) if key != "data"},
+        **{
+            f"the {name} data": f"{found.size} ({found.sha256[:8]})"
+            for name, found in data.fingerprints.items()
+        },
+    }
+    chiefs, *others = team.gather(own)
+    for number, other in enumerate(others, 2):
+        if lines := [
+            f"  {key}: {_shown(chiefs, key)} on the chief, {_shown(other, key)} on the other"
+            for key in chiefs | other
+            if chiefs.get(key) != other.get(key)
+        ]:
+            heading = f"the chief and member {number} of {team.size} would not train the same run:"
+            advice = "Each needs the same command, plugin and data, and to resume, the run folder in sight."
+            raise InputError("\n".join([heading, *lines, advice]))
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -50,12 +50,17 @@ class Run:
         settings: Settings,
         model: "SequenceModel",
         tokenizers: Mapping[str, Tokenizer],
-        checkpoint: Which,
+        checkpoint: Which | int,
     ) -> None:
+        """A number for `checkpoint` is the step whose weights `model` already holds."""
         self.path = folder.path
         self.settings = settings
         self.model = model
-        self.step = Checkpoints(folder.checkpoints).load_weights(model, checkpoint)
+        self.step = (
+            checkpoint
+            if isinstance(checkpoint, int)
+            else Checkpoints(folder.checkpoints).load_weights(model, checkpoint)
+        )
         self.metrics: dict[str, Any] = {}
         self.examples: list[WorkedExample] = []
         self._task = task
@@ -224,4 +229,5 @@ def load(
     load_engine()
     from seqyard.models.registry import build_model
 
-    return Run(folder, task, settings, build_model(settings.model, shapes), tokenizers, checkpoint)
+    model = build_model(settings.model, shapes, precision=settings.training.precision)
+    return Run(folder, task, settings, model, tokenizers, checkpoint)

@@ -6,7 +6,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from seqyard.api.resume import require_same_data, require_same_settings
+from seqyard.api.resume import require_one_run, require_same_data, require_same_settings
 from seqyard.api.run import Run
 from seqyard.api.settings import Config, resolve_settings
 from seqyard.config.layers import Overrides
@@ -20,6 +20,7 @@ from seqyard.tasks.kinds import open_task
 from seqyard.tasks.registry import Task
 from seqyard.tasks.sources import as_entries, find_sources
 from seqyard.training.plan import planned
+from seqyard.training.team import Team, join_team
 
 
 def train(
@@ -34,6 +35,7 @@ def train(
     plugins: Paths = (),
     resume: bool = False,
     quiet: bool = False,
+    require_gpu: bool = False,
 ) -> Run:
     """Trains a task, as `seqyard train` does, and returns the run with its best checkpoint loaded.
 
@@ -47,25 +49,28 @@ def train(
         resume: continues `run`, or else the task's newest run under `./runs`, if there is one. Settings
             that are not given are that run's, and only a larger `steps` may differ.
         quiet: shows no progress.
+        require_gpu: fails, with the likely cause, where there is no GPU to use.
 
     Raises:
         InputError: the settings, the data or the plugin are at fault, or the disk is full.
         CheckFailed: an assertion stopped training.
         Interrupted: a signal stopped training, after a checkpoint was saved.
+        WorkerLost: with `TF_CONFIG`, another worker has failed.
     """
-    discover(plugins)
     flags = {"task": task, "data": as_list(data), "training.steps": steps, "training.seed": seed}
     overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides)
     path = None if run is None else Path(run).expanduser()
-    if resume and not path:
-        path = newest_run(resolve_settings(config, overrides, flags)[0].name)
-    with ExitStack() as cleanup:
+    team = join_team(quiet)
+    with team.together(), ExitStack() as cleanup:
+        discover(plugins)
+        if resume and not path:
+            path = newest_run(resolve_settings(config, overrides, flags)[0].name)
         stopped = RunFolder(path) if resume and path and RunFolder(path).exists() else None
-        if stopped:
+        if stopped and team.is_chief:
             stopped.lock()
             cleanup.callback(stopped.unlock)
         chosen, settings = resolve_settings(config, overrides, flags, stopped.read()[0] if stopped else None)
-        return _train(chosen, settings, path, stopped, quiet, cleanup)
+        return _train(chosen, settings, path, stopped, team, quiet, require_gpu, cleanup)
 
 
 def _train(
@@ -73,7 +78,9 @@ def _train(
     settings: Settings,
     path: Path | None,
     stopped: RunFolder | None,
+    team: Team,
     quiet: bool,
+    needs_gpu: bool,
     cleanup: ExitStack,
 ) -> Run:
     resumes = stopped is not None and Checkpoints(stopped.checkpoints).exist()
@@ -89,19 +96,23 @@ def _train(
     sources = find_sources(settings.data, None if task.kind == "examples" else "train", task.files)
     open_data = partial(open_task, task, settings, sources, tokenizers)
     data = open_data()
-    if path and not stopped:
+    if path and not stopped and team.is_chief:
         require_unused(path)
 
     # The engine takes seconds to load, so the mistakes that can be caught without it come first.
     load_engine()
     from seqyard.models.registry import resolve_model
-    from seqyard.ops.backend import device_name
     from seqyard.reporting.board import Board
     from seqyard.reporting.reporter import Reporter
     from seqyard.reporting.terminal import Terminal
+    from seqyard.training.devices import choose_devices
     from seqyard.training.first_weights import initialise, new_model
+    from seqyard.training.gpu import require_gpu
     from seqyard.training.loop import Trainer
 
+    if needs_gpu:
+        require_gpu()
+    devices = choose_devices(settings.training.devices, team)
     model_section = resolve_model(settings.model)
     shapes, validation = data.prepare()
     training = planned(settings.training, data, settings.optimizer)
@@ -116,21 +127,29 @@ def _train(
         stored = stored.model_copy(update={"model": resolve_model(stored.model), "params": own})
         require_same_settings(stopped, stored, settings)
         require_same_data(stopped, data, open_data)
+    require_one_run(team, settings, data, resumes)
 
-    model = new_model(settings, known_shapes or shapes, validation)
+    with devices.scope():
+        model = new_model(settings, known_shapes or shapes, validation)
     notes = data.notes + ([] if resumes else initialise(model, data, start))
-    folder = stopped or RunFolder.create(path, settings, model.shapes, data.tokenizers, data.fingerprints)
-    cleanup.callback(folder.unlock)
-    notes.append(
-        f"Training {task.name} with the model {settings.model['name']} ({model.count_params():,} weights) "
-        f"on the {device_name()}, into {folder.path}"
-    )
-    reporters: list[Reporter] = [Board(folder.tensorboard)]
+    folder, reporters = None, list[Reporter]()
+    if team.is_chief:
+        folder = stopped or RunFolder.create(path, settings, model.shapes, data.tokenizers, data.fingerprints)
+        cleanup.callback(folder.unlock)
+        reporters.append(Board(folder.tensorboard))
+    path = Path(team.gather(str(folder.path) if folder else None)[0])
     if not quiet:
+        notes.append(
+            f"Training {task.name} with the model {settings.model['name']} "
+            f"({model.count_params():,} weights) on {devices}, into {path}"
+        )
         reporters.append(Terminal(training.steps, "\n".join(notes)))
-    trainer = Trainer(settings, model, data, validation, folder, reporters)
+    trainer = Trainer(settings, model, data, validation, folder, reporters, devices)
     trainer.run()
-    result = Run(folder, task, settings, model, data.tokenizers, "best")
+
+    best = team.gather(Checkpoints(folder.checkpoints).load_weights(model) if folder else None)[0]
+    team.share_weights(model)
+    result = Run(RunFolder(path), task, settings, model, data.tokenizers, best)
     result.metrics = {"step": trainer.step, **trainer.best}
     result.examples = trainer.examples
     return result

@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 from seqyard.cli.commands import app
-from seqyard.errors import OUT_OF_MEMORY, CheckFailed, InputError
+from seqyard.errors import OUT_OF_MEMORY, CheckFailed, InputError, WorkerLost
 
 
 def main() -> None:
@@ -16,7 +16,7 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="seqyard")
-    except (InputError, CheckFailed) as error:
+    except (InputError, CheckFailed, WorkerLost) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
     except MemoryError:

@@ -72,6 +72,7 @@ def train(
     resume: Annotated[
         bool, Option("--resume", help="Continue --run, or the task's newest run, if it exists.")
     ] = False,
+    require_gpu: Annotated[bool, Option("--require-gpu", help="Fail rather than train on the CPU.")] = False,
     as_json: Json = False,
 ) -> None:
     """Train a task and report on its validation split."""
@@ -86,6 +87,7 @@ def train(
             overrides=set_ or (),
             plugins=plugins or (),
             resume=resume,
+            require_gpu=require_gpu,
         )
     except Interrupted as stop:
         print(f"Training {stop}", file=sys.stderr)
@@ -113,8 +115,8 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a trained run."""
-    loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint)
-    metrics = loaded.evaluate(split, data=data or (), overrides=set_ or (), errors=errors, cache=cache)
+    loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
+    metrics = loaded.evaluate(split, data=data or (), errors=errors, cache=cache)
     print(json.dumps(metrics) if as_json else metrics_table(metrics, split, loaded.step))
 
 

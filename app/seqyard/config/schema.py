@@ -23,6 +23,7 @@ from seqyard.errors import InputError, suggest
 Share = Annotated[float, Field(ge=0, le=1)]
 Depth = Annotated[int, Field(gt=0, le=1000)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
+Precision = Literal["float32", "mixed_bfloat16", "mixed_float16"]
 
 
 class Options(BaseModel):
@@ -85,6 +86,14 @@ class TrainingSettings(Options):
     init_from: str | None = None
     embeddings: dict[str, str] = Field(default_factory=dict)
     jit: bool = False
+    precision: Precision = "float32"
+    accumulate: int = Field(default=1, ge=1, le=4096)
+    devices: int | None = Field(default=None, ge=1, le=64)
+
+    @field_validator("precision", mode="before")
+    @classmethod
+    def _half_is_mixed(cls, value: Any) -> Any:
+        return f"mixed_{value}" if value in ("bfloat16", "float16") else value
 
 
 class DecodingSettings(Options):

@@ -39,7 +39,11 @@ class Act(SequenceModel):
 
     def __init__(self, shapes: Shapes, settings: ActSettings) -> None:
         super().__init__(shapes, settings)
-        self.embed = input_embedding(shapes, settings.embedding) if shapes.tokens else keras.layers.Identity()
+        self.embed = (
+            input_embedding(shapes, settings.embedding)
+            if shapes.tokens
+            else keras.layers.Identity(dtype="float32")
+        )
         self.pondering = Pondering(
             _CELLS[settings.cell](settings.units),
             settings.repeats or settings.max_updates,
@@ -56,7 +60,7 @@ class Act(SequenceModel):
         if training and self.settings.repeats is None:
             ponder = ops.sum(ops.where(real, found.updates + found.remainder, 0.0))
             asked = ops.sum(ops.cast(features["asked"], "float32"))
-            self.add_loss(self.settings.time_penalty * ponder / asked)
+            self.add_loss(self.settings.time_penalty * ponder / ops.maximum(asked, 1.0))
         return self._logits(found.output), ()
 
     def measures(self, features: Features) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ from keras import ops
 from seqyard.config.schema import Options
 from seqyard.decoding.greedy import greedy
 from seqyard.errors import InputError
-from seqyard.ops.backend import Tensor
+from seqyard.ops.backend import Tensor, build_by
 from seqyard.ops.loss import RULED_OUT
 from seqyard.tasks.batch import Array, Batch
 from seqyard.tasks.shapes import Shapes
@@ -31,6 +31,7 @@ class SequenceModel(keras.Model):
         feeds_back: whether an output depends on earlier answers. Such a model reads earlier labels
             in `call`, and answers through `start` and `step`, where it sees only its own choices.
         free_sizes: the fields of `Shapes` that no weight depends on, which may differ after training.
+        product_dtype: the type that `training.precision` asks for in large products.
     """
 
     Settings: ClassVar[type[Options]] = Options
@@ -39,7 +40,8 @@ class SequenceModel(keras.Model):
     free_sizes: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, shapes: Shapes, settings: Any) -> None:
-        super().__init__()
+        super().__init__(dtype="float32")  # Its layers follow `training.precision`.
+        self.product_dtype = keras.config.dtype_policy().compute_dtype
         self.shapes = shapes
         self.settings = settings
 
@@ -64,7 +66,7 @@ class SequenceModel(keras.Model):
         raise NotImplementedError
 
     def initial_state(self, batch_size: Tensor) -> State:
-        """The state before a sequence begins, for a model that can carry it from batch to batch."""
+        """The state before a sequence begins, for a model that can carry it. Each tensor is `[B, ...]`."""
         return ()
 
     def start(self, features: Features) -> tuple[Any, State]:
@@ -99,6 +101,21 @@ class SequenceModel(keras.Model):
         )
         return logits, labels, state
 
+    def for_part(
+        self, features: Features, labels: Tensor, state: State, all_labels: Tensor
+    ) -> tuple[Tensor, Tensor, State]:
+        """`for_loss` in training, on some rows of a batch whose labels are `all_labels`."""
+        return self.for_loss(features, labels, state, training=True)
+
+    def seeds_of_layers(self) -> list[Any]:
+        """The variables that are no weights, which are the states of the seed generators."""
+        weights = {id(weight) for weight in self.weights}
+        return [variable for variable in self.variables if id(variable) not in weights]
+
+    def batch_seeds(self) -> list[Any]:
+        """Those of the seeds whose draws hold for a whole batch, so that all its parts must share them."""
+        return []
+
     def answer(self, features: Features, banned: Sequence[int] = ()) -> Tensor:
         """The ids `[B, T, K]` that the model chooses, with no label in sight; -1 where none is asked."""
 
@@ -124,7 +141,7 @@ class SequenceModel(keras.Model):
     def make_weights(self) -> None:
         """Builds every layer by running a blank batch."""
         features, labels = self.blank_batch()
-        self(features, labels=ops.convert_to_tensor(labels), state=self.initial_state(1))
+        build_by(lambda: self(features, labels=ops.convert_to_tensor(labels), state=self.initial_state(1)))
 
     def blank_batch(self) -> tuple[dict[str, Any], Any]:
         shapes, steps = self.shapes, 2

@@ -95,7 +95,8 @@ class ColumnModel(SequenceModel):
             return logits, ops.softmax(logits)
 
         blank = ops.zeros_like(previous[:, 0])
-        logits, _ = scan(body, (blank, blank), (ops.swapaxes(columns, 0, 1), ops.swapaxes(previous, 0, 1)))
+        by_step = ops.swapaxes(columns, 0, 1), ops.swapaxes(previous, 0, 1)
+        logits, _ = scan(body, (blank, blank), by_step, self.seeds_of_layers() if training else ())
         return ops.swapaxes(logits, 0, 1)
 
 

@@ -28,7 +28,7 @@ class Columns(ColumnModel):
     def __init__(self, shapes: Shapes, settings: ColumnsSettings) -> None:
         super().__init__(shapes, settings)
         self.stack = RecurrentStack.of(settings)
-        self.head = keras.layers.Dense(shapes.classes)
+        self.head = keras.layers.Dense(shapes.classes, dtype="float32")
 
     def across(self, x: Tensor, training: bool) -> Tensor:
         return self.head(self.stack(x, training=training)[0])

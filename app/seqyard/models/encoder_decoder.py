@@ -60,7 +60,7 @@ class EncoderDecoder(SequenceModel):
         )
 
     def target_logits(self, hidden: Tensor) -> Tensor:
-        return tied_logits(hidden, self.target_table, self.bias)
+        return tied_logits(hidden, self.target_table, self.bias, self.product_dtype)
 
     def _known(self, ids: Tensor) -> Tensor:
         return ops.where(ids >= self.shapes.classes, UNKNOWN_ID, ids)

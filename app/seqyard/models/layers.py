@@ -1,4 +1,8 @@
-"""The parts that several models share."""
+"""The parts that several models share.
+
+Under mixed precision only `Linear` and the recurrent layers compute in 16 bits. They give float32, so
+states, softmaxes and sums over layers never lose digits.
+"""
 
 from contextlib import nullcontext
 from functools import partial
@@ -10,9 +14,9 @@ from pydantic import PositiveInt
 
 from seqyard.config.schema import Depth, Options, Rate
 from seqyard.models.recurrent import GRU, LSTM, skips_padding
-from seqyard.ops.backend import Tensor, random_shorts, rows_of
+from seqyard.ops.backend import Tensor, random_shorts, rows_of, stored_values
 from seqyard.ops.checks import check_3d
-from seqyard.ops.products_tf import affine
+from seqyard.ops.kernels import affine
 from seqyard.tasks.shapes import Shapes
 
 _UNITS_WORTH_SKIPPING = 128  # Below this, packing the real steps costs more than computing the padding.
@@ -27,6 +31,9 @@ class StackSettings(Options):
 
 class Dropout(keras.layers.Dropout):
     """Draws 16 random bits a value, which halves its cost on a CPU. The rate is rounded down to suit."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **{"dtype": "float32", **options})
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         if not (training and self.rate) or self.noise_shape:
@@ -46,7 +53,7 @@ class RecurrentStack(keras.layers.Layer):
     def __init__(
         self, cell: str, units: int, layers: int, dropout: float, weight_dropout: float = 0.0
     ) -> None:
-        super().__init__()
+        super().__init__(dtype="float32")
         kind = {"lstm": LSTM, "gru": GRU}[cell]
         self.units = units
         self.per_layer = 2 if cell == "lstm" else 1
@@ -69,13 +76,14 @@ class RecurrentStack(keras.layers.Layer):
 
     def call(
         self, x: Tensor, state: tuple[Tensor, ...] = (), training: bool = False, wanted: Tensor = None
-    ) -> tuple[Tensor, Any]:
+    ) -> Any:
         """`[B, T, F]` to `[B, T, units]`. With no state, it starts from zeros.
 
         `wanted` `[B, T]` names the outputs that matter. A row may then stop after its last one, which
         leaves its later outputs and its state undefined.
         """
         skips = wanted is not None and self.units >= _UNITS_WORTH_SKIPPING and skips_padding()
+        skips = skips and self.recurrent[0].compute_dtype == "float32"
         x = check_3d(x, require_static=False)
         after: list[Tensor] = []
         for depth, layer in enumerate(self.recurrent):
@@ -85,27 +93,30 @@ class RecurrentStack(keras.layers.Layer):
             with self._weights_dropped(layer, training):
                 x, *last = run(x, initial_state=self._own(state, depth) or None, training=training)
             after += last
-        return x, tuple(after)
+        return in_float32((x, tuple(after)))
 
-    def step(self, x: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, Any]:
+    def step(self, x: Tensor, state: tuple[Tensor, ...]) -> Any:
         """`[B, F]` to `[B, units]`."""
         after: list[Tensor] = []
         for depth, layer in enumerate(self.recurrent):
             x, last = layer.cell(x, self._own(state, depth))
             after += last
-        return x, tuple(after)
+        return in_float32((x, tuple(after)))
 
     def _weights_dropped(self, layer: Any, training: bool) -> Any:
         """A scope with some recurrent weights at zero for the whole batch (Merity et al. 2018)."""
         if not training or self.weight_dropout is None:
             return nullcontext()
         kernel = layer.cell.recurrent_kernel
-        return keras.StatelessScope(
-            [(kernel, self.weight_dropout(ops.convert_to_tensor(kernel), training=True))]
-        )
+        dropped = self.weight_dropout(ops.convert_to_tensor(kernel), training=True)
+        return keras.StatelessScope([*stored_values(layer.variables), (kernel, dropped)])
 
     def _own(self, state: tuple[Tensor, ...], depth: int) -> list[Tensor]:
         return list(state[depth * self.per_layer : (depth + 1) * self.per_layer])
+
+
+def in_float32(tensors: Any) -> Any:
+    return keras.tree.map_structure(lambda tensor: ops.cast(tensor, "float32"), tensors)
 
 
 def up_to_last(flags: Tensor) -> Tensor:
@@ -117,7 +128,7 @@ class Bidirectional(keras.layers.Layer):
     """`[B, T, F]` to `[B, T, 2 * units]`. A row is reversed within its length, so no mask is needed."""
 
     def __init__(self, cell: str, units: int) -> None:
-        super().__init__()
+        super().__init__(dtype="float32")
         self.forwards, self.backwards = (RecurrentStack(cell, units, 1, 0.0) for _ in range(2))
 
     def build(self, *_: Any) -> None:
@@ -139,7 +150,7 @@ class Linear(keras.layers.Dense):
 
     def call(self, x: Tensor) -> Tensor:
         flat = affine(ops.reshape(x, (-1, x.shape[-1])), self.kernel, self.bias)
-        return ops.reshape(flat, (*ops.shape(x)[:-1], self.units))
+        return ops.reshape(in_float32(flat), (*ops.shape(x)[:-1], self.units))
 
 
 class Embedding(keras.layers.Embedding):
@@ -152,5 +163,5 @@ class Embedding(keras.layers.Embedding):
 def input_embedding(shapes: Shapes, width: int, use_bias: bool = True) -> Any:
     """A layer from either kind of input to `[B, T, width]`."""
     if shapes.tokens:
-        return Embedding(shapes.tokens, width, keras.initializers.RandomNormal(stddev=0.5))
-    return keras.layers.Dense(width, use_bias=use_bias)
+        return Embedding(shapes.tokens, width, keras.initializers.RandomNormal(stddev=0.5), dtype="float32")
+    return keras.layers.Dense(width, use_bias=use_bias, dtype="float32")

@@ -94,12 +94,26 @@ class LstmLm(SequenceModel):
     def for_loss(
         self, features: Features, labels: Tensor, state: State, training: bool
     ) -> tuple[Tensor, Tensor, State]:
-        if not (training and 0 < self.settings.softmax_samples < self.shapes.classes):
+        if not training:
             return super().for_loss(features, labels, state, training)
+        return self.for_part(features, labels, state, labels)
+
+    def for_part(
+        self, features: Features, labels: Tensor, state: State, all_labels: Tensor
+    ) -> tuple[Tensor, Tensor, State]:
+        if not 0 < self.settings.softmax_samples < self.shapes.classes:
+            return super().for_loss(features, labels, state, training=True)
         hidden, state = self._hidden(features["inputs"], state, training=True)
-        chosen = sample_candidates(labels, self.sampling, self.settings.softmax_samples, self.seeds)
+        chosen = sample_candidates(
+            labels, self.sampling, self.settings.softmax_samples, self.seeds, all_labels
+        )
+        rows = ops.take(self.table, chosen.classes, axis=0)
         bias = ops.take(self.bias, chosen.classes) - chosen.log_inclusion
-        return tied_logits(hidden, ops.take(self.table, chosen.classes, axis=0), bias), chosen.labels, state
+        return tied_logits(hidden, rows, bias, self.product_dtype), chosen.labels, state
+
+    def batch_seeds(self) -> list[Any]:
+        dropout = self.stack.weight_dropout
+        return [self.seeds.state, *([] if dropout is None else dropout.variables)]
 
     def start(self, features: Features) -> tuple[Any, State]:
         return self._embed(features["inputs"]), self.initial_state(ops.shape(features["inputs"])[0])
@@ -122,4 +136,4 @@ class LstmLm(SequenceModel):
         return self.projection(self.output_dropout(hidden, training=training)), state  # [B, T, E]
 
     def _full_logits(self, hidden: Tensor) -> Tensor:
-        return tied_logits(hidden, self.table[: self.shapes.classes], self.bias)
+        return tied_logits(hidden, self.table[: self.shapes.classes], self.bias, self.product_dtype)

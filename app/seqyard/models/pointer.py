@@ -9,6 +9,7 @@ No weight depends on the number of items, so it runs on longer inputs than it wa
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import keras
@@ -43,11 +44,10 @@ class Pointer(SequenceModel):
         self.embed = input_embedding(shapes, settings.units, use_bias=False)
         self.encoder = RecurrentStack.of(settings)
         self.decoder = RecurrentStack.of(settings)
-        self.context = (
-            keras.layers.Dense(settings.units, use_bias=False) if settings.keys == "context" else None
-        )
-        self.bridge = keras.layers.Dense(settings.units, activation="tanh")
-        self.query = keras.layers.Dense(settings.units)
+        dense = partial(keras.layers.Dense, settings.units, dtype="float32")
+        self.context = dense(use_bias=False) if settings.keys == "context" else None
+        self.bridge = dense(activation="tanh")
+        self.query = dense()
 
     @classmethod
     def misfit(cls, shapes: Shapes, settings: PointerSettings, sample: Sequence[Batch]) -> str | None:

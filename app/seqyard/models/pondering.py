@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from seqyard.ops.backend import Tensor, scan
+from seqyard.ops.backend import Tensor, differentiable_while, scan
 
 
 class Pondered(NamedTuple):
@@ -34,14 +34,18 @@ class Pondering(keras.layers.Layer):
     def __init__(
         self, cell: Any, max_updates: int = 100, epsilon: float = 0.01, adaptive: bool = True, **options: Any
     ) -> None:
-        super().__init__(**options)
+        super().__init__(**{"dtype": "float32", **options})
         self.cell = cell
         self.max_updates = max_updates
         self.epsilon = epsilon
         self.sizes = keras.tree.flatten(cell.state_size)
         self.width = getattr(cell, "output_size", self.sizes[0])
         # The bias makes the first steps of training short.
-        self.halting = keras.layers.Dense(1, "sigmoid", bias_initializer="ones") if adaptive else None
+        self.halting = (
+            keras.layers.Dense(1, "sigmoid", bias_initializer="ones", dtype=self.dtype_policy)
+            if adaptive
+            else None
+        )
 
     def build(self, shape: Any) -> None:
         self.cell.build((None, shape[-1] + 1))
@@ -72,8 +76,9 @@ class Pondering(keras.layers.Layer):
 
         def update(n: Tensor, going: Tensor, spent: Tensor, state: Any, sums: Pondered) -> Any:
             flag = zero[:, None] + ops.cast(ops.equal(n, 1), x.dtype)
-            output, state = self.cell(ops.concatenate([x, flag], axis=-1), list(state))
-            state = tuple(keras.tree.flatten(state))
+            found = self.cell(ops.concatenate([x, flag], axis=-1), list(state))
+            output, *parts = (ops.cast(part, x.dtype) for part in keras.tree.flatten(found))
+            state = tuple(parts)
             halt = zero if self.halting is None else self.halting(output)[:, 0]
             goes_on = going & real & (spent + halt < 1 - self.epsilon) & (n < self.max_updates)
             remainder = ops.where(going & ~goes_on, 1 - spent, 0.0)
@@ -90,5 +95,5 @@ class Pondering(keras.layers.Layer):
             zero[:, None] * ops.zeros((self.width,)), tuple(map(ops.zeros_like, state)), zero, zero
         )
         start = ops.convert_to_tensor(1, "int32"), ops.ones_like(real), zero, tuple(state), nothing
-        last = ops.while_loop(lambda _, going, *__: ops.any(going), update, start, self.max_updates)
+        last = differentiable_while(lambda _, going, *__: ops.any(going), update, start, self.max_updates)
         return Pondered(*last[-1])

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, TypeVar
 
-from seqyard.config.schema import Options, from_defaults, validate
+import keras
+
+from seqyard.config.schema import Options, Precision, from_defaults, validate
 from seqyard.errors import InputError
 from seqyard.models.base import SequenceModel
 from seqyard.models.plain import adapt
@@ -66,7 +68,9 @@ def resolve_model(section: Mapping[str, Any]) -> dict[str, Any]:
     return {"name": name, **_settings(name, section).model_dump(mode="json")}
 
 
-def build_model(section: Mapping[str, Any], shapes: Shapes, sample: Sequence[Batch] = ()) -> SequenceModel:
+def build_model(
+    section: Mapping[str, Any], shapes: Shapes, sample: Sequence[Batch] = (), precision: Precision = "float32"
+) -> SequenceModel:
     """A model with fresh weights from a resolved section. It must fit `shapes` and the `sample` batches."""
     name = section["name"]
     kind, settings = models().get(name), _settings(name, section)
@@ -78,8 +82,13 @@ def build_model(section: Mapping[str, Any], shapes: Shapes, sample: Sequence[Bat
         )
     if reason := kind.misfit(shapes, settings, sample):
         raise InputError(f"the model '{name}' does not fit this task: {reason}.")
-    model = kind(shapes, settings)
-    model.make_weights()
+    usual = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(usual if precision == "float32" else precision)
+    try:
+        model = kind(shapes, settings)
+        model.make_weights()
+    finally:
+        keras.config.set_dtype_policy(usual)
     return model
 
 

@@ -3,14 +3,18 @@
 from keras import ops
 
 from seqyard.ops.backend import Tensor
-from seqyard.ops.products_tf import affine
+from seqyard.ops.kernels import affine
 from seqyard.tasks.shapes import Shapes
 
 
-def tied_logits(hidden: Tensor, rows: Tensor, bias: Tensor) -> Tensor:
-    """`[B, T, E]` against `[S, E]`, as one matrix product, to `[B, T, 1, S]`."""
+def tied_logits(hidden: Tensor, rows: Tensor, bias: Tensor, dtype: str = "float32") -> Tensor:
+    """`[B, T, E]` against `[S, E]`, as one matrix product in `dtype`, to `[B, T, 1, S]`."""
     batch, steps, width = ops.shape(hidden)
-    flat = affine(ops.reshape(hidden, (batch * steps, width)), rows, bias, transposed=True)
+    flat = ops.cast(ops.reshape(hidden, (batch * steps, width)), dtype)
+    if dtype == "float32":
+        flat = affine(flat, rows, bias, transposed=True)
+    else:
+        flat = ops.add(ops.cast(affine(flat, ops.cast(rows, dtype), transposed=True), "float32"), bias)
     return ops.reshape(flat, (batch, steps, 1, ops.shape(rows)[0]))
 
 

@@ -29,6 +29,9 @@ class BlockSettings(Options):
 class Norm(keras.layers.Layer):
     """x / rms(x) * gain (Zhang and Sennrich 2019): fewer passes over x than a layer norm."""
 
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"dtype": "float32", **options})
+
     def build(self, shape: Any) -> None:
         self.gain = self.add_weight(shape=(shape[-1],), initializer="ones", name="gain")
 
@@ -40,7 +43,7 @@ class Heads(keras.layers.Layer):
     """Multi-head attention. Keys and values are made apart from its call, so that they can be cached."""
 
     def __init__(self, settings: BlockSettings) -> None:
-        super().__init__()
+        super().__init__(dtype="float32")
         self.heads, self.size = settings.heads, settings.units // settings.heads
         self.norm = Norm()
         self.query, self.key, self.value = (Linear(settings.units, use_bias=False) for _ in range(3))
@@ -80,7 +83,7 @@ class Heads(keras.layers.Layer):
 
 class FeedForward(keras.layers.Layer):
     def __init__(self, settings: BlockSettings) -> None:
-        super().__init__()
+        super().__init__(dtype="float32")
         self.norm = Norm()
         self.up, self.down = Linear(settings.feed_forward), Linear(settings.units, use_bias=False, gain=0.5)
         self.dropout = Dropout(settings.dropout)

@@ -90,7 +90,7 @@ class TransformerLm(SequenceModel):
                 training=training,
             )
         hidden = self.norm(x)
-        logits = tied_logits(hidden, self.table[: self.shapes.classes], self.bias)
+        logits = tied_logits(hidden, self.table[: self.shapes.classes], self.bias, self.product_dtype)
         return logits, hidden, (filled[:, -context:], *after)
 
     def start(self, features: Features) -> tuple[Any, State]:

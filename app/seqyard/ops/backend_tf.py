@@ -1,6 +1,6 @@
-"""The few things that `keras.ops` cannot say, written for TensorFlow."""
+"""`ops/backend.py` on TensorFlow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -15,7 +15,8 @@ class Compiled:
     """`function` as a graph, from arrays to arrays.
 
     A size that differs between calls becomes dynamic, so the number of traces stays small. With
-    `any_length`, the first two axes of every argument are dynamic from the start, and there is one trace.
+    `any_length`, the first two axes of every argument are dynamic from the start, and only other sizes
+    trace again. `variables` are those that it reads or assigns, which a graph finds by itself.
     """
 
     def __init__(
@@ -24,9 +25,11 @@ class Compiled:
         jit: bool = False,
         any_length: bool = False,
         autograph: bool = True,
+        variables: Sequence[Any] = (),
     ) -> None:
         self._make = partial(tf.function, function, jit_compile=jit, autograph=autograph)
         self._graph = None if any_length else self._make(reduce_retracing=True)
+        self._by_sizes: dict[tuple[Any, ...], Any] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         graph, tensors = self._prepared(arguments)
@@ -46,12 +49,29 @@ class Compiled:
             return tf.TensorSpec(sizes, tensor.dtype)
 
         tensors = tf.nest.map_structure(tf.convert_to_tensor, arguments)
-        if self._graph is None:
-            self._graph = self._make(input_signature=tf.nest.map_structure(open_ended, tensors))
-        return self._graph, tensors
+        if self._graph is not None:
+            return self._graph, tensors
+        sizes = tuple(tuple(tensor.shape)[2:] for tensor in tf.nest.flatten(tensors))
+        if sizes not in self._by_sizes:
+            self._by_sizes[sizes] = self._make(input_signature=tf.nest.map_structure(open_ended, tensors))
+        return self._by_sizes[sizes], tensors
 
 
-compiled = Compiled
+def gradients_of(objective: Callable[[], tuple[Tensor, Any]], model: Any) -> tuple[list[Tensor], Any]:
+    """The gradients of `objective`'s first result for the model's trained weights, and its second result."""
+    with tf.GradientTape() as tape:
+        loss, found = objective()
+    return tape.gradient(loss, model.trainable_variables, unconnected_gradients="zero"), found
+
+
+def stored_values(variables: Sequence[Any]) -> list[tuple[Any, Tensor]]:
+    """What a new `keras.StatelessScope` must be given so that `variables` keep their values in it."""
+    return []
+
+
+def build_by(call: Callable[[], object]) -> None:
+    """Makes a call only for the weights that it creates."""
+    call()
 
 
 def before_each_variable(notify: Callable[[int], None]) -> Any:
@@ -64,12 +84,19 @@ def before_each_variable(notify: Callable[[int], None]) -> Any:
     return tf.variable_creator_scope(create)
 
 
-def scan(body: Callable[[Any, Any], Any], carry: Any, xs: Any) -> Any:
-    """Each `carry = body(carry, x)` along the first axis of `xs`, stacked.
+def scan(body: Callable[[Any, Any], Any], carry: Any, xs: Any, assigned: Sequence[Any] = ()) -> Any:
+    """Each `carry = body(carry, x)` along the first axis of `xs`, stacked. It may change `assigned`.
 
     `keras.ops.scan` sets no bound on its loop, so XLA cannot compile its gradient.
     """
     return tf.scan(body, xs, carry)
+
+
+def differentiable_while(
+    goes_on: Callable[..., Tensor], body: Callable[..., Any], start: Any, most: int
+) -> Any:
+    """`keras.ops.while_loop` for at most `most` turns, with a gradient."""
+    return tf.while_loop(goes_on, body, start, maximum_iterations=most)
 
 
 def is_symbolic(value: Tensor) -> bool:
@@ -112,8 +139,11 @@ def has_gpu() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
 
 
-def device_name() -> str:
-    gpus = tf.config.list_physical_devices("GPU")
-    if not gpus:
-        return "CPU"
-    return f"GPU ({tf.config.experimental.get_device_details(gpus[0]).get('device_name', gpus[0].name)})"
+def gpu_names() -> list[str]:
+    gpus = tf.config.get_visible_devices("GPU")
+    return [tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name) for gpu in gpus]
+
+
+def profiler(folder: str) -> Any:
+    """A scope whose work is traced into `folder`, for TensorBoard's profile dashboard."""
+    return tf.profiler.experimental.Profile(folder)

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from seqyard.ops.backend import Tensor
+from seqyard.ops.backend_tf import Tensor
 
 _WORTH_COMPILING = 1_000_000  # Logits, of a fixed shape
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from seqyard.ops.backend import Tensor, has_gpu, in_xla
+from seqyard.ops.backend_tf import Tensor, has_gpu, in_xla
 
 _LARGE = 10**9  # Multiplications
 

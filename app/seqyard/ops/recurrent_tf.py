@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from seqyard.ops.backend import Tensor
+from seqyard.ops.backend_tf import Tensor
 from seqyard.ops.products_tf import affine, unfused
 from seqyard.ops.steps_tf import Steps
 

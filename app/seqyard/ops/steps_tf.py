@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from seqyard.ops.backend import Tensor
+from seqyard.ops.backend_tf import Tensor
 
 Body = Callable[[Sequence[Tensor], Sequence[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]]
 # Unrolling saves a fixed time a step and costs about a second of tracing, which a narrow layer never repays.

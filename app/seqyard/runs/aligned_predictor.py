@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from seqyard.models.base import SequenceModel
-from seqyard.ops.backend import compiled
+from seqyard.models.compiling import compile_for
 from seqyard.runs.predictor import Answer, Predictor, WorkedExample
 from seqyard.tasks.batch import Array, Batch, stack
 from seqyard.tasks.data import AlignedData
@@ -14,9 +14,7 @@ class AlignedPredictor(Predictor):
     def __init__(self, model: SequenceModel, data: AlignedData) -> None:
         self._model = model
         self._data = data
-        self._choose = compiled(
-            lambda features: model.answer(features, data.banned_answers()), autograph=model.autograph
-        )
+        self._choose = compile_for(model, lambda features: model.answer(features, data.banned_answers()))
 
     def worked_examples(self, batches: Sequence[Batch], count: int) -> list[WorkedExample]:
         shown = self._data.showcase(batches, count)

@@ -23,7 +23,7 @@ from seqyard.tasks.shapes import Shapes
 from seqyard.text.splitter import Tokenizer
 
 FORMAT = 2
-_PACKAGES = ("seqyard", "keras", "tensorflow", "tensorboard", "numpy")
+_PACKAGES = ("seqyard", "keras", "tensorflow", "tensorflow-cpu", "jax", "tensorboard", "numpy")
 _RUNS, _LOCK = Path("runs"), "run.lock"
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from seqyard.decoding.sampling import sample
 from seqyard.models.base import SequenceModel, State
-from seqyard.ops.backend import Tensor, compiled
+from seqyard.models.compiling import compile_for
+from seqyard.ops.backend import Tensor
 from seqyard.ops.loss import loss_and_checks
 from seqyard.runs.predictor import in_batches
 from seqyard.tasks.batch import Array
@@ -28,8 +29,8 @@ class LanguageModel:
     def __init__(self, model: SequenceModel, data: StreamData) -> None:
         self._model = model
         self._data = data
-        self._read = compiled(self._last_logits, autograph=model.autograph)
-        self._losses = compiled(self._line_losses, autograph=model.autograph)
+        self._read = compile_for(model, self._last_logits)
+        self._losses = compile_for(model, self._line_losses)
 
     def generate(self, prompt: str, tokens: int, temperature: float, top_p: float, seed: int | None) -> str:
         """`prompt`, which begins a line, and `tokens` more."""

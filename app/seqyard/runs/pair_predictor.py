@@ -9,11 +9,13 @@ from keras import ops
 from seqyard.config.schema import DecodingSettings
 from seqyard.decoding.beam import Hypotheses, beam_search, widened
 from seqyard.models.base import Features, SequenceModel
-from seqyard.ops.backend import Tensor, compiled
+from seqyard.models.compiling import compile_for, to_compile
+from seqyard.ops.backend import ON_TENSORFLOW, Tensor
 from seqyard.ops.loss import RULED_OUT
 from seqyard.runs.predictor import Answer, Predictor, WorkedExample
 from seqyard.tasks.pair_corpus import PairBatch
 from seqyard.tasks.pair_data import PairData
+from seqyard.text.length_batches import rung
 from seqyard.text.vocabulary import END_ID, UNKNOWN_ID
 
 
@@ -22,15 +24,15 @@ class PairPredictor(Predictor):
         self._model = model
         self._data = data
         self._decoding = decoding
-        self._search = compiled(self._hypotheses, any_length=True, autograph=model.autograph)
+        self._search = compile_for(model, self.hypotheses, any_length=True)
 
     def search(self, batch: PairBatch) -> list[list[Answer]]:
         """The distinct answers to each row, best first. Nothing of the targets reaches the model."""
-        limits = self._data.length_limits(batch)
-        asked = np.ones((len(batch), limits.max() + 1, 1), bool)
-        found = self._search({**batch.features(), "asked": asked}, limits)
+        limits = self._data.length_limits(given := to_compile(batch))
+        steps = limits.max() + 1 if ON_TENSORFLOW else rung(limits.max() + 1)
+        found = self._search({**given.features(), "asked": np.ones((len(given), steps, 1), bool)}, limits)
         rows = []
-        for (source, _), limit, *hypotheses in zip(batch.pairs, limits, *found, strict=True):
+        for (source, _), limit, *hypotheses in zip(batch.pairs, limits, *found, strict=False):
             answers: dict[str, Answer] = {}  # Subwords can spell one text in several ways.
             for ids, log_probability, score in zip(*hypotheses, strict=True):
                 if score > RULED_OUT / 2 or not answers:
@@ -74,7 +76,7 @@ class PairPredictor(Predictor):
             self._data.corpus([(source, "") for source in questions]).batch(np.arange(len(lines)))
         )
 
-    def _hypotheses(self, features: Features, limits: Tensor) -> Hypotheses:
+    def hypotheses(self, features: Features, limits: Tensor) -> Hypotheses:
         decoding = self._decoding
         memory, state = widened(self._model.start(features), decoding.beam)
         return beam_search(

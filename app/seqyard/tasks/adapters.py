@@ -127,7 +127,7 @@ def _is_many(value: Any) -> bool:
 
 def _tensorflow() -> Any:
     """The adapters for TensorFlow if it is loaded. If not, the plugin cannot be using it."""
-    if "tensorflow" not in sys.modules:
+    if not sys.modules.get("tensorflow"):
         return None
     from seqyard.tasks import adapters_tf
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,7 @@ class Batch:
         asked = np.broadcast_to((self.mask > 0).any(axis=2, keepdims=True), self.mask.shape)
         return {"inputs": self.inputs, "seq_length": self.seq_length, "asked": asked}
 
-    def rows(self, which: slice) -> "Batch":
+    def rows(self, which: slice | Array) -> Self:
         return replace(
             self,
             inputs=self.inputs[which],
@@ -39,6 +39,19 @@ class Batch:
             mask=self.mask[which],
             difficulty=None if self.difficulty is None else self.difficulty[which],
         )
+
+    def filled(self, size: int) -> Self:
+        """With `size` rows. The added ones repeat the inputs, and score nothing."""
+        more, added = self.rows(np.arange(size) % len(self)), (np.arange(size) >= len(self))[:, None, None]
+        return replace(more, labels=np.where(added, -1, more.labels), mask=np.where(added, 0, more.mask))
+
+    def rounded_up(self) -> Self:
+        """Padded to one of a few shapes, where its kind of task would otherwise have many."""
+        return self
+
+    def cut(self, values: Array) -> Array:
+        """`values` `[B, T, ...]` of a padded copy of this batch, without the padding."""
+        return values[: len(self), : self.mask.shape[1]]
 
     def answer(self, ids: Array, row: int = 0) -> Array:
         """One row of `ids` `[B, T, K]` as a task sees it: `[n]` or `[n, K]` for its n asked steps.

@@ -1,12 +1,13 @@
 """Pairs of texts, split into tokens and ready to be batched."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from seqyard.tasks.batch import Array, Batch
-from seqyard.text.length_batches import Ragged
+from seqyard.text.length_batches import Ragged, rung
 from seqyard.text.splitter import Splitter, Tokenizer
 from seqyard.text.vocabulary import END_ID, UNKNOWN_ID
 
@@ -26,6 +27,25 @@ class PairBatch(Batch):
 
     def features(self) -> dict[str, Array]:
         return {**super().features(), "copy_ids": self.copy_ids}
+
+    def rows(self, which: slice | Array) -> Self:
+        pairs = tuple(self.pairs[row] for row in np.arange(len(self))[which]) if self.pairs else ()
+        return replace(super().rows(which), copy_ids=self.copy_ids[which], pairs=pairs)
+
+    def rounded_up(self) -> Self:
+        batch, steps = self.filled(int(rung(len(self)))), rung(max(self.inputs.shape[1], self.mask.shape[1]))
+
+        def padded(values: Array, fill: int) -> Array:
+            widths = [(0, 0), (0, steps - values.shape[1]), (0, 0)][: values.ndim]
+            return np.pad(values, widths, constant_values=fill)
+
+        return replace(
+            batch,
+            inputs=padded(batch.inputs, END_ID),
+            copy_ids=padded(batch.copy_ids, END_ID),
+            labels=padded(batch.labels, -1),
+            mask=padded(batch.mask, 0),
+        )
 
 
 class PairCorpus:

@@ -7,9 +7,10 @@ from keras import ops
 
 from seqyard.config.schema import Settings
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.ops.backend import Tensor, compiled
+from seqyard.models.compiling import compile_for, to_compile
+from seqyard.ops.backend import Tensor
 from seqyard.ops.checks import first_failed
-from seqyard.ops.entropy_tf import sparse_cross_entropy
+from seqyard.ops.kernels import sparse_cross_entropy
 from seqyard.ops.loss import checked_loss
 from seqyard.runs.pair_predictor import PairPredictor
 from seqyard.runs.predictors import predictor_for
@@ -27,11 +28,11 @@ class Evaluator:
         self._model = model
         self._data = data
         self._searches = isinstance(data, PairData)
-        self._score = compiled(
+        self._score = compile_for(
+            model,
             self._losses_and_answers,
             settings.training.jit and not self._searches,
             self._searches,
-            model.autograph,
         )
         self.predictor = predictor_for(model, data, settings.decoding)
 
@@ -45,11 +46,13 @@ class Evaluator:
                 self._model.require(batch)
             except ContractError as error:
                 raise self._data.blame(error, split, number) from None
+            given = to_compile(batch)
             if not batch.continues:
-                state = self._model.initial_state(len(batch))
+                state = self._model.initial_state(len(given))
             losses, answers, measures, checks, state = self._score(
-                batch.features(), batch.labels, batch.mask, state
+                given.features(), given.labels, given.mask, state
             )
+            losses, answers = batch.cut(losses), batch.cut(answers)
             # It is the whole split that is divided by, so one batch of it may have nothing to score.
             if check := first_failed({**checks, "mask_sum": any_scored}):
                 raise BatchFailure(check, batch, losses, self._model, f"{split} batch {number}")

@@ -20,7 +20,7 @@ def new_model(settings: Settings, shapes: Shapes, validation: Sequence[Batch]) -
     require_room(shapes, validation)
     keras.utils.set_random_seed(settings.training.seed)
     with weights_that_fit(settings.optimizer):
-        return build_model(settings.model, shapes, validation)
+        return build_model(settings.model, shapes, validation, settings.training.precision)
 
 
 def initialise(model: SequenceModel, data: TaskData, start: RunFolder | None) -> list[str]:

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.ops.backend import Tensor, compiled
-from seqyard.ops.entropy_tf import sparse_cross_entropy
+from seqyard.models.compiling import compile_for
+from seqyard.ops.backend import Tensor
+from seqyard.ops.kernels import sparse_cross_entropy
 from seqyard.ops.loss import checked_loss
 from seqyard.tasks.batch import Array, Batch
 
@@ -27,7 +28,7 @@ class NeuralCache:
     def __init__(self, model: SequenceModel, size: int) -> None:
         self._model = model
         self._size = size
-        self._read = compiled(self._losses_and_hidden, autograph=model.autograph)
+        self._read = compile_for(model, self._losses_and_hidden)
 
     def report(self, fitted_on: Sequence[Batch], scored: Sequence[Batch]) -> dict[str, Any]:
         """The perplexity of `scored`, with the sharpness and share that are best on `fitted_on`."""

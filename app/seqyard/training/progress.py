@@ -11,7 +11,7 @@ from seqyard.runs.predictor import WorkedExample
 from seqyard.tasks.batch import Batch
 from seqyard.training.metrics import Metrics
 from seqyard.training.plan import rank
-from seqyard.training.step_tf import StepResult
+from seqyard.training.step import StepResult
 
 
 @dataclass

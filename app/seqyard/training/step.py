@@ -1,20 +1,31 @@
-"""One training step on TensorFlow."""
+"""One training step."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple
 from typing import Any, NamedTuple
 
+import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from seqyard.config.schema import Settings
-from seqyard.models.base import Features, SequenceModel, State
-from seqyard.ops.backend import Tensor, compiled
-from seqyard.ops.checks import Checks
-from seqyard.ops.entropy_tf import sparse_cross_entropy
-from seqyard.ops.loss import checked_loss
+from seqyard.models.base import SequenceModel, State
+from seqyard.models.compiling import to_compile
+from seqyard.ops.backend import ON_TENSORFLOW, Compiled, Tensor
+from seqyard.ops.checks import Checks, first_failed
 from seqyard.tasks.batch import Array, Batch
+from seqyard.training import update
 from seqyard.training.averaging import Average
-from seqyard.training.update_tf import Update
+from seqyard.training.devices import Devices
+from seqyard.training.loss_scale import LossScale
+from seqyard.training.objective import Found, Objective, Part
+from seqyard.training.parts import Parts
+
+Update: type[update.Update] = update.Update
+if ON_TENSORFLOW:
+    from seqyard.training import update_tf
+
+    Update = update_tf.Update
 
 
 class StepResult(NamedTuple):
@@ -24,26 +35,45 @@ class StepResult(NamedTuple):
 
 
 class TrainStep:
-    """Updates the model from a batch. The checks come back as values, since XLA would drop assert ops."""
+    """Updates the model from a batch. The checks come back as values, since XLA would drop assert ops.
 
-    def __init__(self, model: SequenceModel, settings: Settings) -> None:
+    Usually that is one compiled call. With several devices, accumulation or loss scaling, the gradient is
+    first summed from parts, and applied only once their checks have held.
+    """
+
+    def __init__(self, model: SequenceModel, settings: Settings, devices: Devices | None = None) -> None:
+        training, weights = settings.training, model.trainable_variables
         self._model = model
-        # XLA cannot size a tensor by the number of distinct rows, which a sparse update needs.
-        self._apply = Update(settings.optimizer, model.trainable_variables, sparse=not settings.training.jit)
-        self._optimizer = self._apply.optimizer
-        self._per_sequence = settings.training.loss_per == "sequence"
-        self._smoothing = settings.training.label_smoothing
-        self.average = Average(model.trainable_variables, settings.optimizer.average_decay)
-        self._step = compiled(
-            self._update, settings.training.jit, model.shapes.kind == "pairs", model.autograph
-        )
+        self._devices = devices = devices or Devices()
+        self._objective = Objective(model, training)
+        self._scale = LossScale() if training.precision == "mixed_float16" else None
+        in_parts = devices.replicas * training.accumulate > 1 or self._scale
+        self._parts = Parts(model, training, devices) if in_parts else None
+        with devices.scope():
+            # XLA cannot size a tensor by the number of distinct rows, which a sparse update needs.
+            self._update = Update(settings.optimizer, weights, sparse=not training.jit)
+            self.average = Average(weights, settings.optimizer.average_decay)
+        variables = [*model.variables, *self._update.optimizer.variables, *self.average.means]
+        if self._parts:
+            variables += self._parts.sums
+            self._step = devices.on_each(self._apply_sums, False, autograph=False, variables=variables)
+        else:
+            any_length = model.shapes.kind == "pairs"
+            self._step = Compiled(self._whole_step, training.jit, any_length, model.autograph, variables)
         self._carried: State = ()
 
     def __call__(self, batch: Batch, learning_rate: float) -> StepResult:
-        state = self._carried if batch.continues else self._model.initial_state(len(batch))
-        result, state = self._step(*_arguments(batch, state, learning_rate))
-        self._carried = state if self._model.shapes.kind == "stream" else ()
-        return StepResult(*result)
+        rate, carried = np.float32(learning_rate), self._carried if batch.continues else None
+        if self._parts:
+            found = self._summed_parts(self._parts, batch, carried)
+            failed = first_failed(found.checks)
+            norm = np.nan if failed else self._step([(rate,)] * len(self._devices.local))[0]
+        else:
+            found, norm = self._step(self._whole(batch, carried), rate)
+        self._carried = found.state
+        return StepResult(
+            batch.cut(found.losses), norm, {**found.checks, "gradient_finite": np.isfinite(norm)}
+        )
 
     def rehearse(self, batches: Iterable[Batch]) -> None:
         """Traces the graphs that training on `batches` would have.
@@ -54,14 +84,18 @@ class TrainStep:
         for batch in batches:
             if self._model.shapes.kind == "examples" and (shape := batch.mask.shape) not in seen:
                 seen.add(shape)
-                self._step.trace(*_arguments(batch, self._model.initial_state(len(batch)), 0.0))
+                if self._parts:
+                    self._parts.trace(batch)
+                else:
+                    self._step.trace(self._whole(batch, None), np.float32(0))
 
     def state(self) -> dict[str, Any]:
         """All that the next step depends on, beside the weights and the batch."""
-        groups = {**self._variables(), "carried": tf.nest.flatten(self._carried)}
-        return {
+        groups = {**self._variables(), "carried": keras.tree.flatten(self._carried)}
+        arrays = {
             f"{name}_{i}": np.array(value) for name, group in groups.items() for i, value in enumerate(group)
         }
+        return arrays | ({"loss_scale": np.array(astuple(self._scale))} if self._scale else {})
 
     def restore(self, state: Mapping[str, Array]) -> None:
         """The model holds the weights that were saved with `state`, which are the averaged ones."""
@@ -69,35 +103,46 @@ class TrainStep:
             mean.assign(weight)
         for name, group in self._variables().items():
             for i, variable in enumerate(group):
-                variable.assign(state[f"{name}_{i}"])
+                variable.assign(
+                    state[f"{name}_{i}"].astype(variable.dtype)
+                )  # Each backend has its own integers.
         if self._model.shapes.kind == "stream":
             like = self._model.initial_state(1)
-            parts = [state[f"carried_{i}"] for i in range(len(tf.nest.flatten(like)))]
-            self._carried = tf.nest.pack_sequence_as(like, parts)
+            parts = [state[f"carried_{i}"] for i in range(len(keras.tree.flatten(like)))]
+            self._carried = keras.tree.pack_sequence_as(like, parts)
+        if self._scale and "loss_scale" in state:
+            self._scale = LossScale(*state["loss_scale"].tolist())
 
     def _variables(self) -> dict[str, list[Any]]:
-        weights = {id(weight) for weight in self._model.weights}
         return {
-            "optimizer": self._optimizer.variables,
-            "seed": [variable for variable in self._model.variables if id(variable) not in weights],
+            "optimizer": self._update.optimizer.variables,
+            "seed": self._model.seeds_of_layers(),
             "unaveraged": self.average.weights,
         }
 
-    def _update(
-        self, features: Features, labels: Tensor, mask: Tensor, state: State, learning_rate: Tensor
-    ) -> tuple[StepResult, State]:
-        variables = self._model.trainable_variables
-        with tf.GradientTape() as tape:
-            logits, labels, state = self._model.for_loss(features, labels, state, training=True)
-            losses, checks = checked_loss(sparse_cross_entropy, logits, labels, mask, self._smoothing)
-            weight = tf.reduce_sum(mask)
-            loss = tf.reduce_sum(losses) / weight + sum(self._model.losses)  # With the layers' regularizers
-            if self._per_sequence:
-                loss *= weight / tf.math.count_nonzero(tf.reduce_sum(mask, axis=[1, 2]), dtype=tf.float32)
-        norm = self._apply(tape.gradient(loss, variables, unconnected_gradients="zero"), learning_rate)
-        self.average.update(self._optimizer.iterations)
-        return StepResult(losses, norm, {**checks, "gradient_finite": tf.math.is_finite(norm)}), state
+    def _whole(self, batch: Batch, carried: State | None) -> Part:
+        batch = to_compile(batch)
+        state = self._model.initial_state(len(batch)) if carried is None else carried
+        return self._objective.parts([batch], [state])[0]
 
+    def _summed_parts(self, parts: Parts, batch: Batch, carried: State | None) -> Found:
+        if not self._scale:
+            return parts(batch, carried, 1.0)
+        while True:
+            found = parts(batch, carried, self._scale.value)
+            if first_failed(found.checks) != "gradient_finite" or not self._scale.lower():
+                self._scale.held()
+                return found
 
-def _arguments(batch: Batch, state: State, learning_rate: float) -> tuple[Any, ...]:
-    return batch.features(), batch.labels, batch.mask, state, np.float32(learning_rate)
+    def _whole_step(self, batch: Part, rate: Tensor) -> tuple[Found, Tensor]:
+        gradients, found = self._objective.gradients(batch)
+        return found, self._apply(gradients, rate)
+
+    def _apply_sums(self, rate: Tensor) -> Tensor:
+        assert self._parts
+        return self._apply(self._devices.summed(list(map(ops.convert_to_tensor, self._parts.sums))), rate)
+
+    def _apply(self, gradients: Sequence[Tensor], rate: Tensor) -> Tensor:
+        norm = self._update(gradients, rate)
+        self.average.update(self._update.optimizer.iterations)
+        return norm

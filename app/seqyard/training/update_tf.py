@@ -11,32 +11,22 @@ import tensorflow as tf
 
 from seqyard.config.schema import OptimizerSettings
 from seqyard.ops.backend import Tensor
-from seqyard.training.optimizers import build_optimizer, decays
+from seqyard.training import update
+from seqyard.training.optimizers import decays
 
 
-class Update:
-    """Attributes:
-    optimizer: the Keras optimizer, which holds the moments and counts the steps.
-    """
-
+class Update(update.Update):
     def __init__(self, settings: OptimizerSettings, variables: Sequence[Any], sparse: bool) -> None:
-        self._settings = settings
-        self._variables = list(variables)
+        super().__init__(settings, variables, sparse)
         self._plain = settings.name == "sgd" and not settings.momentum
         self._sparse = sparse and self._plain and not settings.weight_decay
-        self.optimizer = build_optimizer(settings, variables)
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, gradients: Sequence[Tensor], rate: Tensor) -> Tensor:
-        """Clips and applies `gradients`. Returns their norm before clipping."""
         gradients = [self._summed(gradient) for gradient in gradients]
         norm = tf.linalg.global_norm(gradients)
-        limit = self._settings.clip_norm
-        scale = limit / tf.maximum(norm, limit) if limit else tf.constant(1.0)
+        scale = self._clipping(norm)
         self.optimizer.learning_rate = rate
-        if not (self._plain or isinstance(self.optimizer, keras.optimizers.Adam)):
-            self.optimizer.apply([gradient * scale for gradient in gradients], self._variables)
-            return norm
         step = tf.cast(self.optimizer.iterations.value.assign_add(1), tf.float32)
         for index, (variable, gradient) in enumerate(zip(self._variables, gradients, strict=True)):
             weight = variable.value
@@ -49,8 +39,10 @@ class Update:
                 )
             elif self._plain:
                 tf.raw_ops.ResourceApplyGradientDescent(var=weight.handle, alpha=rate * scale, delta=gradient)
-            else:
+            elif isinstance(self.optimizer, keras.optimizers.Adam):
                 self._adam(index, weight, gradient * scale, rate, step)
+            else:  # Not `apply`, which under a strategy would sum the gradients again.
+                self.optimizer.update_step(gradient * scale, variable, rate)
             if variable.constraint is not None:
                 weight.assign(variable.constraint(variable))
         return norm

@@ -1,0 +1,126 @@
+"""Checks each backend that has a GPU, and times it beside PyTorch. `make test-gpu` runs it.
+
+It prints one line for each check, and exits with 1 if any has failed.
+"""
+
+import argparse
+import json
+import math
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from processes import ENVIRONMENT, SEQYARD, changes
+from step_times import Contender, seqyard_train
+
+Check = tuple[str, bool, object]  # What was checked, whether it held, and what was found
+
+HERE = Path(__file__).parent
+ON_CPU = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
+BARS = {"addition": ("sequence_error", 0.001), "sort": ("sequence_error", 0.001), "ptb": ("perplexity", 95.0)}
+FAULTS = {"label": "labels_in_range", "mask": "mask_sum", "input": "loss_finite"}
+# By default a recent GPU multiplies float32 matrices with 10 bits of mantissa.
+CLOSE = 0.02
+
+
+def seqyard(*arguments: object, **environment: str) -> "subprocess.CompletedProcess[str]":
+    command = [*SEQYARD, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT | environment)
+
+
+def metrics(*arguments: object, **environment: str) -> Any:
+    """Every figure of a command that fails is NaN, which passes no check."""
+    done = seqyard(*arguments, "--json", **environment)
+    if done.returncode:
+        print(done.stderr[-2000:], file=sys.stderr)
+        return dict.fromkeys(("loss", "sequence_error", "perplexity"), math.nan)
+    return json.loads(done.stdout)
+
+
+def results(scratch: Path, ptb: list[str]) -> Iterator[Check]:
+    for task, (name, bar) in BARS.items():
+        metrics("train", "--task", task, "--run", scratch / task, *(ptb if task == "ptb" else []))
+        gpu, cpu = (metrics("evaluate", scratch / task, "--split", "test", **where) for where in ({}, ON_CPU))
+        yield f"{task}: test {name} is at most {bar}", gpu[name] <= bar, gpu[name]
+        same = math.isclose(gpu["loss"], cpu["loss"], rel_tol=CLOSE, abs_tol=1e-4)
+        yield f"{task}: the CPU scores those weights alike", same, [gpu["loss"], cpu["loss"]]
+
+
+def agreement(scratch: Path) -> Iterator[Check]:
+    """The loss after a few steps from the same seed."""
+    (scratch / "words.tsv").write_text("".join(f"{n}\t{str(n)[::-1]}\n" for n in range(0, 30_000, 37)))
+    tasks = {
+        "sort": ["--task", "sort", *changes("model.name=rnn")],
+        "pairs": ["--task", "pairs", "--data", str(scratch / "words.tsv"), *changes("model.dropout=0")],
+        "masks": ["--task", "holes", "--plugins", str(HERE / "gpu_plugin.py"), *changes("model.name=masked")],
+    }
+    ways = ("jit=false", "jit=true", "accumulate=3", "precision=bfloat16", "precision=float16")
+    for name, task in tasks.items():
+        common = ["train", *task, "--steps", 10, *changes("training.eval_examples=200"), "--run"]
+        cpu = metrics(*common, scratch / f"{name}-cpu", **ON_CPU)["loss"]
+        for way in ways:
+            gpu = metrics(*common, scratch / f"{name}-{way}", *changes(f"training.{way}"))["loss"]
+            yield (
+                f"{name}, {way}: training agrees with the CPU",
+                math.isclose(gpu, cpu, rel_tol=CLOSE),
+                [gpu, cpu],
+            )
+
+
+def assertions(scratch: Path) -> Iterator[Check]:
+    for fault, check in FAULTS.items():
+        for jit in ("false", "true"):
+            settings = changes(f"params.fault={fault}", f"training.jit={jit}")
+            arguments = ["--task", "faulty", "--plugins", HERE / "gpu_plugin.py", *settings]
+            done = seqyard("train", *arguments, "--run", scratch / f"{fault}-{jit}")
+            stopped = done.returncode == 3 and f"'{check}' failed at step 30" in done.stderr
+            yield f"a faulty {fault}, jit={jit}: {check} stops training", stopped, f"exit {done.returncode}"
+
+
+def speed(scratch: Path, peer_python: Path, device: str) -> str:
+    log, steps = scratch / "timed/torch.jsonl", 50 if device == "cuda" else 3
+    with (
+        closing(seqyard_train("ptb-medium", scratch / "timed", "training.devices=1")) as ours,
+        closing(Contender([peer_python, "-m", "peers.torch_step", "ptb-medium", log, device], log)) as theirs,
+    ):
+        turns = [(ours.turn(steps), theirs.turn(steps)) for _ in range(5)]
+    own, peers = (1000 * statistics.median(times) for times in zip(*turns, strict=True))
+    ratio = statistics.median(peer / one for one, peer in turns)
+    return f"a PTB medium step: {own:.1f} ms; PyTorch on {device}, {peers:.1f} ms; {ratio:.2f} times as fast"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", type=Path, default=sys.executable, help="a Python that has PyTorch")
+    parser.add_argument("--ptb", help="the Penn Treebank's folder; by default it is downloaded")
+    parser.add_argument("--backend", action="append", choices=["tensorflow", "jax"])
+    parser.add_argument("--rehearse", action="store_true", help="go through it all with no GPU")
+    options = parser.parse_args()
+    held = []
+    for backend in options.backend or ["tensorflow", "jax"]:
+        ENVIRONMENT["KERAS_BACKEND"] = backend
+        with TemporaryDirectory() as place:
+            scratch, needed = Path(place), [] if options.rehearse else ["--require-gpu"]
+            probe = seqyard("train", "--task", "sort", "--steps", 1, "--run", scratch / "probe", *needed)
+            said = [line for line in probe.stderr.splitlines() if line.startswith(("Training", "error"))]
+            print(f"{backend}: {said[0] if said else probe.stderr}", flush=True)
+            if probe.returncode:
+                held += [] if probe.returncode == 2 else [False]
+                continue
+            ptb = ["--data", options.ptb] if options.ptb else []
+            for checks in (results(scratch, ptb), agreement(scratch), assertions(scratch)):
+                for what, ok, found in checks:
+                    held.append(ok)
+                    print(f"  {'ok    ' if ok else 'FAILED'} {what}: {found}", flush=True)
+            print(f"  {speed(scratch, options.peers, 'cpu' if options.rehearse else 'cuda')}", flush=True)
+    if not (held and all(held)):
+        sys.exit(f"{held.count(False)} of {len(held)} checks failed." if held else "No backend has a GPU.")
+
+
+if __name__ == "__main__":
+    main()

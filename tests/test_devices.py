@@ -1,0 +1,171 @@
+"""Logical devices and real worker processes on loopback, against one device."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import seqyard
+from seqyard import InputError
+from seqyard.training.team import read_cluster
+from support import COMMAND, TINY, TINY_LM, cli, logged, write, write_corpus
+
+COMMON = {"training.log_every": 4, "training.eval_every": 10, "training.checkpoint_every": 10}
+TASKS = {
+    "sort": {**COMMON, **TINY, "training.batch_size": 9, "optimizer.average_decay": 0.9},
+    "ptb": {
+        **COMMON,
+        **TINY_LM,
+        **{"model.dropout": 0, "model.input_dropout": 0, "training.batch_size": 3, "params.num_steps": 3},
+        **{"optimizer.name": "rmsprop", "optimizer.schedule": "constant", "optimizer.warmup_fraction": 0},
+    },
+}
+
+
+def arguments(task, **more):
+    data = ["--data", write_corpus("corpus").resolve()] if task == "ptb" else []
+    settings = [f"--set={key}={value}" for key, value in {**TASKS[task], **more}.items()]
+    return ["train", "--task", task, "--json", *map(str, data), *settings]
+
+
+def assert_as_one_device(task, run, steps):
+    data = "corpus" if task == "ptb" else ()
+    alone = seqyard.train(task, data=data, steps=steps, run="alone", overrides=TASKS[task], quiet=True)
+    for split in ("train", "valid"):
+        for found, wanted in zip(logged(run, split), logged("alone", split), strict=True):
+            for key in {"step", "loss", "gradient_norm"} & set(wanted):
+                assert found[key] == pytest.approx(wanted[key], rel=1e-3)
+    for found, wanted in zip(seqyard.load(run).model.get_weights(), alone.model.get_weights(), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=2e-3)
+
+
+@contextmanager
+def workers(*words, jobs=("worker", "worker"), folders=(".", ".")):
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        addresses = [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, other)]
+    cluster = {job: [a for a, own in zip(addresses, jobs, strict=True) if own == job] for job in jobs}
+    with ExitStack() as stack:
+        started = []
+        for job, address, folder in zip(jobs, addresses, folders, strict=True):
+            config = {"cluster": cluster, "task": {"type": job, "index": cluster[job].index(address)}}
+            Path(folder).mkdir(exist_ok=True)
+            process = subprocess.Popen(
+                [*COMMAND, *map(str, words)],
+                env={**os.environ, "TF_CONFIG": json.dumps(config)},
+                cwd=folder,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+            started.append(stack.enter_context(process))
+            stack.callback(process.kill)
+        yield started
+
+
+def ended(process, status, seconds=200):
+    out, err = process.communicate(timeout=seconds)
+    assert process.returncode == status, err
+    return out, err
+
+
+def wait_for_a_checkpoint(chief, after=0):
+    while max((int(p.stem[5:]) for p in Path("run/checkpoints").glob("step-*.json")), default=0) <= after:
+        assert chief.poll() is None, chief.stderr.read()
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize(("task", "more"), [("sort", {"training.accumulate": 2}), ("ptb", {})])
+def test_logical_devices(task, more):
+    done = cli(*arguments(task, **more, **{"training.devices": 2}), "--steps", 20, "--run", "run")
+    assert "on 2 logical CPUs, into run" in done.stderr
+    assert_as_one_device(task, "run", 20)
+
+
+def test_two_workers_with_no_shared_folder_and_only_the_chief_writes():
+    words = *arguments("sort", **{"training.jit": True}), "--steps", 20
+    with workers(*words, jobs=("worker", "chief"), folders=("other", "chief")) as (other, chief):
+        (reported, said), (also_reported, _) = ended(chief, 0), ended(other, 0)
+    assert reported == also_reported
+    assert "on the CPU of each of 2 workers" in said
+    assert not list(Path("other").iterdir())
+    assert_as_one_device("sort", "chief/runs/sort", 20)
+
+
+def test_a_killed_worker_stops_the_other_and_the_run_carries_on():
+    words = *arguments("ptb"), "--steps", 150, "--run", "run", "--resume"
+    with workers(*words) as (chief, other):
+        wait_for_a_checkpoint(chief)
+        other.kill()
+        assert "--resume" in ended(chief, 4, seconds=60)[1]
+    saved = json.loads(Path("run/checkpoints/index.json").read_text())["latest"]
+    with workers(*words) as (chief, other):
+        wait_for_a_checkpoint(chief, after=saved)
+        other.terminate()  # A signal to any one has all of them stop after a save.
+        said = ended(chief, 143)[1], ended(other, 143)[1]
+    stopped = json.loads(Path("run/checkpoints/index.json").read_text())["latest"]
+    assert all(f"from step {saved} " in text and f"stopped at step {stopped} " in text for text in said)
+    seqyard.train(run="run", resume=True, quiet=True)  # On one device
+    assert_as_one_device("ptb", "run", 150)
+
+
+ONE_SIDED = """
+    import itertools, json, os
+    import numpy as np
+    from seqyard import register
+
+    @register("one_sided")
+    def input_fn(data_sources, params, training):
+        for number in itertools.count(1):
+            x = np.random.normal(size=(4, 3, 1))
+            y = (x[..., 0] > 0).astype(int)
+            if json.loads(os.environ["TF_CONFIG"])["task"]["index"] and training and number == params.at:
+                x[3] = np.nan if params.fault == "nan" else x[3] + 1
+                x = x[..., 0] if params.fault == "shape" else x
+            yield {"inputs": x}, y
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "at", "status", "message"),
+    [
+        ("nan", 25, 3, "'loss_finite' failed at step 25"),
+        ("shape", 25, 2, "train batch 25: 'inputs' has the shape"),
+        ("other", 2, 2, "would not train the same run:\n  the train data"),
+    ],
+)
+def test_a_fault_on_one_worker_stops_both(fault, at, status, message):
+    write("plugins/one_sided.py", ONE_SIDED)
+    settings = f"params={{fault: {fault}, at: {at}}}", "model.units=4", "training.eval_examples=4"
+    with workers("train", "--task=one_sided", *(f"--set={setting}" for setting in settings)) as both:
+        assert all(message in ended(process, status)[1] for process in both)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ("{'cluster': 1}", "should be JSON"),
+        ('{"cluster": {"worker": 2}}', "should be JSON"),
+        ('{"cluster": {"worker": ["a:1"], "ps": ["b:1"]}}', "found ps"),
+        ('{"cluster": {"worker": ["a:1", "b"]}}', "worker 1 needs a host:port"),
+        ('{"cluster": {"worker": ["a:1", "a:1"]}}', "of its own"),
+        (
+            '{"cluster": {"worker": ["a:1", "b:1"]}, "task": {"type": "worker", "index": 2}}',
+            "task is worker 2",
+        ),
+    ],
+)
+def test_a_faulty_cluster_is_refused(config, message):
+    with pytest.raises(InputError, match=message):
+        read_cluster(config)
+
+
+def test_a_cpu_that_is_in_use_cannot_be_split():
+    seqyard.masked_sequence_loss(np.zeros((1, 1, 2)), [[0]], [[1]])
+    with pytest.raises(InputError, match=r"training\.devices is 3.*only before"):
+        seqyard.train("sort", overrides={"training.devices": 3})
