@@ -120,6 +120,11 @@ def last_total_wrong(answer: Array, expected: Array) -> float:
     return float((answer[-1] != expected[-1]).any())
 
 
+def more_numbers(params: AdditionParams) -> dict[str, int]:
+    most = params.max_difficulty
+    return {"min_difficulty": most + 1, "max_difficulty": most + min(most, 100)}
+
+
 @register(
     "addition",
     params=AdditionParams,
@@ -127,6 +132,7 @@ def last_total_wrong(answer: Array, expected: Array) -> float:
     format=last_total,
     describe=describe,
     metrics={"last_total_error": last_total_wrong},
+    harder=more_numbers,
 )
 def input_fn(data_sources: list[str], params: AdditionParams, training: bool) -> Callable[..., Any]:
     """Read numbers digit by digit, and give the total so far."""

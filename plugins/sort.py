@@ -69,7 +69,14 @@ def describe(features: dict[str, Any], params: SortParams) -> str:
     return " ".join(f"{value:.3f}" for value in features["inputs"][: features["seq_length"] // 2, 0])
 
 
-@register("sort", params=SortParams, parse=parse, format=write_order, describe=describe)
+def longer(params: SortParams) -> dict[str, int]:
+    return {
+        "min_length": params.max_length + 1,
+        "max_length": params.max_length + min(params.max_length, 100),
+    }
+
+
+@register("sort", params=SortParams, parse=parse, format=write_order, describe=describe, harder=longer)
 def input_fn(data_sources: list[str], params: SortParams, training: bool) -> Callable[..., Any]:
     """Name the positions of some numbers in ascending order."""
     size, length = params.batch_size, params.max_length

@@ -6,6 +6,10 @@ Each public name is imported on first use, so `import seqyard` does not load Ten
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wrapt import register_post_import_hook
+
+from seqyard.keras_names import announce
+
 if TYPE_CHECKING:
     from seqyard.api.run import Run as Run
     from seqyard.api.run import load as load
@@ -70,8 +74,12 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 
+register_post_import_hook(announce, "keras")
+
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return import_module("seqyard.testing")
     if name not in _HOMES:
         raise AttributeError(f"module 'seqyard' has no attribute {name!r}")
     from seqyard.startup import quiet_imports

@@ -42,23 +42,24 @@ class Registry(Generic[T]):
 
     def __init__(self, noun: str) -> None:
         self._noun = noun
-        self._entries: list[tuple[str, Origin, T]] = []
+        self._entries: list[tuple[str, Origin, T, bool]] = []
         self._all.append(self)
 
-    def add(self, name: str, value: T, origin: Origin) -> None:
+    def add(self, name: str, value: T, origin: Origin, replaceable: bool = False) -> None:
         if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
             raise InputError(
                 f"a {self._noun} needs a name of letters, digits, '_', '-' and '.', "
                 f'given as in @register("name"); found {name!r}'
             )
         self._entries = [e for e in self._entries if not (e[0] == name and origin.replaces(e[1]))]
-        self._entries.append((name, origin, value))
+        self._entries.append((name, origin, value, replaceable))
 
     def names(self) -> list[str]:
-        return sorted({name for name, _, _ in self._entries})
+        return sorted({name for name, *_ in self._entries})
 
     def get(self, name: str) -> T:
-        found = [(origin, value) for claimed, origin, value in self._entries if claimed == name]
+        claims = [entry for entry in self._entries if entry[0] == name]
+        found = [(origin, value) for _, origin, value, _ in [c for c in claims if not c[3]] or claims]
         if not found:
             raise InputError(
                 f"unknown {self._noun} '{name}'.{suggest(name, self.names())} "

@@ -2,9 +2,10 @@
 
 import json
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from seqyard.config.layers import flattened
 from seqyard.config.schema import Settings
 from seqyard.errors import InputError
 from seqyard.runs.folder import RunFolder
@@ -15,11 +16,17 @@ from seqyard.training.team import Team
 _OTHERWISE = "To start from its weights instead, choose another --run and set training.init_from."
 _STEPS = "training.steps"
 # The data may move, since it is recognised by its content, and the run may move to other hardware.
-_FREE = ("data", _STEPS, *(f"training.{key}" for key in ("epochs", "devices", "accumulate", "precision")))
+_FREE = (
+    "data",
+    _STEPS,
+    "board.show",
+    "board.profile",
+    *(f"training.{key}" for key in ("epochs", "devices", "accumulate", "precision")),
+)
 
 
 def require_same_settings(folder: RunFolder, stored: Settings, asked: Settings) -> None:
-    then, now = (dict(_flattened(settings.model_dump(mode="json"))) for settings in (stored, asked))
+    then, now = (dict(flattened(settings.model_dump(mode="json"))) for settings in (stored, asked))
     keys = ["task"] if stored.task != asked.task else [key for key in then | now if key not in _FREE]
     lines = [
         f"  {key}: {_shown(then, key)} in the run, {_shown(now, key)} now"
@@ -62,7 +69,7 @@ def require_one_run(team: Team, settings: Settings, data: TaskData, resumes: boo
     """All members of a team have been asked for the same run. `data` has been prepared."""
     own = {
         "whether there is a run to resume": resumes,
-        **{key: value for key, value in _flattened(settings.model_dump(mode="json")) if key != "data"},
+        **{key: value for key, value in flattened(settings.model_dump(mode="json")) if key != "data"},
         **{
             f"the {name} data": f"{found.size} ({found.sha256[:8]})"
             for name, found in data.fingerprints.items()
@@ -78,14 +85,6 @@ def require_one_run(team: Team, settings: Settings, data: TaskData, resumes: boo
             heading = f"the chief and member {number} of {team.size} would not train the same run:"
             advice = "Each needs the same command, plugin and data, and to resume, the run folder in sight."
             raise InputError("\n".join([heading, *lines, advice]))
-
-
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _shown(values: Mapping[str, Any], key: str) -> str:

@@ -24,6 +24,7 @@ from seqyard.tasks.stream_data import StreamData
 from seqyard.text.splitter import Tokenizer
 
 if TYPE_CHECKING:
+    from seqyard.export.saved_model_tf import Export
     from seqyard.models.base import SequenceModel
     from seqyard.runs.language_model import LanguageModel, LineScore
 
@@ -182,6 +183,16 @@ class Run:
                 "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8"
             )
         return metrics
+
+    def export(self, folder: str | PathLike[str]) -> "Export":
+        """Writes a SavedModel and a `.keras` file into `folder/1`, or else its next free number."""
+        from seqyard.ops.backend import ON_TENSORFLOW
+
+        if not ON_TENSORFLOW:
+            raise InputError("a SavedModel needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
+        from seqyard.export.saved_model_tf import export
+
+        return export(self.model, self._data, self.settings.decoding, Path(folder).expanduser())
 
     def _data_to_score(self, split: str, data: Paths, settings: Settings) -> TaskData:
         entries = as_list(data) or entries_for(split, settings.data) or settings.data

@@ -1,6 +1,7 @@
 """From what a caller gives to the settings of a run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,11 @@ from seqyard.config.schema import Settings, validate
 from seqyard.config.yaml_text import read_yaml
 from seqyard.errors import InputError
 from seqyard.runs.folder import RunFolder
-from seqyard.tasks.kinds import KINDS
+from seqyard.tasks.data import TaskData
+from seqyard.tasks.discovery import Paths, as_list, discover
+from seqyard.tasks.kinds import KINDS, open_task
 from seqyard.tasks.registry import TASKS, Task
+from seqyard.tasks.sources import find_sources
 
 Config = str | PathLike[str] | Mapping[str, Any] | None
 
@@ -40,6 +44,19 @@ def resolve_settings(
         base["model"] = RunFolder(Path(settings.training.init_from).expanduser()).read()[0].model
         settings = validate(Settings, merge(base, *layers))
     return task, settings
+
+
+def sources_of(task: Task, settings: Settings) -> dict[str, list[str]]:
+    return find_sources(settings.data, None if task.kind == "examples" else "train", task.files)
+
+
+def open_data(
+    name: str | None, config: Config, data: Paths, overrides: Overrides, plugins: Paths
+) -> tuple[Settings, Callable[[], TaskData]]:
+    """The settings that `train` would use, and a function that opens their data afresh."""
+    discover(plugins)
+    task, settings = resolve_settings(config, overrides, {"task": name, "data": as_list(data)})
+    return settings, partial(open_task, task, settings, sources_of(task, settings), {})
 
 
 def changed(settings: Settings, overrides: Overrides) -> Settings:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from seqyard.api.resume import require_one_run, require_same_data, require_same_settings
 from seqyard.api.run import Run
-from seqyard.api.settings import Config, resolve_settings
+from seqyard.api.settings import Config, resolve_settings, sources_of
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings
 from seqyard.errors import InputError
@@ -18,7 +18,7 @@ from seqyard.startup import load_engine
 from seqyard.tasks.discovery import Paths, as_list, discover
 from seqyard.tasks.kinds import open_task
 from seqyard.tasks.registry import Task
-from seqyard.tasks.sources import as_entries, find_sources
+from seqyard.tasks.sources import as_entries
 from seqyard.training.plan import planned
 from seqyard.training.team import Team, join_team
 
@@ -93,7 +93,7 @@ def _train(
         raise InputError(
             f"training.init_from: {start.path} is for {known_shapes.kind}, and this task for {task.kind}."
         )
-    sources = find_sources(settings.data, None if task.kind == "examples" else "train", task.files)
+    sources = sources_of(task, settings)
     open_data = partial(open_task, task, settings, sources, tokenizers)
     data = open_data()
     if path and not stopped and team.is_chief:
@@ -102,8 +102,7 @@ def _train(
     # The engine takes seconds to load, so the mistakes that can be caught without it come first.
     load_engine()
     from seqyard.models.registry import resolve_model
-    from seqyard.reporting.board import Board
-    from seqyard.reporting.reporter import Reporter
+    from seqyard.reporting.board import board_reporters
     from seqyard.reporting.terminal import Terminal
     from seqyard.training.devices import choose_devices
     from seqyard.training.first_weights import initialise, new_model
@@ -132,12 +131,12 @@ def _train(
     with devices.scope():
         model = new_model(settings, known_shapes or shapes, validation)
     notes = data.notes + ([] if resumes else initialise(model, data, start))
-    folder, reporters = None, list[Reporter]()
+    folder = None
     if team.is_chief:
         folder = stopped or RunFolder.create(path, settings, model.shapes, data.tokenizers, data.fingerprints)
         cleanup.callback(folder.unlock)
-        reporters.append(Board(folder.tensorboard))
     path = Path(team.gather(str(folder.path) if folder else None)[0])
+    reporters = board_reporters(folder.tensorboard, settings, str(path)) if folder else []
     if not quiet:
         notes.append(
             f"Training {task.name} with the model {settings.model['name']} "

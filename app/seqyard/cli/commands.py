@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import asdict
 from functools import partial
 from importlib import metadata
 from itertools import tee
@@ -14,6 +15,20 @@ import typer
 from typer import Argument, Option
 
 import seqyard
+from seqyard.cli import kit_commands
+from seqyard.cli.options import (
+    Checkpoint,
+    Config,
+    Data,
+    Encoding,
+    Input,
+    Json,
+    Plugins,
+    RunPath,
+    RunsPath,
+    Set,
+    Task,
+)
 from seqyard.cli.output import answer_line, training_report
 from seqyard.errors import Interrupted
 from seqyard.reporting.summary import metrics_table
@@ -23,23 +38,6 @@ from seqyard.text.files import read_lines, read_standard_input
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-
-RunPath = Annotated[str, Argument(metavar="RUN", help="A run folder.")]
-Data = Annotated[
-    list[str] | None, Option(metavar="PATH", help="A data folder, a file, or SPLIT=FILE. Repeatable.")
-]
-Set = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="One setting, such as params.max_length=20. Repeatable."),
-]
-Plugins = Annotated[
-    list[str] | None,
-    Option(metavar="PATH", help="A plugin file or folder, beside ./plugins and SEQYARD_PLUGINS. Repeatable."),
-]
-Checkpoint = Annotated[Literal["best", "latest"], Option(help="The checkpoint to use.")]
-Input = Annotated[str, Option("--input", metavar="FILE", help="Lines of text; - is standard input.")]
-Encoding = Annotated[str, Option(metavar="NAME", help="The input's encoding. The output is UTF-8.")]
-Json = Annotated[bool, Option("--json", help="Write JSON.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -59,8 +57,8 @@ def _top(
 
 @app.command()
 def train(
-    task: Annotated[str | None, Option(metavar="NAME", help="The task; see `seqyard tasks`.")] = None,
-    config: Annotated[str | None, Option(metavar="FILE_OR_RECIPE", help="Settings in YAML.")] = None,
+    task: Task = None,
+    config: Config = None,
     data: Data = None,
     run: Annotated[
         str | None, Option(metavar="DIR", help="The run folder [default: new, under ./runs].")
@@ -190,8 +188,47 @@ def _input(file: str, encoding: str, batch_size: int) -> tuple[Iterator[str], It
 
 
 @app.command()
-def tasks(plugins: Plugins = None) -> None:
-    """List the tasks, with their parameters."""
-    from seqyard.cli.task_list import print_tasks
+def export(
+    run: RunPath,
+    folder: Annotated[str, Argument(metavar="DIR", help="Gets a new numbered version: DIR/1, DIR/2, ...")],
+    set_: Set = None,
+    checkpoint: Checkpoint = "best",
+    plugins: Plugins = None,
+) -> None:
+    """Write a SavedModel for TensorFlow Serving, and a .keras file."""
+    loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
+    path, signatures, notes = loaded.export(folder)
+    print(f"Exported step {loaded.step} to {path}, with the Keras model as {path / 'model.keras'}")
+    print(*(f"  {name}: {tensors}" for name, tensors in signatures.items()), *notes, sep="\n")
 
-    print_tasks(plugins or [])
+
+@app.command()
+def runs(folder: RunsPath = "runs", as_json: Json = False) -> None:
+    """List the runs, with their state, best result and the settings that differ."""
+    from seqyard.api.listing import list_runs
+    from seqyard.cli.run_table import run_table
+
+    found = list_runs(Path(folder).expanduser())
+    if as_json:
+        print(json.dumps(list(map(asdict, found)), ensure_ascii=False))
+    else:
+        print(run_table(found) if found else f"There is no run in {folder} yet.")
+
+
+@app.command()
+def board(
+    folder: RunsPath = "runs",
+    port: Annotated[
+        int | None, Option(metavar="N", min=0, max=65535, help="[default: the first free one from 6006]")
+    ] = None,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Anyone who can reach it sees the runs.")
+    ] = "127.0.0.1",
+) -> None:
+    """Serve TensorBoard, on this machine only unless --host says otherwise."""
+    from seqyard.reporting.server import serve
+
+    serve(Path(folder).expanduser(), host, port)
+
+
+app.add_typer(kit_commands.app)

@@ -38,7 +38,7 @@ def _next_commands(run: "Run", plugins: list[str]) -> str:
         commands = [f"echo {line} | seqyard predict {place}"]
     commands += [
         f"seqyard evaluate {place} --split {split}",
-        f"tensorboard --logdir {shlex.quote(str(run.path))}",
+        f"seqyard board {shlex.quote(str(run.path))}",
     ]
     return "\n  ".join(["Next:", *commands])
 

@@ -1,6 +1,6 @@
 """Settings arrive in layers (recipe, config file, `--set`, flags), and a later layer wins."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import resources
 from os import PathLike
 from pathlib import Path
@@ -50,6 +50,15 @@ def override_layer(overrides: Overrides) -> Layer:
             value = {part: value}
         layer = _merged(layer, value)
     return layer
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each setting under its dotted key."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _split(text: str) -> tuple[str, Any]:

@@ -102,6 +102,11 @@ class DecodingSettings(Options):
     allow_unknown: bool = False
 
 
+class BoardSettings(Options):
+    show: Literal["all", "curves", "nothing"] = "all"
+    profile: int = Field(default=0, ge=0, le=1000)
+
+
 class Settings(Options):
     """All that defines a run. `params` and `model` are validated by the task and the model that they name."""
 
@@ -112,6 +117,7 @@ class Settings(Options):
     optimizer: OptimizerSettings = OptimizerSettings()
     training: TrainingSettings = TrainingSettings()
     decoding: DecodingSettings = DecodingSettings()
+    board: BoardSettings = BoardSettings()
 
 
 OptionsT = TypeVar("OptionsT", bound=BaseModel)

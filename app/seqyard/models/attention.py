@@ -59,11 +59,15 @@ class Attention(EncoderDecoder):
         memory, state = self._encode(features, training)
         return self._decode(memory, previous_labels(labels)[..., 0], state, training, stepping=False)[0], ()
 
+    def heat_maps(self, features: Features, labels: Tensor) -> dict[str, Tensor]:
+        memory, state = self._encode(features, training=False)
+        return {"attention": self._decode(memory, previous_labels(labels)[..., 0], state, False, False)[2]}
+
     def start(self, features: Features) -> tuple[Any, State]:
         return self._encode(features, training=False)
 
     def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
-        logits, state = self._decode(memory, previous, state, training=False, stepping=True)
+        logits, state, _ = self._decode(memory, previous, state, training=False, stepping=True)
         return logits[:, 0], state
 
     def _encode(self, features: Features, training: bool) -> tuple[Any, State]:
@@ -79,14 +83,16 @@ class Attention(EncoderDecoder):
 
     def _decode(
         self, memory: Any, previous: Tensor, state: State, training: bool, stepping: bool
-    ) -> tuple[Tensor, State]:
+    ) -> tuple[Tensor, State, Tensor]:
+        """The logits, the state, and the last layer's attention `[B, T, S]`."""
         values, keys, real, copy_ids = memory
         read = embedded = self.dropout(self.embed_target(previous), training=training)  # [B, T, E]
         after = []
         for layer, query, before in zip(self.decoder, self.queries, state, strict=True):
             hidden, last = layer.step(read[:, 0], before) if stepping else layer(read, state=before)
             hidden = hidden[:, None] if stepping else hidden  # [B, T, H]
-            context = ops.matmul(ops.softmax(_scores(query(hidden), keys, real)), values)  # [B, T, H]
+            weights = ops.softmax(_scores(query(hidden), keys, real))
+            context = ops.matmul(weights, values)  # [B, T, H]
             read = ops.concatenate([embedded, context], axis=-1)
             after.append(last)
         found = self.dropout(ops.concatenate([hidden, context], axis=-1), training=training)
@@ -95,7 +101,7 @@ class Attention(EncoderDecoder):
             logits = with_copies(logits[:, :, 0], _scores(self.copy_query(found), keys, real), copy_ids)[
                 :, :, None
             ]
-        return logits, tuple(after)
+        return logits, tuple(after), weights
 
 
 def _scores(queries: Tensor, keys: Tensor, real: Tensor) -> Tensor:

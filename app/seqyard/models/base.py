@@ -1,6 +1,8 @@
 """What Seqyard asks of a model."""
 
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any, ClassVar
 
 import keras
@@ -31,6 +33,8 @@ class SequenceModel(keras.Model):
         feeds_back: whether an output depends on earlier answers. Such a model reads earlier labels
             in `call`, and answers through `start` and `step`, where it sees only its own choices.
         free_sizes: the fields of `Shapes` that no weight depends on, which may differ after training.
+        fixed_steps: T, for a model that takes only one length.
+        built_from: the arguments of `build_model`, as JSON.
         product_dtype: the type that `training.precision` asks for in large products.
     """
 
@@ -38,6 +42,8 @@ class SequenceModel(keras.Model):
     kinds: ClassVar[tuple[str, ...]] = ("examples",)
     feeds_back: ClassVar[bool] = False
     free_sizes: ClassVar[tuple[str, ...]] = ()
+    fixed_steps: int | None = None
+    built_from = "{}"
 
     def __init__(self, shapes: Shapes, settings: Any) -> None:
         super().__init__(dtype="float32")  # Its layers follow `training.precision`.
@@ -81,6 +87,10 @@ class SequenceModel(keras.Model):
         """The model's own figures, `[B]` each. Evaluation reports their means, also by difficulty."""
         return {}
 
+    def heat_maps(self, features: Features, labels: Tensor) -> dict[str, Tensor]:
+        """For TensorBoard, how much each output looks at each input, `[B, T, S]`, given its own answers."""
+        return {}
+
     def with_hidden(self, features: Features, state: State) -> tuple[Tensor, Tensor, State]:
         """`call`'s logits, the vectors `[B, T, H]` that they were made from, and the state."""
         raise InputError(f"a cache needs hidden vectors, and {type(self).__name__} has no `with_hidden`.")
@@ -89,7 +99,7 @@ class SequenceModel(keras.Model):
         """Called before the first training step, where the task knows how often each class occurs."""
 
     def embedding_tables(self) -> dict[str, Any]:
-        """The weights that pretrained vectors may fill, under `source`, `target` or `text`."""
+        """For the projector and for pretrained vectors, the embeddings under `source`, `target` or `text`."""
         return {}
 
     def for_loss(
@@ -134,6 +144,16 @@ class SequenceModel(keras.Model):
             return allowed(logits), state
 
         return greedy(step, first_state, features["asked"])
+
+    def get_config(self) -> dict[str, Any]:
+        """For a `.keras` file. It names the model, which must be registered when the file is loaded."""
+        return {**json.loads(self.built_from), "shapes": asdict(self.shapes)}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], custom_objects: Any = None) -> "SequenceModel":
+        from seqyard.models.registry import build_model
+
+        return build_model(config["model"], Shapes(**config["shapes"]), precision=config["precision"])
 
     def build(self, *_: Any) -> None:
         """Layers are built by `make_weights`."""

@@ -29,9 +29,11 @@ def adapt(make_network: Callable[[Shapes, Any], Any], options: type[Options]) ->
                 )
 
         def make_weights(self) -> None:
-            if not self.network.built:  # One that is built may accept only its own T.
+            if not (was_built := self.network.built):  # One that is built may accept only its own T.
                 super().make_weights()
             self.built = True
+            declared = getattr(self.network, "inputs", None)
+            self.fixed_steps = declared[0].shape[1] if declared and was_built else None
 
         def call(
             self, features: Features, labels: Tensor = None, state: State = (), training: bool = False

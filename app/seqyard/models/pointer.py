@@ -83,6 +83,9 @@ class Pointer(SequenceModel):
         hidden, _ = self.decoder(self._decoder_inputs(items, summary, picked), training=training)
         return self._point(hidden, keys, items.mask, ops.cumsum(picked, axis=1))[:, :, None], ()
 
+    def heat_maps(self, features: Features, labels: Tensor) -> dict[str, Tensor]:
+        return {"pointer": ops.softmax(self(features, labels=labels)[0][:, :, 0])}
+
     def start(self, features: Features) -> tuple[Any, State]:
         items, keys, summary = self._encode(features, training=False)
         return (items, keys, summary), (

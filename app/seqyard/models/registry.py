@@ -1,5 +1,6 @@
 """`register_model`, and choosing and building a model by name."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, TypeVar
@@ -89,6 +90,12 @@ def build_model(
         model.make_weights()
     finally:
         keras.config.set_dtype_policy(usual)
+    model.built_from = json.dumps({"model": resolve_model(section), "precision": precision})
+    if (
+        kind.get_config is SequenceModel.get_config
+        and keras.saving.get_registered_name(kind) == kind.__name__
+    ):
+        keras.saving.register_keras_serializable("seqyard", "Model")(kind)  # `from_config` finds the class.
     return model
 
 

@@ -45,6 +45,17 @@ class Transformer(EncoderDecoder):
         memory = self._encode(features, training)
         return self._decode(memory, previous_labels(labels)[..., 0], positions, None, training)[0], ()
 
+    def heat_maps(self, features: Features, labels: Tensor) -> dict[str, Tensor]:
+        """The last layer's attention to the source, averaged over its heads."""
+        positions = ops.arange(ops.shape(labels)[1], dtype="int32")
+        sources, real = memory = self._encode(features, False)
+        queries = self._decode(memory, previous_labels(labels)[..., 0], positions, None, False)[2]
+        return {
+            "attention": ops.mean(
+                self.decoder[-1][1].attention(queries, sources[-1][0], real[:, None]), axis=1
+            )
+        }
+
     def start(self, features: Features) -> tuple[Any, State]:
         batch, steps, _ = ops.shape(features["asked"])
         return self._encode(features, False), tuple(
@@ -52,7 +63,9 @@ class Transformer(EncoderDecoder):
         )
 
     def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
-        logits, state = self._decode(memory, previous, ops.reshape(ops.cast(t, "int32"), (1,)), state, False)
+        logits, state, _ = self._decode(
+            memory, previous, ops.reshape(ops.cast(t, "int32"), (1,)), state, False
+        )
         return logits[:, 0], state
 
     def _encode(self, features: Features, training: bool) -> Any:
@@ -69,8 +82,8 @@ class Transformer(EncoderDecoder):
 
     def _decode(
         self, memory: Any, previous: Tensor, positions: Tensor, caches: State | None, training: bool
-    ) -> tuple[Tensor, State]:
-        """All positions at once, or with `caches` one position."""
+    ) -> tuple[Tensor, State, Tensor]:
+        """All positions at once, or with `caches` one. Also gives the last layer's queries to the source."""
         sources, real = memory
         x = self._placed(self.embed_target(previous), positions, training)  # [B, T, H]
         slots = positions if caches is None else ops.arange(ops.shape(caches[0][0])[2], dtype="int32")
@@ -84,9 +97,10 @@ class Transformer(EncoderDecoder):
                 seen = tuple(ops.where(now, new, old) for new, old in zip(seen, caches[depth], strict=True))
             after.append(seen)
             x += own(own.queries(normed), *seen, earlier, training=training)
-            x += cross(cross.queries(cross.norm(x)), *sources[depth], real[:, None], training=training)
+            queries = cross.queries(cross.norm(x))
+            x += cross(queries, *sources[depth], real[:, None], training=training)
             x = feed_forward(x, training=training)
-        return self.target_logits(self.decoder_norm(x)), tuple(after)
+        return self.target_logits(self.decoder_norm(x)), tuple(after), queries
 
     def _placed(self, embedded: Tensor, positions: Tensor, training: bool) -> Tensor:
         turns = angles(positions, self.settings.units)

@@ -63,15 +63,19 @@ class Heads(keras.layers.Layer):
         self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor = None, training: bool = False
     ) -> Tensor:
         """`[B, heads, T or S, size]` and `allowed` `[B or 1, T or 1, S]` to `[B, T, units]`."""
-        scores = ops.matmul(queries, ops.swapaxes(keys, 2, 3)) * self.size**-0.5
-        weights = ops.softmax(
-            scores if allowed is None else scores + ops.where(allowed[:, None], 0.0, RULED_OUT)
-        )
+        weights = self.attention(queries, keys, allowed)
         batch, _, steps, _ = ops.shape(queries)
         mixed = ops.reshape(
             ops.swapaxes(ops.matmul(weights, values), 1, 2), (batch, steps, self.heads * self.size)
         )
         return self.dropout(self.out(mixed), training=training)
+
+    def attention(self, queries: Tensor, keys: Tensor, allowed: Tensor = None) -> Tensor:
+        """`[B, heads, T, S]`."""
+        scores = ops.matmul(queries, ops.swapaxes(keys, 2, 3)) * self.size**-0.5
+        return ops.softmax(
+            scores if allowed is None else scores + ops.where(allowed[:, None], 0.0, RULED_OUT)
+        )
 
     def empty_cache(self, batch: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
         return (ops.zeros((batch, self.heads, steps, self.size)),) * 2

@@ -7,8 +7,14 @@ from typing import Any
 from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 
+from seqyard.config.schema import Settings
 from seqyard.reporting.event_file import EventFile
+from seqyard.reporting.findings import Findings
+from seqyard.reporting.overview import Overview
+from seqyard.reporting.profile import Profile
 from seqyard.reporting.reporter import Examples, Reporter
+from seqyard.reporting.summaries import histogram_pb, image_pb
+from seqyard.reporting.text import verbatim, worked
 
 _MOST_DIFFICULTY_CURVES = 32
 
@@ -39,8 +45,26 @@ class Board(Reporter):
                     self._add("validation", step, scalar_pb(f"{group}/{level}", value[level]))
             elif name not in ("tokens", "examples"):
                 self._add("validation", step, scalar_pb(name, value))
-        blocks = [f"input     {line}\nanswer    {got}\nexpected  {wanted}" for line, got, wanted in examples]
-        self._add("validation", step, text_pb("examples", _verbatim("\n\n".join(blocks))))
+        self._add("validation", step, text_pb("examples", verbatim(worked(examples))))
+
+    def inspected(self, step: int, findings: Findings) -> None:
+        for group, tensors in (("weights", findings.weights), ("gradients", findings.gradients)):
+            for name, values in tensors.items():
+                self._add("train", step, histogram_pb(f"{group}/{name}", values))
+        if findings.samples:
+            texts = (f"sample {number}\n{text}" for number, text in enumerate(findings.samples, 1))
+            self._add("validation", step, text_pb("samples", verbatim("\n\n".join(texts))))
+        if findings.heat_maps or findings.by_difficulty:
+            from seqyard.reporting import pictures  # Matplotlib takes a while to load.
+
+            for tag, heat_map in findings.heat_maps.items():
+                self._add("validation", step, image_pb(tag, pictures.heat_map(heat_map)))
+            for name, levels in findings.by_difficulty.items():
+                self._add(
+                    "validation",
+                    step,
+                    image_pb(f"difficulty/{name}", pictures.difficulty_chart(name, levels)),
+                )
 
     def __exit__(self, *_: object) -> None:
         for events in self._series.values():
@@ -52,6 +76,11 @@ class Board(Reporter):
         self._series[series].add(step, summary)
 
 
-def _verbatim(text: str) -> str:
-    """An indented code block. TensorBoard renders text as Markdown, which would swallow `<unk>` and `_`."""
-    return "\n".join(f"    {line}" for line in text.splitlines())
+def board_reporters(folder: Path, settings: Settings, name: str) -> list[Reporter]:
+    """Those that the `board` settings ask for."""
+    reporters: list[Reporter] = []
+    if settings.board.show != "nothing":
+        reporters += [Board(folder), Overview(folder / "summary", settings, name)]
+    if settings.board.profile:
+        reporters.append(Profile(folder / "train", settings.board.profile, settings.training.steps or 0))
+    return reporters

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+from seqyard.reporting.findings import Findings
+
 # Each is a line, the model's answer and the expected one.
 Examples = Sequence[tuple[str, str, str]]
 
@@ -21,6 +23,12 @@ class Reporter:
 
     def validated(self, step: int, metrics: Mapping[str, Any], examples: Examples) -> None:
         """After each evaluation."""
+
+    def inspected(self, step: int, findings: Findings) -> None:
+        """After each evaluation, if `board.show` is `all`."""
+
+    def chose(self, step: int, best: Mapping[str, Any]) -> None:
+        """After each evaluation and on resuming, with the best checkpoint's metrics."""
 
     def __enter__(self) -> Self:
         return self

@@ -46,17 +46,22 @@ def metrics_table(metrics: Mapping[str, Any], split: str, step: int) -> str:
 def examples_list(examples: Examples) -> str:
     lines = ["Examples:"]
     for line, answer, expected in examples:
-        verdict = "correct" if answer == expected else f"expected {_cut(expected)}"
-        lines += [f"  {_cut(line)}", f"    -> {_cut(answer)}  ({verdict})"]
+        verdict = "correct" if answer == expected else f"expected {shortened(expected)}"
+        lines += [f"  {shortened(line)}", f"    -> {shortened(answer)}  ({verdict})"]
     return "\n".join(lines)
 
 
+def scores_of(metrics: Mapping[str, Any]) -> dict[str, float]:
+    """Without the counts and the tables."""
+    return {name: v for name, v in metrics.items() if name not in _NOT_SCORES and not isinstance(v, Mapping)}
+
+
+def shown_score(name: str, value: float) -> str:
+    return f"{value:.2%}" if name in _RATES else f"{value:.4g}"
+
+
 def _scores(metrics: Mapping[str, Any]) -> dict[str, str]:
-    return {
-        name: f"{value:.2%}" if name in _RATES else f"{value:.4g}"
-        for name, value in metrics.items()
-        if name not in _NOT_SCORES and not isinstance(value, Mapping)
-    }
+    return {name: shown_score(name, value) for name, value in scores_of(metrics).items()}
 
 
 def one_line(text: str) -> str:
@@ -64,6 +69,6 @@ def one_line(text: str) -> str:
     return text.replace("\n", "\\n").replace("\r", "\\r")
 
 
-def _cut(text: str) -> str:
+def shortened(text: str) -> str:
     text = one_line(text) if text.strip() else repr(text)
     return text if len(text) <= _WIDEST_EXAMPLE else text[:_WIDEST_EXAMPLE] + "..."

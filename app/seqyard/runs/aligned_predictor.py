@@ -14,7 +14,12 @@ class AlignedPredictor(Predictor):
     def __init__(self, model: SequenceModel, data: AlignedData) -> None:
         self._model = model
         self._data = data
-        self._choose = compile_for(model, lambda features: model.answer(features, data.banned_answers()))
+        # From features to ids. A built-in model takes any B and T, so one graph serves them all.
+        self.choose = compile_for(
+            model,
+            lambda features: model.answer(features, data.banned_answers()),
+            any_length=not model.autograph,
+        )
 
     def worked_examples(self, batches: Sequence[Batch], count: int) -> list[WorkedExample]:
         shown = self._data.showcase(batches, count)
@@ -42,6 +47,6 @@ class AlignedPredictor(Predictor):
             groups[question.inputs.shape[2:], question.mask.shape[2]].append(index)
         answers: dict[int, Array] = {}
         for indices in groups.values():
-            ids = self._choose(stack([questions[index] for index in indices]).features())
+            ids = self.choose(stack([questions[index] for index in indices]).features())
             answers |= {index: questions[index].answer(ids[row, None]) for row, index in enumerate(indices)}
         return [answers[index] for index in range(len(questions))]

@@ -4,6 +4,7 @@ import json
 import platform
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from importlib import metadata
 from itertools import count
@@ -76,13 +77,25 @@ class RunFolder:
 
     def lock(self) -> None:
         """Keeps other trainers out until `unlock`, or until this process ends in any way."""
-        self._lock = FileLock(self.path / _LOCK, blocking=False)
+        self._lock = FileLock(self.path / _LOCK, timeout=0.5)  # `is_locked` holds it for an instant.
         try:
             self._lock.acquire()
         except Timeout:
             raise InputError(f"{self.path} is being trained by another process.") from None
         except OSError as error:
             raise InputError(f"cannot write to {self.path}: {error.strerror}.") from None
+
+    def is_locked(self) -> bool:
+        """Whether a trainer is at work. A folder that cannot be written to counts as idle."""
+        try:
+            if (self.path / _LOCK).exists():
+                with FileLock(self.path / _LOCK, blocking=False):
+                    pass
+        except Timeout:
+            return True
+        except OSError:
+            pass
+        return False
 
     def unlock(self) -> None:
         if self._lock:
@@ -127,24 +140,29 @@ class RunFolder:
         manifest = self.manifest()
         is_text = manifest.shapes.kind != "examples"
         tokenizers = load_tokenizers(self.path, manifest.checksums) if is_text else {}
-        return validate(Settings, read_yaml(self._config)), manifest.shapes, tokenizers
+        return self.settings(), manifest.shapes, tokenizers
+
+    def settings(self) -> Settings:
+        self.manifest()  # Refuses a newer format.
+        return validate(Settings, read_yaml(self._config))
 
     def log(self, record: Mapping[str, Any]) -> None:
         with self._metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps(record) + "\n")
 
-    def rewind_log(self, step: int) -> list[dict[str, Any]]:
-        """Drops what was logged after `step`, and any line that a kill cut short. Returns the rest."""
-        if not self._metrics.exists():
-            return []
+    def records(self) -> list[dict[str, Any]]:
+        """What was logged, but for any line that a kill cut short."""
         records = []
-        for line in self._metrics.read_bytes().splitlines():
-            try:
+        for line in self._metrics.read_bytes().splitlines() if self._metrics.exists() else []:
+            with suppress(ValueError):
                 records.append(json.loads(line))
-            except ValueError:
-                continue
-        records = [record for record in records if record["step"] <= step]
-        write_text(self._metrics, "".join(json.dumps(record) + "\n" for record in records))
+        return records
+
+    def rewind_log(self, step: int) -> list[dict[str, Any]]:
+        """Drops what was logged after `step`. Returns the rest."""
+        records = [record for record in self.records() if record["step"] <= step]
+        if self._metrics.exists():
+            write_text(self._metrics, "".join(json.dumps(record) + "\n" for record in records))
         return records
 
 

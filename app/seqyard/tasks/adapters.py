@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqyard.tasks.contract import ContractError
+from seqyard.tasks.tf1 import tf1_advice
 
 
 class Seeder:
@@ -48,7 +49,12 @@ class Pass:
     def __iter__(self) -> Iterator[Any]:
         batches = self._open()  # Its first item comes from draw 0, which also covers the input function.
         for draw in count(1):
-            batch = next(batches, self)
+            try:
+                batch = next(batches, self)
+            except AttributeError as error:
+                if advice := tf1_advice(error):
+                    raise ContractError(advice) from None
+                raise
             if batch is self:
                 return
             yield batch

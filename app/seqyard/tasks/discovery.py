@@ -12,6 +12,7 @@ from pathlib import Path
 from seqyard.errors import InputError
 from seqyard.registry import Registry
 from seqyard.startup import quiet_imports
+from seqyard.tasks.tf1 import tf1_advice
 
 PACKAGE = "seqyard.plugins"
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -94,6 +95,7 @@ def _reported(plugin: str, file: Path | None) -> Iterator[None]:
         failed = {Path(frame.filename).resolve() for frame in running}
         Registry.forget(lambda origin: origin.file in failed)
         cause = f"{type(error).__name__}: {error.msg if isinstance(error, SyntaxError) else error}"
+        cause = tf1_advice(error) or cause
         warnings.warn(f"the plugin {plugin} failed to import{_place(error, file)}: {cause}", stacklevel=1)
 
 

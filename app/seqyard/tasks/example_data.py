@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,7 @@ _SAMPLE_BATCHES = 20
 class ExampleData(AlignedData):
     model = "rnn"
     scores = ("sequence_error", "token_accuracy", "loss")
+    trained_range: tuple[float, float] | None = None  # After `prepare`, of the first batches' difficulties
 
     def prepare(self) -> tuple[Shapes, list[Batch]]:
         sample = list(islice(self.training_batches(self.training.seed), _SAMPLE_BATCHES))
@@ -36,6 +38,8 @@ class ExampleData(AlignedData):
                 "Make the data inside the inner function, so that each call gives a fresh batch.",
                 stacklevel=1,
             )
+        if levels := [batch.difficulty for batch in sample if batch.difficulty is not None]:
+            self.trained_range = float(min(map(np.min, levels))), float(max(map(np.max, levels)))
         sizes = [self._stated_size(name) for name in ("vocab_size", "num_classes")]
         if isinstance(self.params, OpenParams):
             for message in self.params.unread():
@@ -87,6 +91,22 @@ class ExampleData(AlignedData):
                 f"for which params.batch_size is {EVAL_BATCH_SIZE}."
             )
         return batches
+
+    def harder_batches(self, examples: int) -> list[Batch]:
+        """Validation batches under the parameters that the task's `harder` gives, if it has one."""
+        if not self.task.harder:
+            return []
+        values = {**self.params.model_dump(), **self.task.harder(self.params)}
+        source = self._pass("valid", self.task.make_params(values, EVAL_BATCH_SIZE))
+        try:
+            return list(map(to_batch, islice(source, -(-examples // EVAL_BATCH_SIZE))))
+        except ContractError as error:
+            raise self.blame(error, "harder", 1) from None
+
+    def first_raw(self, split: str) -> Any:
+        """A split's first batch, as the plugin gives it."""
+        params = self.params if split == "train" else self.params.with_batch_size(EVAL_BATCH_SIZE)
+        return next(iter(self._pass(split, params, self.training.seed)))
 
     def parse(self, line: str, shapes: Shapes) -> Batch:
         if self.task.parse:

@@ -66,8 +66,11 @@ class PairData(TaskData):
                 yield self._train.batch(rows, self._compiled_shape(rows))
 
     def evaluation_batches(self, split: str) -> list[PairBatch]:
-        held_out = split == "valid" and self._holds_out()
-        return self._fixed_batches(self._held_out()[1] if held_out else self._read(split), split)
+        return self._fixed_batches(self.pairs(split), split)
+
+    def pairs(self, split: str) -> list[Pair]:
+        shared = split != "test" and self._holds_out()
+        return self._held_out()[split == "valid"] if shared else self._read(split)
 
     def epoch_steps(self) -> int:
         return self._epoch_steps
@@ -86,8 +89,12 @@ class PairData(TaskData):
     def corpus(self, pairs: Sequence[Pair]) -> PairCorpus:
         return PairCorpus(pairs, *(self.tokenizers[side].splitter for side in SIDES)).look_up(self.tokenizers)
 
+    @property
+    def longest_source(self) -> int:
+        return max(LONGEST_TEXT, self.params.max_length)
+
     def require_length(self, tokens: int) -> None:
-        if tokens > (limit := max(LONGEST_TEXT, self.params.max_length)):
+        if tokens > (limit := self.longest_source):
             raise InputError(
                 f"it has {tokens:,} tokens, and the limit is {limit:,}; params.max_length raises it"
             )

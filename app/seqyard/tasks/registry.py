@@ -36,6 +36,8 @@ class Task:
     metrics: Mapping[str, Callable[..., float]]
     default_data: Callable[..., str | PathLike[str]] | None
     files: Files
+    harder: Callable[..., Mapping[str, Any]] | None = None
+    replaceable: bool = False
 
     def make_params(self, values: Mapping[str, Any], batch_size: int) -> Params:
         if "batch_size" in values:
@@ -57,6 +59,8 @@ def register(
     metrics: Mapping[str, Callable[..., float]] | None = None,
     default_data: Callable[..., str | PathLike[str]] | None = None,
     files: Files = "one",
+    harder: Callable[..., Mapping[str, Any]] | None = None,
+    replaceable: bool = False,
 ) -> Callable[[InputFn], InputFn]:
     """Registers `input_fn(data_sources, params, training)` as the task `name`. See docs/plugins.md.
 
@@ -70,14 +74,16 @@ def register(
         metrics: name -> `(answer, expected)` -> a number for one example; the mean is reported.
         default_data: `(params)` -> the folder to read when no `--data` is given.
         files: what a split may consist of: `one` file, `several`, or a whole `folder`.
+        harder: `(params)` -> the parameters to change for examples past the trained difficulties.
+        replaceable: whether another plugin may take this name.
     """
     origin = Origin.of_caller()
     if callable(name):
         raise InputError('register needs the name of the task: write @register("name").')
     if kind not in _BASE_PARAMS:
         raise InputError(f"kind should be one of {', '.join(_BASE_PARAMS)}; found {kind!r}.")
-    if kind != "examples" and (parse or format or describe):
-        raise InputError(f"a task of the kind '{kind}' takes no parse, format or describe.")
+    if kind != "examples" and (parse or format or describe or harder):
+        raise InputError(f"a task of the kind '{kind}' takes no parse, format or describe, and no harder.")
     if kind == "stream" and metrics:
         raise InputError("a stream has no examples to score, so it takes no metrics.")
     if files not in get_args(Files):
@@ -105,8 +111,10 @@ def register(
             metrics or {},
             default_data,
             files,
+            harder,
+            replaceable,
         )
-        TASKS.add(name, task, origin)
+        TASKS.add(name, task, origin, replaceable)
         return input_fn
 
     return decorate

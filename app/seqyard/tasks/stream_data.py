@@ -58,9 +58,11 @@ class StreamData(AlignedData):
             yield from _batches(ptb_producer(self._train_ids, self.params.batch_size, self.params.num_steps))
 
     def evaluation_batches(self, split: str) -> list[Batch]:
+        return self._scoring_batches(self.encode(self.lines(split)))
+
+    def lines(self, split: str) -> list[str]:
         shared = split != "test" and self._holds_out()
-        lines = self._held_out()[split == "valid"] if shared else self._read(split)
-        return self._scoring_batches(self.encode(lines))
+        return self._held_out()[split == "valid"] if shared else self._read(split)
 
     def _scoring_batches(self, ids: Array) -> list[Batch]:
         rows = max(1, min(self.params.eval_rows, len(ids) // _SHORTEST_EVAL_ROW))

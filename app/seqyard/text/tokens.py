@@ -7,7 +7,7 @@ from typing import Any
 from seqyard.errors import InputError
 
 # What `str.split()` treats as white space, for TensorFlow's regular expressions.
-_WHITE_SPACE = r"[\t-\r\x{1c}-\x{1f}\x{85}\p{Z}]"
+WHITE_SPACE = r"[\t-\r\x{1c}-\x{1f}\x{85}\p{Z}]"
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class SplitTokensDecoder:
         if self.delimiter == "":
             pieces = tf.strings.unicode_split(data, "UTF-8")
         elif self.delimiter is None:
-            pieces = tf.strings.split(tf.strings.regex_replace(data, _WHITE_SPACE, " "), " ")
+            pieces = tf.strings.split(tf.strings.regex_replace(data, WHITE_SPACE, " "), " ")
         else:
             pieces = tf.strings.split(data, self.delimiter)
         pieces = tf.boolean_mask(pieces, pieces != "")

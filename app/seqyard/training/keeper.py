@@ -16,6 +16,7 @@ from seqyard.runs.predictor import WorkedExample
 from seqyard.tasks.batch import Batch
 from seqyard.tasks.data import TaskData
 from seqyard.training.evaluation import Evaluator
+from seqyard.training.exhibits import Exhibits
 from seqyard.training.failures import BatchFailure
 from seqyard.training.metrics import Metrics
 from seqyard.training.progress import Progress
@@ -45,6 +46,8 @@ class Keeper:
         self._update = update
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._evaluate = Evaluator(model, data, settings)
+        shows_all = settings.board.show == "all"
+        self._exhibits = Exhibits(model, data, validation, self._evaluate.predictor) if shows_all else None
 
     def reopen(self) -> dict[str, Any]:
         """Loads the newest checkpoint's weights, and returns its state with its `step` and `progress`.
@@ -70,9 +73,16 @@ class Keeper:
         """Returns whether the model is the best so far."""
         metrics, examples = self._scores()
         self._folder.log({"step": step, "split": "valid", **metrics})
+        is_best = progress.judge(step, metrics, examples, self._settings.training)
         for reporter in self._reporters:
             reporter.validated(step, metrics, examples)
-        return progress.judge(step, metrics, examples, self._settings.training)
+            reporter.chose(step, progress.best)
+        if self._exhibits:
+            with self._update.average.in_place():
+                findings = self._exhibits(metrics, examples, self._update.gradients)
+            for reporter in self._reporters:
+                reporter.inspected(step, findings)
+        return is_best
 
     def save(self, step: int, progress: Progress, is_best: bool) -> None:
         # A finite gradient can still overflow a weight, which only the next step would show.

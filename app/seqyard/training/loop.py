@@ -77,6 +77,7 @@ class Trainer:
                 self._resume()
                 for reporter in self._reporters:
                     stack.enter_context(reporter).began(self.step)
+                    reporter.chose(self.step, self.best)
                 if not self._is_done():
                     self._run_steps(self._remaining_batches())
         except CheckFailed as failure:
@@ -109,12 +110,11 @@ class Trainer:
     def _record(self, rate: float, signals: list[int]) -> int:
         """Logs, validates and saves, as far as each is due. Returns the signal to stop for, or 0."""
         step, training, keeper, progress = self.step, self._settings.training, self._keeper, self._progress
-        last = step == self._steps
-        if last or step % training.log_every == 0:
+        if step == self._steps or step % training.log_every == 0:
             if keeper:
                 keeper.log(step, {**progress.stretch.means(), "learning_rate": rate})
             progress.stretch = Stretch()
-        validates = last or step % self._eval_every == 0
+        validates = self._validates()
         is_best = bool(keeper and validates and keeper.validate(step, progress))
         signal: int = max(self._team.gather(signals[0] if signals else 0))
         if keeper and (is_best or signal or self._is_done() or step % training.checkpoint_every == 0):
@@ -122,6 +122,9 @@ class Trainer:
         if validates or signal:
             self._follow_chief()
         return 0 if self._is_done() else signal
+
+    def _validates(self) -> bool:
+        return self.step == self._steps or self.step % self._eval_every == 0
 
     def _is_done(self) -> bool:
         return self.step >= self._steps or 0 < self._settings.training.patience <= self._progress.since_best
@@ -152,7 +155,7 @@ class Trainer:
             self._model.require(batch)
         except ContractError as error:
             raise self._data.blame(error, "train", self.step) from None
-        result = self._update(batch, rate)
+        result = self._update(batch, rate, sampled=self._validates())
         if check := first_failed(result.checks):
             raise BatchFailure(check, batch, result.losses, self._model, f"step {self.step}")
         return result

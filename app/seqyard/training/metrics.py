@@ -15,8 +15,7 @@ from seqyard.tasks.batch import Array, Batch
 from seqyard.tasks.example_data import ExampleData
 from seqyard.tasks.pair_corpus import PairBatch
 from seqyard.tasks.pair_data import PairData
-
-Metrics = dict[str, Any]
+from seqyard.training.progress import Metrics as Metrics
 
 
 class TokenTotals:

@@ -2,16 +2,19 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqyard.config.schema import TrainingSettings
 from seqyard.runs.predictor import WorkedExample
 from seqyard.tasks.batch import Batch
-from seqyard.training.metrics import Metrics
 from seqyard.training.plan import rank
-from seqyard.training.step import StepResult
+
+if TYPE_CHECKING:
+    from seqyard.training.step import StepResult
+
+Metrics = dict[str, Any]
 
 
 @dataclass
@@ -26,7 +29,7 @@ class Stretch:
     tokens: int = 0
     seconds: float = 0.0
 
-    def add(self, batch: Batch, result: StepResult, seconds: float) -> None:
+    def add(self, batch: Batch, result: "StepResult", seconds: float) -> None:
         self.steps += 1
         self.loss += float(result.losses.sum(dtype=np.float64))
         self.weight += float(batch.mask.sum(dtype=np.float64))
@@ -73,7 +76,7 @@ class Progress:
 
     @classmethod
     def from_log(cls, records: list[dict[str, Any]], training: TrainingSettings) -> "Progress":
-        """For run format 1, whose checkpoints hold none of this."""
+        """All but the examples and the stretch. Run format 1's checkpoints hold none of this."""
         progress = cls()
         for record in records:
             if record["split"] == "valid":

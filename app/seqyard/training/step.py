@@ -17,6 +17,7 @@ from seqyard.tasks.batch import Array, Batch
 from seqyard.training import update
 from seqyard.training.averaging import Average
 from seqyard.training.devices import Devices
+from seqyard.training.gradient_sample import GradientSample
 from seqyard.training.loss_scale import LossScale
 from seqyard.training.objective import Found, Objective, Part
 from seqyard.training.parts import Parts
@@ -39,6 +40,9 @@ class TrainStep:
 
     Usually that is one compiled call. With several devices, accumulation or loss scaling, the gradient is
     first summed from parts, and applied only once their checks have held.
+
+    Attributes:
+        gradients: some values of each weight's gradient, from the last step that was `sampled`.
     """
 
     def __init__(self, model: SequenceModel, settings: Settings, devices: Devices | None = None) -> None:
@@ -53,6 +57,8 @@ class TrainStep:
             # XLA cannot size a tensor by the number of distinct rows, which a sparse update needs.
             self._update = Update(settings.optimizer, weights, sparse=not training.jit)
             self.average = Average(weights, settings.optimizer.average_decay)
+        self._sample = GradientSample(weights) if settings.board.show == "all" else None
+        self.gradients: list[Array] = []
         variables = [*model.variables, *self._update.optimizer.variables, *self.average.means]
         if self._parts:
             variables += self._parts.sums
@@ -62,14 +68,19 @@ class TrainStep:
             self._step = Compiled(self._whole_step, training.jit, any_length, model.autograph, variables)
         self._carried: State = ()
 
-    def __call__(self, batch: Batch, learning_rate: float) -> StepResult:
-        rate, carried = np.float32(learning_rate), self._carried if batch.continues else None
+    def __call__(self, batch: Batch, learning_rate: float, sampled: bool = False) -> StepResult:
+        orders, carried = (
+            (np.float32(learning_rate), np.bool_(sampled)),
+            self._carried if batch.continues else None,
+        )
         if self._parts:
             found = self._summed_parts(self._parts, batch, carried)
             failed = first_failed(found.checks)
-            norm = np.nan if failed else self._step([(rate,)] * len(self._devices.local))[0]
+            norm, sample = (np.nan, np.zeros(0)) if failed else self._step([orders] * len(self._devices.local))[0]
         else:
-            found, norm = self._step(self._whole(batch, carried), rate)
+            found, (norm, sample) = self._step(self._whole(batch, carried), *orders)
+        if sampled and self._sample:
+            self.gradients = self._sample.by_weight(sample)
         self._carried = found.state
         return StepResult(
             batch.cut(found.losses), norm, {**found.checks, "gradient_finite": np.isfinite(norm)}
@@ -87,7 +98,7 @@ class TrainStep:
                 if self._parts:
                     self._parts.trace(batch)
                 else:
-                    self._step.trace(self._whole(batch, None), np.float32(0))
+                    self._step.trace(self._whole(batch, None), np.float32(0), np.bool_(False))
 
     def state(self) -> dict[str, Any]:
         """All that the next step depends on, beside the weights and the batch."""
@@ -134,15 +145,18 @@ class TrainStep:
                 self._scale.held()
                 return found
 
-    def _whole_step(self, batch: Part, rate: Tensor) -> tuple[Found, Tensor]:
+    def _whole_step(self, batch: Part, rate: Tensor, sampled: Tensor) -> tuple[Found, Any]:
         gradients, found = self._objective.gradients(batch)
-        return found, self._apply(gradients, rate)
+        return found, self._apply(gradients, rate, sampled)
 
-    def _apply_sums(self, rate: Tensor) -> Tensor:
+    def _apply_sums(self, rate: Tensor, sampled: Tensor) -> Any:
         assert self._parts
-        return self._apply(self._devices.summed(list(map(ops.convert_to_tensor, self._parts.sums))), rate)
+        sums = self._devices.summed(list(map(ops.convert_to_tensor, self._parts.sums)))
+        return self._apply(sums, rate, sampled)
 
-    def _apply(self, gradients: Sequence[Tensor], rate: Tensor) -> Tensor:
+    def _apply(self, gradients: Sequence[Tensor], rate: Tensor, sampled: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the gradient's norm and its sample."""
+        sample = self._sample.take(gradients, sampled) if self._sample else ()
         norm = self._update(gradients, rate)
         self.average.update(self._update.optimizer.iterations)
-        return norm
+        return norm, sample

@@ -1,0 +1,66 @@
+"""The commands for those who write plugins. Each imports its work when it runs."""
+
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from seqyard.cli.options import Config, Data, Plugins, Set, Task
+
+app = typer.Typer()
+
+
+@app.command()
+def tasks(plugins: Plugins = None) -> None:
+    """List the tasks, with their parameters."""
+    from seqyard.cli.task_list import print_tasks
+
+    print_tasks(plugins or [])
+
+
+@app.command()
+def new(
+    name: Annotated[str, Argument(metavar="NAME", help="The new task's name.")],
+    kind: Annotated[
+        Literal["examples", "pairs", "stream"],
+        Option(help="Batches of tensors, pairs of texts, or running text."),
+    ] = "examples",
+    plugins: Plugins = None,
+) -> None:
+    """Write a small task to start from, as plugins/NAME.py."""
+    from seqyard.kit.scaffold import write_plugin
+
+    commands = (f"seqyard {command} --task {name}" for command in ("preview", "check", "train"))
+    print("\n  ".join([f"Wrote {write_plugin(name, kind, plugins or ())}. Next:", *commands]))
+
+
+@app.command()
+def preview(
+    task: Task = None,
+    config: Config = None,
+    data: Data = None,
+    split: Annotated[Literal["train", "valid", "test"], Option(help="The split to show.")] = "train",
+    count: Annotated[int, Option(metavar="N", min=0, help="How many examples, from the first batch.")] = 5,
+    set_: Set = None,
+    plugins: Plugins = None,
+) -> None:
+    """Show a task's tensors and a few decoded examples."""
+    from seqyard.api.settings import open_data
+    from seqyard.kit.preview import preview
+
+    print(preview(open_data(task, config, data or (), set_ or (), plugins or ())[1](), split, count))
+
+
+@app.command()
+def check(
+    task: Task = None, config: Config = None, data: Data = None, set_: Set = None, plugins: Plugins = None
+) -> None:
+    """Test a task against the plugin contract."""
+    from seqyard.testing import TaskFailed, check_task
+
+    try:
+        found = check_task(task, config=config, data=data or (), overrides=set_ or (), plugins=plugins or ())
+    except TaskFailed as failure:
+        print(*(verdict for verdict in failure.verdicts if verdict.status != "failed"), sep="\n", flush=True)
+        raise
+    print(*found, sep="\n")

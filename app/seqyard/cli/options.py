@@ -1,0 +1,25 @@
+"""The arguments that several commands take."""
+
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+RunPath = Annotated[str, Argument(metavar="RUN", help="A run folder.")]
+RunsPath = Annotated[str, Argument(metavar="[DIR]", help="A run, or a folder of runs.")]
+Task = Annotated[str | None, Option(metavar="NAME", help="The task; see `seqyard tasks`.")]
+Config = Annotated[str | None, Option(metavar="FILE_OR_RECIPE", help="Settings in YAML.")]
+Data = Annotated[
+    list[str] | None, Option(metavar="PATH", help="A data folder, a file, or SPLIT=FILE. Repeatable.")
+]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="One setting, such as params.max_length=20. Repeatable."),
+]
+Plugins = Annotated[
+    list[str] | None,
+    Option(metavar="PATH", help="A plugin file or folder, beside ./plugins and SEQYARD_PLUGINS. Repeatable."),
+]
+Checkpoint = Annotated[Literal["best", "latest"], Option(help="The checkpoint to use.")]
+Input = Annotated[str, Option("--input", metavar="FILE", help="Lines of text; - is standard input.")]
+Encoding = Annotated[str, Option(metavar="NAME", help="The input's encoding. The output is UTF-8.")]
+Json = Annotated[bool, Option("--json", help="Write JSON.")]

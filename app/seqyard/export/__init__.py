@@ -1,0 +1,1 @@
+"""Writing a trained run as a SavedModel that needs no Seqyard."""

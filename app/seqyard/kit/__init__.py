@@ -1,0 +1,1 @@
+"""Tools for those who write plugins: `seqyard new`, `preview` and `check`."""

@@ -1,0 +1,87 @@
+"""Heat maps and charts as pixels `[height, width, 3]`. It never touches pyplot's global state."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from seqyard.reporting.findings import ByDifficulty, HeatMap
+from seqyard.reporting.text import visible
+from seqyard.tasks.batch import Array
+
+_FONT = "DejaVu Sans"  # Matplotlib ships it.
+_LONGEST_LABEL = 16
+_CELL, _LETTER = 0.24, 0.09  # Inches
+
+
+def heat_map(found: HeatMap) -> Array:
+    rows, columns = ([_label(token) for token in tokens] for tokens in (found.outputs, found.inputs))
+    turned = max(map(len, columns)) > 2
+    left, below = 0.5 + _LETTER * max(map(len, rows)), 0.55 + _LETTER * turned * max(map(len, columns))
+    axes = _axes(max(1.5, _CELL * len(columns)), max(1.5, _CELL * len(rows)), left, below)
+    axes.imshow(found.weights, vmin=0, vmax=1, cmap="Blues", aspect="auto", interpolation="nearest")
+    as_typed = {"parse_math": False, "usetex": False, "fontsize": 9, "family": _fonts(rows + columns)}
+    axes.set_xticks(range(len(columns)), columns, rotation=90 * turned, **as_typed)
+    axes.set_yticks(range(len(rows)), rows, **as_typed)
+    axes.set(xlabel="input", ylabel="answer")
+    return _pixels(axes)
+
+
+def difficulty_chart(name: str, found: ByDifficulty) -> Array:
+    axes, levels = _axes(4.2, 2.4, 0.8, 0.55), sorted(found.values)
+    whole = all(float(level).is_integer() for level in levels)
+    if found.trained:
+        margin = min(np.diff(levels), default=1) / 2
+        low, high = found.trained
+        axes.axvspan(low - margin, high + margin, color="tab:green", alpha=0.15, linewidth=0)
+        axes.text(low, 0.98, "trained", transform=axes.get_xaxis_transform(), va="top", color="darkgreen")
+    axes.plot(levels, [found.values[level] for level in levels], marker="o", markersize=4)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=whole))
+    axes.set_xlabel("difficulty")
+    axes.set_ylabel(name, parse_math=False)
+    if name == "error":
+        axes.set_ylim(-0.04, 1.12)
+        axes.set_yticks([0, 0.25, 0.5, 0.75, 1])
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return _pixels(axes)
+
+
+def _axes(width: float, height: float, left: float, below: float) -> Any:
+    """The margins are given, since finding them would draw the figure twice."""
+    across, up = left + width + 0.15, below + height + 0.15
+    figure = Figure((across, up), dpi=100)
+    return figure.add_axes((left / across, below / up, width / across, height / up))
+
+
+def _pixels(axes: Any) -> Array:
+    canvas: Any = FigureCanvasAgg(axes.figure)
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3]
+
+
+def _label(token: str) -> str:
+    """A character that no installed font has is given by its number."""
+    token = visible(token if len(token) <= _LONGEST_LABEL else token[: _LONGEST_LABEL - 1] + "…")
+    return "".join(letter if _font_with(letter) else f"U+{ord(letter):04X}" for letter in token)
+
+
+def _fonts(labels: list[str]) -> list[str]:
+    return list(dict.fromkeys([_FONT, *filter(None, map(_font_with, "".join(labels)))]))
+
+
+@cache
+def _font_with(letter: str) -> str | None:
+    others = sorted(
+        {font.name for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name}
+    )
+    return next((name for name in [_FONT, *others] if ord(letter) in _letters_of(name)), None)
+
+
+@cache
+def _letters_of(font: str) -> frozenset[int]:
+    path = font_manager.findfont(font_manager.FontProperties([font]))
+    return frozenset(font_manager.get_font(path).get_charmap())

@@ -1,0 +1,126 @@
+"""Looking into a model at each evaluation, for TensorBoard. Nothing here affects training."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+import keras
+import numpy as np
+
+from seqyard.models.base import SequenceModel
+from seqyard.models.compiling import compile_for
+from seqyard.reporting.findings import ByDifficulty, Embeddings, Findings
+from seqyard.runs.aligned_predictor import AlignedPredictor
+from seqyard.runs.language_model import LanguageModel
+from seqyard.runs.predictor import Predictor, WorkedExample
+from seqyard.tasks.batch import Array, Batch
+from seqyard.tasks.data import TaskData
+from seqyard.tasks.example_data import ExampleData
+from seqyard.tasks.stream_data import StreamData
+from seqyard.training.heat_maps import heat_maps
+from seqyard.training.metrics import Metrics
+
+_HARDER_EXAMPLES = 200
+_SAMPLES, _SAMPLE_TOKENS = 2, 80
+_MOST_EMBEDDINGS = 10_000  # The commonest tokens; the projector crawls with more.
+
+
+class Exhibits:
+    """Make it before training starts: it draws examples, which reseeds the generators."""
+
+    def __init__(
+        self, model: SequenceModel, data: TaskData, validation: Sequence[Batch], predictor: Predictor
+    ) -> None:
+        self._model = model
+        self._data = data
+        self._validation = validation
+        self._predictor = predictor
+        self._harder = data.harder_batches(_HARDER_EXAMPLES) if isinstance(data, ExampleData) else []
+        self._measure = compile_for(model, model.measures)
+        self._names = dict(_names(model, ""))
+
+    def __call__(
+        self, metrics: Metrics, examples: Sequence[WorkedExample], gradients: Sequence[Array]
+    ) -> Findings:
+        model = self._model
+        names = [self._names[id(weight)] for weight in model.trainable_variables]
+        return Findings(
+            heat_maps=heat_maps(model, self._data, self._validation, self._predictor, examples),
+            by_difficulty=self._by_difficulty(metrics),
+            samples=self._samples(),
+            weights=dict(zip(names, (weight.numpy() for weight in model.trainable_variables), strict=True)),
+            gradients=dict(zip(names, gradients, strict=True)),
+            embeddings={
+                name: self._embeddings(name, table) for name, table in model.embedding_tables().items()
+            },
+        )
+
+    def _by_difficulty(self, metrics: Metrics) -> dict[str, ByDifficulty]:
+        if not (isinstance(self._data, ExampleData) and "by_difficulty" in metrics):
+            return {}
+        known = {
+            key.removesuffix("by_difficulty").rstrip("_") or "error": levels
+            for key, levels in metrics.items()
+            if key.endswith("by_difficulty")
+        }
+        harder: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for name, level, value in self._harder_results(len(known) > 1):
+            harder[name][level].append(value)
+        return {
+            name: ByDifficulty(
+                {level: fmean(values) for level, values in harder[name].items()}
+                | {float(level): value for level, value in levels.items()},
+                self._data.trained_range,
+            )
+            for name, levels in known.items()
+        }
+
+    def _harder_results(self, has_measures: bool) -> Iterator[tuple[str, float, float]]:
+        assert isinstance(self._predictor, AlignedPredictor)
+        for batch in self._harder:
+            try:
+                self._model.require(batch)
+                answers = self._predictor.choose(batch.features())
+                measures = self._measure(batch.features()) if has_measures else {}
+            except Exception:  # A model may take only its trained sizes, and fail in any way on others.
+                self._harder = []
+                return
+            scored = batch.mask > 0
+            found = {"error": (scored & (answers != batch.labels)).any(axis=(1, 2)), **measures}
+            for row in np.flatnonzero(scored.any(axis=(1, 2))) if batch.difficulty is not None else []:
+                assert batch.difficulty is not None
+                for name, values in found.items():
+                    yield name, float(batch.difficulty[row]), float(values[row])
+
+    def _samples(self) -> list[str]:
+        """With the same seeds each time, so that only the model's learning changes them."""
+        if not isinstance(self._data, StreamData):
+            return []
+        return [self._writer.generate("", _SAMPLE_TOKENS, 1.0, 0.95, seed) for seed in range(_SAMPLES)]
+
+    @cached_property
+    def _writer(self) -> LanguageModel:
+        assert isinstance(self._data, StreamData)
+        return LanguageModel(self._model, self._data)
+
+    def _embeddings(self, name: str, table: Any) -> Embeddings:
+        vectors, tokenizer = table.numpy()[:_MOST_EMBEDDINGS], self._data.tokenizers.get(name)
+        tokens = tokenizer.vocabulary.tokens if tokenizer else map(str, range(len(vectors)))
+        labels = list(tokens)[: len(vectors)]
+        return Embeddings(vectors[: len(labels)], labels)
+
+
+def _names(value: Any, prefix: str) -> Iterator[tuple[int, str]]:
+    """Each weight's id with its path of attributes, the best name last.
+
+    Keras's own paths number the layers across the whole process, so they differ from run to run.
+    """
+    if isinstance(value, keras.Layer):
+        yield from ((id(weight), prefix + weight.name) for weight in value.trainable_variables)
+        yield from _names(getattr(value, "layers", ()), prefix)
+        yield from _names({key: part for key, part in vars(value).items() if key[0] != "_"}, prefix)
+    elif isinstance(value, Mapping | list | tuple):
+        for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _names(part, f"{prefix}{key}/")
