@@ -2,17 +2,22 @@
 PYTHON ?= python3
 TASK ?= addition
 BIN := .venv/bin
+JAX_BIN := .venv/jax/bin
 ON_BOTH := tests/test_models.py tests/test_parts.py
 
-.PHONY: train test test-image test-gpu lint benchmark speed install
+.PHONY: train test test-image test-gpu lint benchmark speed install install-jax
 
 train: install
 	$(BIN)/seqyard train --task $(TASK) $(ARGS)
 	@echo "To run these, first: source $(BIN)/activate"
 
-test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
-	$(if $(ARGS),,KERAS_BACKEND=jax JAX_DISABLE_MOST_OPTIMIZATIONS=1 $(BIN)/pytest --numprocesses 2 $(ON_BOTH))
+# One thread each, as the two processes already fill two cores.
+test: export TF_NUM_INTRAOP_THREADS ?= 1
+test: export TF_NUM_INTEROP_THREADS ?= 1
+test: export JAX_DISABLE_MOST_OPTIMIZATIONS = 1
+test: .venv/installed-dev .venv/jax/installed-dev
+	SEQYARD_TEST_JAX=$(abspath $(JAX_BIN)/python) $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(if $(ARGS),,KERAS_BACKEND=jax $(JAX_BIN)/pytest --numprocesses 2 $(ON_BOTH))
 
 # make test-image VARIANT=gpu builds the large one, and checks its CUDA libraries too.
 test-image: .venv/installed-dev
@@ -36,6 +41,8 @@ speed: install .venv/peers/installed
 
 install: .venv/installed
 
+install-jax: .venv/jax/installed
+
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Seqyard needs Python 3.11 or later: make PYTHON=python3.12 ...")'
 	$(PYTHON) -m venv .venv
@@ -49,6 +56,18 @@ install: .venv/installed
 
 .venv/installed-gpu: .venv/installed requirements-gpu.txt
 	$(BIN)/pip install --quiet --constraint requirements.txt --requirement requirements-gpu.txt --editable '.[jax-gpu]'
+	touch $@
+
+# JAX with no TensorFlow
+.venv/jax/installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv/jax
+	grep -v -e ^tensorflow= -e ^libclang= requirements.txt > .venv/jax/requirements.txt
+	$(JAX_BIN)/pip install --quiet --requirement .venv/jax/requirements.txt 'jax~=0.10.2'
+	$(JAX_BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+.venv/jax/installed-dev: .venv/jax/installed
+	$(JAX_BIN)/pip install --quiet --no-warn-conflicts 'hypothesis~=6.177' 'pytest~=9.2' 'pytest-xdist~=3.8'
 	touch $@
 
 # yoyodyne asks for torchvision and torchaudio, which it does not use and which may not match torch.

@@ -111,15 +111,15 @@ def files_in(folder):
 
 
 def curves(run):
-    """Every scalar in the event files in the order written, with none of TensorBoard's own mending."""
+    """The train and validation events in the order written, with none of TensorBoard's own mending."""
     from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
     from tensorboard.util.tensor_util import make_ndarray
 
     found = {}
-    for file in sorted(Path(run).glob("tensorboard/*/*")):
+    for file in sorted(Path(run).glob("tensorboard/[tv]*/events*")):
         for event in LegacyEventFileLoader(str(file)).Load():
             for value in event.summary.value:
-                point = None if "throughput" in value.tag else make_ndarray(value.tensor).item()
+                point = None if "throughput" in value.tag else make_ndarray(value.tensor).tolist()
                 found.setdefault((file.parent.name, value.tag), []).append((event.step, point))
     return found
 

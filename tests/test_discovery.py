@@ -94,7 +94,8 @@ def test_a_broken_plugin_is_reported_by_line_and_leaves_the_rest(tail, cause):
     write("plugins/good.py", PARITY)
     with pytest.warns(UserWarning, match=rf"at \S*bad\.py:10: .*{cause}"):
         discover()
-    assert TASKS.names() == sorted([*BUILT_IN, "parity"])
+    assert TASKS.names() == BUILT_IN
+    assert TASKS.get("parity").origin.file.name == "good.py"
 
 
 def test_an_unknown_task_lists_the_known_ones():

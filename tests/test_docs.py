@@ -2,8 +2,12 @@
 
 import re
 
+import pytest
+
 import seqyard
-from support import ROOT, write
+from seqyard.tasks.discovery import discover
+from seqyard.testing import check_task
+from support import ROOT, TINY, write
 
 
 def examples(page):
@@ -23,3 +27,45 @@ def test_the_python_page(capsys):
     for code in examples("python.md"):
         exec(code, {})
     assert "['-1.2 0.3 7']" in capsys.readouterr().out
+
+
+def test_the_tf1_page():
+    (code,) = examples("tf1.md")
+    write("plugins/signs.py", code)
+    assert {verdict.status for verdict in check_task("signs")} == {"ok"}
+    run = seqyard.train("signs", steps=60, overrides=TINY, quiet=True)
+    assert run.predict(["1.5 -2 -1 3"]) == ["1 0 0 1"]
+
+    write("plugins/signs.py", code.replace("import tensorflow.compat.v1 as tf ", "import tensorflow as tf"))
+    with pytest.raises(seqyard.InputError) as error:
+        seqyard.train("signs")
+    assert str(error.value).split("train batch 1: ")[1] in (ROOT / "docs/tf1.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("tf.train.string_input_producer", "tf.train.string_input_producer is TensorFlow 1's"),
+        ("tf.contrib.slim", "tf.contrib is gone"),
+        ("tf.compat.v1.contrib", "tf.contrib is gone"),
+        ("tf.nonsense", "AttributeError: module 'tensorflow' has no attribute 'nonsense'"),
+    ],
+)
+def test_an_old_name_at_import(line, advice):
+    write("plugins/old.py", f"import tensorflow as tf\n{line}\n")
+    with pytest.warns(UserWarning, match=rf"old\.py:2: {advice}"):
+        discover()
+
+
+def test_every_link_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            headings = (
+                re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
+            )
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings], (
+                page.name,
+                anchor,
+            )

@@ -1,23 +1,25 @@
-"""Runs on JAX with TensorFlow out of reach, and their way between the backends."""
+"""Runs on JAX where TensorFlow is not installed, and their way between the backends."""
 
 import json
 import os
 import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import seqyard
-from support import TINY, TINY_LM, TINY_PAIRS, cli, logged, reversals, write, write_corpus, write_pairs
+from support import ROOT, TINY, TINY_LM, TINY_PAIRS, logged, reversals, write_corpus, write_pairs
+
+# `make test` sets this to a Python that has JAX and Seqyard, and no TensorFlow.
+PYTHON = os.environ.get("SEQYARD_TEST_JAX")
+pytestmark = pytest.mark.skipif(not PYTHON, reason="SEQYARD_TEST_JAX names no Python")
 
 
-@pytest.fixture
-def no_tensorflow():
-    """An environment in which importing it fails as if it were not installed."""
-    write("hidden/sitecustomize.py", "import sys\nsys.modules['tensorflow'] = None\n")
-    return {**os.environ, "PYTHONPATH": str(Path("hidden").resolve()), "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+def without_tensorflow(backend, *arguments, status=0):
+    environment = {**os.environ, "KERAS_BACKEND": backend}
+    done = subprocess.run([PYTHON, *arguments], env=environment, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done
 
 
 ON_JAX = """
@@ -41,18 +43,14 @@ SMALL_PAIRS = {"model.encoder_layers": 1, "model.decoder_layers": 1, "training.b
         ("pairs", {**TINY_PAIRS, **SMALL_PAIRS}, ["abc", "edcba", "a"]),
     ],
 )
-def test_a_run_goes_to_jax_and_back_and_ends_as_on_tensorflow_alone(task, overrides, lines, no_tensorflow):
+def test_a_run_goes_to_jax_and_back_and_ends_as_on_tensorflow_alone(task, overrides, lines):
     data = {"ptb": write_corpus("corpus"), "pairs": write_pairs("words.tsv", reversals(200))}.get(task)
     options = {
         "data": str(data) if data else [],
         "overrides": {**overrides, **STEADY, "training.eval_every": 99},
     }
     seqyard.train(task, run="run", steps=10, quiet=True, **options)
-    command = [sys.executable, "-c", ON_JAX, json.dumps([task, {**options, "steps": 30}, lines])]
-    done = subprocess.run(
-        command, env={**no_tensorflow, "KERAS_BACKEND": "jax"}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
+    done = without_tensorflow("jax", "-c", ON_JAX, json.dumps([task, {**options, "steps": 30}, lines]))
     metrics, answers, text = json.loads(done.stdout)
 
     here = seqyard.load("run")
@@ -69,6 +67,17 @@ def test_a_run_goes_to_jax_and_back_and_ends_as_on_tensorflow_alone(task, overri
     np.testing.assert_allclose(found, wanted, rtol=5e-3)
 
 
-def test_a_missing_backend_is_named(no_tensorflow):
-    done = cli("train", "--task", "sort", status=2, env={**no_tensorflow, "KERAS_BACKEND": "tensorflow"})
-    assert "tensorflow, which is not installed" in done.stderr and "KERAS_BACKEND=jax" in done.stderr
+@pytest.mark.parametrize(
+    ("backend", "arguments", "message"),
+    [
+        (
+            "tensorflow",
+            ["train", "--task=sort"],
+            "tensorflow, which is not installed. Install it, or set KERAS_BACKEND=jax",
+        ),
+        ("jax", ["train", "--task=sort", "--set=training.devices=2"], "JAX trains on one device"),
+        ("jax", ["export", str(ROOT / "tests/runs/format-1/rnn"), "out"], "needs KERAS_BACKEND=tensorflow"),
+    ],
+)
+def test_what_needs_tensorflow_says_so(backend, arguments, message):
+    assert message in without_tensorflow(backend, "-m", "seqyard", *arguments, status=2).stderr

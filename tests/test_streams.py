@@ -15,14 +15,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
-from tensorboard.plugin_util import markdown_to_safe_html
 
 import seqyard
 from seqyard import InputError
 from seqyard.config.schema import Settings
 from seqyard.models.registry import build_model
-from seqyard.reporting.board import Board
 from seqyard.training.step import TrainStep
 from support import TINY_LM, log_softmax, task_data, write, write_corpus
 
@@ -121,14 +118,6 @@ def test_text_as_people_save_it_gives_the_same_stream():
 def test_too_little_text(files, message):
     with pytest.raises(InputError, match=message):
         seqyard.train("ptb", data=[write(f"{split}.txt", text) for split, text in files.items()])
-
-
-def test_tensorboard_shows_text_as_typed():
-    with Board(Path("board")) as board:
-        board.validated(1, {}, [("a <unk> _b_ `c` <b>", "```", "x | y")])
-    text = EventAccumulator("board/validation").Reload().Tensors("examples")[0].tensor_proto.string_val[0]
-    html = markdown_to_safe_html(text)
-    assert "input     a &lt;unk&gt; _b_ `c` &lt;b&gt;\nanswer    ```\nexpected  x | y" in html
 
 
 @contextmanager

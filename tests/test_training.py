@@ -85,7 +85,7 @@ def test_tensorboard_holds_what_was_logged(run):
     def series(name):
         events = EventAccumulator(str(run.path / "tensorboard" / name)).Reload()
         return {
-            tag: {e.step: make_ndarray(e.tensor_proto).item() for e in events.Tensors(tag)}
+            tag: {e.step: make_ndarray(e.tensor_proto).tolist() for e in events.Tensors(tag)}
             for tag in events.Tags()["tensors"]
         }
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from seqyard.config.layers import flattened
-from seqyard.config.schema import Settings
+from seqyard.config.schema import BoardSettings, Settings
 from seqyard.errors import InputError
 from seqyard.runs.folder import RunFolder
 from seqyard.tasks.data import TaskData
@@ -19,8 +19,7 @@ _STEPS = "training.steps"
 _FREE = (
     "data",
     _STEPS,
-    "board.show",
-    "board.profile",
+    *(f"board.{key}" for key in BoardSettings.model_fields),
     *(f"training.{key}" for key in ("epochs", "devices", "accumulate", "precision")),
 )
 

@@ -104,6 +104,7 @@ class DecodingSettings(Options):
 
 class BoardSettings(Options):
     show: Literal["all", "curves", "nothing"] = "all"
+    pictures_every: PositiveInt = 500
     profile: int = Field(default=0, ge=0, le=1000)
 
 

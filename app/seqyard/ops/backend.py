@@ -28,6 +28,7 @@ gradients_of = _own.gradients_of
 has_gpu = _own.has_gpu
 in_xla = _own.in_xla
 is_symbolic = _own.is_symbolic
+profiled_step = _own.profiled_step
 profiler = _own.profiler
 random_shorts = _own.random_shorts
 rank = _own.rank

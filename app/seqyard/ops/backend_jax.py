@@ -144,3 +144,7 @@ def gpu_names() -> list[str]:
 
 def profiler(folder: str) -> Any:
     return jax.profiler.trace(folder)
+
+
+def profiled_step(step: int) -> Any:
+    return jax.profiler.StepTraceAnnotation("train", step_num=step)

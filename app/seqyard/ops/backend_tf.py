@@ -147,3 +147,8 @@ def gpu_names() -> list[str]:
 def profiler(folder: str) -> Any:
     """A scope whose work is traced into `folder`, for TensorBoard's profile dashboard."""
     return tf.profiler.experimental.Profile(folder)
+
+
+def profiled_step(step: int) -> Any:
+    """A scope that the profiler counts as one step."""
+    return tf.profiler.experimental.Trace("train", step_num=step, _r=1)

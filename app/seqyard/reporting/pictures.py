@@ -25,14 +25,16 @@ def heat_map(found: HeatMap) -> Array:
     axes = _axes(max(1.5, _CELL * len(columns)), max(1.5, _CELL * len(rows)), left, below)
     axes.imshow(found.weights, vmin=0, vmax=1, cmap="Blues", aspect="auto", interpolation="nearest")
     as_typed = {"parse_math": False, "usetex": False, "fontsize": 9, "family": _fonts(rows + columns)}
-    axes.set_xticks(range(len(columns)), columns, rotation=90 * turned, **as_typed)
+    axes.set_xticks(range(len(columns)), columns, **as_typed)
+    for label in axes.get_xticklabels():
+        label.set_rotation(90 * (len(label.get_text()) > 2))
     axes.set_yticks(range(len(rows)), rows, **as_typed)
     axes.set(xlabel="input", ylabel="answer")
     return _pixels(axes)
 
 
 def difficulty_chart(name: str, found: ByDifficulty) -> Array:
-    axes, levels = _axes(4.2, 2.4, 0.8, 0.55), sorted(found.values)
+    axes, levels = _axes(3.0, 2.0, 0.75, 0.55), sorted(found.values)
     whole = all(float(level).is_integer() for level in levels)
     if found.trained:
         margin = min(np.diff(levels), default=1) / 2
@@ -53,7 +55,9 @@ def difficulty_chart(name: str, found: ByDifficulty) -> Array:
 def _axes(width: float, height: float, left: float, below: float) -> Any:
     """The margins are given, since finding them would draw the figure twice."""
     across, up = left + width + 0.15, below + height + 0.15
-    figure = Figure((across, up), dpi=100)
+    figure = Figure(
+        (across, up), dpi=150
+    )  # TensorBoard shrinks it by dropping pixels, so strokes need several.
     return figure.add_axes((left / across, below / up, width / across, height / up))
 
 
@@ -83,5 +87,5 @@ def _font_with(letter: str) -> str | None:
 
 @cache
 def _letters_of(font: str) -> frozenset[int]:
-    path = font_manager.findfont(font_manager.FontProperties([font]))
+    path = font_manager.findfont(font_manager.FontProperties(family=[font]))
     return frozenset(font_manager.get_font(path).get_charmap())

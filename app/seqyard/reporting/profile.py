@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from seqyard.ops.backend import profiler
+from seqyard.ops.backend import profiled_step, profiler
 from seqyard.reporting.reporter import Reporter
 
 _WARM_UP = 10
@@ -16,7 +16,7 @@ class Profile(Reporter):
         self._folder = folder
         self._count = count
         self._steps = steps
-        self._tracing = ExitStack()
+        self._tracing, self._step = ExitStack(), ExitStack()
         self._after = 0
 
     def began(self, step: int) -> None:
@@ -24,10 +24,14 @@ class Profile(Reporter):
         self.stepped(step, 0.0)
 
     def stepped(self, step: int, loss: float) -> None:
-        if step == self._after < self._steps:
-            self._tracing.enter_context(profiler(str(self._folder)))
-        elif step in (self._after + self._count, self._steps):
+        self._step.close()
+        if self._after <= step < min(self._after + self._count, self._steps):
+            if step == self._after:
+                self._tracing.enter_context(profiler(str(self._folder)))
+            self._step.enter_context(profiled_step(step + 1))
+        else:
             self._tracing.close()
 
     def __exit__(self, *_: object) -> None:
+        self._step.close()
         self._tracing.close()

@@ -42,13 +42,15 @@ class Exhibits:
         self._names = dict(_names(model, ""))
 
     def __call__(
-        self, metrics: Metrics, examples: Sequence[WorkedExample], gradients: Sequence[Array]
+        self, metrics: Metrics, examples: Sequence[WorkedExample], gradients: Sequence[Array], pictures: bool
     ) -> Findings:
         model = self._model
         names = [self._names[id(weight)] for weight in model.trainable_variables]
         return Findings(
-            heat_maps=heat_maps(model, self._data, self._validation, self._predictor, examples),
-            by_difficulty=self._by_difficulty(metrics),
+            heat_maps=heat_maps(model, self._data, self._validation, self._predictor, examples)
+            if pictures
+            else {},
+            by_difficulty=self._by_difficulty(metrics) if pictures else {},
             samples=self._samples(),
             weights=dict(zip(names, (weight.numpy() for weight in model.trainable_variables), strict=True)),
             gradients=dict(zip(names, gradients, strict=True)),

@@ -79,7 +79,7 @@ class Keeper:
             reporter.chose(step, progress.best)
         if self._exhibits:
             with self._update.average.in_place():
-                findings = self._exhibits(metrics, examples, self._update.gradients)
+                findings = self._exhibits(metrics, examples, self._update.gradients, self._draws(step))
             for reporter in self._reporters:
                 reporter.inspected(step, findings)
         return is_best
@@ -108,6 +108,13 @@ class Keeper:
     def what_is_safe(self) -> str:
         latest = self._checkpoints.steps().get("latest")
         return f"The checkpoint of step {latest} is untouched." if latest else "No checkpoint was saved."
+
+    def _draws(self, step: int) -> bool:
+        """Whether this is the last evaluation, or the first since a multiple of `board.pictures_every`."""
+        training = self._settings.training
+        return step == training.steps or step % self._settings.board.pictures_every < (
+            training.eval_every or 1
+        )
 
     def _scores(self) -> tuple[Metrics, list[WorkedExample]]:
         with self._update.average.in_place():

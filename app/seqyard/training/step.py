@@ -76,7 +76,9 @@ class TrainStep:
         if self._parts:
             found = self._summed_parts(self._parts, batch, carried)
             failed = first_failed(found.checks)
-            norm, sample = (np.nan, np.zeros(0)) if failed else self._step([orders] * len(self._devices.local))[0]
+            norm, sample = (
+                (np.nan, np.zeros(0)) if failed else self._step([orders] * len(self._devices.local))[0]
+            )
         else:
             found, (norm, sample) = self._step(self._whole(batch, carried), *orders)
         if sampled and self._sample:

@@ -1,0 +1,212 @@
+"""What a run writes for TensorBoard, read back with TensorBoard's own readers."""
+
+import html
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.plugin_util import markdown_to_safe_html
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
+from tensorboard.util.tensor_util import make_ndarray
+
+import seqyard
+from seqyard.reporting import pictures
+from seqyard.reporting.board import Board
+from seqyard.reporting.findings import ByDifficulty, HeatMap
+from seqyard.reporting.overview import hyperparameters
+from seqyard.reporting.text import marked
+from support import (
+    PARITY,
+    TINY,
+    TINY_LM,
+    TINY_PAIRS,
+    outcome,
+    reversals,
+    task_data,
+    write,
+    write_corpus,
+    write_pairs,
+)
+
+
+def events(run, series):
+    return EventAccumulator(str(Path(run, "tensorboard", series))).Reload()
+
+
+def last(found, tag):
+    return make_ndarray(found.Tensors(tag)[-1].tensor_proto)
+
+
+@pytest.fixture
+def findings(monkeypatch):
+    """What the board is given at each evaluation."""
+    seen, inspected = [], Board.inspected
+    monkeypatch.setattr(Board, "inspected", lambda *given: seen.append(given[2]) or inspected(*given))
+    return seen
+
+
+def test_sort_has_its_pointer_and_its_error_past_the_trained_range(findings):
+    overrides = {**TINY, "params.max_length": 5, "training.eval_every": 2, "board.pictures_every": 3}
+    run = seqyard.train("sort", steps=9, overrides={**overrides, "model.keys": "context"}, quiet=True)
+    valid = events(run.path, "validation")
+    assert [event.step for event in valid.Tensors("pointer/1")] == [4, 6, 9]
+    width, height, png = last(valid, "difficulty/error")
+    assert Image.open(io.BytesIO(png)).size == (int(width), int(height))
+
+    latest = seqyard.load(run.path, checkpoint="latest")
+    weights, outputs, inputs = findings[-1].heat_maps["pointer/1"]
+    assert [inputs[place] for place in weights.argmax(axis=1)] == outputs
+    assert latest.predict([" ".join(inputs)]) == [" ".join(outputs)]
+    assert weights.sum(axis=1) == pytest.approx(1)
+
+    values, trained = findings[-1].by_difficulty["error"]
+    longer = {"params.min_length": 6, "params.max_length": 10, "training.eval_examples": 200}
+    wanted = latest.evaluate()["by_difficulty"] | latest.evaluate(overrides=longer)["by_difficulty"]
+    assert (values, trained) == (pytest.approx({float(k): v for k, v in wanted.items()}), (4, 10))
+    assert 0 < values[12] < 1 or 0 < values[8] < 1
+
+
+def test_ponder_is_drawn_too_and_a_model_of_fixed_size_stays_within_its_range(findings):
+    small = {"name": "act", "units": 4, "max_updates": 2}
+    for task, highest in (("parity", 8), ("sort", 8)):  # Twice 4 bits, and the two halves of 4 values
+        seqyard.train(task, steps=1, overrides={**TINY, "model": small, "params.max_length": 4}, quiet=True)
+        assert {name: max(found.values) for name, found in findings[-1].by_difficulty.items()} == {
+            "error": highest,
+            "ponder": highest,
+        }
+
+
+@pytest.mark.parametrize("model", [{}, {"name": "transformer", "units": 8, "encoder_layers": 1}], ids=str)
+def test_attention_is_drawn_for_the_models_own_answer(model, findings):
+    overrides = {**({"model": model} if model else TINY_PAIRS), "decoding.beam": 1}
+    run = seqyard.train(
+        "pairs", data=write_pairs("p.tsv", reversals(60)), steps=2, overrides=overrides, quiet=True
+    )
+    weights, outputs, inputs = findings[-1].heat_maps["attention/1"]
+    line, answer, _ = run.examples[1]
+    assert (inputs, outputs) == ([*line, "<eos>"], [*answer.split(), "<eos>"])
+    assert weights.shape == (len(outputs), len(inputs))
+    assert weights.sum(axis=1) == pytest.approx(1, abs=1e-5)
+
+
+def test_histograms_hold_the_weights_and_the_steps_gradient():
+    write("plugins/parity.py", PARITY)
+    optimizer = {
+        "name": "sgd",
+        "clip_norm": None,
+        "schedule": "constant",
+        "warmup_fraction": 0,
+        "learning_rate": 1,
+    }
+    overrides = {**TINY, "optimizer": optimizer, "model.embedding": 4}
+    before = seqyard.train(
+        "parity", steps=1, run="run", overrides=overrides, quiet=True
+    ).model.head.kernel.numpy()
+    seqyard.train(run="run", resume=True, steps=2, quiet=True)
+    after = seqyard.load("run", checkpoint="latest").model.head.kernel.numpy()
+    found = events("run", "train")
+    for group, values in (("weights", after), ("gradients", before - after)):
+        buckets = last(found, f"{group}/head/kernel")
+        assert buckets[:, 2].sum() == values.size
+        assert [buckets[0, 0], buckets[-1, 1]] == pytest.approx([values.min(), values.max()], abs=1e-6)
+    assert "gradients/stack/recurrent/0/cell/recurrent_kernel" in found.Tags()["tensors"]
+
+    summary = events("run", "summary")  # Written anew for the longer run
+    (content,) = summary.PluginTagToContent("hparams").values()
+    assert parse_session_start_info_plugin_data(content).hparams["training.steps"].number_value == 2
+    assert b"steps: 2\n" in last(summary, "config").item()
+
+
+def test_a_language_model_has_samples_embeddings_and_final_metrics():
+    run = seqyard.train("ptb", data=write_corpus("corpus"), steps=3, overrides=TINY_LM, quiet=True)
+    shown = html.unescape(markdown_to_safe_html(last(events(run.path, "validation"), "samples").item()))
+    assert run.generate(tokens=80, top_p=0.95, seed=1).strip() in shown
+    summary = run.path / "tensorboard/summary"
+    np.testing.assert_array_equal(np.fromfile(summary / "text.bytes", "<f4"), run.model.table.numpy().ravel())
+    data = task_data("ptb", TINY_LM, ["corpus"])
+    data.prepare()
+    assert (summary / "text.tsv").read_text("utf-8").splitlines() == list(data.vocabulary.tokens)
+    assert last(events(run.path, "summary"), "final/perplexity") == pytest.approx(run.metrics["perplexity"])
+
+
+def test_what_is_shown_changes_no_result():
+    results = []
+    for show, profile in (("all", 2), ("curves", 0), ("nothing", 0)):
+        overrides = {
+            **TINY,
+            "board": {"show": show, "profile": profile, "pictures_every": 1},
+            "training.eval_every": 2,
+        }
+        seqyard.train("addition", steps=5, run=show, overrides=overrides, quiet=True)
+        results.append({key: value for key, value in outcome(show).items() if key != "curves"})
+    assert results[0] == results[1] == results[2]
+    assert not Path("nothing/tensorboard").exists()
+    assert set(events("curves", "train").ActivePlugins()) == {"scalars"}
+    assert tf.io.gfile.glob("all/tensorboard/train/plugins/profile/*/*.xplane.pb")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a <unk> _b_ `c` <b>",
+        "x | y\n--- | ---",
+        "```",
+        "<script>alert(1)</script>",
+        "<!-- a",
+        "&amp; $x$ [a](b) \\*",
+    ],
+)
+def test_text_shows_as_typed(text):
+    with Board(Path("tensorboard")) as board:
+        board.validated(1, {}, [(text, text, text)])
+    rendered = markdown_to_safe_html(last(events(".", "validation"), "examples").item())
+    inner = rendered.removeprefix("<pre><code>").removesuffix("</code></pre>")
+    assert "<" not in inner
+    assert html.unescape(inner) == f"input     {text}\nanswer    {text}\nexpected  {text}\nmistakes  none\n"
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected", "shown"),
+    [
+        ("1245", "1235", "12⟦4→3⟧5"),
+        ("a big cat", "a cat", "a ⟦big→⟧ cat"),
+        ("ʃ a", "ʃ j a", "ʃ ⟦→j⟧ a"),
+        ("", "a b", "⟦→a b⟧"),
+    ],
+)
+def test_mistakes_are_marked(answer, expected, shown):
+    assert marked(answer, expected) == shown
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_label_is_no_formula_and_needs_no_glyph():
+    def drawn(*labels):
+        return pictures.heat_map(HeatMap(np.eye(1, len(labels)), ["y"], list(labels)))
+
+    assert drawn(r"$\nonsense{$", "猫", "\n", "x" * 500).shape[0] < 900
+    # As formulas these two would look alike.
+    assert (drawn("$a b$", "wide label") != drawn("$ab$", "wide label")).any()
+
+
+def test_a_chart_marks_the_trained_range():
+    pixels = pictures.difficulty_chart(
+        "error", ByDifficulty(dict.fromkeys(range(1, 11), 0.0), (1, 5))
+    ).astype(int)
+    row = pixels[len(pixels) // 2, 115:560]  # Across the axes
+    green = row[:, 1] - row[:, 0] > 10
+    assert green.mean() == pytest.approx(0.5, abs=0.05)
+    assert not green[250:].any()
+
+
+def test_hyperparameters_have_one_type_each():
+    settings = {
+        "data": ["a"],
+        "params": {"source": 1, "target": "de"},
+        "optimizer": {"clip_norm": None, "beta": 0},
+    }
+    wanted = {"data": '["a"]', "params.source": "1", "params.target": "de", "optimizer.beta": 0}
+    assert hyperparameters(settings) == wanted
