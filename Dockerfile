@@ -12,10 +12,11 @@ RUN apt-get update \
     && python3 -m venv /opt/venv \
     && useradd --create-home --uid 1000 seqyard \
     && install -d -m 777 /workspace /workspace/runs /workspace/data /workspace/plugins
-ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1
+ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1 MPLCONFIGDIR=/var/cache/matplotlib
 
 # TensorFlow opens the CUDA libraries by name, so their folders join the loader's path.
-# tensorflow-cpu exists for x86-64 alone; on Arm, tensorflow is the CPU build.
+# tensorflow-cpu exists for x86-64 alone; on Arm, tensorflow is the CPU build. Its C++ headers are not needed.
+# Matplotlib lists the fonts now, rather than in each new container.
 ARG VARIANT=gpu
 WORKDIR /opt/seqyard
 COPY requirements.txt requirements-gpu.txt ./
@@ -26,8 +27,11 @@ RUN case "${VARIANT}-$(uname -m)" in \
         *) echo "VARIANT should be gpu or cpu; found ${VARIANT}" >&2; exit 2 ;; \
     esac > installed.txt \
     && pip install --no-cache-dir --quiet --requirement installed.txt \
+    && rm -r /opt/venv/lib/python3*/site-packages/tensorflow/include \
     && find /opt/venv -type d -path "*/nvidia/*/lib" > /etc/ld.so.conf.d/cuda-wheels.conf \
-    && ldconfig
+    && ldconfig \
+    && install -d -m 777 "${MPLCONFIGDIR}" \
+    && python -c 'import matplotlib.font_manager'
 
 COPY pyproject.toml README.md ./
 COPY app app
@@ -35,13 +39,13 @@ COPY plugins plugins
 COPY configs configs
 RUN pip install --no-cache-dir --quiet --no-deps . && rm -rf build ./*.egg-info
 
-# A user given by --user has no home of its own, and Keras and Matplotlib write their settings there.
+# A user given by --user has no home of its own, and Keras writes its settings there.
+# No VOLUME is declared, as one for runs would hide that folder of a mounted /workspace.
 ENV HOME=/tmp SEQYARD_CACHE=/workspace/.cache SEQYARD_IMAGE=${VARIANT} \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
 WORKDIR /workspace
-VOLUME /workspace
 EXPOSE 6006
 # Process 1 ignores a signal that it has no handler for, so tini passes `docker stop` on.
-ENTRYPOINT ["tini", "--", "seqyard"]
+ENTRYPOINT ["tini", "-s", "--", "seqyard"]
 CMD ["--help"]

@@ -16,10 +16,10 @@ def examples(page):
 
 def test_the_plugin_page():
     task, model = examples("plugins.md")
-    write("plugins/parity.py", task)
+    write("plugins/odd.py", task)
     write("plugins/conv.py", model)
-    assert seqyard.train("parity", quiet=True).predict(["1 1 0 1"]) == ["1 0 0 1"]
-    run = seqyard.train("parity", steps=100, overrides={"model.name": "conv"}, quiet=True)
+    assert seqyard.train("odd", steps=1000, quiet=True).predict(["3 1 4 1"]) == ["1 0 0 1"]
+    run = seqyard.train("odd", steps=100, overrides={"model.name": "conv"}, quiet=True)
     assert run.predict(["1", "0"]) == ["1", "0"]
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import ssl
 import subprocess
 from pathlib import Path
@@ -68,7 +69,12 @@ class Buildah:
         return [*self._buildah, "run", *options, *([program] if program else self._entrypoint), *arguments]
 
     def stop(self, process):
-        process.terminate()
+        """Signals the image's entry point, as Docker does. A signal to buildah itself would kill it."""
+        family = [process.pid]
+        while Path(f"/proc/{family[0]}/comm").read_text().strip() != self._entrypoint[0]:
+            lists = Path(f"/proc/{family.pop(0)}/task").glob("*/children")
+            family += [int(child) for children in lists for child in children.read_text().split()]
+        os.kill(family[0], signal.SIGTERM)
 
     def remove(self):
         self._do("rm", "--all")
