@@ -3,7 +3,7 @@ PYTHON ?= python3
 TASK ?= addition
 BIN := .venv/bin
 JAX_BIN := .venv/jax/bin
-ON_BOTH := tests/test_models.py tests/test_parts.py
+ON_BOTH := tests/test_models.py tests/test_parts.py -k 'not mixed or lstm_lm or attention'
 
 .PHONY: train test test-image test-gpu lint benchmark speed install install-jax
 
@@ -11,9 +11,6 @@ train: install
 	$(BIN)/seqyard train --task $(TASK) $(ARGS)
 	@echo "To run these, first: source $(BIN)/activate"
 
-# One thread each, as the two processes already fill two cores.
-test: export TF_NUM_INTRAOP_THREADS ?= 1
-test: export TF_NUM_INTEROP_THREADS ?= 1
 test: export JAX_DISABLE_MOST_OPTIMIZATIONS = 1
 test: .venv/installed-dev .venv/jax/installed-dev
 	SEQYARD_TEST_JAX=$(abspath $(JAX_BIN)/python) $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from forked import Forked
 from seqyard.api.settings import resolve_settings
 from seqyard.tasks.discovery import discover
 from seqyard.tasks.kinds import open_task
@@ -15,8 +16,10 @@ from seqyard.tasks.sources import find_sources
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = [sys.executable, "-m", "seqyard"]
-TINY = {"model.units": 8, "training.eval_examples": 100}
+CURVES = {"board.show": "curves"}  # The rest is slow beside a tiny run, and test_board.py tries it.
+TINY = {**CURVES, "model.units": 8, "training.eval_examples": 100}
 TINY_LM = {
+    **CURVES,
     "model.units": 16,
     "model.embedding": 16,
     "model.softmax_samples": 4,
@@ -24,7 +27,13 @@ TINY_LM = {
     "training.batch_size": 4,
 }
 
-TINY_PAIRS = {"model.units": 32, "model.embedding": 16, "model.dropout": 0, "optimizer.learning_rate": 0.02}
+TINY_PAIRS = {
+    **CURVES,
+    "model.units": 32,
+    "model.embedding": 16,
+    "model.dropout": 0,
+    "optimizer.learning_rate": 0.02,
+}
 
 PARITY = """
     import numpy as np
@@ -47,6 +56,9 @@ def write(path, text):
 
 
 def cli(*arguments, stdin="", status=0, **options):
+    """With `subprocess` options it is a new interpreter, and otherwise a quicker fork."""
+    if not options:
+        return Forked(*arguments, stdin=stdin).ended(status)
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)],
         input=stdin,

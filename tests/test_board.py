@@ -32,6 +32,8 @@ from support import (
     write_pairs,
 )
 
+ALL = {"board.show": "all"}
+
 
 def events(run, series):
     return EventAccumulator(str(Path(run, "tensorboard", series))).Reload()
@@ -50,7 +52,7 @@ def findings(monkeypatch):
 
 
 def test_sort_has_its_pointer_and_its_error_past_the_trained_range(findings):
-    overrides = {**TINY, "params.max_length": 5, "training.eval_every": 2, "board.pictures_every": 3}
+    overrides = {**TINY, **ALL, "params.max_length": 5, "training.eval_every": 2, "board.pictures_every": 3}
     run = seqyard.train("sort", steps=9, overrides={**overrides, "model.keys": "context"}, quiet=True)
     valid = events(run.path, "validation")
     assert [event.step for event in valid.Tensors("pointer/1")] == [4, 6, 9]
@@ -73,7 +75,9 @@ def test_sort_has_its_pointer_and_its_error_past_the_trained_range(findings):
 def test_ponder_is_drawn_too_and_a_model_of_fixed_size_stays_within_its_range(findings):
     small = {"name": "act", "units": 4, "max_updates": 2}
     for task, highest in (("parity", 8), ("sort", 8)):  # Twice 4 bits, and the two halves of 4 values
-        seqyard.train(task, steps=1, overrides={**TINY, "model": small, "params.max_length": 4}, quiet=True)
+        seqyard.train(
+            task, steps=1, overrides={**TINY, **ALL, "model": small, "params.max_length": 4}, quiet=True
+        )
         assert {name: max(found.values) for name, found in findings[-1].by_difficulty.items()} == {
             "error": highest,
             "ponder": highest,
@@ -82,7 +86,7 @@ def test_ponder_is_drawn_too_and_a_model_of_fixed_size_stays_within_its_range(fi
 
 @pytest.mark.parametrize("model", [{}, {"name": "transformer", "units": 8, "encoder_layers": 1}], ids=str)
 def test_attention_is_drawn_for_the_models_own_answer(model, findings):
-    overrides = {**({"model": model} if model else TINY_PAIRS), "decoding.beam": 1}
+    overrides = {**({"model": model} if model else TINY_PAIRS), **ALL, "decoding.beam": 1}
     run = seqyard.train(
         "pairs", data=write_pairs("p.tsv", reversals(60)), steps=2, overrides=overrides, quiet=True
     )
@@ -102,7 +106,7 @@ def test_histograms_hold_the_weights_and_the_steps_gradient():
         "warmup_fraction": 0,
         "learning_rate": 1,
     }
-    overrides = {**TINY, "optimizer": optimizer, "model.embedding": 4}
+    overrides = {**TINY, **ALL, "optimizer": optimizer, "model.embedding": 4}
     before = seqyard.train(
         "parity", steps=1, run="run", overrides=overrides, quiet=True
     ).model.head.kernel.numpy()
@@ -122,15 +126,38 @@ def test_histograms_hold_the_weights_and_the_steps_gradient():
 
 
 def test_a_language_model_has_samples_embeddings_and_final_metrics():
-    run = seqyard.train("ptb", data=write_corpus("corpus"), steps=3, overrides=TINY_LM, quiet=True)
+    run = seqyard.train("ptb", data=write_corpus("corpus"), steps=3, overrides={**TINY_LM, **ALL}, quiet=True)
     shown = html.unescape(markdown_to_safe_html(last(events(run.path, "validation"), "samples").item()))
     assert run.generate(tokens=80, top_p=0.95, seed=1).strip() in shown
     summary = run.path / "tensorboard/summary"
-    np.testing.assert_array_equal(np.fromfile(summary / "text.bytes", "<f4"), run.model.table.numpy().ravel())
+    np.testing.assert_allclose(
+        np.fromfile(summary / "text.bytes", "<f4"), run.model.table.numpy().ravel(), 1e-4
+    )
+    assert (summary / "text.bytes").read_bytes()[0] not in range(0xF5)  # No UTF-8 text begins so.
     data = task_data("ptb", TINY_LM, ["corpus"])
     data.prepare()
     assert (summary / "text.tsv").read_text("utf-8").splitlines() == list(data.vocabulary.tokens)
     assert last(events(run.path, "summary"), "final/perplexity") == pytest.approx(run.metrics["perplexity"])
+
+
+NEEDS_LENGTHS = """
+    from seqyard import register_model
+    from seqyard.models.rnn import Rnn
+
+    @register_model("needy")
+    class Needy(Rnn):
+        def call(self, features, labels=None, state=(), training=False):
+            features["seq_length"]  # Which generating does not give
+            return super().call(features, labels, state, training)
+"""
+
+
+def test_what_cannot_be_shown_does_not_stop_training():
+    write("plugins/needy.py", NEEDS_LENGTHS)
+    overrides = {"model": {"name": "needy", "units": 4}, "training.eval_every": 1, "training.batch_size": 4}
+    with pytest.warns(UserWarning, match="TensorBoard will show no samples") as warned:
+        run = seqyard.train("ptb", data=write_corpus("corpus"), steps=3, overrides=overrides, quiet=True)
+    assert (run.metrics["step"], sum("TensorBoard" in str(one.message) for one in warned)) == (3, 1)
 
 
 def test_what_is_shown_changes_no_result():

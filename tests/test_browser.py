@@ -16,6 +16,7 @@ pytestmark = pytest.mark.skipif(
     not has_browser() and not os.environ.get("SEQYARD_TEST_BROWSER"),
     reason="it needs chromium and chromedriver",
 )
+ALL = {"board.show": "all"}
 TYPED = "<unk> _a_ | `b` <i>c</i> $d$"
 POINTS = "e.querySelectorAll('path[d*=L]').length"
 
@@ -25,10 +26,10 @@ def site(tmp_path_factory):
     """Two runs with different settings, and settings of different types."""
     runs = tmp_path_factory.mktemp("runs")
     common = {"training.eval_every": 15, "training.log_every": 5}
-    overrides = {**TINY, **common, "optimizer.clip_norm": None}
+    overrides = {**TINY, **ALL, **common, "optimizer.clip_norm": None}
     sort = seqyard.train("sort", steps=30, run=runs / "sort", overrides=overrides, quiet=True)
     text = write(tmp_path_factory.mktemp("data") / "book.txt", f"{TYPED} end\n" * 99)
-    overrides = {**TINY_LM, **common, "params.unit": "word"}
+    overrides = {**TINY_LM, **ALL, **common, "params.unit": "word"}
     overrides |= {"board.profile": 3, "model.units": 192}  # Unrolled, as XProf finds no steps among loops.
     seqyard.train("text", data=text, steps=30, run=runs / "text", overrides=overrides, quiet=True)
     with board(runs) as address, closing(Page(address)) as page:

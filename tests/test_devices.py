@@ -1,9 +1,7 @@
 """Logical devices and real worker processes on loopback, against one device."""
 
 import json
-import os
 import socket
-import subprocess
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,9 +10,10 @@ import numpy as np
 import pytest
 
 import seqyard
+from forked import Forked
 from seqyard import InputError
 from seqyard.training.team import read_cluster
-from support import COMMAND, TINY, TINY_LM, cli, logged, write, write_corpus
+from support import TINY, TINY_LM, cli, logged, write, write_corpus
 
 COMMON = {"training.log_every": 4, "training.eval_every": 10, "training.checkpoint_every": 10}
 TASKS = {
@@ -55,28 +54,14 @@ def workers(*words, jobs=("worker", "worker"), folders=(".", ".")):
         for job, address, folder in zip(jobs, addresses, folders, strict=True):
             config = {"cluster": cluster, "task": {"type": job, "index": cluster[job].index(address)}}
             Path(folder).mkdir(exist_ok=True)
-            process = subprocess.Popen(
-                [*COMMAND, *map(str, words)],
-                env={**os.environ, "TF_CONFIG": json.dumps(config)},
-                cwd=folder,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-            )
-            started.append(stack.enter_context(process))
-            stack.callback(process.kill)
+            started.append(Forked(*words, folder=folder, TF_CONFIG=json.dumps(config)))
+            stack.callback(started[-1].process.kill)
         yield started
-
-
-def ended(process, status, seconds=200):
-    out, err = process.communicate(timeout=seconds)
-    assert process.returncode == status, err
-    return out, err
 
 
 def wait_for_a_checkpoint(chief, after=0):
     while max((int(p.stem[5:]) for p in Path("run/checkpoints").glob("step-*.json")), default=0) <= after:
-        assert chief.poll() is None, chief.stderr.read()
+        assert chief.process.is_alive(), chief.stderr
         time.sleep(0.02)
 
 
@@ -88,11 +73,10 @@ def test_logical_devices(task, more):
 
 
 def test_two_workers_with_no_shared_folder_and_only_the_chief_writes():
-    words = *arguments("sort", **{"training.jit": True}), "--steps", 20
+    words = *arguments("sort"), "--steps", 20
     with workers(*words, jobs=("worker", "chief"), folders=("other", "chief")) as (other, chief):
-        (reported, said), (also_reported, _) = ended(chief, 0), ended(other, 0)
-    assert reported == also_reported
-    assert "on the CPU of each of 2 workers" in said
+        assert json.loads(chief.ended(0).stdout) == json.loads(other.ended(0).stdout)
+    assert "on the CPU of each of 2 workers" in chief.stderr
     assert not list(Path("other").iterdir())
     assert_as_one_device("sort", "chief/runs/sort", 20)
 
@@ -101,13 +85,13 @@ def test_a_killed_worker_stops_the_other_and_the_run_carries_on():
     words = *arguments("ptb"), "--steps", 150, "--run", "run", "--resume"
     with workers(*words) as (chief, other):
         wait_for_a_checkpoint(chief)
-        other.kill()
-        assert "--resume" in ended(chief, 4, seconds=60)[1]
+        other.process.kill()
+        assert "--resume" in chief.ended(4, seconds=60).stderr
     saved = json.loads(Path("run/checkpoints/index.json").read_text())["latest"]
     with workers(*words) as (chief, other):
         wait_for_a_checkpoint(chief, after=saved)
-        other.terminate()  # A signal to any one has all of them stop after a save.
-        said = ended(chief, 143)[1], ended(other, 143)[1]
+        other.process.terminate()  # A signal to any one has all of them stop after a save.
+        said = chief.ended(143).stderr, other.ended(143).stderr
     stopped = json.loads(Path("run/checkpoints/index.json").read_text())["latest"]
     assert all(f"from step {saved} " in text and f"stopped at step {stopped} " in text for text in said)
     seqyard.train(run="run", resume=True, quiet=True)  # On one device
@@ -142,8 +126,9 @@ ONE_SIDED = """
 def test_a_fault_on_one_worker_stops_both(fault, at, status, message):
     write("plugins/one_sided.py", ONE_SIDED)
     settings = f"params={{fault: {fault}, at: {at}}}", "model.units=4", "training.eval_examples=4"
+    settings += (f"training.jit={str(fault == 'nan').lower()}",)
     with workers("train", "--task=one_sided", *(f"--set={setting}" for setting in settings)) as both:
-        assert all(message in ended(process, status)[1] for process in both)
+        assert all(message in worker.ended(status).stderr for worker in both)
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,9 @@ def test_an_old_name_at_import(line, advice):
 
 def test_every_link_leads_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        for path, anchor in re.findall(
+            r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")
+        ):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
             headings = (

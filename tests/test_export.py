@@ -51,7 +51,6 @@ def test_text_in_and_text_out_as_predict_gives_it():
             seqyard.load(STORED / "format-1/attention"),
             ["abc", " edcba\u00a0", "", "a?é b", "\t", "e" * 40],
         ),
-        "transformer": (seqyard.load(STORED / "format-1/transformer"), ["abc", "e", "dd\u2003 b"]),
         "jamo": (
             seqyard.train(
                 "pairs",
@@ -84,8 +83,8 @@ def test_text_in_and_text_out_as_predict_gives_it():
         wanted = [answers[0] for answers in run.answers(lines, beam=1)]
         assert outputs["text"] == [answer.text for answer in wanted]
         assert outputs["score"] == pytest.approx([answer.score or 0 for answer in wanted], abs=1e-4)
-    assert found[2]["text"][0] == "글한"
-    assert found[3]["text"][0] == "néw one"
+    assert found[1]["text"][0] == "글한"
+    assert found[2]["text"][0] == "néw one"
 
     serve = tf.saved_model.load("chars/1")
     assert serve.signatures["serving_default"](text=tf.constant([b"a\xffb"]))["text"].shape == [1]

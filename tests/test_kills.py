@@ -1,6 +1,5 @@
 """A real training process is killed again and again. `SEQYARD_TEST_KILLS=50` is the full form."""
 
-import multiprocessing
 import os
 import time
 from functools import partial
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 
 import seqyard
+from forked import PROCESSES
 from seqyard.runs.checkpoints import Checkpoints
 from support import TINY_LM, outcome, write_corpus
 
@@ -40,13 +40,10 @@ def test_nothing_past_the_last_checkpoint_is_lost():
     data = write_corpus("text").absolute()
     train = partial(seqyard.train, "ptb", data=data, steps=40 * KILLS, overrides=OVERRIDES, quiet=True)
     model = train(run="whole").model
-    # Each trainer is forked from a process that has imported TensorFlow but not started it.
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["keras", "seqyard.training.loop", "seqyard.reporting.board"])
     rng, folder, during_a_save = np.random.default_rng(0), Path("run/checkpoints"), 0
     for kill in range(KILLS):
         before = last_logged()
-        process = processes.Process(target=partial(train, run=Path("run").absolute(), resume=True))
+        process = PROCESSES.Process(target=partial(train, run=Path("run").absolute(), resume=True))
         process.start()
         try:
             if kill % 6 == 5:  # While it starts up and mends the folder

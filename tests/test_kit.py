@@ -1,6 +1,7 @@
 """`new`, `preview`, `check` and `seqyard.testing`."""
 
 import itertools
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from seqyard.kit.scaffold import write_plugin
 from seqyard.tasks.discovery import discover
 from seqyard.tasks.registry import TASKS
 from seqyard.testing import assert_dataset_matches, check_task
-from support import PARITY, ROOT, cli, reversals, task_data, write, write_pairs
+from support import PARITY, ROOT, TINY, cli, reversals, task_data, write, write_pairs
 
 
 def test_a_new_plugin_can_be_previewed_checked_and_trained():
@@ -157,6 +158,19 @@ def test_a_users_task_keeps_a_name_that_is_also_built_in(file):
     mine = write(f"plugins/{file}", PARITY)
     discover()
     assert TASKS.get("parity").origin.file == mine.resolve()
+
+
+def test_a_run_never_opens_with_the_other_task_of_its_name():
+    write("mine/older.py", PARITY)
+    for run, plugins, others, advice in (
+        ("a", "mine", (), "with --plugins"),
+        ("b", (), "mine", "Leave that"),
+    ):
+        seqyard.train("parity", steps=1, run=run, plugins=plugins, overrides=TINY, quiet=True)
+        assert seqyard.load(run, plugins=plugins).step == 1
+        for use in (seqyard.load, partial(seqyard.train, resume=True)):
+            with pytest.raises(InputError, match=f"trained on another 'parity'.*{advice}"):
+                use(run=run, plugins=others)
 
 
 def test_the_example_model_learns_a_built_in_task():

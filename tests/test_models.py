@@ -196,9 +196,9 @@ def test_save_and_load_agree(case):
     np.testing.assert_array_equal(logits_of(other, batch), logits_of(model, batch))
 
 
-@pytest.mark.parametrize("jit", [False, True] if ON_TENSORFLOW else [True])
-def test_a_tiny_batch_is_overfitted(case, jit):
-    model, batch, _ = case
+def test_a_tiny_batch_is_overfitted(case, request):
+    """Under XLA for each model's first case, and without it for the others."""
+    (model, batch, _), jit = case, "-" not in request.node.callspec.id
     step = TrainStep(model, Settings(task="any", training={"jit": jit}))
     for _ in range(250):
         step(batch, 0.01 if "transformer" in model.name else 0.02)

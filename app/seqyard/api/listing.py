@@ -45,10 +45,18 @@ def list_runs(folder: Path) -> list[Listed]:
 
 def _listed(folder: RunFolder) -> Listed:
     try:
-        settings, records = folder.settings(), folder.records()
-        saved = Checkpoints(folder.checkpoints).steps().get("latest", 0)
+        return _read(folder)
     except (InputError, OSError) as error:
         return Listed(str(folder.path), "unreadable", error=str(error))
+    except (KeyError, TypeError):
+        return Listed(
+            str(folder.path), "unreadable", error="its metrics.jsonl or checkpoint index is damaged"
+        )
+
+
+def _read(folder: RunFolder) -> Listed:
+    settings, records = folder.settings(), folder.records()
+    saved = Checkpoints(folder.checkpoints).steps().get("latest", 0)
     training, is_training = settings.training, folder.is_locked()
     step = max([saved, *(record["step"] for record in records if is_training)])
     progress = Progress.from_log([record for record in records if record["step"] <= step], training)

@@ -165,6 +165,8 @@ class Run:
         if not 0 <= cache <= _LARGEST_CACHE:
             raise InputError(f"the cache should hold from 0 to {_LARGEST_CACHE:,} tokens; found {cache}.")
         settings = changed(self.settings, overrides)
+        if settings.training.precision != self.settings.training.precision:
+            raise InputError("training.precision is built into the model; give it to `seqyard.load`.")
         task_data = self._data_to_score(split, data, settings)
         batches = task_data.evaluation_batches(split)
         totals = Evaluator(self.model, task_data, settings)(batches, split, bool(errors))
@@ -237,6 +239,7 @@ def load(
     settings = changed(settings, overrides)
     discover(plugins)
     task = TASKS.get(settings.task)
+    folder.require_task(task)
     load_engine()
     from seqyard.models.registry import build_model
 

@@ -89,6 +89,8 @@ def _train(
     stored, known_shapes, tokenizers = parent.read() if (parent := stopped or start) else (None, None, {})
     if stopped and stored and stored.task != settings.task:
         require_same_settings(stopped, stored, settings)
+    if stopped:
+        stopped.require_task(task)
     if start and known_shapes and known_shapes.kind != task.kind:
         raise InputError(
             f"training.init_from: {start.path} is for {known_shapes.kind}, and this task for {task.kind}."
@@ -133,7 +135,9 @@ def _train(
     notes = data.notes + ([] if resumes else initialise(model, data, start))
     folder = None
     if team.is_chief:
-        folder = stopped or RunFolder.create(path, settings, model.shapes, data.tokenizers, data.fingerprints)
+        folder = stopped or RunFolder.create(
+            path, settings, model.shapes, data.tokenizers, data.fingerprints, task.replaceable
+        )
         cleanup.callback(folder.unlock)
     path = Path(team.gather(str(folder.path) if folder else None)[0])
     reporters = board_reporters(folder.tensorboard, settings, str(path)) if folder else []

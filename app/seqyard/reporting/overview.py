@@ -58,8 +58,9 @@ class Overview(Reporter):
         for name, (vectors, tokens) in findings.embeddings.items():
             stem = re.sub(r"\W", "_", name)
             files = {"tensor_path": f"{stem}.bytes", "metadata_path": f"{stem}.tsv"}
-            # TensorBoard reads the raw floats once they have failed to decode as text.
-            (self._folder / files["tensor_path"]).write_bytes(vectors.astype("<f4").tobytes())
+            # TensorBoard reads raw floats only if they fail to decode as text, which a first byte of 255
+            # ensures. That byte is the least significant of one value.
+            (self._folder / files["tensor_path"]).write_bytes(b"\xff" + vectors.astype("<f4").tobytes()[1:])
             labels = "".join(f"{visible(token)}\n" for token in tokens)
             (self._folder / files["metadata_path"]).write_text(labels, "utf-8")
             config.embeddings.add(tensor_name=name, tensor_shape=vectors.shape, **files)

@@ -20,6 +20,7 @@ from seqyard.errors import InputError
 from seqyard.runs.files import read_json, write_json, write_text
 from seqyard.runs.tokenizers import load_tokenizers, save_tokenizers, tokenizer_checksums
 from seqyard.tasks.fingerprint import Fingerprint
+from seqyard.tasks.registry import Task
 from seqyard.tasks.shapes import Shapes
 from seqyard.text.splitter import Tokenizer
 
@@ -33,6 +34,7 @@ class Manifest(BaseModel):
     shapes: Shapes
     checksums: dict[str, str] = {}
     data: dict[str, Fingerprint] = {}
+    replaceable_task: bool = False
 
 
 class RunFolder:
@@ -54,6 +56,7 @@ class RunFolder:
         shapes: Shapes,
         tokenizers: Mapping[str, Tokenizer],
         data: Mapping[str, Fingerprint] | None = None,
+        replaceable_task: bool = False,
     ) -> "RunFolder":
         """A new, locked run at `path`, or else at the first free one of `runs/<task>`, `-2`, `-3`, ..."""
         try:
@@ -65,7 +68,7 @@ class RunFolder:
             folder.checkpoints.mkdir(exist_ok=True)
             if tokenizers:
                 save_tokenizers(folder.path, tokenizers)
-            folder.describe(settings, shapes, data or {})
+            folder.describe(settings, shapes, data or {}, replaceable_task)
         except OSError as error:
             raise InputError(
                 f"cannot create the run folder {path or 'runs'}: {error.strerror}. Choose another with --run."
@@ -101,7 +104,13 @@ class RunFolder:
         if self._lock:
             self._lock.release()
 
-    def describe(self, settings: Settings, shapes: Shapes, data: Mapping[str, Fingerprint]) -> None:
+    def describe(
+        self,
+        settings: Settings,
+        shapes: Shapes,
+        data: Mapping[str, Fingerprint],
+        replaceable_task: bool = False,
+    ) -> None:
         """Writes the settings and then the manifest, in the present format."""
         write_text(self._config, dump_yaml(settings.model_dump(mode="json")))
         versions = {d.name: d.version for name in _PACKAGES for d in metadata.distributions(name=name)}
@@ -111,6 +120,7 @@ class RunFolder:
             "shapes": asdict(shapes),
             "checksums": tokenizer_checksums(self.path),
             "data": {split: asdict(fingerprint) for split, fingerprint in data.items()},
+            "replaceable_task": replaceable_task,
         }
         write_json(self._manifest, manifest)
 
@@ -141,6 +151,14 @@ class RunFolder:
         is_text = manifest.shapes.kind != "examples"
         tokenizers = load_tokenizers(self.path, manifest.checksums) if is_text else {}
         return self.settings(), manifest.shapes, tokenizers
+
+    def require_task(self, task: Task) -> None:
+        """A replaceable task and a plugin that takes its name are two tasks, and the run knows one."""
+        if task.replaceable != self.manifest().replaceable_task:
+            advice = "Give its file with --plugins PATH" if task.replaceable else "Leave that plugin out"
+            raise InputError(
+                f"{self.path} was trained on another '{task.name}' than that of {task.origin.file}. {advice}."
+            )
 
     def settings(self) -> Settings:
         self.manifest()  # Refuses a newer format.

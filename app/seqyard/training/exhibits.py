@@ -1,8 +1,9 @@
 """Looking into a model at each evaluation, for TensorBoard. Nothing here affects training."""
 
+import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from statistics import fmean
 from typing import Any
 
@@ -40,23 +41,31 @@ class Exhibits:
         self._harder = data.harder_batches(_HARDER_EXAMPLES) if isinstance(data, ExampleData) else []
         self._measure = compile_for(model, model.measures)
         self._names = dict(_names(model, ""))
+        self._broken: set[str] = set()
 
     def __call__(
         self, metrics: Metrics, examples: Sequence[WorkedExample], gradients: Sequence[Array], pictures: bool
     ) -> Findings:
-        model = self._model
-        names = [self._names[id(weight)] for weight in model.trainable_variables]
+        model, weights = self._model, self._model.trainable_variables
+        names = [self._names[id(weight)] for weight in weights]
+        makers: dict[str, Callable[[], Any]] = {"samples": self._samples, "embeddings": self._embeddings}
+        if pictures:
+            makers["heat_maps"] = partial(
+                heat_maps, model, self._data, self._validation, self._predictor, examples
+            )
+            makers["by_difficulty"] = partial(self._by_difficulty, metrics)
+        found: dict[str, Any] = {}
+        for name in makers.keys() - self._broken:
+            try:
+                found[name] = makers[name]()
+            except Exception as error:  # A plugin's model may train well and yet lack what these need.
+                self._broken.add(name)
+                cause = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+                warnings.warn(f"TensorBoard will show no {name.replace('_', ' ')}: {cause}", stacklevel=1)
         return Findings(
-            heat_maps=heat_maps(model, self._data, self._validation, self._predictor, examples)
-            if pictures
-            else {},
-            by_difficulty=self._by_difficulty(metrics) if pictures else {},
-            samples=self._samples(),
-            weights=dict(zip(names, (weight.numpy() for weight in model.trainable_variables), strict=True)),
+            weights=dict(zip(names, (weight.numpy() for weight in weights), strict=True)),
             gradients=dict(zip(names, gradients, strict=True)),
-            embeddings={
-                name: self._embeddings(name, table) for name, table in model.embedding_tables().items()
-            },
+            **found,
         )
 
     def _by_difficulty(self, metrics: Metrics) -> dict[str, ByDifficulty]:
@@ -91,8 +100,8 @@ class Exhibits:
                 return
             scored = batch.mask > 0
             found = {"error": (scored & (answers != batch.labels)).any(axis=(1, 2)), **measures}
-            for row in np.flatnonzero(scored.any(axis=(1, 2))) if batch.difficulty is not None else []:
-                assert batch.difficulty is not None
+            assert batch.difficulty is not None, "the harder batches have no difficulty"
+            for row in np.flatnonzero(scored.any(axis=(1, 2))):
                 for name, values in found.items():
                     yield name, float(batch.difficulty[row]), float(values[row])
 
@@ -107,22 +116,27 @@ class Exhibits:
         assert isinstance(self._data, StreamData)
         return LanguageModel(self._model, self._data)
 
-    def _embeddings(self, name: str, table: Any) -> Embeddings:
-        vectors, tokenizer = table.numpy()[:_MOST_EMBEDDINGS], self._data.tokenizers.get(name)
-        tokens = tokenizer.vocabulary.tokens if tokenizer else map(str, range(len(vectors)))
-        labels = list(tokens)[: len(vectors)]
-        return Embeddings(vectors[: len(labels)], labels)
+    def _embeddings(self) -> dict[str, Embeddings]:
+        found = {}
+        for name, table in self._model.embedding_tables().items():
+            vectors, tokenizer = table.numpy()[:_MOST_EMBEDDINGS], self._data.tokenizers.get(name)
+            tokens = list(tokenizer.vocabulary.tokens if tokenizer else map(str, range(len(vectors))))
+            found[name] = Embeddings(vectors[: len(tokens)], tokens[: len(vectors)])
+        return found
 
 
-def _names(value: Any, prefix: str) -> Iterator[tuple[int, str]]:
+def _names(value: Any, prefix: str, above: tuple[int, ...] = ()) -> Iterator[tuple[int, str]]:
     """Each weight's id with its path of attributes, the best name last.
 
     Keras's own paths number the layers across the whole process, so they differ from run to run.
     """
+    if id(value) in above:
+        return
+    above += (id(value),)
     if isinstance(value, keras.Layer):
         yield from ((id(weight), prefix + weight.name) for weight in value.trainable_variables)
-        yield from _names(getattr(value, "layers", ()), prefix)
-        yield from _names({key: part for key, part in vars(value).items() if key[0] != "_"}, prefix)
+        yield from _names(getattr(value, "layers", ()), prefix, above)
+        yield from _names({key: part for key, part in vars(value).items() if key[0] != "_"}, prefix, above)
     elif isinstance(value, Mapping | list | tuple):
         for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _names(part, f"{prefix}{key}/")
+            yield from _names(part, f"{prefix}{key}/", above)

@@ -56,7 +56,9 @@ class Keeper:
         """
         step, state = self._checkpoints.restore(self._model) if self._checkpoints.exist() else (0, {})
         log = self._folder.rewind_log(step)
-        self._folder.describe(self._settings, self._model.shapes, self._data.fingerprints)
+        self._folder.describe(
+            self._settings, self._model.shapes, self._data.fingerprints, self._data.task.replaceable
+        )
         return {"progress": Progress.from_log(log, self._settings.training).to_json(), **state, "step": step}
 
     def replace_lost_best(self, step: int, progress: Progress) -> None:

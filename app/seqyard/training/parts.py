@@ -62,10 +62,8 @@ class Parts:
         """For each turn, each local replica's. Rows that score nothing make the parts equal in size."""
         batch, count = to_compile(batch), self._devices.replicas * self._turns
         size = math.ceil(len(batch) / count)
-        filled, spans = (
-            batch.filled(size * count),
-            [slice(at, at + size) for at in range(0, size * count, size)],
-        )
+        filled = batch.filled(size * count)
+        spans = [slice(at, at + size) for at in range(0, size * count, size)]
 
         def rows_of(span: slice) -> State:
             if state is None:

@@ -69,16 +69,13 @@ class TrainStep:
         self._carried: State = ()
 
     def __call__(self, batch: Batch, learning_rate: float, sampled: bool = False) -> StepResult:
-        orders, carried = (
-            (np.float32(learning_rate), np.bool_(sampled)),
-            self._carried if batch.continues else None,
-        )
+        orders = np.float32(learning_rate), np.bool_(sampled)
+        carried = self._carried if batch.continues else None
         if self._parts:
             found = self._summed_parts(self._parts, batch, carried)
-            failed = first_failed(found.checks)
-            norm, sample = (
-                (np.nan, np.zeros(0)) if failed else self._step([orders] * len(self._devices.local))[0]
-            )
+            if first_failed(found.checks):
+                return StepResult(found.losses, np.nan, found.checks)
+            norm, sample = self._step([orders] * len(self._devices.local))[0]
         else:
             found, (norm, sample) = self._step(self._whole(batch, carried), *orders)
         if sampled and self._sample:
@@ -115,10 +112,8 @@ class TrainStep:
         for mean, weight in zip(self.average.means, self.average.weights, strict=True):
             mean.assign(weight)
         for name, group in self._variables().items():
-            for i, variable in enumerate(group):
-                variable.assign(
-                    state[f"{name}_{i}"].astype(variable.dtype)
-                )  # Each backend has its own integers.
+            for i, variable in enumerate(group):  # Each backend has its own type of integer.
+                variable.assign(state[f"{name}_{i}"].astype(variable.dtype))
         if self._model.shapes.kind == "stream":
             like = self._model.initial_state(1)
             parts = [state[f"carried_{i}"] for i in range(len(keras.tree.flatten(like)))]

@@ -1,9 +1,11 @@
 """A team of processes, on `MultiWorkerMirroredStrategy`."""
 
 import json
+import signal
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 
 import numpy as np
@@ -94,10 +96,20 @@ def connect(members: tuple[str, ...], rank: int, quiet: bool) -> Workers:
     if not quiet:
         print(f"This is {members[rank]}, waiting for all {len(members)} of TF_CONFIG", file=sys.stderr)
     try:
-        return Workers(members, rank)
+        with _interruptible():
+            return Workers(members, rank)
     except RuntimeError as error:
         raise InputError(
             f"cannot join the workers of TF_CONFIG after TensorFlow has been used: {error}"
         ) from None
     except tf.errors.OpError as error:
         raise WorkerLost(f"cannot join the workers of TF_CONFIG: {error.message.splitlines()[0]}") from None
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Python would hold Ctrl-C back until TensorFlow had stopped waiting."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_DFL))
+        yield
