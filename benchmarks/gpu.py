@@ -23,6 +23,7 @@ Check = tuple[str, bool, object]  # What was checked, whether it held, and what 
 HERE = Path(__file__).parent
 ON_CPU = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
 BARS = {"addition": ("sequence_error", 0.001), "sort": ("sequence_error", 0.001), "ptb": ("perplexity", 95.0)}
+SMALL_PAIRS = ("model.dropout=0", "model.units=8", "model.embedding=8", "decoding.beam=1")
 FAULTS = {"label": "labels_in_range", "mask": "mask_sum", "input": "loss_finite"}
 # By default a recent GPU multiplies float32 matrices with 10 bits of mantissa.
 CLOSE = 0.02
@@ -55,15 +56,27 @@ def agreement(scratch: Path) -> Iterator[Check]:
     """The loss after a few steps from the same seed."""
     (scratch / "words.tsv").write_text("".join(f"{n}\t{str(n)[::-1]}\n" for n in range(0, 30_000, 37)))
     tasks = {
-        "sort": ["--task", "sort", *changes("model.name=rnn")],
-        "pairs": ["--task", "pairs", "--data", str(scratch / "words.tsv"), *changes("model.dropout=0")],
+        "sort": ["--task", "sort", *changes("model.name=rnn", "model.units=16")],
+        "pairs": ["--task", "pairs", "--data", str(scratch / "words.tsv"), *changes(*SMALL_PAIRS)],
         "masks": ["--task", "holes", "--plugins", str(HERE / "gpu_plugin.py"), *changes("model.name=masked")],
     }
-    ways = ("jit=false", "jit=true", "accumulate=3", "precision=bfloat16", "precision=float16")
+    ways = ("jit=true", "jit=false", "accumulate=3", "precision=bfloat16", "precision=float16")
     for name, task in tasks.items():
-        common = ["train", *task, "--steps", 10, *changes("training.eval_examples=200"), "--run"]
-        cpu = metrics(*common, scratch / f"{name}-cpu", **ON_CPU)["loss"]
+        common = [
+            "train",
+            *task,
+            "--steps",
+            10,
+            *changes("training.eval_examples=100", "board.show=curves"),
+            "--run",
+        ]
         for way in ways:
+            if way.startswith(
+                "jit"
+            ):  # Under XLA pairs are batched in another way, so it has its own baseline.
+                cpu = metrics(*common, scratch / f"{name}-{way}-cpu", *changes(f"training.{way}"), **ON_CPU)[
+                    "loss"
+                ]
             gpu = metrics(*common, scratch / f"{name}-{way}", *changes(f"training.{way}"))["loss"]
             yield (
                 f"{name}, {way}: training agrees with the CPU",

@@ -1,5 +1,6 @@
 """A batch in parts, and mixed precision, against one whole float32 step. It runs on both backends."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 
@@ -11,10 +12,11 @@ import seqyard
 from seqyard import CheckFailed, Shapes
 from seqyard.config.schema import Settings
 from seqyard.models.registry import build_model
+from seqyard.ops.backend import ON_TENSORFLOW, has_gpu
 from seqyard.tasks.contract import to_batch
 from seqyard.training import loss_scale
 from seqyard.training.step import TrainStep
-from support import write
+from support import TINY, write
 from test_models import CASES, shapes_of
 
 PLAIN_SGD = {"name": "sgd", "clip_norm": None}
@@ -100,6 +102,22 @@ def test_an_overflow_lowers_the_scale_and_loses_no_step(monkeypatch):
     assert scale in (2**16, 2**17)
     step(batch, 0.0)
     assert step.state()["loss_scale"].tolist() == [2 * scale, 0]
+
+
+def test_a_mixed_run_opens_in_float32_unless_asked():
+    overrides = {**TINY, "params.max_length": 3, "training.precision": "bfloat16", "training.batch_size": 4}
+    with pytest.warns(UserWarning, match="meant for a GPU") if not has_gpu() else nullcontext():
+        run = seqyard.train("parity", steps=2, overrides=overrides, quiet=True)
+    plain, mixed = (
+        seqyard.load(run.path, overrides=o).evaluate() for o in ([], ["training.precision=bfloat16"])
+    )
+    assert mixed["loss"] == run.metrics["loss"] != plain["loss"] == pytest.approx(mixed["loss"], rel=0.01)
+    with pytest.raises(seqyard.InputError, match="built into the model"):
+        run.evaluate(overrides={"training.precision": "float32"})
+    if ON_TENSORFLOW:
+        exported = keras.models.load_model(run.export("out").path / "model.keras")
+        assert (run.model.product_dtype, exported.product_dtype) == ("bfloat16", "float32")
+        np.testing.assert_equal(exported.get_weights(), run.model.get_weights())
 
 
 STEEP = """

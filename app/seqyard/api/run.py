@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqyard.api.settings import changed
-from seqyard.config.layers import Overrides
+from seqyard.config.layers import Layer, Overrides, override_layer
 from seqyard.config.schema import Settings
 from seqyard.errors import InputError
 from seqyard.runs.checkpoints import Checkpoints, Which
@@ -164,8 +164,8 @@ class Run:
             raise InputError(f"a cache is for language models, and the task is '{self._task.name}'.")
         if not 0 <= cache <= _LARGEST_CACHE:
             raise InputError(f"the cache should hold from 0 to {_LARGEST_CACHE:,} tokens; found {cache}.")
-        settings = changed(self.settings, overrides)
-        if settings.training.precision != self.settings.training.precision:
+        settings = changed(self.settings, changes := override_layer(overrides))
+        if _names_precision(changes):
             raise InputError("training.precision is built into the model; give it to `seqyard.load`.")
         task_data = self._data_to_score(split, data, settings)
         batches = task_data.evaluation_batches(split)
@@ -193,8 +193,13 @@ class Run:
         if not ON_TENSORFLOW:
             raise InputError("a SavedModel needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
         from seqyard.export.saved_model_tf import export
+        from seqyard.models.registry import build_model
 
-        return export(self.model, self._data, self.settings.decoding, Path(folder).expanduser())
+        model = self.model
+        if model.product_dtype != "float32":  # Most CPUs are very slow in 16 bits.
+            model = build_model(self.settings.model, model.shapes)
+            model.set_weights(self.model.get_weights())
+        return export(model, self._data, self.settings.decoding, Path(folder).expanduser())
 
     def _data_to_score(self, split: str, data: Paths, settings: Settings) -> TaskData:
         entries = as_list(data) or entries_for(split, settings.data) or settings.data
@@ -219,6 +224,10 @@ class Run:
         return f"<Run of {self.settings.task} at step {self.step} in {self.path}>"
 
 
+def _names_precision(changes: Layer) -> bool:
+    return "precision" in (changes.get("training") or {})
+
+
 def _require_lines(lines: Iterable[str], batch_size: int) -> None:
     if isinstance(lines, str):
         raise InputError(f"wanted a list of lines; for one line, write [{lines[:40]!r}].")
@@ -232,16 +241,22 @@ def load(
     """Opens a run folder with its `best` or `latest` checkpoint.
 
     The folder holds no code: a task or model of your own must be found as it was for training.
-    `overrides` changes `params`, `training` or `decoding` for this `Run` alone.
+    `overrides` changes `params`, `training` or `decoding` for this `Run` alone. The model computes in
+    float32 unless they name `training.precision`.
     """
     folder = RunFolder(Path(run).expanduser())
     settings, shapes, tokenizers = folder.read()
-    settings = changed(settings, overrides)
+    changes = override_layer(overrides)
+    settings = changed(settings, changes)
     discover(plugins)
     task = TASKS.get(settings.task)
     folder.require_task(task)
     load_engine()
     from seqyard.models.registry import build_model
 
-    model = build_model(settings.model, shapes, precision=settings.training.precision)
+    model = build_model(
+        settings.model,
+        shapes,
+        precision=settings.training.precision if _names_precision(changes) else "float32",
+    )
     return Run(folder, task, settings, model, tokenizers, checkpoint)

@@ -1,5 +1,6 @@
 """Building the model of a run, and giving it the weights that it starts from."""
 
+import warnings
 from collections.abc import Sequence
 
 import keras
@@ -7,6 +8,7 @@ import keras
 from seqyard.config.schema import Settings
 from seqyard.models.base import SequenceModel
 from seqyard.models.registry import build_model
+from seqyard.ops.backend import has_gpu
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import RunFolder
 from seqyard.tasks.batch import Batch
@@ -18,6 +20,10 @@ from seqyard.training.pretrained import load_embeddings
 
 def new_model(settings: Settings, shapes: Shapes, validation: Sequence[Batch]) -> SequenceModel:
     require_room(shapes, validation)
+    if settings.training.precision != "float32" and not has_gpu():
+        warnings.warn(
+            "mixed precision is meant for a GPU. On most CPUs it is many times slower.", stacklevel=1
+        )
     keras.utils.set_random_seed(settings.training.seed)
     with weights_that_fit(settings.optimizer):
         return build_model(settings.model, shapes, validation, settings.training.precision)
