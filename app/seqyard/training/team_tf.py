@@ -103,7 +103,10 @@ def connect(members: tuple[str, ...], rank: int, quiet: bool) -> Workers:
             f"cannot join the workers of TF_CONFIG after TensorFlow has been used: {error}"
         ) from None
     except tf.errors.OpError as error:
-        raise WorkerLost(f"cannot join the workers of TF_CONFIG: {error.message.splitlines()[0]}") from None
+        raise WorkerLost(
+            f"cannot join the workers of TF_CONFIG: {error.message.splitlines()[0]}. "
+            "Check that its addresses are right and this one's port is free."
+        ) from None
 
 
 @contextmanager
