@@ -3,7 +3,7 @@ PYTHON ?= python3
 TASK ?= addition
 BIN := .venv/bin
 JAX_BIN := .venv/jax/bin
-ON_BOTH := tests/test_models.py tests/test_parts.py -k 'not mixed or lstm_lm or attention'
+ON_BOTH := tests/test_models.py tests/test_micro_batches.py -k 'not mixed or lstm_lm or attention'
 
 .PHONY: train test test-image test-gpu lint benchmark speed install install-jax
 

@@ -38,13 +38,13 @@ def main() -> None:
     from seqyard.cli.commands import app
     from seqyard.reporting.board import Board
     from seqyard.reporting.overview import Overview
-    from seqyard.training.exhibits import Exhibits
+    from seqyard.training.inspection import Inspector
 
     for name in ("began", "logged", "validated", "inspected", "chose"):
         timed(Board, name)
         timed(Overview, name)
-    timed(Exhibits, "__init__")
-    timed(Exhibits, "__call__")
+    timed(Inspector, "__init__")
+    timed(Inspector, "__call__")
     with TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
         started = time.perf_counter()
         app(["train", *sys.argv[1:], "--run", str(Path(scratch, "run"))], standalone_mode=False)

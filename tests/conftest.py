@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from seqyard.plugin.discovery import discover
 from seqyard.startup import load_engine
-from seqyard.tasks.discovery import discover
 
 load_engine()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

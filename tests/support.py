@@ -10,9 +10,9 @@ import numpy as np
 
 from forked import Forked
 from seqyard.api.settings import resolve_settings
-from seqyard.tasks.discovery import discover
-from seqyard.tasks.kinds import open_task
-from seqyard.tasks.sources import find_sources
+from seqyard.data.splits import find_sources
+from seqyard.kinds.registry import open_task
+from seqyard.plugin.discovery import discover
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = [sys.executable, "-m", "seqyard"]

@@ -44,14 +44,14 @@ def last(found, tag):
 
 
 @pytest.fixture
-def findings(monkeypatch):
+def inspection(monkeypatch):
     """What the board is given at each evaluation."""
     seen, inspected = [], Board.inspected
     monkeypatch.setattr(Board, "inspected", lambda *given: seen.append(given[2]) or inspected(*given))
     return seen
 
 
-def test_sort_has_its_pointer_and_its_error_past_the_trained_range(findings):
+def test_sort_has_its_pointer_and_its_error_past_the_trained_range(inspection):
     overrides = {**TINY, **ALL, "params.max_length": 5, "training.eval_every": 2, "board.pictures_every": 3}
     run = seqyard.train("sort", steps=9, overrides={**overrides, "model.keys": "context"}, quiet=True)
     valid = events(run.path, "validation")
@@ -60,37 +60,37 @@ def test_sort_has_its_pointer_and_its_error_past_the_trained_range(findings):
     assert Image.open(io.BytesIO(png)).size == (int(width), int(height))
 
     latest = seqyard.load(run.path, checkpoint="latest")
-    weights, outputs, inputs = findings[-1].heat_maps["pointer/1"]
+    weights, outputs, inputs = inspection[-1].heat_maps["pointer/1"]
     assert [inputs[place] for place in weights.argmax(axis=1)] == outputs
     assert latest.predict([" ".join(inputs)]) == [" ".join(outputs)]
     assert weights.sum(axis=1) == pytest.approx(1)
 
-    values, trained = findings[-1].by_difficulty["error"]
+    values, trained = inspection[-1].by_difficulty["error"]
     longer = {"params.min_length": 6, "params.max_length": 10, "training.eval_examples": 200}
     wanted = latest.evaluate()["by_difficulty"] | latest.evaluate(overrides=longer)["by_difficulty"]
     assert (values, trained) == (pytest.approx({float(k): v for k, v in wanted.items()}), (4, 10))
     assert 0 < values[12] < 1 or 0 < values[8] < 1
 
 
-def test_ponder_is_drawn_too_and_a_model_of_fixed_size_stays_within_its_range(findings):
+def test_ponder_is_drawn_too_and_a_model_of_fixed_size_stays_within_its_range(inspection):
     small = {"name": "act", "units": 4, "max_updates": 2}
     for task, highest in (("parity", 8), ("sort", 8)):  # Twice 4 bits, and the two halves of 4 values
         seqyard.train(
             task, steps=1, overrides={**TINY, **ALL, "model": small, "params.max_length": 4}, quiet=True
         )
-        assert {name: max(found.values) for name, found in findings[-1].by_difficulty.items()} == {
+        assert {name: max(found.values) for name, found in inspection[-1].by_difficulty.items()} == {
             "error": highest,
             "ponder": highest,
         }
 
 
 @pytest.mark.parametrize("model", [{}, {"name": "transformer", "units": 8, "encoder_layers": 1}], ids=str)
-def test_attention_is_drawn_for_the_models_own_answer(model, findings):
+def test_attention_is_drawn_for_the_models_own_answer(model, inspection):
     overrides = {**({"model": model} if model else TINY_PAIRS), **ALL, "decoding.beam": 1}
     run = seqyard.train(
         "pairs", data=write_pairs("p.tsv", reversals(60)), steps=2, overrides=overrides, quiet=True
     )
-    weights, outputs, inputs = findings[-1].heat_maps["attention/1"]
+    weights, outputs, inputs = inspection[-1].heat_maps["attention/1"]
     line, answer, _ = run.examples[1]
     assert (inputs, outputs) == ([*line, "<eos>"], [*answer.split(), "<eos>"])
     assert weights.shape == (len(outputs), len(inputs))

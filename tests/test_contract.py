@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from seqyard import InputError
-from seqyard.tasks.contract import to_batch
-from seqyard.tasks.shapes import Shapes
+from seqyard.data.shapes import Shapes
+from seqyard.plugin.contract import to_batch
 
 X = np.ones((2, 3, 4), "float32")
 IDS = np.array([[2, 0, -1], [1, -1, -1]])

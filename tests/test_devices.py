@@ -12,7 +12,7 @@ import pytest
 import seqyard
 from forked import Forked
 from seqyard import InputError
-from seqyard.training.team import read_cluster
+from seqyard.training.distributed.cluster import read_cluster
 from support import TINY, TINY_LM, cli, logged, write, write_corpus
 
 COMMON = {"training.log_every": 4, "training.eval_every": 10, "training.checkpoint_every": 10}

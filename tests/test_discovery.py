@@ -3,9 +3,9 @@ import sys
 import pytest
 
 from seqyard import InputError
-from seqyard.registry import Registry
-from seqyard.tasks.discovery import discover
-from seqyard.tasks.registry import TASKS
+from seqyard.plugin.discovery import discover
+from seqyard.plugin.registry import Registry
+from seqyard.plugin.task import TASKS
 from support import PARITY, ROOT, write
 
 BUILT_IN = sorted(path.stem for path in (ROOT / "plugins").glob("[!_]*.py") if path.stem != "registry")

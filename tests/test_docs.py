@@ -5,7 +5,7 @@ import re
 import pytest
 
 import seqyard
-from seqyard.tasks.discovery import discover
+from seqyard.plugin.discovery import discover
 from seqyard.testing import check_task
 from support import ROOT, TINY, write
 

@@ -14,8 +14,8 @@ import tensorflow as tf
 
 import seqyard
 from seqyard import InputError
-from seqyard.export.unicode_tf import Normalizer
-from seqyard.models import recurrent
+from seqyard.backend.tf.unicode import Normalizer
+from seqyard.models.layers import recurrent
 from support import PARITY, ROOT, TINY_PAIRS, cli, reversals, write, write_pairs
 from test_models import PLAIN
 

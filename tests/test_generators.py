@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqyard import InputError
-from seqyard.tasks.registry import TASKS
+from seqyard.plugin.task import TASKS
 
 seeds = st.integers(0, 10**6)
 

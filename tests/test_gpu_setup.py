@@ -10,7 +10,7 @@ import yaml
 import seqyard
 from seqyard import InputError
 from seqyard.startup import load_engine
-from seqyard.training import gpu
+from seqyard.training.distributed import gpu
 from support import ROOT
 
 

@@ -10,11 +10,11 @@ import tensorflow as tf
 
 import seqyard
 from seqyard import InputError
-from seqyard.kit.overlap import overlap
-from seqyard.kit.preview import preview
-from seqyard.kit.scaffold import write_plugin
-from seqyard.tasks.discovery import discover
-from seqyard.tasks.registry import TASKS
+from seqyard.api.preview import preview
+from seqyard.api.scaffold import write_plugin
+from seqyard.data.overlap import overlap
+from seqyard.plugin.discovery import discover
+from seqyard.plugin.task import TASKS
 from seqyard.testing import assert_dataset_matches, check_task
 from support import PARITY, ROOT, TINY, cli, reversals, task_data, write, write_pairs
 

@@ -58,5 +58,5 @@ def test_each_state_with_its_best_and_the_settings_that_differ():
 
 def test_it_needs_no_engine_and_explains_a_missing_folder():
     assert "there is no folder runs" in cli("runs", status=2).stderr
-    code = "import sys; from seqyard.cli.run_table import run_table; sys.exit('keras' in sys.modules)"
+    code = "import sys; from seqyard.cli.listings import run_table; sys.exit('keras' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

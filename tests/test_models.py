@@ -9,12 +9,12 @@ import pytest
 
 import seqyard
 from seqyard import InputError, Shapes
+from seqyard.backend import ON_TENSORFLOW
 from seqyard.config.schema import Settings
+from seqyard.kinds.pairs.corpus import PairBatch
 from seqyard.models.compiling import compile_for
 from seqyard.models.registry import build_model, models
-from seqyard.ops.backend import ON_TENSORFLOW
-from seqyard.tasks.contract import to_batch
-from seqyard.tasks.pair_corpus import PairBatch
+from seqyard.plugin.contract import to_batch
 from seqyard.training.step import TrainStep
 from support import PARITY, log_softmax, write
 

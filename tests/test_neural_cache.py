@@ -8,7 +8,7 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from seqyard.training.neural_cache import SHARES, SHARPNESSES
+from seqyard.kinds.stream.neural_cache import SHARES, SHARPNESSES
 from support import ROOT, TINY_LM, cli, log_softmax, task_data, write, write_corpus
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from seqyard import CheckFailed, InputError, SequenceBatch, check_3d
 from seqyard.decoding.greedy import greedy
-from seqyard.ops.copying import with_copies
-from seqyard.ops.sampled_softmax import sample_candidates
+from seqyard.models.layers.logits import with_copies
+from seqyard.objectives.sampled_softmax import sample_candidates
 from support import log_softmax
 
 

@@ -8,10 +8,10 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 import seqyard
 from seqyard import Pondering, Shapes
+from seqyard.backend import Compiled
 from seqyard.models.registry import build_model
-from seqyard.ops.backend import compiled
-from seqyard.reporting.summary import metrics_table
-from seqyard.tasks.contract import to_batch
+from seqyard.plugin.contract import to_batch
+from seqyard.reporting.results import metrics_table
 from support import task_data
 
 X = np.random.default_rng(0).normal(size=(5, 3, 2)).astype("float32")
@@ -53,7 +53,7 @@ def test_the_halting_weights_and_the_remainder(halting_bias, cap, counts):
     layer, weights = layer_with(halting_bias, cap)
     outputs, updates, remainders = oracle(weights, cap)
     assert len(np.unique(updates)) >= counts
-    for found in (layer(X), compiled(layer)(X)):
+    for found in (layer(X), Compiled(layer)(X)):
         np.testing.assert_array_equal(found.updates, updates)
         np.testing.assert_allclose(found.remainder, remainders, atol=1e-4)
         np.testing.assert_allclose(found.output, outputs, atol=1e-4)

@@ -7,8 +7,8 @@ import tensorflow as tf
 from keras.src.backend.tensorflow.rnn import _assert_valid_mask
 
 import seqyard
-from seqyard.models import recurrent
-from seqyard.models.layers import RecurrentStack
+from seqyard.models.layers import recurrent
+from seqyard.models.layers.stacks import RecurrentStack
 
 MASKS = {
     "none": None,

@@ -8,8 +8,7 @@ from seqyard.api.settings import resolve_settings
 from seqyard.config.layers import shipped_recipes
 from seqyard.config.yaml_text import dump_yaml, parse_yaml
 from seqyard.models.registry import resolve_model
-from seqyard.tasks.discovery import discover
-from seqyard.tasks.sources import find_sources
+from seqyard.plugin.discovery import discover
 from support import PARITY, write
 
 
@@ -106,47 +105,3 @@ def test_bad_arguments(arguments, message):
 def test_epochs_replace_an_earlier_layers_steps():
     assert resolve_settings("ptb", ["training.epochs=1"], {})[1].training.steps is None
     assert resolve_settings("ptb", ["training.epochs=1"], {"training.steps": 5})[1].training.steps == 5
-
-
-def sources(*entries, **options):
-    return {
-        split: [Path(path).name for path in paths]
-        for split, paths in find_sources(entries, **options).items()
-    }
-
-
-def test_splits_are_told_by_whole_words_in_file_names():
-    for name in (
-        "x.TRAIN.txt",
-        "myDev2.txt",
-        "tasks_test_simple.txt",
-        "latest.txt",
-        "README",
-        ".train.txt.swp",
-    ):
-        write(f"d/{name}", "")
-    assert sources("d") == {
-        "train": ["x.TRAIN.txt"],
-        "valid": ["myDev2.txt"],
-        "test": ["tasks_test_simple.txt"],
-    }
-    assert sources("train=d/README", "train=d/latest.txt", "d")["train"] == ["README", "latest.txt"]
-    assert sources("d/README", unnamed="test") == {"test": ["README"]}
-    with pytest.raises(InputError, match="--data train=d/README"):
-        sources("d/README")
-
-
-@pytest.mark.parametrize(
-    ("names", "message"),
-    [
-        (["val.txt", "dev.txt"], r"2 candidates for the valid split: .*dev\.txt, .*val\.txt"),
-        (["train_test.txt"], "could be the test or the train split"),
-        (["notes.txt"], "no file in it has train"),
-        ([], "does not exist"),
-    ],
-)
-def test_unclear_data_is_refused(names, message):
-    for name in names:
-        write(f"d/{name}", "")
-    with pytest.raises(InputError, match=message):
-        sources("d")

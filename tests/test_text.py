@@ -10,11 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqyard import InputError, SplitTokensDecoder, ptb_producer, read_lines
+from seqyard.data.batching import by_length, scoring_windows
 from seqyard.text import choice
-from seqyard.text.length_batches import by_length
 from seqyard.text.splitter import Splitter, learn_subwords
 from seqyard.text.vocabulary import Vocabulary
-from seqyard.text.windows import scoring_windows
 
 
 @pytest.mark.parametrize(

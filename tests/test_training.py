@@ -15,7 +15,7 @@ from seqyard import InputError, Shapes
 from seqyard.api.settings import resolve_settings
 from seqyard.config.schema import OptimizerSettings, Settings
 from seqyard.models.registry import build_model
-from seqyard.tasks.contract import to_batch
+from seqyard.plugin.contract import to_batch
 from seqyard.training.optimizers import learning_rate
 from seqyard.training.step import TrainStep
 from support import PARITY, TINY, log_softmax, logged, task_data, write

@@ -8,23 +8,23 @@ import pytest
 import tensorflow as tf
 
 from seqyard import Shapes, resources
+from seqyard.backend import Compiled
+from seqyard.backend.tf import kernels
+from seqyard.backend.tf.kernels import sparse_cross_entropy
+from seqyard.backend.tf.update import Update
 from seqyard.config.schema import OptimizerSettings, Settings
-from seqyard.models.layers import Dropout
+from seqyard.models.layers.core import Dropout
 from seqyard.models.registry import build_model
-from seqyard.ops import entropy_tf, products_tf
-from seqyard.ops.backend import compiled
-from seqyard.ops.entropy_tf import sparse_cross_entropy
-from seqyard.tasks.contract import to_batch
+from seqyard.plugin.contract import to_batch
 from seqyard.training.optimizers import build_optimizer
 from seqyard.training.step import TrainStep
-from seqyard.training.update_tf import Update
 from support import log_softmax, write
 
 
 @pytest.mark.parametrize(("jit", "large"), [(False, False), (True, False), (False, True)])
 @pytest.mark.parametrize("scale", [1, 300])  # At 300, a wrong class's probability is 0 in float32.
 def test_the_cross_entropy_and_its_gradient(scale, jit, large, monkeypatch):
-    monkeypatch.setattr(entropy_tf, "_WORTH_COMPILING", 1 if large else 10**6)
+    monkeypatch.setattr(kernels, "_WORTH_COMPILING", 1 if large else 10**6)
     rng = np.random.default_rng(0)
     logits, ids = rng.normal(0, scale, (3, 4, 7)).astype("float32"), rng.integers(0, 7, (3, 4), "int32")
     scored, weights = rng.random((3, 4)) < 0.7, rng.random((3, 4), "float32")
@@ -38,7 +38,7 @@ def test_the_cross_entropy_and_its_gradient(scale, jit, large, monkeypatch):
             total = tf.reduce_sum(entropy * weights)
         return entropy, tape.gradient(total, logits)
 
-    entropy, gradient = compiled(run, jit)(logits)
+    entropy, gradient = Compiled(run, jit)(logits)
     np.testing.assert_allclose(entropy, -(logs * hot).sum(-1) * scored, rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(gradient, (np.exp(logs) - hot) * (weights * scored)[..., None], atol=1e-6)
 
@@ -60,9 +60,13 @@ def test_an_update_is_the_keras_optimizers(options):
     start = [rng.normal(size=shape).astype("float32") for shape in ((5, 3), (3, 2), (2,))]
     ours, theirs = ([keras.Variable(value) for value in start] for _ in range(2))
     ours[1].constraint = theirs[1].constraint = keras.constraints.NonNeg()
-    update, stock = Update(settings, ours, sparse=True), build_optimizer(settings, theirs)
+    update, stock = (
+        Update(build_optimizer(settings), ours, settings.clip_norm, True),
+        build_optimizer(settings),
+    )
+    stock.exclude_from_weight_decay(theirs[2:])
     rows = np.array([4, 0, 4], "int32")
-    step = compiled(
+    step = Compiled(
         lambda first, rest, rate: update([tf.IndexedSlices(first, rows, tf.constant([5, 3])), *rest], rate)
     )
     for rate in (0.1, 0.3, 0.2):
@@ -102,7 +106,7 @@ def test_dropped_recurrent_weights_get_no_gradient_and_stay_as_they_are():
 
 
 def test_a_large_product_and_its_gradients(monkeypatch):
-    monkeypatch.setattr(products_tf, "_LARGE", 1)
+    monkeypatch.setattr(kernels, "_LARGE", 1)
     rng = np.random.default_rng(0)
     x, kernel, bias, upstream = (
         rng.normal(size=shape).astype("float32") for shape in ((6, 3), (3, 5), 5, (6, 5))
@@ -111,18 +115,18 @@ def test_a_large_product_and_its_gradients(monkeypatch):
     def run(*tensors):
         with tf.GradientTape() as tape:
             tape.watch(tensors)
-            result = products_tf.affine(*tensors)
+            result = kernels.affine(*tensors)
         return result, *tape.gradient(result, tensors, tf.constant(upstream))
 
     wanted = x @ kernel + bias, upstream @ kernel.T, x.T @ upstream, upstream.sum(axis=0)
-    for found, expected in zip(compiled(run)(x, kernel, bias), wanted, strict=True):
+    for found, expected in zip(Compiled(run)(x, kernel, bias), wanted, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("jit", [False, True])
 def test_dropout_drops_its_share_independently_and_keeps_the_mean(jit):
     layer, ones = Dropout(0.3, seed=0), np.ones((301, 333), "float32")
-    drop = compiled(lambda x: layer(x, training=True), jit)
+    drop = Compiled(lambda x: layer(x, training=True), jit)
     first, second = drop(ones), drop(ones)
     assert np.unique(first) == pytest.approx([0, 1 / 0.7], rel=1e-4)
     assert (first == 0).mean() == pytest.approx(0.3, abs=0.005)
@@ -132,7 +136,7 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean(jit):
 
 
 def test_a_step_flushes_denormals():
-    assert compiled(lambda x: x * x)(np.full(100_000, 1e-20, "float32")).max() == 0
+    assert Compiled(lambda x: x * x)(np.full(100_000, 1e-20, "float32")).max() == 0
 
 
 @pytest.mark.parametrize(

@@ -15,60 +15,60 @@ if TYPE_CHECKING:
     from seqyard.api.run import load as load
     from seqyard.api.train import train as train
     from seqyard.config.schema import Options as Options
+    from seqyard.data.batching import ptb_producer as ptb_producer
+    from seqyard.data.download import download as download
+    from seqyard.data.files import read_lines as read_lines
+    from seqyard.data.pair_files import read_pairs as read_pairs
+    from seqyard.data.shapes import Shapes as Shapes
     from seqyard.errors import CheckFailed as CheckFailed
     from seqyard.errors import InputError as InputError
     from seqyard.errors import Interrupted as Interrupted
     from seqyard.errors import WorkerLost as WorkerLost
     from seqyard.models.base import SequenceModel as SequenceModel
-    from seqyard.models.pondering import Pondering as Pondering
-    from seqyard.models.recurrent import GRU as GRU
-    from seqyard.models.recurrent import LSTM as LSTM
+    from seqyard.models.layers.pondering import Pondering as Pondering
+    from seqyard.models.layers.recurrent import GRU as GRU
+    from seqyard.models.layers.recurrent import LSTM as LSTM
+    from seqyard.models.layers.sequence_batch import SequenceBatch as SequenceBatch
     from seqyard.models.registry import register_model as register_model
-    from seqyard.ops.checks import check_3d as check_3d
-    from seqyard.ops.checks import raise_if_failed as raise_if_failed
-    from seqyard.ops.loss import MaskedSequenceLoss as MaskedSequenceLoss
-    from seqyard.ops.loss import loss_and_checks as loss_and_checks
-    from seqyard.ops.loss import masked_sequence_loss as masked_sequence_loss
-    from seqyard.ops.sequence_batch import SequenceBatch as SequenceBatch
-    from seqyard.tasks.params import PairParams as PairParams
-    from seqyard.tasks.params import Params as Params
-    from seqyard.tasks.params import StreamParams as StreamParams
-    from seqyard.tasks.registry import register as register
-    from seqyard.tasks.shapes import Shapes as Shapes
-    from seqyard.text.download import download as download
-    from seqyard.text.files import read_lines as read_lines
-    from seqyard.text.pair_files import read_pairs as read_pairs
+    from seqyard.objectives.checks import check_3d as check_3d
+    from seqyard.objectives.checks import raise_if_failed as raise_if_failed
+    from seqyard.objectives.cross_entropy import MaskedSequenceLoss as MaskedSequenceLoss
+    from seqyard.objectives.cross_entropy import loss_and_checks as loss_and_checks
+    from seqyard.objectives.cross_entropy import masked_sequence_loss as masked_sequence_loss
+    from seqyard.plugin.params import PairParams as PairParams
+    from seqyard.plugin.params import Params as Params
+    from seqyard.plugin.params import StreamParams as StreamParams
+    from seqyard.plugin.task import register as register
     from seqyard.text.tokens import SplitTokensDecoder as SplitTokensDecoder
-    from seqyard.text.windows import ptb_producer as ptb_producer
 
 _HOMES = {
     "CheckFailed": "errors",
-    "GRU": "models.recurrent",
+    "GRU": "models.layers.recurrent",
     "InputError": "errors",
     "Interrupted": "errors",
-    "LSTM": "models.recurrent",
-    "MaskedSequenceLoss": "ops.loss",
+    "LSTM": "models.layers.recurrent",
+    "MaskedSequenceLoss": "objectives.cross_entropy",
     "Options": "config.schema",
-    "PairParams": "tasks.params",
-    "Params": "tasks.params",
-    "Pondering": "models.pondering",
+    "PairParams": "plugin.params",
+    "Params": "plugin.params",
+    "Pondering": "models.layers.pondering",
     "Run": "api.run",
-    "SequenceBatch": "ops.sequence_batch",
+    "SequenceBatch": "models.layers.sequence_batch",
     "SequenceModel": "models.base",
-    "Shapes": "tasks.shapes",
+    "Shapes": "data.shapes",
     "SplitTokensDecoder": "text.tokens",
-    "StreamParams": "tasks.params",
+    "StreamParams": "plugin.params",
     "WorkerLost": "errors",
-    "check_3d": "ops.checks",
-    "download": "text.download",
+    "check_3d": "objectives.checks",
+    "download": "data.download",
     "load": "api.run",
-    "loss_and_checks": "ops.loss",
-    "masked_sequence_loss": "ops.loss",
-    "ptb_producer": "text.windows",
-    "raise_if_failed": "ops.checks",
-    "read_lines": "text.files",
-    "read_pairs": "text.pair_files",
-    "register": "tasks.registry",
+    "loss_and_checks": "objectives.cross_entropy",
+    "masked_sequence_loss": "objectives.cross_entropy",
+    "ptb_producer": "data.batching",
+    "raise_if_failed": "objectives.checks",
+    "read_lines": "data.files",
+    "read_pairs": "data.pair_files",
+    "register": "plugin.task",
     "register_model": "models.registry",
     "train": "api.train",
 }

@@ -27,7 +27,7 @@ class CheckFailed(ValueError):
 
 
 class WorkerLost(RuntimeError):
-    """Another process of a team has failed, or cannot be reached."""
+    """Another process of a cluster has failed, or cannot be reached."""
 
     exit_code = 4
 
@@ -44,3 +44,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence naming the nearest of `known`, with a space before it, or nothing."""
     nearest = get_close_matches(name, list(known), n=1)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+class ContractError(InputError):
+    """The caller adds which task and which batch."""

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from seqyard.api.check import Verdict, verdicts
 from seqyard.api.settings import Config, open_data
 from seqyard.config.layers import Overrides
 from seqyard.errors import InputError
-from seqyard.kit.check import Verdict, verdicts
-from seqyard.tasks.discovery import Paths
+from seqyard.plugin.discovery import Paths
 
 _HALF_A_FOURTH_PLACE = 0.5e-4
 

@@ -1,4 +1,4 @@
-"""Making sure that a resumed run is the run that was stopped, and that a team trains one run."""
+"""Making sure that a resumed run is the run that was stopped, and that a cluster trains one run."""
 
 import json
 import warnings
@@ -7,11 +7,11 @@ from typing import Any
 
 from seqyard.config.layers import flattened
 from seqyard.config.schema import BoardSettings, Settings
+from seqyard.data.fingerprint import Fingerprint
 from seqyard.errors import InputError
+from seqyard.kinds.dataset import Dataset
 from seqyard.runs.folder import RunFolder
-from seqyard.tasks.data import TaskData
-from seqyard.tasks.fingerprint import Fingerprint
-from seqyard.training.team import Team
+from seqyard.training.distributed.cluster import Cluster
 
 _OTHERWISE = "To start from its weights instead, choose another --run and set training.init_from."
 _STEPS = "training.steps"
@@ -38,7 +38,7 @@ def require_same_settings(folder: RunFolder, stored: Settings, asked: Settings) 
         raise InputError("\n".join([f"cannot resume {folder.path} with other settings:", *lines, _OTHERWISE]))
 
 
-def require_same_data(folder: RunFolder, data: TaskData, read_again: Callable[[], TaskData]) -> None:
+def require_same_data(folder: RunFolder, data: Dataset, read_again: Callable[[], Dataset]) -> None:
     """`data` has been prepared."""
     stored = folder.manifest().data
     if not stored:
@@ -64,8 +64,8 @@ def require_same_data(folder: RunFolder, data: TaskData, read_again: Callable[[]
     )
 
 
-def require_one_run(team: Team, settings: Settings, data: TaskData, resumes: bool) -> None:
-    """All members of a team have been asked for the same run. `data` has been prepared."""
+def require_one_run(cluster: Cluster, settings: Settings, data: Dataset, resumes: bool) -> None:
+    """All members of a cluster have been asked for the same run. `data` has been prepared."""
     own = {
         "whether there is a run to resume": resumes,
         **{key: value for key, value in flattened(settings.model_dump(mode="json")) if key != "data"},
@@ -74,14 +74,14 @@ def require_one_run(team: Team, settings: Settings, data: TaskData, resumes: boo
             for name, found in data.fingerprints.items()
         },
     }
-    chiefs, *others = team.gather(own)
+    chiefs, *others = cluster.gather(own)
     for number, other in enumerate(others, 2):
         if lines := [
             f"  {key}: {_shown(chiefs, key)} on the chief, {_shown(other, key)} on the other"
             for key in chiefs | other
             if chiefs.get(key) != other.get(key)
         ]:
-            heading = f"the chief and member {number} of {team.size} would not train the same run:"
+            heading = f"the chief and member {number} of {cluster.size} would not train the same run:"
             advice = "Each needs the same command, plugin and data, and to resume, the run folder in sight."
             raise InputError("\n".join([heading, *lines, advice]))
 
@@ -90,7 +90,7 @@ def _shown(values: Mapping[str, Any], key: str) -> str:
     return json.dumps(values[key], ensure_ascii=False) if key in values else "not set"
 
 
-def _difference(data: TaskData, name: str, then: Fingerprint) -> str:
+def _difference(data: Dataset, name: str, then: Fingerprint) -> str:
     split, _, part = name.partition(" ")
     source = ", ".join(data.files_of(split)) or f"made by {data.task.origin}"
     size = data.fingerprints[name].size if name in data.fingerprints else "none"

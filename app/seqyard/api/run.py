@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING, Any
 from seqyard.api.settings import changed
 from seqyard.config.layers import Layer, Overrides, override_layer
 from seqyard.config.schema import Settings
+from seqyard.data.splits import entries_for, sources_to_score
 from seqyard.errors import InputError
+from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.predictor import Answer, Predictor, WorkedExample
+from seqyard.kinds.registry import open_task
+from seqyard.kinds.stream.dataset import StreamDataset
+from seqyard.plugin.discovery import Paths, as_list, discover
+from seqyard.plugin.task import TASKS, Task
 from seqyard.runs.checkpoints import Checkpoints, Which
 from seqyard.runs.folder import RunFolder
-from seqyard.runs.predictor import Answer, Predictor, WorkedExample
 from seqyard.startup import load_engine
-from seqyard.tasks.data import TaskData
-from seqyard.tasks.discovery import Paths, as_list, discover
-from seqyard.tasks.kinds import open_task
-from seqyard.tasks.registry import TASKS, Task
-from seqyard.tasks.sources import entries_for, sources_to_score
-from seqyard.tasks.stream_data import StreamData
-from seqyard.text.splitter import Tokenizer
+from seqyard.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from seqyard.export.saved_model_tf import Export
+    from seqyard.export.saved_model import Export
+    from seqyard.kinds.stream.predictor import LanguageModel, LineScore
     from seqyard.models.base import SequenceModel
-    from seqyard.runs.language_model import LanguageModel, LineScore
 
 
 _BATCHES_AHEAD = 32
@@ -94,7 +94,7 @@ class Run:
         if not 1 <= nbest <= width:
             raise InputError(f"nbest should be from 1 to the beam's width, {width}; found {nbest}.")
         if width not in self._predictors:
-            from seqyard.runs.predictors import predictor_for
+            from seqyard.kinds.predictors import predictor_for
 
             self._predictors[width] = predictor_for(self.model, self._data, decoding)
         ahead = (
@@ -151,8 +151,8 @@ class Run:
             cache: for a language model, also report `cache`, the perplexity with a neural cache of this
                 many tokens. Its two settings are fitted on the run's own validation split.
         """
+        from seqyard.kinds.stream.neural_cache import NeuralCache
         from seqyard.training.evaluation import Evaluator
-        from seqyard.training.neural_cache import NeuralCache
 
         if split not in ("valid", "test"):
             raise InputError(f"the split should be 'valid' or 'test'; found {split!r}.")
@@ -188,11 +188,11 @@ class Run:
 
     def export(self, folder: str | PathLike[str]) -> "Export":
         """Writes a SavedModel and a `.keras` file into `folder/1`, or else its next free number."""
-        from seqyard.ops.backend import ON_TENSORFLOW
+        from seqyard.backend import ON_TENSORFLOW
 
         if not ON_TENSORFLOW:
             raise InputError("a SavedModel needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
-        from seqyard.export.saved_model_tf import export
+        from seqyard.export.saved_model import export
         from seqyard.models.registry import build_model
 
         model = self.model
@@ -201,20 +201,20 @@ class Run:
             model.set_weights(self.model.get_weights())
         return export(model, self._data, self.settings.decoding, Path(folder).expanduser())
 
-    def _data_to_score(self, split: str, data: Paths, settings: Settings) -> TaskData:
+    def _data_to_score(self, split: str, data: Paths, settings: Settings) -> Dataset:
         entries = as_list(data) or entries_for(split, settings.data) or settings.data
         sources = sources_to_score(split, list(entries), self._task.files)
         return open_task(self._task, settings, sources, self._tokenizers)
 
     @cached_property
-    def _data(self) -> TaskData:
+    def _data(self) -> Dataset:
         return open_task(self._task, self.settings, {}, self._tokenizers)
 
     @cached_property
     def _language_model(self) -> "LanguageModel":
-        from seqyard.runs.language_model import LanguageModel
+        from seqyard.kinds.stream.predictor import LanguageModel
 
-        if not isinstance(self._data, StreamData):
+        if not isinstance(self._data, StreamDataset):
             raise InputError(
                 f"{self.path} is no language model: its task is '{self._task.name}'. Use predict."
             )

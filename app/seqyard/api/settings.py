@@ -9,13 +9,13 @@ from typing import Any
 from seqyard.config.layers import Overrides, config_layer, merge, override_layer, task_recipe
 from seqyard.config.schema import Settings, validate
 from seqyard.config.yaml_text import read_yaml
+from seqyard.data.splits import find_sources
 from seqyard.errors import InputError
+from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.registry import KINDS, open_task
+from seqyard.plugin.discovery import Paths, as_list, discover
+from seqyard.plugin.task import TASKS, Task
 from seqyard.runs.folder import RunFolder
-from seqyard.tasks.data import TaskData
-from seqyard.tasks.discovery import Paths, as_list, discover
-from seqyard.tasks.kinds import KINDS, open_task
-from seqyard.tasks.registry import TASKS, Task
-from seqyard.tasks.sources import find_sources
 
 Config = str | PathLike[str] | Mapping[str, Any] | None
 
@@ -52,7 +52,7 @@ def sources_of(task: Task, settings: Settings) -> dict[str, list[str]]:
 
 def open_data(
     name: str | None, config: Config, data: Paths, overrides: Overrides, plugins: Paths
-) -> tuple[Settings, Callable[[], TaskData]]:
+) -> tuple[Settings, Callable[[], Dataset]]:
     """The settings that `train` would use, and a function that opens their data afresh."""
     discover(plugins)
     task, settings = resolve_settings(config, overrides, {"task": name, "data": as_list(data)})

@@ -11,16 +11,16 @@ from seqyard.api.run import Run
 from seqyard.api.settings import Config, resolve_settings, sources_of
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings
+from seqyard.data.splits import as_entries
 from seqyard.errors import InputError
+from seqyard.kinds.registry import open_task
+from seqyard.plugin.discovery import Paths, as_list, discover
+from seqyard.plugin.task import Task
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import RunFolder, newest_run, require_unused
 from seqyard.startup import load_engine
-from seqyard.tasks.discovery import Paths, as_list, discover
-from seqyard.tasks.kinds import open_task
-from seqyard.tasks.registry import Task
-from seqyard.tasks.sources import as_entries
+from seqyard.training.distributed.cluster import Cluster, join_cluster
 from seqyard.training.plan import planned
-from seqyard.training.team import Team, join_team
 
 
 def train(
@@ -60,17 +60,17 @@ def train(
     flags = {"task": task, "data": as_list(data), "training.steps": steps, "training.seed": seed}
     overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides)
     path = None if run is None else Path(run).expanduser()
-    team = join_team(quiet)
-    with team.together(), ExitStack() as cleanup:
+    cluster = join_cluster(quiet)
+    with cluster.together(), ExitStack() as cleanup:
         discover(plugins)
         if resume and not path:
             path = newest_run(resolve_settings(config, overrides, flags)[0].name)
         stopped = RunFolder(path) if resume and path and RunFolder(path).exists() else None
-        if stopped and team.is_chief:
+        if stopped and cluster.is_chief:
             stopped.lock()
             cleanup.callback(stopped.unlock)
         chosen, settings = resolve_settings(config, overrides, flags, stopped.read()[0] if stopped else None)
-        return _train(chosen, settings, path, stopped, team, quiet, require_gpu, cleanup)
+        return _train(chosen, settings, path, stopped, cluster, quiet, require_gpu, cleanup)
 
 
 def _train(
@@ -78,7 +78,7 @@ def _train(
     settings: Settings,
     path: Path | None,
     stopped: RunFolder | None,
-    team: Team,
+    cluster: Cluster,
     quiet: bool,
     needs_gpu: bool,
     cleanup: ExitStack,
@@ -98,7 +98,7 @@ def _train(
     sources = sources_of(task, settings)
     open_data = partial(open_task, task, settings, sources, tokenizers)
     data = open_data()
-    if path and not stopped and team.is_chief:
+    if path and not stopped and cluster.is_chief:
         require_unused(path)
 
     # The engine takes seconds to load, so the mistakes that can be caught without it come first.
@@ -106,14 +106,14 @@ def _train(
     from seqyard.models.registry import resolve_model
     from seqyard.reporting.board import board_reporters
     from seqyard.reporting.terminal import Terminal
-    from seqyard.training.devices import choose_devices
-    from seqyard.training.first_weights import initialise, new_model
-    from seqyard.training.gpu import require_gpu
+    from seqyard.training.distributed.devices import choose_devices
+    from seqyard.training.distributed.gpu import require_gpu
+    from seqyard.training.initialization import initialise, new_model
     from seqyard.training.loop import Trainer
 
     if needs_gpu:
         require_gpu()
-    devices = choose_devices(settings.training.devices, team)
+    devices = choose_devices(settings.training.devices, cluster)
     model_section = resolve_model(settings.model)
     shapes, validation = data.prepare()
     training = planned(settings.training, data, settings.optimizer)
@@ -128,18 +128,18 @@ def _train(
         stored = stored.model_copy(update={"model": resolve_model(stored.model), "params": own})
         require_same_settings(stopped, stored, settings)
         require_same_data(stopped, data, open_data)
-    require_one_run(team, settings, data, resumes)
+    require_one_run(cluster, settings, data, resumes)
 
     with devices.scope():
         model = new_model(settings, known_shapes or shapes, validation)
     notes = data.notes + ([] if resumes else initialise(model, data, start))
     folder = None
-    if team.is_chief:
+    if cluster.is_chief:
         folder = stopped or RunFolder.create(
             path, settings, model.shapes, data.tokenizers, data.fingerprints, task.replaceable
         )
         cleanup.callback(folder.unlock)
-    path = Path(team.gather(str(folder.path) if folder else None)[0])
+    path = Path(cluster.gather(str(folder.path) if folder else None)[0])
     reporters = board_reporters(folder.tensorboard, settings, str(path)) if folder else []
     if not quiet:
         notes.append(
@@ -150,8 +150,8 @@ def _train(
     trainer = Trainer(settings, model, data, validation, folder, reporters, devices)
     trainer.run()
 
-    best = team.gather(Checkpoints(folder.checkpoints).load_weights(model) if folder else None)[0]
-    team.share_weights(model)
+    best = cluster.gather(Checkpoints(folder.checkpoints).load_weights(model) if folder else None)[0]
+    cluster.share_weights(model)
     result = Run(RunFolder(path), task, settings, model, data.tokenizers, best)
     result.metrics = {"step": trainer.step, **trainer.best}
     result.examples = trainer.examples

@@ -30,10 +30,10 @@ from seqyard.cli.options import (
     Task,
 )
 from seqyard.cli.output import answer_line, training_report
+from seqyard.data.files import read_lines, read_standard_input
 from seqyard.errors import Interrupted
-from seqyard.reporting.summary import metrics_table
-from seqyard.runs.predictor import LONGEST_LINE
-from seqyard.text.files import read_lines, read_standard_input
+from seqyard.kinds.predictor import LONGEST_LINE
+from seqyard.reporting.results import metrics_table
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -206,7 +206,7 @@ def export(
 def runs(folder: RunsPath = "runs", as_json: Json = False) -> None:
     """List the runs, with their state, best result and the settings that differ."""
     from seqyard.api.listing import list_runs
-    from seqyard.cli.run_table import run_table
+    from seqyard.cli.listings import run_table
 
     found = list_runs(Path(folder).expanduser())
     if as_json:

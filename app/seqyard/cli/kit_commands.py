@@ -13,7 +13,7 @@ app = typer.Typer()
 @app.command()
 def tasks(plugins: Plugins = None) -> None:
     """List the tasks, with their parameters."""
-    from seqyard.cli.task_list import print_tasks
+    from seqyard.cli.listings import print_tasks
 
     print_tasks(plugins or [])
 
@@ -28,7 +28,7 @@ def new(
     plugins: Plugins = None,
 ) -> None:
     """Write a small task to start from, as plugins/NAME.py."""
-    from seqyard.kit.scaffold import write_plugin
+    from seqyard.api.scaffold import write_plugin
 
     commands = (f"seqyard {command} --task {name}" for command in ("preview", "check", "train"))
     print("\n  ".join([f"Wrote {write_plugin(name, kind, plugins or ())}. Next:", *commands]))
@@ -45,8 +45,8 @@ def preview(
     plugins: Plugins = None,
 ) -> None:
     """Show a task's tensors and a few decoded examples."""
+    from seqyard.api.preview import preview
     from seqyard.api.settings import open_data
-    from seqyard.kit.preview import preview
 
     print(preview(open_data(task, config, data or (), set_ or (), plugins or ())[1](), split, count))
 

@@ -4,8 +4,8 @@ import json
 import shlex
 from typing import TYPE_CHECKING, Any
 
-from seqyard.reporting.summary import examples_list, metrics_table, one_line
-from seqyard.runs.predictor import Answer
+from seqyard.kinds.predictor import Answer
+from seqyard.reporting.results import examples_list, metrics_table, one_line
 
 if TYPE_CHECKING:
     from seqyard.api.run import Run

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from seqyard.ops.backend import Tensor
-from seqyard.ops.loss import RULED_OUT
+from seqyard.backend import Tensor
+from seqyard.objectives.cross_entropy import RULED_OUT
 
 Step = Callable[[Tensor, Tensor, Any], tuple[Tensor, Any]]
 

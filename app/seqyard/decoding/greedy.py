@@ -5,7 +5,7 @@ from typing import Any
 
 from keras import ops
 
-from seqyard.ops.backend import Tensor
+from seqyard.backend import Tensor
 
 Step = Callable[[Tensor, Tensor, Any], tuple[Tensor, Any]]
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from seqyard.backend import Tensor
 from seqyard.config.schema import DecodingSettings
-from seqyard.export.text_tf import PairText
+from seqyard.kinds.dataset import AlignedDataset
+from seqyard.kinds.pairs.dataset import PairDataset
+from seqyard.kinds.pairs.graph_text import PairText
+from seqyard.kinds.pairs.predictor import PairPredictor
 from seqyard.models.base import Features, SequenceModel
-from seqyard.ops.backend import Tensor
-from seqyard.runs.pair_predictor import PairPredictor
-from seqyard.tasks.data import AlignedData
-from seqyard.tasks.pair_data import PairData
 
 Outputs = dict[str, Tensor]
 
@@ -21,7 +21,7 @@ class Signature(NamedTuple):
     inputs: dict[str, Any]  # Each one's shape and type
 
 
-def of_tensors(model: SequenceModel, data: AlignedData, steps: int | None) -> Signature:
+def of_tensors(model: SequenceModel, data: AlignedDataset, steps: int | None) -> Signature:
     """`steps` is T for a model that takes only one length."""
     shapes, free = model.shapes, model.free_sizes
     width = None if "features" in free else shapes.features
@@ -60,7 +60,7 @@ def of_tensors(model: SequenceModel, data: AlignedData, steps: int | None) -> Si
 class Greedy:
     """The search of `predict --beam 1`."""
 
-    def __init__(self, model: SequenceModel, data: PairData, decoding: DecodingSettings) -> None:
+    def __init__(self, model: SequenceModel, data: PairDataset, decoding: DecodingSettings) -> None:
         self._copies = getattr(model, "copies", True)
         self._data = data
         self._predictor = PairPredictor(model, data, decoding.model_copy(update={"beam": 1}))

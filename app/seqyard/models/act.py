@@ -11,14 +11,15 @@ import keras
 from keras import ops
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from seqyard.backend import Tensor
 from seqyard.config.schema import Options
+from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.models.layers import Linear, input_embedding, up_to_last
-from seqyard.models.pondering import Pondering
+from seqyard.models.layers.core import Linear, input_embedding
+from seqyard.models.layers.pondering import Pondering
+from seqyard.models.layers.sequence_batch import SequenceBatch
+from seqyard.models.layers.stacks import up_to_last
 from seqyard.models.registry import register_model
-from seqyard.ops.backend import Tensor
-from seqyard.ops.sequence_batch import SequenceBatch
-from seqyard.tasks.shapes import Shapes
 
 _CELLS = {"lstm": keras.layers.LSTMCell, "gru": keras.layers.GRUCell, "simple": keras.layers.SimpleRNNCell}
 

@@ -14,16 +14,17 @@ from typing import Any, Literal
 from keras import ops
 from pydantic import PositiveInt
 
+from seqyard.backend import Tensor
 from seqyard.config.schema import Depth, Options, Rate
+from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, State, previous_labels
 from seqyard.models.encoder_decoder import EncoderDecoder
-from seqyard.models.layers import Bidirectional, Dropout, Linear, RecurrentStack
+from seqyard.models.layers.core import Dropout, Linear
+from seqyard.models.layers.logits import with_copies
+from seqyard.models.layers.sequence_batch import SequenceBatch
+from seqyard.models.layers.stacks import Bidirectional, RecurrentStack
 from seqyard.models.registry import register_model
-from seqyard.ops.backend import Tensor
-from seqyard.ops.copying import with_copies
-from seqyard.ops.loss import RULED_OUT
-from seqyard.ops.sequence_batch import SequenceBatch
-from seqyard.tasks.shapes import Shapes
+from seqyard.objectives.cross_entropy import RULED_OUT
 
 
 class AttentionSettings(Options):

@@ -9,13 +9,13 @@ import keras
 import numpy as np
 from keras import ops
 
+from seqyard.backend import Tensor, build_by
 from seqyard.config.schema import Options
+from seqyard.data.batch import Array, Batch
+from seqyard.data.shapes import Shapes
 from seqyard.decoding.greedy import greedy
 from seqyard.errors import InputError
-from seqyard.ops.backend import Tensor, build_by
-from seqyard.ops.loss import RULED_OUT
-from seqyard.tasks.batch import Array, Batch
-from seqyard.tasks.shapes import Shapes
+from seqyard.objectives.cross_entropy import RULED_OUT
 
 Features = Mapping[str, Tensor]
 State = tuple[Any, ...]

@@ -9,11 +9,11 @@ from typing import Any
 
 from keras import ops
 
+from seqyard.backend import Tensor, scan
+from seqyard.data.batch import Batch
+from seqyard.data.shapes import Shapes
+from seqyard.errors import ContractError
 from seqyard.models.base import Features, SequenceModel, State, previous_labels
-from seqyard.ops.backend import Tensor, scan
-from seqyard.tasks.batch import Batch
-from seqyard.tasks.contract import ContractError
-from seqyard.tasks.shapes import Shapes
 
 
 class ColumnModel(SequenceModel):

@@ -11,13 +11,13 @@ from typing import Any
 import keras
 from pydantic import PositiveInt
 
+from seqyard.backend import Tensor
 from seqyard.config.schema import Depth, Rate
+from seqyard.data.shapes import Shapes
 from seqyard.models.column_base import ColumnModel
-from seqyard.models.layers import Linear
+from seqyard.models.layers.core import Linear
+from seqyard.models.layers.transformer import BlockSettings, FeedForward, Heads, Norm
 from seqyard.models.registry import register_model
-from seqyard.models.transformer_layers import BlockSettings, FeedForward, Heads, Norm
-from seqyard.ops.backend import Tensor
-from seqyard.tasks.shapes import Shapes
 
 
 class ColumnTransformerSettings(BlockSettings):

@@ -9,11 +9,11 @@ own column and those before it.
 import keras
 from pydantic import PositiveInt
 
+from seqyard.backend import Tensor
+from seqyard.data.shapes import Shapes
 from seqyard.models.column_base import ColumnModel
-from seqyard.models.layers import RecurrentStack, StackSettings
+from seqyard.models.layers.stacks import RecurrentStack, StackSettings
 from seqyard.models.registry import register_model
-from seqyard.ops.backend import Tensor
-from seqyard.tasks.shapes import Shapes
 
 
 class ColumnsSettings(StackSettings):

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from seqyard.backend import ON_TENSORFLOW, Compiled
+from seqyard.data.batch import Batch
 from seqyard.models.base import SequenceModel
-from seqyard.ops.backend import ON_TENSORFLOW, Compiled
-from seqyard.tasks.batch import Batch
 
 BatchT = TypeVar("BatchT", bound=Batch)
 

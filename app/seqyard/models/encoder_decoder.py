@@ -6,10 +6,10 @@ import keras
 import numpy as np
 from keras import ops
 
+from seqyard.backend import Tensor
+from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.models.tied import tied_logits
-from seqyard.ops.backend import Tensor
-from seqyard.tasks.shapes import Shapes
+from seqyard.models.layers.logits import tied_logits
 from seqyard.text.vocabulary import END_ID, UNKNOWN_ID
 
 

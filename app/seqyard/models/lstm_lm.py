@@ -14,15 +14,16 @@ import numpy as np
 from keras import ops
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
+from seqyard.backend import Tensor
 from seqyard.config.schema import Depth, Options, Rate
+from seqyard.data.batch import Array, Batch
+from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.models.layers import Dropout, RecurrentStack
+from seqyard.models.layers.core import Dropout
+from seqyard.models.layers.logits import tied_logits, tied_misfit
+from seqyard.models.layers.stacks import RecurrentStack
 from seqyard.models.registry import register_model
-from seqyard.models.tied import tied_logits, tied_misfit
-from seqyard.ops.backend import Tensor
-from seqyard.ops.sampled_softmax import sample_candidates
-from seqyard.tasks.batch import Array, Batch
-from seqyard.tasks.shapes import Shapes
+from seqyard.objectives.sampled_softmax import sample_candidates
 
 # Flatter than the counts themselves, so that rare words are drawn often enough to be pushed down.
 _SAMPLING_POWER = 0.6

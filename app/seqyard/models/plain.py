@@ -6,11 +6,11 @@ from typing import Any
 import keras
 from keras import ops
 
+from seqyard.backend import Tensor
 from seqyard.config.schema import Options
+from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.ops.backend import Tensor
-from seqyard.tasks.shapes import Shapes
 
 
 def adapt(make_network: Callable[[Shapes, Any], Any], options: type[Options]) -> type[SequenceModel]:

@@ -16,15 +16,16 @@ import keras
 import numpy as np
 from keras import ops
 
+from seqyard.backend import Tensor
+from seqyard.data.batch import Batch
+from seqyard.data.shapes import Shapes
+from seqyard.errors import ContractError
 from seqyard.models.base import Features, SequenceModel, State, previous_labels
-from seqyard.models.layers import RecurrentStack, StackSettings, input_embedding
+from seqyard.models.layers.core import input_embedding
+from seqyard.models.layers.sequence_batch import SequenceBatch
+from seqyard.models.layers.stacks import RecurrentStack, StackSettings
 from seqyard.models.registry import register_model
-from seqyard.ops.backend import Tensor
-from seqyard.ops.loss import RULED_OUT
-from seqyard.ops.sequence_batch import SequenceBatch
-from seqyard.tasks.batch import Batch
-from seqyard.tasks.contract import ContractError
-from seqyard.tasks.shapes import Shapes
+from seqyard.objectives.cross_entropy import RULED_OUT
 
 
 class PointerSettings(StackSettings):

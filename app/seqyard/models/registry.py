@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import keras
 
 from seqyard.config.schema import Options, Precision, from_defaults, validate
+from seqyard.data.batch import Batch
+from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.models.base import SequenceModel
 from seqyard.models.plain import adapt
-from seqyard.registry import Origin, Registry
-from seqyard.tasks.batch import Batch
-from seqyard.tasks.shapes import Shapes
+from seqyard.plugin.registry import Origin, Registry
 
 Maker = TypeVar("Maker", bound=Callable[..., Any])
 

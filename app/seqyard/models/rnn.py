@@ -9,12 +9,13 @@ import keras
 from keras import ops
 from pydantic import PositiveFloat, PositiveInt
 
+from seqyard.backend import Tensor
 from seqyard.config.schema import Rate
+from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.models.layers import Dropout, Linear, RecurrentStack, StackSettings, input_embedding
+from seqyard.models.layers.core import Dropout, Linear, input_embedding
+from seqyard.models.layers.stacks import RecurrentStack, StackSettings
 from seqyard.models.registry import register_model
-from seqyard.ops.backend import Tensor
-from seqyard.tasks.shapes import Shapes
 
 
 class RnnSettings(StackSettings):

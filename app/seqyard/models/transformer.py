@@ -8,14 +8,14 @@ from typing import Any
 
 from keras import ops
 
+from seqyard.backend import Tensor
 from seqyard.config.schema import Depth
+from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, State, previous_labels
 from seqyard.models.encoder_decoder import EncoderDecoder
-from seqyard.models.layers import Dropout
+from seqyard.models.layers.core import Dropout
+from seqyard.models.layers.transformer import BlockSettings, FeedForward, Heads, Norm, angles
 from seqyard.models.registry import register_model
-from seqyard.models.transformer_layers import BlockSettings, FeedForward, Heads, Norm, angles
-from seqyard.ops.backend import Tensor
-from seqyard.tasks.shapes import Shapes
 
 
 class TransformerSettings(BlockSettings):

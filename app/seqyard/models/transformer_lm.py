@@ -12,15 +12,15 @@ import keras
 from keras import ops
 from pydantic import PositiveInt
 
+from seqyard.backend import Tensor
 from seqyard.config.schema import Depth
+from seqyard.data.batch import Batch
+from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.models.layers import Dropout
+from seqyard.models.layers.core import Dropout
+from seqyard.models.layers.logits import tied_logits, tied_misfit
+from seqyard.models.layers.transformer import BlockSettings, FeedForward, Heads, Norm, angles
 from seqyard.models.registry import register_model
-from seqyard.models.tied import tied_logits, tied_misfit
-from seqyard.models.transformer_layers import BlockSettings, FeedForward, Heads, Norm, angles
-from seqyard.ops.backend import Tensor
-from seqyard.tasks.batch import Batch
-from seqyard.tasks.shapes import Shapes
 
 
 class TransformerLmSettings(BlockSettings):

@@ -9,11 +9,11 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 
 from seqyard.config.schema import Settings
 from seqyard.reporting.event_file import EventFile
-from seqyard.reporting.findings import Findings
+from seqyard.reporting.findings import Inspection
 from seqyard.reporting.overview import Overview
 from seqyard.reporting.profile import Profile
+from seqyard.reporting.protos import histogram_pb, image_pb
 from seqyard.reporting.reporter import Examples, Reporter
-from seqyard.reporting.summaries import histogram_pb, image_pb
 from seqyard.reporting.text import verbatim, worked
 
 _MOST_DIFFICULTY_CURVES = 32
@@ -47,19 +47,19 @@ class Board(Reporter):
                 self._add("validation", step, scalar_pb(name, value))
         self._add("validation", step, text_pb("examples", verbatim(worked(examples))))
 
-    def inspected(self, step: int, findings: Findings) -> None:
-        for group, tensors in (("weights", findings.weights), ("gradients", findings.gradients)):
+    def inspected(self, step: int, inspection: Inspection) -> None:
+        for group, tensors in (("weights", inspection.weights), ("gradients", inspection.gradients)):
             for name, values in tensors.items():
                 self._add("train", step, histogram_pb(f"{group}/{name}", values))
-        if findings.samples:
-            texts = (f"sample {number}\n{text}" for number, text in enumerate(findings.samples, 1))
+        if inspection.samples:
+            texts = (f"sample {number}\n{text}" for number, text in enumerate(inspection.samples, 1))
             self._add("validation", step, text_pb("samples", verbatim("\n\n".join(texts))))
-        if findings.heat_maps or findings.by_difficulty:
+        if inspection.heat_maps or inspection.by_difficulty:
             from seqyard.reporting import pictures  # Matplotlib takes a while to load.
 
-            for tag, heat_map in findings.heat_maps.items():
+            for tag, heat_map in inspection.heat_maps.items():
                 self._add("validation", step, image_pb(tag, pictures.heat_map(heat_map)))
-            for name, levels in findings.by_difficulty.items():
+            for name, levels in inspection.by_difficulty.items():
                 self._add(
                     "validation",
                     step,

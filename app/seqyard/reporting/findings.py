@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from seqyard.tasks.batch import Array
+from seqyard.data.batch import Array
 
 
 class HeatMap(NamedTuple):
@@ -23,7 +23,7 @@ class Embeddings(NamedTuple):
 
 
 @dataclass
-class Findings:
+class Inspection:
     heat_maps: dict[str, HeatMap] = field(default_factory=dict)
     by_difficulty: dict[str, ByDifficulty] = field(default_factory=dict)
     samples: list[str] = field(default_factory=list)

@@ -15,10 +15,10 @@ from seqyard.config.layers import flattened
 from seqyard.config.schema import Settings
 from seqyard.config.yaml_text import dump_yaml
 from seqyard.reporting.event_file import EventFile
-from seqyard.reporting.findings import Findings
+from seqyard.reporting.findings import Inspection
+from seqyard.reporting.protos import layout_pb
 from seqyard.reporting.reporter import Reporter
-from seqyard.reporting.summaries import layout_pb
-from seqyard.reporting.summary import scores_of
+from seqyard.reporting.results import scores_of
 from seqyard.reporting.text import verbatim, visible
 
 # Train and validation are two series with the same tag, so one chart holds both.
@@ -53,9 +53,9 @@ class Overview(Reporter):
         for name, value in scores_of(best).items():
             self._events.add(step, scalar_pb(f"final/{name}", value))
 
-    def inspected(self, step: int, findings: Findings) -> None:
+    def inspected(self, step: int, inspection: Inspection) -> None:
         config = ProjectorConfig()
-        for name, (vectors, tokens) in findings.embeddings.items():
+        for name, (vectors, tokens) in inspection.embeddings.items():
             stem = re.sub(r"\W", "_", name)
             files = {"tensor_path": f"{stem}.bytes", "metadata_path": f"{stem}.tsv"}
             # TensorBoard reads raw floats only if they fail to decode as text, which a first byte of 255

@@ -9,9 +9,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from seqyard.data.batch import Array
 from seqyard.reporting.findings import ByDifficulty, HeatMap
 from seqyard.reporting.text import visible
-from seqyard.tasks.batch import Array
 
 _FONT = "DejaVu Sans"  # Matplotlib ships it.
 _LONGEST_LABEL = 16

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from seqyard.ops.backend import profiled_step, profiler
+from seqyard.backend import profiled_step, profiler
 from seqyard.reporting.reporter import Reporter
 
 _WARM_UP = 10

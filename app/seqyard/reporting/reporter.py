@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from seqyard.reporting.findings import Findings
+from seqyard.reporting.findings import Inspection
 
 # Each is a line, the model's answer and the expected one.
 Examples = Sequence[tuple[str, str, str]]
@@ -24,7 +24,7 @@ class Reporter:
     def validated(self, step: int, metrics: Mapping[str, Any], examples: Examples) -> None:
         """After each evaluation."""
 
-    def inspected(self, step: int, findings: Findings) -> None:
+    def inspected(self, step: int, inspection: Inspection) -> None:
         """After each evaluation, if `board.show` is `all`."""
 
     def chose(self, step: int, best: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from seqyard.reporting.reporter import Examples, Reporter
-from seqyard.reporting.summary import metrics_line
+from seqyard.reporting.results import metrics_line
 
 _SECONDS_BETWEEN_LINES = 5
 

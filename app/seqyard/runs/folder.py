@@ -16,13 +16,13 @@ from pydantic import BaseModel, ValidationError
 
 from seqyard.config.schema import Settings, validate
 from seqyard.config.yaml_text import dump_yaml, read_yaml
+from seqyard.data.fingerprint import Fingerprint
+from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
+from seqyard.plugin.task import Task
 from seqyard.runs.files import read_json, write_json, write_text
 from seqyard.runs.tokenizers import load_tokenizers, save_tokenizers, tokenizer_checksums
-from seqyard.tasks.fingerprint import Fingerprint
-from seqyard.tasks.registry import Task
-from seqyard.tasks.shapes import Shapes
-from seqyard.text.splitter import Tokenizer
+from seqyard.text.tokenizer import Tokenizer
 
 FORMAT = 2
 _PACKAGES = ("seqyard", "keras", "tensorflow", "tensorflow-cpu", "jax", "tensorboard", "numpy")

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from seqyard.errors import InputError
 from seqyard.runs.files import checksum, read_json, write_json
-from seqyard.text.splitter import Splitter, Tokenizer
+from seqyard.text.splitter import Splitter
+from seqyard.text.tokenizer import Tokenizer
 from seqyard.text.vocabulary import Vocabulary
 
 _VOCABULARY, _SUBWORDS = "vocabulary.json", "subwords.model"

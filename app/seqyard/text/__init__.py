@@ -1,1 +1,1 @@
-"""Files, tokens, vocabularies and windows over a token stream."""
+"""Tokenizers and vocabularies."""

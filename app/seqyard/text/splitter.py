@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any, Literal
 
 from seqyard.text.tokens import SplitTokensDecoder
-from seqyard.text.vocabulary import Vocabulary
 
 Unit = Literal["char", "word", "subword"]
 Form = Literal["NFC", "NFD", "NFKC", "NFKD"]
@@ -57,21 +56,6 @@ class Splitter:
         import sentencepiece
 
         return sentencepiece.SentencePieceProcessor(model_proto=self.subwords)
-
-
-@dataclass(frozen=True)
-class Tokenizer:
-    """All that a run keeps to turn one kind of text into ids and back."""
-
-    splitter: Splitter
-    vocabulary: Vocabulary
-
-    def __str__(self) -> str:
-        splitter = self.splitter
-        unit = {"char": "characters", "word": "words", "subword": "subwords"}[splitter.unit]
-        between = f" between {splitter.delimiter!r}" if splitter.delimiter and splitter.unit == "word" else ""
-        form = "" if splitter.form == "NFC" else f" in {splitter.form}"
-        return f"{unit}{between}{form}, a vocabulary of {len(self.vocabulary):,}"
 
 
 def learn_subwords(texts: Sequence[str], size: int, form: Form) -> bytes:

@@ -5,29 +5,28 @@ from typing import Any
 
 from keras import ops
 
+from seqyard.backend import Tensor, sparse_cross_entropy
 from seqyard.config.schema import Settings
+from seqyard.data.batch import Batch
+from seqyard.errors import ContractError
+from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.examples.dataset import ExampleDataset
+from seqyard.kinds.pairs.dataset import PairDataset
+from seqyard.kinds.pairs.predictor import PairPredictor
+from seqyard.kinds.predictors import predictor_for
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.compiling import compile_for, to_compile
-from seqyard.ops.backend import Tensor
-from seqyard.ops.checks import first_failed
-from seqyard.ops.kernels import sparse_cross_entropy
-from seqyard.ops.loss import checked_loss
-from seqyard.runs.pair_predictor import PairPredictor
-from seqyard.runs.predictors import predictor_for
-from seqyard.tasks.batch import Batch
-from seqyard.tasks.contract import ContractError
-from seqyard.tasks.data import TaskData
-from seqyard.tasks.example_data import ExampleData
-from seqyard.tasks.pair_data import PairData
+from seqyard.objectives.checks import first_failed
+from seqyard.objectives.cross_entropy import checked_loss
 from seqyard.training.failures import BatchFailure
 from seqyard.training.metrics import ExampleTotals, PairTotals, StreamTotals, TokenTotals
 
 
 class Evaluator:
-    def __init__(self, model: SequenceModel, data: TaskData, settings: Settings) -> None:
+    def __init__(self, model: SequenceModel, data: Dataset, settings: Settings) -> None:
         self._model = model
         self._data = data
-        self._searches = isinstance(data, PairData)
+        self._searches = isinstance(data, PairDataset)
         self._score = compile_for(
             model,
             self._losses_and_answers,
@@ -61,11 +60,11 @@ class Evaluator:
         return totals
 
     def _totals(self, keep_mistakes: bool) -> TokenTotals:
-        if isinstance(self._data, PairData) and isinstance(self.predictor, PairPredictor):
+        if isinstance(self._data, PairDataset) and isinstance(self.predictor, PairPredictor):
             return PairTotals(self._data, self.predictor)
         return (
             ExampleTotals(self._data, keep_mistakes)
-            if isinstance(self._data, ExampleData)
+            if isinstance(self._data, ExampleDataset)
             else StreamTotals()
         )
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from seqyard.data.batch import Array, Batch
 from seqyard.errors import CheckFailed
 from seqyard.models.base import SequenceModel
-from seqyard.ops.checks import statement
-from seqyard.tasks.batch import Array, Batch
+from seqyard.objectives.checks import statement
 
 _LISTED = 5
 _DIVERGED = "a lower optimizer.learning_rate, an optimizer.clip_norm, or inputs of a smaller scale"

@@ -7,17 +7,17 @@ from typing import Any
 import keras
 import numpy as np
 
+from seqyard.backend import ON_TENSORFLOW
+from seqyard.data.batch import Array, Batch
+from seqyard.kinds.aligned import AlignedPredictor
+from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.examples import number_lines
+from seqyard.kinds.examples.dataset import ExampleDataset
+from seqyard.kinds.pairs.dataset import PairDataset
+from seqyard.kinds.predictor import Predictor, WorkedExample
 from seqyard.models.base import SequenceModel
 from seqyard.models.compiling import compile_for, to_compile
-from seqyard.ops.backend import ON_TENSORFLOW
 from seqyard.reporting.findings import HeatMap
-from seqyard.runs.aligned_predictor import AlignedPredictor
-from seqyard.runs.predictor import Predictor, WorkedExample
-from seqyard.tasks import number_lines
-from seqyard.tasks.batch import Array, Batch
-from seqyard.tasks.data import TaskData
-from seqyard.tasks.example_data import ExampleData
-from seqyard.tasks.pair_data import PairData
 from seqyard.text.vocabulary import END_OF_LINE
 
 _MOST_TOKENS = 60  # Of each side; a longer example is cropped.
@@ -26,7 +26,7 @@ _PAIRS = 2
 
 def heat_maps(
     model: SequenceModel,
-    data: TaskData,
+    data: Dataset,
     validation: Sequence[Batch],
     predictor: Predictor,
     examples: Sequence[WorkedExample],
@@ -34,16 +34,16 @@ def heat_maps(
     found: Iterator[tuple[str, HeatMap]] = iter(())
     if type(model).heat_maps is SequenceModel.heat_maps:
         pass
-    elif isinstance(data, PairData):
+    elif isinstance(data, PairDataset):
         found = _of_pairs(model, data, examples[1:][:_PAIRS] or examples)
-    elif isinstance(data, ExampleData) and isinstance(predictor, AlignedPredictor):
+    elif isinstance(data, ExampleDataset) and isinstance(predictor, AlignedPredictor):
         found = _of_an_example(model, data, validation, predictor)
     most = slice(_MOST_TOKENS)
     return {tag: HeatMap(one.weights[most, most], one.outputs[most], one.inputs[most]) for tag, one in found}
 
 
 def _of_pairs(
-    model: SequenceModel, data: PairData, examples: Sequence[WorkedExample]
+    model: SequenceModel, data: PairDataset, examples: Sequence[WorkedExample]
 ) -> Iterator[tuple[str, HeatMap]]:
     pairs = [(example.line, example.answer) for example in examples]
     for name, weights in _weights(model, data.corpus(pairs).batch(np.arange(len(pairs)))).items():
@@ -56,9 +56,9 @@ def _of_pairs(
 
 
 def _of_an_example(
-    model: SequenceModel, data: ExampleData, validation: Sequence[Batch], predictor: AlignedPredictor
+    model: SequenceModel, data: ExampleDataset, validation: Sequence[Batch], predictor: AlignedPredictor
 ) -> Iterator[tuple[str, HeatMap]]:
-    for line, row in data.showcase(validation, 2)[:1]:  # Of middling difficulty
+    for line, row in data.samples(validation, 2)[:1]:  # Of middling difficulty
         answers = predictor.choose(row.features())
         asked = np.flatnonzero(row.features()["asked"][0, :, 0])
         points = "classes" in model.free_sizes  # Its answers are positions among the steps before them.

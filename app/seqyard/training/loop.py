@@ -2,29 +2,31 @@
 
 import errno
 import os
+import signal
+import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
+from typing import Any, TypeVar
 
 from seqyard.config.schema import Settings
-from seqyard.errors import CheckFailed, InputError, Interrupted
+from seqyard.data.batch import Batch
+from seqyard.errors import CheckFailed, ContractError, InputError, Interrupted
+from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.predictor import WorkedExample
 from seqyard.models.base import SequenceModel
-from seqyard.ops.checks import first_failed
+from seqyard.objectives.checks import first_failed
 from seqyard.reporting.reporter import Reporter
 from seqyard.runs.folder import RunFolder
-from seqyard.runs.predictor import WorkedExample
-from seqyard.tasks.batch import Batch
-from seqyard.tasks.contract import ContractError
-from seqyard.tasks.data import TaskData
-from seqyard.training.devices import Devices
+from seqyard.training.distributed.devices import Devices
 from seqyard.training.failures import BatchFailure
-from seqyard.training.keeper import Keeper
 from seqyard.training.metrics import Metrics
+from seqyard.training.monitor import Monitor
 from seqyard.training.optimizers import learning_rate
-from seqyard.training.prefetch import prefetched
-from seqyard.training.progress import Progress, Stretch
-from seqyard.training.signals import held_signals
+from seqyard.training.progress import Interval, Progress
 from seqyard.training.step import StepResult, TrainStep
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -33,7 +35,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 class Trainer:
     """Trains a model into a run folder, from that folder's newest checkpoint if it has one.
 
-    In a team every member runs this loop, and only the chief has a folder.
+    In a cluster every member runs this loop, and only the chief has a folder.
 
     Attributes:
         step: the last step that was taken.
@@ -43,7 +45,7 @@ class Trainer:
         self,
         settings: Settings,
         model: SequenceModel,
-        data: TaskData,
+        data: Dataset,
         validation: Sequence[Batch],
         folder: RunFolder | None,
         reporters: Sequence[Reporter],
@@ -55,9 +57,9 @@ class Trainer:
         self._model = model
         self._data = data
         self._reporters = reporters
-        self._team = (devices or Devices()).team
+        self._cluster = (devices or Devices()).cluster
         self._update = TrainStep(model, settings, devices)
-        self._keeper = folder and Keeper(settings, model, data, validation, folder, reporters, self._update)
+        self._monitor = folder and Monitor(settings, model, data, validation, folder, reporters, self._update)
         self._progress = Progress()
         self.step = 0
 
@@ -81,13 +83,13 @@ class Trainer:
                 if not self._is_done():
                     self._run_steps(self._remaining_batches())
         except CheckFailed as failure:
-            raise (self._keeper.explained(self.step, failure) if self._keeper else failure) from None
+            raise (self._monitor.explained(self.step, failure) if self._monitor else failure) from None
         except OSError as error:
-            if error.errno not in _NO_ROOM or not self._keeper:
+            if error.errno not in _NO_ROOM or not self._monitor:
                 raise
             raise InputError(
-                f"there is no room to write to {self._keeper.path}: {os.strerror(error.errno)}. "
-                f"{self._keeper.what_is_safe()} Make room, then add --resume."
+                f"there is no room to write to {self._monitor.path}: {os.strerror(error.errno)}. "
+                f"{self._monitor.what_is_safe()} Make room, then add --resume."
             ) from None
 
     def _run_steps(self, source: Iterator[Batch]) -> None:
@@ -102,23 +104,23 @@ class Trainer:
                 for reporter in self._reporters:
                     reporter.stepped(step, stretch.loss / stretch.weight)
                 if signal := self._record(rate, signals):
-                    where = f"in {self._keeper.path}" if self._keeper else "by the chief"
+                    where = f"in {self._monitor.path}" if self._monitor else "by the chief"
                     raise Interrupted(
                         f"stopped at step {step} and saved {where}. Add --resume to continue.", signal
                     )
 
     def _record(self, rate: float, signals: list[int]) -> int:
         """Logs, validates and saves, as far as each is due. Returns the signal to stop for, or 0."""
-        step, training, keeper, progress = self.step, self._settings.training, self._keeper, self._progress
+        step, training, monitor, progress = self.step, self._settings.training, self._monitor, self._progress
         if step == self._steps or step % training.log_every == 0:
-            if keeper:
-                keeper.log(step, {**progress.stretch.means(), "learning_rate": rate})
-            progress.stretch = Stretch()
+            if monitor:
+                monitor.log(step, {**progress.stretch.means(), "learning_rate": rate})
+            progress.stretch = Interval()
         validates = self._validates()
-        is_best = bool(keeper and validates and keeper.validate(step, progress))
-        signal: int = max(self._team.gather(signals[0] if signals else 0))
-        if keeper and (is_best or signal or self._is_done() or step % training.checkpoint_every == 0):
-            keeper.save(step, progress, is_best)
+        is_best = bool(monitor and validates and monitor.validate(step, progress))
+        signal: int = max(self._cluster.gather(signals[0] if signals else 0))
+        if monitor and (is_best or signal or self._is_done() or step % training.checkpoint_every == 0):
+            monitor.save(step, progress, is_best)
         if validates or signal:
             self._follow_chief()
         return 0 if self._is_done() else signal
@@ -130,18 +132,18 @@ class Trainer:
         return self.step >= self._steps or 0 < self._settings.training.patience <= self._progress.since_best
 
     def _resume(self) -> None:
-        state = self._team.gather_arrays(self._keeper.reopen() if self._keeper else {})[0]
-        self._team.share_weights(self._model)
+        state = self._cluster.gather_arrays(self._monitor.reopen() if self._monitor else {})[0]
+        self._cluster.share_weights(self._model)
         self.step, self._progress = int(state["step"]), Progress.from_json(str(state["progress"]))
         if self.step:
             self._update.restore(state)
-            if self._keeper:
-                self._keeper.replace_lost_best(self.step, self._progress)
+            if self._monitor:
+                self._monitor.replace_lost_best(self.step, self._progress)
             self._follow_chief()
 
     def _follow_chief(self) -> None:
-        chiefs = self._team.gather(self._progress.to_json())[0]
-        if not self._team.is_chief:
+        chiefs = self._cluster.gather(self._progress.to_json())[0]
+        if not self._cluster.is_chief:
             self._progress = Progress.from_json(chiefs)
 
     def _remaining_batches(self) -> Iterator[Batch]:
@@ -159,3 +161,42 @@ class Trainer:
         if check := first_failed(result.checks):
             raise BatchFailure(check, batch, result.losses, self._model, f"step {self.step}")
         return result
+
+
+T = TypeVar("T")
+
+
+def prefetched(items: Iterator[T], count: int, ahead: int = 2) -> Generator[T, None, None]:
+    """The first `count` of `items`, made in order by one other thread.
+
+    An error in making an item is raised when that item's turn comes.
+    """
+    with ThreadPoolExecutor(1, "seqyard-batches") as worker:
+        waiting = deque(worker.submit(next, items) for _ in range(min(ahead, count)))
+        for taken in range(count):
+            if taken + ahead < count:
+                waiting.append(worker.submit(next, items))
+            yield waiting.popleft().result()
+
+
+@contextmanager
+def held_signals() -> Iterator[list[int]]:
+    """Yields a list that the first signal is added to. A second signal has its usual effect."""
+    received: list[int] = []
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def hold(number: int, _frame: Any) -> None:
+        received.append(number)
+        restore()
+
+    for number in usual:
+        signal.signal(number, hold)
+    try:
+        yield received
+    finally:
+        restore()

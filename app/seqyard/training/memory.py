@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from seqyard.backend import before_each_variable, has_gpu
 from seqyard.config.schema import OptimizerSettings
+from seqyard.data.batch import Batch
+from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
-from seqyard.ops.backend import before_each_variable, has_gpu
 from seqyard.resources import spare_memory
-from seqyard.tasks.batch import Batch
-from seqyard.tasks.shapes import Shapes
 
 MOST_TOKENS = 5_000_000
 _FEWER = "a text's vocabulary is cut by params.vocab_size"

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from seqyard.runs.pair_predictor import PairPredictor
-from seqyard.runs.predictor import WorkedExample
-from seqyard.tasks.batch import Array, Batch
-from seqyard.tasks.example_data import ExampleData
-from seqyard.tasks.pair_corpus import PairBatch
-from seqyard.tasks.pair_data import PairData
+from seqyard.data.batch import Array, Batch
+from seqyard.kinds.examples.dataset import ExampleDataset
+from seqyard.kinds.pairs.corpus import PairBatch
+from seqyard.kinds.pairs.dataset import PairDataset
+from seqyard.kinds.pairs.predictor import PairPredictor
+from seqyard.kinds.predictor import WorkedExample
 from seqyard.training.progress import Metrics as Metrics
 
 
@@ -70,7 +70,7 @@ class StreamTotals(TokenTotals):
 
 
 class ExampleTotals(TokenTotals):
-    def __init__(self, data: ExampleData, keep_mistakes: bool) -> None:
+    def __init__(self, data: ExampleDataset, keep_mistakes: bool) -> None:
         super().__init__()
         self._data = data
         self._keep_mistakes = keep_mistakes
@@ -119,7 +119,7 @@ class PairTotals(TokenTotals):
     """Compares the text that the search writes with the target. Only the loss and the token accuracy
     are measured with the true earlier tokens fed in."""
 
-    def __init__(self, data: PairData, predictor: PairPredictor) -> None:
+    def __init__(self, data: PairDataset, predictor: PairPredictor) -> None:
         super().__init__()
         self._data = data
         self._predictor = predictor

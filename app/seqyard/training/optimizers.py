@@ -1,30 +1,26 @@
-"""The optimizer and its learning rate."""
+"""The optimizer, its learning rate, the moving average of the weights, and loss scaling."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import keras
+from keras import ops
 
+from seqyard.backend import Tensor
 from seqyard.config.schema import OptimizerSettings
 
 
-def build_optimizer(settings: OptimizerSettings, variables: Sequence[Any]) -> Any:
-    """Weight decay is decoupled from the gradient, as in AdamW, and spares biases and gains."""
+def build_optimizer(settings: OptimizerSettings) -> Any:
+    """Weight decay is decoupled from the gradient, as in AdamW."""
     common = {"learning_rate": settings.learning_rate, "weight_decay": settings.weight_decay or None}
     if settings.name == "sgd":
-        optimizer = keras.optimizers.SGD(momentum=settings.momentum, **common)
-    elif settings.name == "rmsprop":
-        optimizer = keras.optimizers.RMSprop(momentum=settings.momentum, **common)
-    else:
-        optimizer = keras.optimizers.Adam(beta_1=settings.beta_1, beta_2=settings.beta_2, **common)
-    optimizer.exclude_from_weight_decay([variable for variable in variables if not decays(variable)])
-    optimizer.build(variables)
-    return optimizer
-
-
-def decays(variable: Any) -> bool:
-    return len(variable.shape) > 1
+        return keras.optimizers.SGD(momentum=settings.momentum, **common)
+    if settings.name == "rmsprop":
+        return keras.optimizers.RMSprop(momentum=settings.momentum, **common)
+    return keras.optimizers.Adam(beta_1=settings.beta_1, beta_2=settings.beta_2, **common)
 
 
 def learning_rate(
@@ -39,3 +35,57 @@ def learning_rate(
     left = min(1.0, (steps - step + 1) / max(1.0, settings.decay_fraction * steps))
     fall = {"constant": 1.0, "linear": left, "cosine": (1 - math.cos(math.pi * left)) / 2}[settings.schedule]
     return settings.learning_rate * min(rise, fall)
+
+
+class Average:
+    """With a `decay` of 0 it holds nothing and changes nothing."""
+
+    def __init__(self, weights: Sequence[Any], decay: float) -> None:
+        self._decay = decay
+        self.weights = list(weights) if decay else []
+        self.means = [keras.Variable(weight.numpy(), trainable=False) for weight in self.weights]
+
+    def update(self, step: Tensor) -> None:
+        """Early on it forgets faster, so that the initial weights do not linger."""
+        step = ops.cast(step, "float32")
+        share = 1 - ops.minimum(self._decay, step / (step + 9))
+        for mean, weight in zip(self.means, self.weights, strict=True):
+            mean.assign_add(share * (weight - mean))
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        """Puts the averages into the model for a while."""
+        trained = [weight.numpy() for weight in self.weights]
+        for mean, weight in zip(self.means, self.weights, strict=True):
+            weight.assign(mean)
+        try:
+            yield
+        finally:
+            for value, weight in zip(trained, self.weights, strict=True):
+                weight.assign(value)
+
+
+_STEPS_TO_DOUBLE, _LARGEST = 2000, 2.0**24
+
+
+@dataclass
+class LossScale:
+    """A gradient that overflows is computed again at half the scale, so no batch is skipped.
+
+    One that overflows with no scaling at all has diverged.
+    """
+
+    value: float = 2.0**15
+    steps: float = 0  # Since it last changed
+
+    def lower(self) -> bool:
+        """After an overflow. Returns whether another try is worth it."""
+        if self.value <= 1:
+            return False
+        self.value, self.steps = self.value / 2, 0
+        return True
+
+    def held(self) -> None:
+        self.steps += 1
+        if self.steps >= _STEPS_TO_DOUBLE:
+            self.value, self.steps = min(2 * self.value, _LARGEST), 0

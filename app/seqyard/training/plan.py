@@ -5,14 +5,14 @@ from typing import Any
 
 from seqyard.config.schema import OptimizerSettings, TrainingSettings
 from seqyard.errors import InputError, suggest
-from seqyard.tasks.data import TaskData
+from seqyard.kinds.dataset import Dataset
 
 _HIGHER_IS_BETTER = ("bleu", "chrf", "token_accuracy")
 _EVALUATIONS = 8
 
 
 def planned(
-    training: TrainingSettings, data: TaskData, optimizer: OptimizerSettings | None = None
+    training: TrainingSettings, data: Dataset, optimizer: OptimizerSettings | None = None
 ) -> TrainingSettings:
     """`training` with nothing left open. `data` has been prepared."""
     epoch = data.epoch_steps()

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqyard.config.schema import TrainingSettings
-from seqyard.runs.predictor import WorkedExample
-from seqyard.tasks.batch import Batch
+from seqyard.data.batch import Batch
+from seqyard.kinds.predictor import WorkedExample
 from seqyard.training.plan import rank
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ Metrics = dict[str, Any]
 
 
 @dataclass
-class Stretch:
+class Interval:
     """The steps since the last logged one."""
 
     steps: int = 0
@@ -53,7 +53,7 @@ class Progress:
     best: Metrics = field(default_factory=dict)  # The best evaluation so far, with its `best_step`
     examples: list[WorkedExample] = field(default_factory=list)  # Its answers to a few examples
     since_best: int = 0  # Evaluations
-    stretch: Stretch = field(default_factory=Stretch)
+    stretch: Interval = field(default_factory=Interval)
 
     def judge(
         self, step: int, metrics: Metrics, examples: list[WorkedExample], training: TrainingSettings
@@ -72,7 +72,7 @@ class Progress:
     def from_json(cls, text: str) -> "Progress":
         values = json.loads(text)
         examples = [WorkedExample(*example) for example in values["examples"]]
-        return cls(values["best"], examples, values["since_best"], Stretch(**values["stretch"]))
+        return cls(values["best"], examples, values["since_best"], Interval(**values["stretch"]))
 
     @classmethod
     def from_log(cls, records: list[dict[str, Any]], training: TrainingSettings) -> "Progress":

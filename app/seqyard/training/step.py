@@ -8,25 +8,17 @@ import keras
 import numpy as np
 from keras import ops
 
+from seqyard.backend import Compiled, Tensor, Update
 from seqyard.config.schema import Settings
+from seqyard.data.batch import Array, Batch
 from seqyard.models.base import SequenceModel, State
 from seqyard.models.compiling import to_compile
-from seqyard.ops.backend import ON_TENSORFLOW, Compiled, Tensor
-from seqyard.ops.checks import Checks, first_failed
-from seqyard.tasks.batch import Array, Batch
-from seqyard.training import update
-from seqyard.training.averaging import Average
-from seqyard.training.devices import Devices
-from seqyard.training.gradient_sample import GradientSample
-from seqyard.training.loss_scale import LossScale
-from seqyard.training.objective import Found, Objective, Part
-from seqyard.training.parts import Parts
-
-Update: type[update.Update] = update.Update
-if ON_TENSORFLOW:
-    from seqyard.training import update_tf
-
-    Update = update_tf.Update
+from seqyard.objectives.checks import Checks, first_failed
+from seqyard.training.distributed.devices import Devices
+from seqyard.training.gradients import Found, MicroBatch, Objective
+from seqyard.training.inspection import GradientSample
+from seqyard.training.micro_batches import MicroBatches
+from seqyard.training.optimizers import Average, LossScale, build_optimizer
 
 
 class StepResult(NamedTuple):
@@ -52,10 +44,15 @@ class TrainStep:
         self._objective = Objective(model, training)
         self._scale = LossScale() if training.precision == "mixed_float16" else None
         in_parts = devices.replicas * training.accumulate > 1 or self._scale
-        self._parts = Parts(model, training, devices) if in_parts else None
+        self._parts = MicroBatches(model, training, devices) if in_parts else None
         with devices.scope():
             # XLA cannot size a tensor by the number of distinct rows, which a sparse update needs.
-            self._update = Update(settings.optimizer, weights, sparse=not training.jit)
+            self._update = Update(
+                build_optimizer(settings.optimizer),
+                weights,
+                settings.optimizer.clip_norm,
+                sparse=not training.jit,
+            )
             self.average = Average(weights, settings.optimizer.average_decay)
         self._sample = GradientSample(weights) if settings.board.show == "all" else None
         self.gradients: list[Array] = []
@@ -128,12 +125,12 @@ class TrainStep:
             "unaveraged": self.average.weights,
         }
 
-    def _whole(self, batch: Batch, carried: State | None) -> Part:
+    def _whole(self, batch: Batch, carried: State | None) -> MicroBatch:
         batch = to_compile(batch)
         state = self._model.initial_state(len(batch)) if carried is None else carried
         return self._objective.parts([batch], [state])[0]
 
-    def _summed_parts(self, parts: Parts, batch: Batch, carried: State | None) -> Found:
+    def _summed_parts(self, parts: MicroBatches, batch: Batch, carried: State | None) -> Found:
         if not self._scale:
             return parts(batch, carried, 1.0)
         while True:
@@ -142,7 +139,7 @@ class TrainStep:
                 self._scale.held()
                 return found
 
-    def _whole_step(self, batch: Part, rate: Tensor, sampled: Tensor) -> tuple[Found, Any]:
+    def _whole_step(self, batch: MicroBatch, rate: Tensor, sampled: Tensor) -> tuple[Found, Any]:
         gradients, found = self._objective.gradients(batch)
         return found, self._apply(gradients, rate, sampled)
 

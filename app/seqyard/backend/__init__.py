@@ -1,0 +1,77 @@
+"""The few things that `keras.ops` cannot say, or not fast enough. `tf/` and `jax/` each spell them.
+
+Every private name of Keras and TensorFlow that Seqyard needs is used in this package, and nowhere else.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import keras
+
+from seqyard.errors import InputError
+
+Tensor: TypeAlias = Any
+
+ON_TENSORFLOW: bool = keras.backend.backend() == "tensorflow"
+
+if TYPE_CHECKING or ON_TENSORFLOW:
+    from seqyard.backend.tf import core, kernels, update
+elif keras.backend.backend() == "jax":
+    from seqyard.backend import portable as kernels
+    from seqyard.backend import portable as update
+    from seqyard.backend.jax import core
+else:
+    raise InputError(f"KERAS_BACKEND should be tensorflow or jax; found {keras.backend.backend()}.")
+
+Compiled: TypeAlias = core.Compiled
+Update: TypeAlias = update.Update
+affine = kernels.affine
+sparse_cross_entropy = kernels.sparse_cross_entropy
+after_assert = core.after_assert
+before_each_variable = core.before_each_variable
+build_by = core.build_by
+differentiable_while = core.differentiable_while
+gpu_names = core.gpu_names
+gradients_of = core.gradients_of
+has_gpu = core.has_gpu
+in_xla = core.in_xla
+is_symbolic = core.is_symbolic
+profiled_step = core.profiled_step
+profiler = core.profiler
+random_shorts = core.random_shorts
+rank = core.rank
+rows_of = core.rows_of
+scan = core.scan
+stored_values = core.stored_values
+
+
+def device_name(count: int = 1) -> str:
+    """The first `count` devices, as a person would name them."""
+    kind = f" ({', '.join(dict.fromkeys(gpu_names()[:count]))})" if has_gpu() else ""
+    if count == 1:
+        return f"GPU{kind}" if kind else "CPU"
+    return f"{count} GPUs{kind}" if kind else f"{count} logical CPUs"
+
+
+def keras_mask(tensor: Tensor) -> Tensor:
+    """The mask that Keras's layers have attached to `tensor`, or None."""
+    return getattr(tensor, "_keras_mask", None)
+
+
+def all_layers(layer: Any) -> list[Any]:
+    """`layer` and every layer within it. Keras lists only a model's own, and none of a plain layer's."""
+    return list(layer._flatten_layers())
+
+
+@contextmanager
+def without_cudnn(model: Any) -> Iterator[None]:
+    """A scope for exporting: with a GPU in view, Keras would trace ops that a CPU cannot serve."""
+    before = [(layer, layer.use_cudnn) for layer in all_layers(model) if hasattr(layer, "use_cudnn")]
+    try:
+        for layer, _ in before:
+            layer.use_cudnn = False
+        yield
+    finally:
+        for layer, value in before:
+            layer.use_cudnn = value

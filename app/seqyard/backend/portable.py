@@ -1,0 +1,52 @@
+"""The plain twins of TensorFlow's tuned kernels. JAX runs these, and the tests compare the two."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keras import ops
+
+Tensor = Any
+
+
+def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = False) -> Tensor:
+    product = ops.matmul(x, ops.transpose(kernel) if transposed else kernel)
+    return product if bias is None else ops.add(product, bias)
+
+
+def sparse_cross_entropy(logits: Tensor, ids: Tensor, scored: Tensor) -> Tensor:
+    """`logits` `[..., C]` and valid `ids` `[...]` to `[...]`, which is finite where not `scored`."""
+    return ops.sparse_categorical_crossentropy(
+        ids, ops.where(scored[..., None], logits, 0.0), from_logits=True
+    )
+
+
+class Update:
+    """Applies gradients with a Keras optimizer, which holds the moments and counts the steps.
+
+    With `sparse`, an embedding's gradient may be applied to its rows alone, where that is the same.
+    """
+
+    def __init__(
+        self, optimizer: Any, variables: Sequence[Any], clip_norm: float | None, sparse: bool
+    ) -> None:
+        self.optimizer = optimizer
+        self._variables = list(variables)
+        self._clip_norm = clip_norm
+        optimizer.exclude_from_weight_decay([variable for variable in variables if not self.decays(variable)])
+        optimizer.build(variables)
+
+    def __call__(self, gradients: Sequence[Tensor], rate: Tensor) -> Tensor:
+        """Clips and applies `gradients`. Returns their norm before clipping."""
+        norm = ops.sqrt(sum(ops.sum(ops.square(gradient)) for gradient in gradients))
+        self.optimizer.learning_rate = rate
+        self.optimizer.apply([gradient * self._clipping(norm) for gradient in gradients], self._variables)
+        return norm
+
+    @staticmethod
+    def decays(variable: Any) -> bool:
+        """Weight decay spares biases and gains."""
+        return len(variable.shape) > 1
+
+    def _clipping(self, norm: Tensor) -> Tensor:
+        limit = self._clip_norm
+        return limit / ops.maximum(norm, limit) if limit else ops.ones_like(norm)

@@ -1,0 +1,154 @@
+"""What `seqyard.backend` offers, on TensorFlow."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import tensorflow as tf
+
+from seqyard.errors import OUT_OF_MEMORY, InputError
+
+Tensor: TypeAlias = Any
+
+
+class Compiled:
+    """`function` as a graph, from arrays to arrays.
+
+    A size that differs between calls becomes dynamic, so the number of traces stays small. With
+    `any_length`, the first two axes of every argument are dynamic from the start, and only other sizes
+    trace again. `variables` are those that it reads or assigns, which a graph finds by itself.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        jit: bool = False,
+        any_length: bool = False,
+        autograph: bool = True,
+        variables: Sequence[Any] = (),
+    ) -> None:
+        self._make = partial(tf.function, function, jit_compile=jit, autograph=autograph)
+        self._graph = None if any_length else self._make(reduce_retracing=True)
+        self._by_sizes: dict[tuple[Any, ...], Any] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        graph, tensors = self._prepared(arguments)
+        try:
+            return tf.nest.map_structure(lambda tensor: tensor.numpy(), graph(*tensors))
+        except tf.errors.ResourceExhaustedError:
+            raise InputError(OUT_OF_MEMORY) from None
+
+    def trace(self, *arguments: Any) -> None:
+        """Makes the graph that a call would make, without running it."""
+        graph, tensors = self._prepared(arguments)
+        graph.get_concrete_function(*tensors)
+
+    def _prepared(self, arguments: Any) -> tuple[Any, Any]:
+        def open_ended(tensor: Tensor) -> Any:
+            sizes = [None if axis < 2 else size for axis, size in enumerate(tensor.shape)]
+            return tf.TensorSpec(sizes, tensor.dtype)
+
+        tensors = tf.nest.map_structure(tf.convert_to_tensor, arguments)
+        if self._graph is not None:
+            return self._graph, tensors
+        sizes = tuple(tuple(tensor.shape)[2:] for tensor in tf.nest.flatten(tensors))
+        if sizes not in self._by_sizes:
+            self._by_sizes[sizes] = self._make(input_signature=tf.nest.map_structure(open_ended, tensors))
+        return self._by_sizes[sizes], tensors
+
+
+def gradients_of(objective: Callable[[], tuple[Tensor, Any]], model: Any) -> tuple[list[Tensor], Any]:
+    """The gradients of `objective`'s first result for the model's trained weights, and its second result."""
+    with tf.GradientTape() as tape:
+        loss, found = objective()
+    return tape.gradient(loss, model.trainable_variables, unconnected_gradients="zero"), found
+
+
+def stored_values(variables: Sequence[Any]) -> list[tuple[Any, Tensor]]:
+    """What a new `keras.StatelessScope` must be given so that `variables` keep their values in it."""
+    return []
+
+
+def build_by(call: Callable[[], object]) -> None:
+    """Makes a call only for the weights that it creates."""
+    call()
+
+
+def before_each_variable(notify: Callable[[int], None]) -> Any:
+    """A scope in which `notify` is told each Keras variable's size before any memory is taken for it."""
+
+    def create(proceed: Callable[..., Any], **options: Any) -> Any:
+        notify(tf.TensorShape(options.get("shape")).num_elements() or 0)
+        return proceed(**options)
+
+    return tf.variable_creator_scope(create)
+
+
+def scan(body: Callable[[Any, Any], Any], carry: Any, xs: Any, assigned: Sequence[Any] = ()) -> Any:
+    """Each `carry = body(carry, x)` along the first axis of `xs`, stacked. It may change `assigned`.
+
+    `keras.ops.scan` sets no bound on its loop, so XLA cannot compile its gradient.
+    """
+    return tf.scan(body, xs, carry)
+
+
+def differentiable_while(
+    goes_on: Callable[..., Tensor], body: Callable[..., Any], start: Any, most: int
+) -> Any:
+    """`keras.ops.while_loop` for at most `most` turns, with a gradient."""
+    return tf.while_loop(goes_on, body, start, maximum_iterations=most)
+
+
+def is_symbolic(value: Tensor) -> bool:
+    """True while a graph is being traced, when `value` has no content yet."""
+    return bool(tf.is_symbolic_tensor(value))
+
+
+def rank(value: Tensor) -> Tensor:
+    """The rank as a tensor, which a graph may learn only when it runs."""
+    return tf.rank(value)
+
+
+def after_assert(value: Tensor, condition: Tensor, message: str) -> Tensor:
+    """`value`, computed only once `condition` has held. XLA drops the assertion."""
+    with tf.control_dependencies([tf.debugging.Assert(condition, [message.replace("'", "")])]):
+        return tf.identity(value)
+
+
+def random_shorts(shape: Tensor, seed: Tensor) -> Tensor:
+    """Uniform int16 values, two from each 32 random bits."""
+    count = tf.reduce_prod(shape)
+    words = tf.random.stateless_uniform([(count + 1) // 2], seed, None, None, tf.int32)
+    return tf.reshape(tf.reshape(tf.bitcast(words, tf.int16), [-1])[:count], shape)
+
+
+def rows_of(table: Any, ids: Tensor) -> Tensor:
+    """The rows `ids` of a Keras variable that is never read whole while training.
+
+    Once a variable has had a sparse update, TensorFlow copies it at each whole read, as `ops.take` makes.
+    """
+    return tf.gather(table.value, ids)
+
+
+def in_xla() -> bool:
+    """True while a function is being traced for XLA."""
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
+def gpu_names() -> list[str]:
+    gpus = tf.config.get_visible_devices("GPU")
+    return [tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name) for gpu in gpus]
+
+
+def profiler(folder: str) -> Any:
+    """A scope whose work is traced into `folder`, for TensorBoard's profile dashboard."""
+    return tf.profiler.experimental.Profile(folder)
+
+
+def profiled_step(step: int) -> Any:
+    """A scope that the profiler counts as one step."""
+    return tf.profiler.experimental.Trace("train", step_num=step, _r=1)

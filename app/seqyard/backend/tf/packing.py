@@ -1,0 +1,139 @@
+"""A batch of sequences packed step by step, and loops over those steps.
+
+A packed tensor is `[N, F]`: the rows of step 0, then those of step 1, and so on. With a mask, only
+real steps are packed and the longest row comes first, so a step's rows are the first few of the step
+before's, and padding costs nothing.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from seqyard.backend.tf.core import Tensor
+
+Body = Callable[[Sequence[Tensor], Sequence[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]]
+# Unrolling saves a fixed time a step and costs about a second of tracing, which a narrow layer never repays.
+_UNROLLED_STEPS, _UNROLLED_WIDTH = 64, 192
+
+
+class Steps:
+    """The steps of `x` `[B, T, F]`, for a layer of `width` units."""
+
+    def __init__(self, x: Tensor, mask: Tensor, width: int) -> None:
+        self._shape = x.shape[:2]
+        self._batch, self._count = (tf.shape(x)[i] if n is None else n for i, n in enumerate(self._shape))
+        short = isinstance(self._count, int) and self._count <= _UNROLLED_STEPS
+        self._unrolled = tf.executing_eagerly() or (short and width >= _UNROLLED_WIDTH)
+        self._masked = mask is not None
+        if not self._masked:
+            return
+        seen = tf.cumsum(tf.cast(mask, tf.int32), axis=1)  # [B, T] the real steps so far
+        self._order = tf.argsort(seen[:, -1], direction="DESCENDING", stable=True)
+        lengths = tf.gather(seen[:, -1], self._order)
+        self._sizes = tf.reduce_sum(tf.cast(tf.range(self._count)[:, None] < lengths, tf.int32), axis=1)
+        self._starts = tf.cumsum(self._sizes, exclusive=True)
+        # [B, T] where the latest real step is packed, counting from 1; 0 before the first
+        starts = tf.gather(self._starts, tf.maximum(seen - 1, 0))
+        self._places = tf.where(seen > 0, starts + tf.math.invert_permutation(self._order)[:, None] + 1, 0)
+        real = tf.cast(tf.where(mask), tf.int32)  # [N, 2]
+        self._sources = tf.gather(real, tf.math.invert_permutation(tf.gather_nd(self._places, real) - 1))
+
+    def pack(self, x: Tensor) -> Tensor:
+        if self._masked:
+            return tf.gather_nd(x, self._sources)
+        return tf.reshape(tf.transpose(x, [1, 0, 2]), [-1, x.shape[-1]])
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        if self._masked:
+            return tf.gather_nd(tf.pad(packed, [[1, 0], [0, 0]]), self._places[..., None])
+        x = tf.transpose(self._by_step(packed), [1, 0, 2])
+        x.set_shape([*self._shape, None])
+        return x
+
+    def in_order(self, state: Tensor) -> Tensor:
+        """`[B, H]` with its rows in the order of a packed step's."""
+        return tf.gather_nd(state, self._order[:, None]) if self._masked else state
+
+    def last(self, packed: Tensor, first: Tensor) -> Tensor:
+        """`[B, H]`, each row's value at its last real step, or `first` if it has none."""
+        if not self._masked:
+            return tf.reshape(packed[-self._batch :], tf.shape(first))
+        place = self._places[:, -1:]
+        return tf.where(place > 0, tf.gather_nd(tf.pad(packed, [[1, 0], [0, 0]]), place), first)
+
+    def all_rows(self, value: Tensor) -> Tensor:
+        """The rows of one step, with zeros for those that it lacks."""
+        return self._resized(value, self._batch)
+
+    def join(self, values: Any) -> Tensor:
+        """One of `sweep`'s results as a packed tensor."""
+        if self._unrolled:
+            return tf.concat(values, axis=0)
+        return tf.ensure_shape(values.concat(), [None, values.element_shape[-1]])
+
+    def sweep(self, body: Body, state: Sequence[Tensor], inputs: Sequence[Any], reverse: bool = False) -> Any:
+        """Each `state, results = body(state, the step's rows of the inputs)`.
+
+        An input is a packed tensor or a result of an earlier sweep. Returns the last state and the results.
+        """
+
+        if self._unrolled and not self._masked:  # Unstacking shares memory, where slicing copies.
+            inputs = [part if isinstance(part, list) else tf.unstack(self._by_step(part)) for part in inputs]
+
+        def step(t: Tensor, state: Sequence[Tensor]) -> Any:
+            size = self._sizes[t] if self._masked else self._batch
+            start = self._starts[t] if self._masked else t * size
+            return body(
+                [self._resized(part, size) for part in state],
+                [_rows(part, t, start, size) for part in inputs],
+            )
+
+        if self._unrolled:
+            order, rows = -1 if reverse else 1, []
+            for t in range(self._count)[::order]:
+                state, results = step(t, state)
+                rows.append(results)
+            return state, [list(column) for column in zip(*rows[::order], strict=True)]
+
+        def shape_of(part: Tensor) -> Any:
+            return tf.TensorShape([None if self._masked else self._shape[0], part.shape[1]])
+
+        def loop(done: Tensor, state: Sequence[Tensor], arrays: Any) -> Any:
+            t = self._count - 1 - done if reverse else done
+            state, results = step(t, state)
+            for part in state:
+                part.set_shape(shape_of(part))
+            return done + 1, list(state), [a.write(t, r) for a, r in zip(arrays, results, strict=True)]
+
+        # This trial step only tells the results' widths. Nothing uses it, so it is pruned from the graph.
+        arrays = [
+            tf.TensorArray(part.dtype, self._count, element_shape=shape_of(part), infer_shape=False)
+            for part in step(0, state)[1]
+        ]
+        return tf.while_loop(
+            lambda done, *_: done < self._count,
+            loop,
+            (0, list(state), arrays),
+            shape_invariants=(tf.TensorShape([]), list(map(shape_of, state)), [None] * len(arrays)),
+            parallel_iterations=1,
+        )[1:]
+
+    def _by_step(self, packed: Tensor) -> Tensor:
+        return tf.reshape(packed, [self._count, self._batch, packed.shape[-1]])
+
+    def _resized(self, value: Tensor, rows: Tensor) -> Tensor:
+        if not self._masked:
+            return value
+        value = value[:rows]
+        return tf.ensure_shape(
+            tf.pad(value, [[0, rows - tf.shape(value)[0]], [0, 0]]), [None, value.shape[1]]
+        )
+
+
+def _rows(values: Any, t: Tensor, start: Tensor, size: Tensor) -> Tensor:
+    if isinstance(values, list):
+        return values[t]
+    if isinstance(values, tf.TensorArray):
+        return values.read(t)
+    return tf.slice(values, [start, 0], [size, values.shape[1]])

@@ -1,0 +1,1 @@
+"""From files to batches: finding splits, reading tables and lines, and batching."""

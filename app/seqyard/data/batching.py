@@ -1,0 +1,104 @@
+"""Making batches: grouping sequences by length, and cutting a stream of tokens into windows."""
+
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from seqyard.errors import InputError
+
+Array = NDArray[Any]
+
+# Sorting only within pools of this many keeps a batch's members different from epoch to epoch.
+_POOL = 4096
+
+
+class Ragged:
+    """Many token sequences in one flat array. A token is held as its place in `types`, which grows."""
+
+    def __init__(self, sequences: Iterable[Sequence[str]], types: dict[str, int]) -> None:
+        flat, lengths = array("i"), array("i")
+        for tokens in sequences:
+            flat.extend([types.setdefault(token, len(types)) for token in tokens])
+            lengths.append(len(tokens))
+        self.flat = np.array(flat, np.int32)
+        self.lengths = np.array(lengths, np.int32)
+        self._starts = self.lengths.cumsum(dtype=np.int64) - self.lengths
+
+    def padded(self, rows: Array, width: int) -> Array:
+        """`[len(rows), width]`, with -1 after each sequence."""
+        real = np.arange(width) < self.lengths[rows, None]
+        grid = np.full(real.shape, -1, np.int32)
+        grid[real] = self.flat[(self._starts[rows, None] + np.arange(width))[real]]
+        return grid
+
+
+def by_length(
+    lengths: Array, most_rows: int, most_tokens: int, rng: np.random.Generator | None = None
+) -> list[Array]:
+    """Every index of `lengths` `[N, sides]` once, in batches within both limits; shuffled if `rng` is given.
+
+    A batch costs its rows times its longest length. A sequence over the budget is a batch by itself.
+    """
+    longest = lengths.max(axis=1)
+    order = rng.permutation(len(lengths)) if rng else np.arange(len(lengths))
+    batches = []
+    for pool in np.array_split(order, -(-len(order) // _POOL)):
+        pool = pool[np.lexsort((lengths[pool].sum(axis=1), longest[pool]))]
+        start = 0
+        for at, length in enumerate(longest[pool].tolist()):
+            if at > start and (at - start >= most_rows or (at - start + 1) * length > most_tokens):
+                batches.append(pool[start:at])
+                start = at
+        batches.append(pool[start:])
+    return [batches[at] for at in rng.permutation(len(batches))] if rng else batches
+
+
+def bucket(length: Any) -> Any:
+    """The least of 8, 16, 32, ... that holds `length`."""
+    return 2 ** np.ceil(np.log2(np.maximum(length, 8))).astype(int)
+
+
+Window = tuple[NDArray[Any], NDArray[Any]]
+
+
+def ptb_producer(ids: ArrayLike, batch_size: int, num_steps: int) -> Iterator[Window]:
+    """One epoch of pairs `(x, y)`, each `[batch_size, num_steps]`, y being x one token on.
+
+    The stream is cut into `batch_size` rows of `len(ids) // batch_size` tokens, and the incomplete
+    last window is dropped. A stream too short for one window raises at the call, not at first use.
+    """
+    stream = np.asarray(ids)
+    if stream.ndim != 1:
+        raise InputError(f"ids should be one flat sequence; found the shape {list(stream.shape)}.")
+    if batch_size < 1 or num_steps < 1:
+        raise InputError(f"batch_size and num_steps should be positive; found {batch_size} and {num_steps}.")
+    batch_len = len(stream) // batch_size
+    epoch_size = (batch_len - 1) // num_steps
+    if epoch_size <= 0:
+        raise InputError(
+            f"epoch_size == 0, decrease batch_size or num_steps: batch_size {batch_size} and num_steps "
+            f"{num_steps} need {batch_size * (num_steps + 1)} tokens, and there are {len(stream)}."
+        )
+    rows = stream[: batch_size * batch_len].reshape(batch_size, batch_len)
+    starts = range(0, epoch_size * num_steps, num_steps)
+    return ((rows[:, at : at + num_steps], rows[:, at + 1 : at + num_steps + 1]) for at in starts)
+
+
+def scoring_windows(ids: NDArray[Any], rows: int, num_steps: int) -> Iterator[Window]:
+    """Pairs `(x, y)` in which every token after the first is a target exactly once.
+
+    Places past the end of the stream hold 0 in x and -1 in y.
+    """
+    targets = len(ids) - 1
+    row_len = -(-targets // rows)
+
+    def laid_out(stream: NDArray[Any], fill: int) -> NDArray[Any]:
+        grid = np.pad(stream, (0, rows * row_len - targets), constant_values=fill).reshape(rows, row_len)
+        return np.pad(grid, ((0, 0), (0, -row_len % num_steps)), constant_values=fill)
+
+    x, y = laid_out(ids[:-1], 0), laid_out(ids[1:], -1)
+    for at in range(0, row_len, num_steps):
+        yield x[:, at : at + num_steps], y[:, at : at + num_steps]

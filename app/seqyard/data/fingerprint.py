@@ -1,0 +1,29 @@
+"""Recognising a split's data again, wherever its files have moved and however they are saved."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from seqyard.data.batch import Array
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    size: str  # For people, such as "8,000 pairs"
+    sha256: str
+
+    @classmethod
+    def of(cls, size: str, parts: Iterable[str | Array | Path]) -> "Fingerprint":
+        digest = hashlib.sha256()
+        for part in parts:
+            if isinstance(part, Path):
+                with part.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+            elif isinstance(part, str):
+                digest.update(part.encode(errors="surrogatepass") + b"\xff")  # No text holds that byte.
+            else:
+                digest.update(np.ascontiguousarray(part).data)
+        return cls(size, digest.hexdigest())

@@ -1,0 +1,57 @@
+"""The sizes that a model is built for, read from a task's batches."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqyard.data.batch import Batch
+from seqyard.errors import ContractError
+
+
+@dataclass(frozen=True)
+class Shapes:
+    features: int | None  # F, where the inputs are floats [B, T, F]
+    tokens: int | None  # how many token ids there are, where the inputs are ids [B, T]
+    outputs: int  # K, the outputs a step
+    classes: int  # C, the classes an output
+    has_places: bool = False  # the task's mask is [B, T, K] rather than [B, T]
+    has_gaps: bool = False  # some places within seq_length have no label
+    kind: str = "examples"  # the task's; in a stream, state is carried from each batch to the next
+
+    @classmethod
+    def read(cls, sample: Sequence[Batch], tokens: int | None, classes: int | None) -> "Shapes":
+        """`tokens` and `classes` are the task's own word; without it, the highest id in `sample` decides."""
+        first = sample[0]
+        has_ids = first.inputs.ndim == 2
+        within = [np.arange(batch.mask.shape[1]) < batch.seq_length[:, None] for batch in sample]
+        return cls(
+            features=None if has_ids else first.inputs.shape[2],
+            tokens=(tokens or max(int(b.inputs.max()) for b in sample) + 1) if has_ids else None,
+            outputs=first.mask.shape[2],
+            classes=first.classes or classes or max(2, *(int(b.labels.max()) + 1 for b in sample)),
+            has_places=first.has_places,
+            has_gaps=any((b.mask[steps] == 0).any() for b, steps in zip(sample, within, strict=True)),
+        )
+
+    def require(self, batch: Batch, free: Collection[str] = ()) -> None:
+        """Raises unless `batch` has these sizes, but for those named in `free`."""
+        inputs = batch.inputs
+        found = inputs.shape[2] if inputs.ndim == 3 else None
+        if found != self.features and not (found and self.features and "features" in free):
+            wanted = f"floats [B, T, {self.features}]" if self.features else "token ids [B, T]"
+            raise ContractError(
+                f"'inputs' has the shape {list(inputs.shape)}; the model was built for {wanted}."
+            )
+        if self.tokens is not None and (outside := (inputs < 0) | (inputs >= self.tokens)).any():
+            raise ContractError(
+                f"'inputs' holds the token id {inputs[outside][0]}; the model was built for 0 to "
+                f"{self.tokens - 1}. If there are more, train with params.vocab_size set to their number."
+            )
+        if batch.mask.shape[2] != self.outputs and "outputs" not in free:
+            raise ContractError(
+                f"'target_mask' has the shape {list(batch.mask.shape)}; "
+                f"the model was built for [B, T, {self.outputs}]."
+            )
+        if batch.classes not in (None, self.classes) and "classes" not in free:
+            raise ContractError(f"'y' has {batch.classes} classes; the model was built for {self.classes}.")

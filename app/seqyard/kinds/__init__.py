@@ -1,0 +1,1 @@
+"""One subpackage for each shape of task. `base.py` says what a kind provides."""

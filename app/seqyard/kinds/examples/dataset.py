@@ -1,0 +1,154 @@
+"""Tasks whose plugin makes batches of separate examples."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqyard.data.batch import Array, Batch
+from seqyard.data.fingerprint import Fingerprint
+from seqyard.data.shapes import Shapes
+from seqyard.errors import ContractError, InputError
+from seqyard.kinds.dataset import SPLITS, AlignedDataset
+from seqyard.kinds.examples import number_lines
+from seqyard.plugin.adapters import Pass, Seeder
+from seqyard.plugin.contract import to_batch, to_question
+from seqyard.plugin.params import OpenParams, Params
+
+# Validation and test examples are drawn at this size whatever the run's batch size is, since a
+# generator's examples change with the size that it is asked for.
+EVAL_BATCH_SIZE = 100
+_SAMPLE_BATCHES = 20
+
+
+class ExampleDataset(AlignedDataset):
+    model = "rnn"
+    scores = ("sequence_error", "token_accuracy", "loss")
+    trained_range: tuple[float, float] | None = None  # After `prepare`, of the first batches' difficulties
+
+    def prepare(self) -> tuple[Shapes, list[Batch]]:
+        sample = list(islice(self.training_batches(self.training.seed), _SAMPLE_BATCHES))
+        validation = self.evaluation_batches("valid")
+        if all(np.array_equal(batch.inputs, sample[0].inputs) for batch in sample):
+            warnings.warn(
+                f"the first {len(sample)} training batches of '{self.task.name}' are all the same. "
+                "Make the data inside the inner function, so that each call gives a fresh batch.",
+                stacklevel=1,
+            )
+        if levels := [batch.difficulty for batch in sample if batch.difficulty is not None]:
+            self.trained_range = float(min(map(np.min, levels))), float(max(map(np.max, levels)))
+        sizes = [self._stated_size(name) for name in ("vocab_size", "num_classes")]
+        if isinstance(self.params, OpenParams):
+            for message in self.params.unread():
+                warnings.warn(message, stacklevel=1)
+        for split, batches in (("train", sample), ("valid", validation)):
+            arrays = (part for batch in batches for part in (batch.inputs, batch.labels, batch.mask))
+            self.fingerprints[split] = Fingerprint.of(f"{len(batches)} batches", arrays)
+            if files := [path for path in map(Path, self.paths(split)) if path.is_file()]:
+                size = sum(file.stat().st_size for file in files)
+                self.fingerprints[f"{split} files"] = Fingerprint.of(f"{size:,} bytes", files)
+        return Shapes.read(sample + validation, *sizes), validation
+
+    def training_batches(self, seed: int) -> Iterator[Batch]:
+        step = 0
+        for epoch in count():
+            start = step
+            try:
+                for raw in self._pass("train", self.params, seed, epoch):
+                    yield to_batch(raw)
+                    step += 1
+            except ContractError as error:
+                raise self.blame(error, "train", step + 1) from None
+            if step == start:
+                raise InputError(f"the task '{self.task.name}' gave no training batch.")
+
+    def evaluation_batches(self, split: str) -> list[Batch]:
+        """All of a source that is known to end, and otherwise its first `training.eval_examples`."""
+        source = self._pass(split, self.params.with_batch_size(EVAL_BATCH_SIZE))
+        batches: list[Batch] = []
+        room = examples = self.training.eval_examples
+        try:
+            for raw in source:
+                if not source.finite and room <= 0:
+                    if self.paths(split):
+                        warnings.warn(
+                            f"only the first {examples} examples of the {split} split are scored; "
+                            "training.eval_examples sets how many.",
+                            stacklevel=1,
+                        )
+                    break
+                batch = to_batch(raw)
+                batches.append(batch if source.finite else batch.rows(slice(room)))
+                room -= len(batch)
+        except ContractError as error:
+            raise self.blame(error, split, len(batches) + 1) from None
+        if not batches:
+            raise InputError(
+                f"the task '{self.task.name}' gave no batch for the {split} split, "
+                f"for which params.batch_size is {EVAL_BATCH_SIZE}."
+            )
+        return batches
+
+    def harder_batches(self, examples: int) -> list[Batch]:
+        """Validation batches under the parameters that the task's `harder` gives, if it has one."""
+        if not self.task.harder:
+            return []
+        values = {**self.params.model_dump(), **self.task.harder(self.params)}
+        source = self._pass("valid", self.task.make_params(values, EVAL_BATCH_SIZE))
+        try:
+            return list(map(to_batch, islice(source, -(-examples // EVAL_BATCH_SIZE))))
+        except ContractError as error:
+            raise self.blame(error, "harder", 1) from None
+
+    def first_raw(self, split: str) -> Any:
+        """A split's first batch, as the plugin gives it."""
+        params = self.params if split == "train" else self.params.with_batch_size(EVAL_BATCH_SIZE)
+        return next(iter(self._pass(split, params, self.training.seed)))
+
+    def parse(self, line: str, shapes: Shapes) -> Batch:
+        if self.task.parse:
+            example = self.task.parse(line.strip(), self.params)
+        else:
+            example = number_lines.parse(line, shapes.features)
+        return to_question(example, shapes.outputs, shapes.has_places)
+
+    def format(self, answer: Array, line: str) -> str:
+        if self.task.format:
+            return str(self.task.format(answer, line.strip(), self.params))
+        return number_lines.write(answer)
+
+    def samples(self, batches: Sequence[Batch], count: int) -> list[tuple[str, Batch]]:
+        """Goes through the first batch by difficulty, from an easy example to the hardest."""
+        batch = batches[0]
+        order = np.argsort(batch.seq_length if batch.difficulty is None else batch.difficulty, kind="stable")
+        order = order[(batch.mask[order] > 0).any(axis=(1, 2))]
+        picked = [part[-1] for part in np.array_split(order, count) if len(part)]
+        rows = [batch.rows(slice(row, row + 1)) for row in picked]
+        return [(self.describe(row), row) for row in rows]
+
+    def worked_answer(self, answer: Array, line: str) -> str:
+        """`format` may rely on its line, which only the task's own `describe` can write."""
+        return self.format(answer, line) if self.task.describe else number_lines.write(answer)
+
+    def describe(self, row: Batch) -> str:
+        """A batch of one as a line."""
+        length = int(row.seq_length[0])
+        if not self.task.describe:
+            return number_lines.write(row.inputs[0, :length])
+        mask = row.mask[0] if row.has_places else row.mask[0, :, 0]
+        features = {"inputs": row.inputs[0], "seq_length": length, "target_mask": mask}
+        return str(self.task.describe(features, self.params))
+
+    def _pass(self, split: str, params: Params, seed: int = 0, epoch: int = 0) -> Pass:
+        paths, key = self.paths(split), (seed, epoch) if split == "train" else ()
+        seeder = Seeder(SPLITS.index(split), *key)
+        return Pass(lambda: self.task.input_fn(paths, params, split == "train"), seeder, first=epoch == 0)
+
+    def _stated_size(self, name: str) -> int | None:
+        size = getattr(self.params, name, None)
+        if size is not None and (type(size) is not int or size < 1):
+            raise InputError(f"params.{name}: should be a positive whole number; found {size!r}.")
+        return size

@@ -1,0 +1,204 @@
+"""Tasks whose plugin yields `(source, target)` texts."""
+
+import hashlib
+import math
+import unicodedata
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain, count
+
+import numpy as np
+
+from seqyard.data.batch import Array
+from seqyard.data.batching import bucket, by_length
+from seqyard.data.fingerprint import Fingerprint
+from seqyard.data.shapes import Shapes
+from seqyard.errors import InputError
+from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.pairs.corpus import Pair, PairBatch, PairCorpus
+from seqyard.kinds.pairs.fitting import SIDES, fit_length_limit, fit_splitters, fit_tokenizer
+from seqyard.plugin.params import PairParams
+from seqyard.text.choice import MOST_SYMBOLS
+
+LONGEST_TEXT = 1024  # In tokens, where max_length is not higher
+_MOST_GENERATED = 100_000
+_MOST_HELD_OUT = 2000
+_EVAL_ROWS, _EVAL_TOKENS = 100, 2048
+
+
+class PairDataset(Dataset):
+    defaults = {  # noqa: RUF012
+        "optimizer": {"learning_rate": 0.004, "weight_decay": 0.3, "average_decay": 0.995},
+        "training": {"label_smoothing": 0.1, "patience": 4},
+    }
+    model = "attention"
+    scores = ("sequence_error", "symbol_error", "bleu", "chrf", "loss", "token_accuracy")
+    params: PairParams
+    _train: PairCorpus
+    _usable: Array  # The rows of `_train` within max_length
+
+    def prepare(self) -> tuple[Shapes, list[PairBatch]]:
+        pairs, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
+        for split, texts in (("train", pairs), ("valid", valid)):
+            self.fingerprints[split] = Fingerprint.of(f"{len(texts):,} pairs", chain.from_iterable(texts))
+        splitters = {side: t.splitter for side, t in self.tokenizers.items()} or fit_splitters(
+            pairs, self.params
+        )
+        corpus = PairCorpus(pairs, splitters["source"], splitters["target"])
+        if not self.tokenizers:
+            self.tokenizers = {
+                side: fit_tokenizer(corpus, side, splitters[side], self.params) for side in SIDES
+            }
+        self._train, self._usable = corpus.look_up(self.tokenizers), self._short_enough(corpus)
+        self._chose(**{f"{side}_unit": splitters[side].unit for side in SIDES})
+        self._chose(**fit_length_limit(corpus.lengths[self._usable], self.params))
+
+        held = " held out" if self._holds_out() else ""
+        self.notes.append(f"Pairs: {len(self._usable):,} for training, {len(valid):,}{held} for validation")
+        self.notes += [f"{side.title()}: {self.tokenizers[side]}" for side in SIDES]
+        tokens, classes = (len(self.tokenizers[side].vocabulary) for side in SIDES)
+        return Shapes(None, tokens, 1, classes, kind="pairs"), self._fixed_batches(valid, "valid")
+
+    def training_batches(self, seed: int) -> Iterator[PairBatch]:
+        for epoch in count():
+            for rows in self._epoch(seed, epoch):
+                yield self._train.batch(rows, self._compiled_shape(rows))
+
+    def evaluation_batches(self, split: str) -> list[PairBatch]:
+        return self._fixed_batches(self.pairs(split), split)
+
+    def pairs(self, split: str) -> list[Pair]:
+        shared = split != "test" and self._holds_out()
+        return self._held_out()[split == "valid"] if shared else self._read(split)
+
+    def epoch_steps(self) -> int:
+        return self._epoch_steps
+
+    def usual_steps(self) -> int:
+        """More steps for more pairs, but fewer passes over them, and never less than two."""
+        epoch = self.epoch_steps()
+        return max(2 * epoch, round(270 * math.sqrt(epoch)))
+
+    def best_metric(self) -> str:
+        """Whole sentences are seldom exactly right, so they get partial credit."""
+        target = self.tokenizers["target"]
+        is_prose = target.splitter.unit == "subword" or len(target.vocabulary) > MOST_SYMBOLS
+        return "chrf" if is_prose else "sequence_error"
+
+    def corpus(self, pairs: Sequence[Pair]) -> PairCorpus:
+        return PairCorpus(pairs, *(self.tokenizers[side].splitter for side in SIDES)).look_up(self.tokenizers)
+
+    @property
+    def longest_source(self) -> int:
+        return max(LONGEST_TEXT, self.params.max_length)
+
+    def require_length(self, tokens: int) -> None:
+        if tokens > (limit := self.longest_source):
+            raise InputError(
+                f"it has {tokens:,} tokens, and the limit is {limit:,}; params.max_length raises it"
+            )
+
+    def length_limits(self, batch: PairBatch) -> Array:
+        """`[B]`, the most tokens that each answer may have."""
+        ratio, slack = self.params.length_ratio or 0, self.params.length_slack or 0
+        return np.asarray(np.ceil(ratio * (batch.seq_length - 1)) + slack, np.int32)
+
+    def text_of(self, ids: Iterable[int], source: str) -> str:
+        """The answer that `ids` spells, where an id past the vocabulary copies a token of `source`."""
+        target = self.tokenizers["target"]
+        known, ids = target.vocabulary.tokens, list(ids)
+        copied = self.tokenizers["source"].splitter.split(source) if max(ids, default=0) >= len(known) else []
+        return target.splitter.join(known[i] if i < len(known) else copied[i - len(known)] for i in ids)
+
+    @cached_property
+    def _epoch_steps(self) -> int:
+        return len(self._epoch(0, 0))
+
+    def _epoch(self, seed: int, epoch: int) -> list[Array]:
+        lengths = self._train.lengths[self._usable]
+        limits = self.params.batch_size, self.training.batch_tokens
+        batches = by_length(
+            bucket(lengths) if self.training.jit else lengths, *limits, np.random.default_rng([seed, epoch])
+        )
+        return [self._usable[rows] for rows in batches]
+
+    def _compiled_shape(self, rows: Array) -> tuple[int, int] | None:
+        """XLA compiles each shape anew, so there batches come in only a few."""
+        if not self.training.jit:
+            return None
+        steps = int(bucket(self._train.lengths[rows].max()))
+        return max(1, min(self.params.batch_size, self.training.batch_tokens // steps)), steps
+
+    def _fixed_batches(self, pairs: Sequence[Pair], split: str) -> list[PairBatch]:
+        corpus = self.corpus(pairs)
+        try:
+            self.require_length(corpus.lengths.max() - 1)
+        except InputError as error:
+            longest = pairs[corpus.lengths.max(axis=1).argmax()][0]
+            raise InputError(f"the {split} pair that begins {longest[:40]!r}: {error}.") from None
+        return [corpus.batch(rows) for rows in by_length(corpus.lengths, _EVAL_ROWS, _EVAL_TOKENS)]
+
+    def _short_enough(self, corpus: PairCorpus) -> Array:
+        longest = corpus.lengths.max(axis=1) - 1
+        usable = np.flatnonzero(longest <= self.params.max_length)
+        dropped = f"{len(longest) - len(usable):,} of {len(longest):,} training pairs are longer than"
+        dropped += f" params.max_length ({self.params.max_length} tokens)"
+        if not len(usable):
+            raise InputError(f"{dropped}. The shortest has {longest.min():,}.")
+        if len(usable) < len(longest):
+            warnings.warn(f"{dropped}, and are left out.", stacklevel=1)
+        return usable
+
+    def _held_out(self) -> tuple[list[Pair], list[Pair]]:
+        """Splits by a hash of the source, so that no source is on both sides and order does not matter."""
+        pairs = self._read("train")
+        places = np.array([_hashed(source) for source, _ in pairs])
+        if places.min() == places.max():
+            raise InputError(
+                f"{', '.join(self.paths('train'))} has only one source, so none can be held out."
+            )
+        fraction = self.params.valid_fraction or min(0.1, _MOST_HELD_OUT / len(pairs))
+        self._chose(valid_fraction=fraction)
+        # However few the pairs, each side gets one.
+        held = (places <= max(fraction, places.min())) & (places < places.max())
+        return [pairs[at] for at in np.flatnonzero(~held)], [pairs[at] for at in np.flatnonzero(held)]
+
+    def _read(self, split: str) -> list[Pair]:
+        """A task with no files may yield without end, so only so many of its pairs are taken."""
+        given, paths = self._call_seeded(split), self.paths(split)
+        most = None if paths else _MOST_GENERATED if split == "train" else self.training.eval_examples
+        wanted = f"the task '{self.task.name}' ({self.task.origin}) should yield (source, target) strings"
+        if not isinstance(given, Iterable):
+            raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
+        pairs: list[Pair] = []
+        no_source = 0
+        for pair in given:
+            if not (
+                isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(t, str) for t in pair)
+            ):
+                raise InputError(f"{wanted}; it yielded {repr(pair)[:80]}.")
+            if len(pairs) == most:
+                warnings.warn(
+                    f"only the task's first {most:,} pairs are used for the {split} split.", stacklevel=1
+                )
+                break
+            source, target = (unicodedata.normalize("NFC", text.strip()) for text in pair)
+            if source:
+                pairs.append((source, target))
+            no_source += bool(target and not source)
+        where = f"the {split} split ({', '.join(paths) or 'no --data was given'})"
+        if not pairs:
+            raise InputError(f"{where} has no pairs.")
+        if no_source:
+            warnings.warn(f"{where}: pairs left out for their empty source: {no_source:,}.", stacklevel=1)
+        if no_target := sum(not target for _, target in pairs):
+            warnings.warn(
+                f"{where}: pairs with an empty target, which are kept: {no_target:,}.", stacklevel=1
+            )
+        return pairs
+
+
+def _hashed(text: str) -> float:
+    """A fixed number from 0 to 1."""
+    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest()) / 2**48

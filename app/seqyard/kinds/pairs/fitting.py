@@ -1,0 +1,73 @@
+"""What is chosen from the training pairs: how to split each side, its vocabulary, and the length limit."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from seqyard.data.batch import Array
+from seqyard.kinds.pairs.corpus import Pair, PairCorpus
+from seqyard.plugin.params import PairParams
+from seqyard.text import choice
+from seqyard.text.splitter import Form, Splitter, learn_subwords
+from seqyard.text.tokenizer import Tokenizer
+from seqyard.text.vocabulary import Vocabulary
+
+SIDES = ("source", "target")
+_MOST_TOKENS = 50_000
+
+
+def fit_splitters(pairs: Sequence[Pair], params: PairParams) -> dict[str, Splitter]:
+    """Where both sides are subwords they share one model, so that a name is cut alike in both."""
+    texts = {side: [pair[at] for pair in pairs] for at, side in enumerate(SIDES)}
+    delimiters = {side: getattr(params, f"{side}_delimiter") for side in SIDES}
+    units = {}
+    for side in SIDES:
+        unit = getattr(params, f"{side}_unit")
+        units[side] = (
+            unit if unit != "auto" else "word" if delimiters[side] else choice.unit_for_examples(texts[side])
+        )
+
+    def form(side: str) -> Form:
+        return (
+            choice.form_for(texts[side], units[side])
+            if params.normalization == "auto"
+            else params.normalization
+        )
+
+    subwords = None
+    if cut := [side for side in SIDES if units[side] == "subword"]:
+        size = params.vocab_size or choice.subword_count(
+            sum(len(text) for side in cut for text in texts[side])
+        )
+        subwords = learn_subwords(
+            [text for side in cut for text in choice.sample(texts[side])], size, form(cut[0])
+        )
+    return {
+        side: Splitter(units[side], form(side), delimiters[side], subwords if side in cut else None)
+        for side in SIDES
+    }
+
+
+def fit_tokenizer(corpus: PairCorpus, side: str, splitter: Splitter, params: PairParams) -> Tokenizer:
+    counts = corpus.counts(side)
+    # Leaving out a language's rarest words gives the model practice with unknown ones.
+    open_ended = splitter.unit == "word" and len(counts) > choice.MOST_SYMBOLS
+    min_count = params.min_count or 1 + open_ended
+    most = None if splitter.subwords else params.vocab_size or _MOST_TOKENS
+    return Tokenizer(splitter, Vocabulary.from_counts(counts, reserved=True, most=most, min_count=min_count))
+
+
+def fit_length_limit(lengths: Array, params: PairParams) -> dict[str, float]:
+    """A ratio and a slack such that ratio * source + slack holds 99.9% of the targets, with room to spare."""
+    source, target = (lengths - 1).T
+    ratio = (
+        round(1.25 * target.sum() / max(1, source.sum()), 2)
+        if params.length_ratio is None
+        else params.length_ratio
+    )
+    slack = max(0, math.ceil(np.quantile(target - ratio * source, 0.999))) + 5
+    return {
+        "length_ratio": float(ratio),
+        "length_slack": slack if params.length_slack is None else params.length_slack,
+    }

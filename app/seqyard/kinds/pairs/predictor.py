@@ -1,0 +1,91 @@
+"""`predict` for pairs of texts: a search for the target of each source."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from keras import ops
+
+from seqyard.backend import ON_TENSORFLOW, Tensor
+from seqyard.config.schema import DecodingSettings
+from seqyard.data.batching import bucket
+from seqyard.decoding.beam import Hypotheses, beam_search, widened
+from seqyard.kinds.pairs.corpus import PairBatch
+from seqyard.kinds.pairs.dataset import PairDataset
+from seqyard.kinds.predictor import Answer, Predictor, WorkedExample
+from seqyard.models.base import Features, SequenceModel
+from seqyard.models.compiling import compile_for, to_compile
+from seqyard.objectives.cross_entropy import RULED_OUT
+from seqyard.text.vocabulary import END_ID, UNKNOWN_ID
+
+
+class PairPredictor(Predictor):
+    def __init__(self, model: SequenceModel, data: PairDataset, decoding: DecodingSettings) -> None:
+        self._model = model
+        self._data = data
+        self._decoding = decoding
+        self._search = compile_for(model, self.hypotheses, any_length=True)
+
+    def search(self, batch: PairBatch) -> list[list[Answer]]:
+        """The distinct answers to each row, best first. Nothing of the targets reaches the model."""
+        limits = self._data.length_limits(given := to_compile(batch))
+        steps = limits.max() + 1 if ON_TENSORFLOW else bucket(limits.max() + 1)
+        found = self._search({**given.features(), "asked": np.ones((len(given), steps, 1), bool)}, limits)
+        rows = []
+        for (source, _), limit, *hypotheses in zip(batch.pairs, limits, *found, strict=False):
+            answers: dict[str, Answer] = {}  # Subwords can spell one text in several ways.
+            for ids, log_probability, score in zip(*hypotheses, strict=True):
+                if score > RULED_OUT / 2 or not answers:
+                    text, cut = (
+                        self._data.text_of(ids[ids >= 0].tolist(), source),
+                        bool((ids >= 0).sum() >= limit),
+                    )
+                    answers.setdefault(text, Answer(text, float(score), float(log_probability), cut))
+            rows.append(list(answers.values()))
+        return rows
+
+    def expected(self, target: str) -> str:
+        """`target` as the model would have to write it, which can differ in the spaces between words."""
+        splitter = self._data.tokenizers["target"].splitter
+        return target if splitter.subwords else splitter.join(splitter.split(target))
+
+    def worked_examples(self, batches: Sequence[PairBatch], count: int) -> list[WorkedExample]:
+        pairs = [pair for batch in batches for pair in batch.pairs]
+        shown = [
+            pairs[part[len(part) // 2]] for part in np.array_split(np.arange(len(pairs)), count) if len(part)
+        ]
+        sources = [source for source, _ in shown]
+        return [
+            WorkedExample(source, answers[0].text, self.expected(target))
+            for (source, target), answers in zip(shown, self._answer(sources, sources), strict=True)
+        ]
+
+    def _parse(self, line: str) -> tuple[str, int]:
+        source = self._data.tokenizers["source"]
+        if "\t" in line.strip() and "\t" not in source.vocabulary.ids:
+            warnings.warn(
+                "a line holds a tab, and is read whole. To give only a table's sources, use cut -f1.",
+                stacklevel=1,
+            )
+        tokens = len(source.splitter.split(line.strip()))
+        self._data.require_length(tokens)
+        return line.strip(), tokens
+
+    def _answer(self, lines: list[str], questions: list[str]) -> list[list[Answer]]:
+        return self.search(
+            self._data.corpus([(source, "") for source in questions]).batch(np.arange(len(lines)))
+        )
+
+    def hypotheses(self, features: Features, limits: Tensor) -> Hypotheses:
+        decoding = self._decoding
+        memory, state = widened(self._model.start(features), decoding.beam)
+        return beam_search(
+            lambda t, previous, state: self._model.step(memory, t, previous, state),
+            state,
+            limits,
+            ops.shape(features["asked"])[1],
+            width=decoding.beam,
+            end=END_ID,
+            length_penalty=decoding.length_penalty,
+            banned=() if decoding.allow_unknown else (UNKNOWN_ID,),
+        )

@@ -1,0 +1,180 @@
+"""Tasks whose plugin yields lines of text, which are modelled as one stream of tokens."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from seqyard.data.batch import Array, Batch
+from seqyard.data.batching import ptb_producer, scoring_windows
+from seqyard.data.fingerprint import Fingerprint
+from seqyard.data.shapes import Shapes
+from seqyard.errors import InputError
+from seqyard.kinds.dataset import AlignedDataset
+from seqyard.plugin.params import StreamParams
+from seqyard.text import choice
+from seqyard.text.splitter import Splitter, learn_subwords
+from seqyard.text.tokenizer import Tokenizer
+from seqyard.text.vocabulary import END_OF_LINE, Vocabulary
+
+# Each row of an evaluation starts with no context. With rows this long, that hardly shows.
+_SHORTEST_EVAL_ROW = 4096
+_SAMPLE_CONTEXT = {"char": 40, "word": 12, "subword": 12}
+
+
+class StreamDataset(AlignedDataset):
+    defaults = {"training": {"batch_size": 32}}  # noqa: RUF012
+    model = "lstm_lm"
+    scores = ("loss", "perplexity", "token_accuracy")
+    params: StreamParams
+    _train_ids: Array
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.tokenizers["text"].vocabulary
+
+    def prepare(self) -> tuple[Shapes, list[Batch]]:
+        lines, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
+        if not self.tokenizers:
+            self.tokenizers["text"] = self._fitted(lines)
+        self._chose(unit=self.tokenizers["text"].splitter.unit)
+        self._train_ids, valid_ids = self.encode(lines), self.encode(valid)
+        for split, ids in (("train", self._train_ids), ("valid", valid_ids)):
+            self.fingerprints[split] = Fingerprint.of(f"{len(ids):,} tokens", [ids])
+        next(self.training_batches(0))  # Refuses a text that is shorter than one batch.
+        self.notes.append(f"Text: {len(self._train_ids):,} tokens; {self.tokenizers['text']}")
+        if self._holds_out():
+            self.notes.append(
+                f"The last {self.params.valid_fraction:.0%} of the text is held out for validation"
+            )
+        size = len(self.vocabulary)
+        shapes = Shapes(features=None, tokens=size, outputs=1, classes=size, kind="stream")
+        return shapes, self._scoring_batches(valid_ids)
+
+    def training_batches(self, seed: int) -> Iterator[Batch]:
+        while True:
+            yield from _batches(ptb_producer(self._train_ids, self.params.batch_size, self.params.num_steps))
+
+    def evaluation_batches(self, split: str) -> list[Batch]:
+        return self._scoring_batches(self.encode(self.lines(split)))
+
+    def lines(self, split: str) -> list[str]:
+        shared = split != "test" and self._holds_out()
+        return self._held_out()[split == "valid"] if shared else self._read(split)
+
+    def _scoring_batches(self, ids: Array) -> list[Batch]:
+        rows = max(1, min(self.params.eval_rows, len(ids) // _SHORTEST_EVAL_ROW))
+        return list(_batches(scoring_windows(ids, rows, self.params.num_steps)))
+
+    def epoch_steps(self) -> int:
+        return (len(self._train_ids) // self.params.batch_size - 1) // self.params.num_steps
+
+    def usual_steps(self) -> int:
+        """More steps for more text, but fewer passes over it, and never less than one."""
+        return max(self.epoch_steps(), round(80 * math.sqrt(self.epoch_steps())))
+
+    def encode(self, lines: Iterable[str]) -> Array:
+        """The ids of each line's tokens, and then `<eos>`."""
+        return self.vocabulary.encode(_tokens(self.tokenizers["text"].splitter, lines))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        lines: list[list[str]] = [[]]
+        for token in self.vocabulary.decode(ids):
+            if token == END_OF_LINE:
+                lines.append([])
+            else:
+                lines[-1].append(token)
+        return "\n".join(map(self.tokenizers["text"].splitter.join, lines))
+
+    def parse(self, line: str, shapes: Shapes) -> Batch:
+        """The question is the line's next token."""
+        return self._question(self.encode([line])[:-1], -1)
+
+    def format(self, answer: Array, line: str) -> str:
+        return self.decode(answer)
+
+    def samples(self, batches: Sequence[Batch], count: int) -> list[tuple[str, Batch]]:
+        """The beginnings of the first lines, each up to a known token."""
+        stream = np.concatenate([batch.inputs[0][batch.labels[0, :, 0] >= 0] for batch in batches])
+        longest = _SAMPLE_CONTEXT[self.tokenizers["text"].splitter.unit]
+        shown = []
+        for line in np.split(stream, np.flatnonzero(stream == self.vocabulary.end) + 1):
+            known = np.flatnonzero(~np.isin(line[1 : longest + 1], self.banned_answers())) + 1
+            if len(known):
+                context, token = line[: known[-1]], line[known[-1]]
+                shown.append((self.decode(context), self._question(context, token)))
+            if len(shown) == count:
+                break
+        return shown
+
+    def class_counts(self) -> Array:
+        return np.bincount(self._train_ids, minlength=len(self.vocabulary))
+
+    def banned_answers(self) -> tuple[int, ...]:
+        return self.vocabulary.unknown, self.vocabulary.end
+
+    def _question(self, context: Array, next_token: int) -> Batch:
+        """`context` as the start of a line, with only the last step asked."""
+        inputs = np.array([[self.vocabulary.end, *context]], np.int32)
+        labels = np.full((*inputs.shape, 1), -1, np.int32)
+        mask = np.zeros(labels.shape, np.float32)
+        labels[0, -1], mask[0, -1] = next_token, 1
+        return Batch(inputs, np.array([inputs.shape[1]], np.int32), labels, mask)
+
+    def _fitted(self, lines: list[str]) -> Tokenizer:
+        params, characters = self.params, sum(map(len, lines))
+        unit = choice.unit_for_stream(characters) if params.unit == "auto" else params.unit
+        form = choice.form_for(lines, unit) if params.normalization == "auto" else params.normalization
+        size = params.vocab_size or choice.subword_count(characters)
+        subwords = learn_subwords(choice.sample(lines), size, form) if unit == "subword" else None
+        splitter = Splitter(unit, form, None, subwords)
+        counts = Counter(dict.fromkeys(splitter.all_pieces(), 0))
+        counts.update(_tokens(splitter, lines))
+        return Tokenizer(
+            splitter, Vocabulary.from_counts(counts, most=None if subwords else params.vocab_size)
+        )
+
+    def _held_out(self) -> tuple[list[str], list[str]]:
+        train, valid = _cut(self._read("train"), self.params.valid_fraction)
+        return self._with_text(train, "train"), self._with_text(valid, "valid")
+
+    def _read(self, split: str) -> list[str]:
+        given = self._call_seeded(split)
+        wanted = f"the stream task '{self.task.name}' ({self.task.origin}) should yield lines of text"
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
+        lines = []
+        for line in given:
+            if not isinstance(line, str):
+                raise InputError(f"{wanted}; it yielded a {type(line).__name__}.")
+            lines += line.removesuffix("\n").split("\n")
+        return self._with_text(lines, split)
+
+    def _with_text(self, lines: list[str], split: str) -> list[str]:
+        if not any(map(str.strip, lines)):
+            files = ", ".join(self.files_of(split)) or "no --data was given"
+            raise InputError(f"the {split} split of '{self.task.name}' has no text ({files}).")
+        return lines
+
+
+def _cut(lines: list[str], fraction: float) -> tuple[list[str], list[str]]:
+    """All but the last `fraction` of the characters, and those. It cuts at a line end or a space nearby."""
+    text = "\n".join(lines)
+    at = round(len(text) * (1 - fraction))
+    near = text[at : at + min(200, (len(text) - at) // 2)]
+    if gap := re.search("\n", near) or re.search(" ", near):
+        return text[: at + gap.start()].split("\n"), text[at + gap.end() :].split("\n")
+    return text[:at].split("\n"), text[at:].split("\n")
+
+
+def _tokens(splitter: Splitter, lines: Iterable[str]) -> Iterator[str]:
+    return chain.from_iterable([*splitter.split(line), END_OF_LINE] for line in lines)
+
+
+def _batches(windows: Iterable[tuple[Array, Array]]) -> Iterator[Batch]:
+    for number, (x, y) in enumerate(windows):
+        lengths = np.full(len(x), x.shape[1], np.int32)
+        yield Batch(x, lengths, y[..., None], (y[..., None] >= 0).astype(np.float32), continues=number > 0)

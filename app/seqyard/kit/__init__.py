@@ -1,1 +1,0 @@
-"""Tools for those who write plugins: `seqyard new`, `preview` and `check`."""

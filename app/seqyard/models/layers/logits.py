@@ -1,0 +1,43 @@
+"""Output layers: scoring tokens with their embeddings (Press and Wolf 2017), and copying from the source."""
+
+from keras import ops
+
+from seqyard.backend import Tensor, affine
+from seqyard.data.shapes import Shapes
+from seqyard.objectives.cross_entropy import RULED_OUT
+
+
+def tied_logits(hidden: Tensor, rows: Tensor, bias: Tensor, dtype: str = "float32") -> Tensor:
+    """`[B, T, E]` against `[S, E]`, as one matrix product in `dtype`, to `[B, T, 1, S]`."""
+    batch, steps, width = ops.shape(hidden)
+    flat = ops.cast(ops.reshape(hidden, (batch * steps, width)), dtype)
+    if dtype == "float32":
+        flat = affine(flat, rows, bias, transposed=True)
+    else:
+        flat = ops.add(ops.cast(affine(flat, ops.cast(rows, dtype), transposed=True), "float32"), bias)
+    return ops.reshape(flat, (batch, steps, 1, ops.shape(rows)[0]))
+
+
+def tied_misfit(shapes: Shapes) -> str | None:
+    """Why a language model cannot serve a task of these shapes, if it cannot."""
+    if shapes.tokens is None or shapes.outputs != 1:
+        return "it reads token ids [B, T] and names one token a step"
+    return None
+
+
+def with_copies(logits: Tensor, copy_scores: Tensor, copy_ids: Tensor) -> Tensor:
+    """Log-probabilities `[B, T, V + S]`, from one softmax over `logits` and `copy_scores` `[B, T, S]`.
+
+    The probability of source position i goes to the class `copy_ids[:, i]`. Of the S classes past the
+    vocabulary, those that no position names are ruled out.
+    """
+    batch, steps, known = ops.shape(logits)
+    positions = ops.shape(copy_ids)[1]
+    shares = ops.softmax(ops.concatenate([logits, copy_scores], axis=-1))
+    rows = ops.broadcast_to(ops.arange(batch, dtype="int32")[:, None], (batch, positions))
+    places = ops.stack([rows, ops.cast(copy_ids, "int32")], axis=-1)  # [B, S, 2]
+    copied = ops.scatter(places, ops.swapaxes(shares[..., known:], 1, 2), (batch, known + positions, steps))
+    total = ops.pad(shares[..., :known], [[0, 0], [0, 0], [0, positions]]) + ops.swapaxes(copied, 1, 2)
+    named = ops.equal(copy_ids, known + ops.arange(positions, dtype="int32"))  # [B, S]
+    exists = ops.concatenate([ops.ones((batch, known), "bool"), named], axis=1)
+    return ops.where(exists[:, None], ops.log(total + 1e-20), RULED_OUT)

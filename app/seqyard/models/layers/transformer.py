@@ -1,0 +1,106 @@
+"""The parts of a pre-norm Transformer (Vaswani et al. 2017; Xiong et al. 2020)."""
+
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops
+from pydantic import PositiveInt, model_validator
+
+from seqyard.backend import Tensor
+from seqyard.config.schema import Options, Rate
+from seqyard.models.layers.core import Dropout, Linear
+from seqyard.objectives.cross_entropy import RULED_OUT
+
+
+class BlockSettings(Options):
+    units: PositiveInt = 128
+    heads: PositiveInt = 4
+    feed_forward: PositiveInt = 512
+    dropout: Rate = 0.1
+
+    @model_validator(mode="after")
+    def _heads_divide_units(self) -> Self:
+        if self.units % (2 * self.heads):
+            raise ValueError(f"units ({self.units}) should be a multiple of twice the heads ({self.heads})")
+        return self
+
+
+class Norm(keras.layers.Layer):
+    """x / rms(x) * gain (Zhang and Sennrich 2019): fewer passes over x than a layer norm."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"dtype": "float32", **options})
+
+    def build(self, shape: Any) -> None:
+        self.gain = self.add_weight(shape=(shape[-1],), initializer="ones", name="gain")
+
+    def call(self, x: Tensor) -> Tensor:
+        return x * ops.rsqrt(ops.mean(ops.square(x), axis=-1, keepdims=True) + 1e-6) * self.gain
+
+
+class Heads(keras.layers.Layer):
+    """Multi-head attention. Keys and values are made apart from its call, so that they can be cached."""
+
+    def __init__(self, settings: BlockSettings) -> None:
+        super().__init__(dtype="float32")
+        self.heads, self.size = settings.heads, settings.units // settings.heads
+        self.norm = Norm()
+        self.query, self.key, self.value = (Linear(settings.units, use_bias=False) for _ in range(3))
+        self.out = Linear(settings.units, use_bias=False, gain=0.5)
+        self.dropout = Dropout(settings.dropout)
+
+    def build(self, *_: Any) -> None:
+        """Its layers are built as they are first used."""
+
+    def queries(self, normed: Tensor) -> Tensor:
+        return self._split(self.query(normed))
+
+    def keys_and_values(self, normed: Tensor) -> tuple[Tensor, Tensor]:
+        return self._split(self.key(normed)), self._split(self.value(normed))
+
+    def call(
+        self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor = None, training: bool = False
+    ) -> Tensor:
+        """`[B, heads, T or S, size]` and `allowed` `[B or 1, T or 1, S]` to `[B, T, units]`."""
+        weights = self.attention(queries, keys, allowed)
+        batch, _, steps, _ = ops.shape(queries)
+        mixed = ops.reshape(
+            ops.swapaxes(ops.matmul(weights, values), 1, 2), (batch, steps, self.heads * self.size)
+        )
+        return self.dropout(self.out(mixed), training=training)
+
+    def attention(self, queries: Tensor, keys: Tensor, allowed: Tensor = None) -> Tensor:
+        """`[B, heads, T, S]`."""
+        scores = ops.matmul(queries, ops.swapaxes(keys, 2, 3)) * self.size**-0.5
+        return ops.softmax(
+            scores if allowed is None else scores + ops.where(allowed[:, None], 0.0, RULED_OUT)
+        )
+
+    def empty_cache(self, batch: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
+        return (ops.zeros((batch, self.heads, steps, self.size)),) * 2
+
+    def _split(self, x: Tensor) -> Tensor:
+        batch, steps, _ = ops.shape(x)
+        return ops.swapaxes(ops.reshape(x, (batch, steps, self.heads, self.size)), 1, 2)
+
+
+class FeedForward(keras.layers.Layer):
+    def __init__(self, settings: BlockSettings) -> None:
+        super().__init__(dtype="float32")
+        self.norm = Norm()
+        self.up, self.down = Linear(settings.feed_forward), Linear(settings.units, use_bias=False, gain=0.5)
+        self.dropout = Dropout(settings.dropout)
+
+    def build(self, *_: Any) -> None:
+        """Its layers are built as they are first used."""
+
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        return x + self.dropout(self.down(ops.relu(self.up(self.norm(x)))), training=training)
+
+
+def angles(positions: Tensor, width: int) -> Tensor:
+    """`[T]` to `[T, width / 2]`: each position at a geometric series of frequencies."""
+    return ops.cast(positions, "float32")[:, None] * 10_000.0 ** -np.linspace(
+        0, 1, width // 2, False, dtype="float32"
+    )

@@ -1,1 +1,0 @@
-"""Tensor building blocks: the masked loss, masked reductions and runtime checks."""

@@ -1,0 +1,1 @@
+"""Finding plugins, and turning what their input functions return into checked batches."""

@@ -1,0 +1,163 @@
+"""The batch contract: checks what a plugin returns and brings its several forms into one.
+
+This is about shapes and types. Faulty values, such as a negative mask or a label out of range, pass
+through to the loss's assertions, which save the batch.
+"""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from seqyard.data.batch import Array, Batch
+from seqyard.errors import ContractError
+
+FEATURES = ("inputs", "seq_length", "difficulty", "target_mask")
+_SYNONYMS = {"mask": "target_mask", "length": "seq_length", "seq_len": "seq_length"}
+
+
+def to_batch(raw: Any) -> Batch:
+    """From a plugin's `(features, y)`."""
+    if not isinstance(raw, tuple | list) or len(raw) != 2:
+        raise ContractError(f"wanted a pair (features, y); found {_kind(raw)}.")
+    inputs, lengths, mask, difficulty = _features(raw[0])
+    labels, classes, has_places = _labels(_array("y", raw[1]), mask, inputs.shape[:2], lengths)
+    if mask is None:
+        mask = (labels != -1) & _within(lengths, inputs.shape[1])[..., None]
+    mask = mask.reshape(labels.shape).astype(np.float32)
+    labels = np.where(mask == 0, -1, labels).astype(np.int32)
+    return Batch(inputs, lengths, labels, mask, difficulty, classes, has_places)
+
+
+def to_question(example: Any, outputs: int, has_places: bool) -> Batch:
+    """A batch of one with no labels, from what a plugin's `parse` returns: features, or just the inputs.
+
+    Without a `target_mask`, all `outputs` places of every step are asked for.
+    """
+    features = example if isinstance(example, Mapping) else {"inputs": example}
+    inputs, lengths, mask, _ = _features({key: [value] for key, value in features.items()})
+    if mask is None:
+        mask = np.repeat(_within(lengths, inputs.shape[1])[..., None], outputs, axis=2)
+    else:
+        has_places = mask.ndim == 3
+    mask = mask.reshape(*inputs.shape[:2], -1).astype(np.float32)
+    return Batch(inputs, lengths, np.full(mask.shape, -1, np.int32), mask, has_places=has_places)
+
+
+def _features(features: Any) -> tuple[Array, Array, Array | None, Array | None]:
+    if not isinstance(features, Mapping):
+        raise ContractError(f"wanted the features as a dict with 'inputs'; found {_kind(features)}.")
+    _refuse_misspelt(features)
+    if features.get("inputs") is None:
+        raise ContractError(f"the features have no 'inputs'; found {list(features)}.")
+    given = {name: _array(name, features[name]) for name in FEATURES if features.get(name) is not None}
+
+    inputs = given["inputs"]
+    if inputs.size and inputs.ndim == 3:
+        inputs = inputs.astype(np.float32)
+    elif inputs.size and inputs.ndim == 2 and inputs.dtype.kind in "biu":
+        inputs = _whole("inputs", inputs)
+    else:
+        raise _wrong("inputs", inputs, "floats [B, T, F] or integer token ids [B, T], with no size 0")
+    size, steps = inputs.shape[:2]
+
+    for name in ("seq_length", "difficulty"):
+        if name in given and given[name].shape != (size,):
+            raise _wrong(name, given[name], f"[B] = [{size}]")
+    lengths = _whole("seq_length", given.get("seq_length", np.full(size, steps)))
+    if (outside := (lengths < 0) | (lengths > steps)).any():
+        row = outside.argmax()
+        raise ContractError(f"'seq_length' is {lengths[row]} for example {row}; wanted 0 to T = {steps}.")
+    within = _within(lengths, steps)
+    inputs[~within] = 0
+
+    mask = given.get("target_mask")
+    if mask is not None:
+        if mask.ndim not in (2, 3) or mask.shape[:2] != (size, steps) or not mask.size:
+            raise _wrong(
+                "target_mask", mask, f"[B, T] = [{size}, {steps}] or [B, T, K] = [{size}, {steps}, K]"
+            )
+        if (late := (mask.reshape(size, steps, -1) > 0).any(axis=2) & ~within).any():
+            row, step = np.argwhere(late)[0]
+            raise ContractError(
+                f"'target_mask' scores step {step} of example {row}, but its 'seq_length' is {lengths[row]}. "
+                "seq_length counts the steps that answer as well as those that read."
+            )
+    return inputs, lengths, mask, given.get("difficulty")
+
+
+def _refuse_misspelt(features: Mapping[str, Any]) -> None:
+    """Other features are ignored, but ignoring a misspelt mask would train on the padding."""
+    meanings = {name: name for name in FEATURES} | _SYNONYMS
+    absent = [word for word, name in meanings.items() if name not in features]
+    for key in features:
+        if key not in FEATURES and (near := get_close_matches(str(key), absent, 1, 0.8)):
+            raise ContractError(f"there is no feature called '{key}'. Did you mean '{meanings[near[0]]}'?")
+
+
+def _labels(
+    y: Array, mask: Array | None, size: tuple[int, ...], lengths: Array
+) -> tuple[Array, int | None, bool]:
+    """Ids `[B, T, K]`, the one-hot width if there is one, and whether the task has the axis K."""
+    shape = size if mask is None else mask.shape
+    wanted = f"class ids {list(shape)} or one-hot rows {[*shape, 'C']}".replace("'", "")
+    if len(shape) == 3:
+        wanted += f", which may be flattened to [{size[0]}, {size[1]}, {shape[2]}*C]"
+    if y.shape[:2] != size or not y.size:
+        raise _wrong("y", y, wanted)
+    if mask is None and (y.ndim == 4 or (y.ndim == 3 and y.dtype.kind in "iu" and not _one_hot(y).all())):
+        shape = y.shape[:3]
+    places = shape[2] if len(shape) == 3 else 1
+    counts = _within(lengths, size[1])[..., None] if mask is None else mask.reshape(*size, places) != 0
+
+    if y.shape in (shape, (*size, places)):
+        return _whole("y", np.where(counts, y.reshape(*size, places), 0)), None, len(shape) == 3
+    if y.shape[:-1] != shape and not (y.ndim == 3 and y.shape[2] % places == 0):
+        raise _wrong("y", y, wanted)
+    rows = y.reshape(*size, places, -1)  # [B, T, K, C]
+    if (faulty := counts & ~_one_hot(rows)).any():
+        at = tuple(np.argwhere(faulty)[0])
+        raise ContractError(
+            f"'y' has the shape {list(y.shape)}, so its rows should be one-hot, but example {at[0]} has "
+            f"{np.array2string(rows[at], threshold=12)} at step {at[1]}. For K outputs a step, "
+            "give a 'target_mask' of [B, T, K]."
+        )
+    return np.where(rows.any(axis=-1), rows.argmax(axis=-1), -1), rows.shape[-1], len(shape) == 3
+
+
+def _one_hot(rows: Array) -> Array:
+    """True for each row that is one-hot or all zero."""
+    ones = (rows == 1).sum(axis=-1)
+    return np.asarray((ones <= 1) & (ones == np.count_nonzero(rows, axis=-1)))
+
+
+def _within(lengths: Array, steps: int) -> Array:
+    return np.asarray(np.arange(steps) < lengths[:, None])
+
+
+def _array(name: str, value: Any) -> Array:
+    try:
+        array = np.array(value)  # A copy: the plugin may fill the same buffer again.
+    except ValueError:
+        raise ContractError(f"'{name}' has rows of different lengths; pad them to one length.") from None
+    if array.dtype.kind not in "biuf":
+        raise ContractError(f"'{name}' should be an array of numbers; found {_kind(value)} of {array.dtype}.")
+    return array
+
+
+def _whole(name: str, array: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        whole = array.astype(np.int32)
+    if (whole != array).any():
+        raise ContractError(f"'{name}' should hold whole 32-bit numbers; found {array[whole != array][0]}.")
+    return whole
+
+
+def _wrong(name: str, found: Array, wanted: str) -> ContractError:
+    return ContractError(f"'{name}' has the shape {list(found.shape)} ({found.dtype}); wanted {wanted}.")
+
+
+def _kind(value: Any) -> str:
+    size = f" of {len(value)}" if isinstance(value, tuple | list) else ""
+    return "None" if value is None else f"a {type(value).__name__}{size}"

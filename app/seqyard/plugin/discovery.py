@@ -1,0 +1,109 @@
+"""Importing plugins: the built-in ones, `./plugins`, `SEQYARD_PLUGINS`, `--plugins` and entry points."""
+
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib import import_module, invalidate_caches, metadata, resources, util
+from pathlib import Path
+
+from seqyard.errors import InputError
+from seqyard.plugin.adapters import tf1_advice
+from seqyard.plugin.registry import Registry
+from seqyard.startup import quiet_imports
+
+PACKAGE = "seqyard.plugins"
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_BUILT_IN = Path(str(resources.files(PACKAGE))).resolve()
+
+
+def as_list(paths: Paths) -> list[str]:
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def discover(paths: Paths = ()) -> None:
+    """Imports every plugin afresh, so an edit takes effect and a path no longer given leaves nothing.
+
+    A plugin that fails is reported as a warning and registers nothing.
+    """
+    from_environment = filter(None, os.environ.get("SEQYARD_PLUGINS", "").split(os.pathsep))
+    given = [Path(path).expanduser() for path in [*from_environment, *as_list(paths)]]
+    for path in given:
+        if not path.is_dir() and not (path.is_file() and path.suffix == ".py"):
+            raise InputError(f"--plugins {path}: there is no such folder or .py file.")
+    places = [path.resolve() for path in [_BUILT_IN, Path("plugins"), *given] if path.exists()]
+
+    _reset_package(places)
+    with quiet_imports():
+        for file in _plugin_files(places):
+            with _reported(str(file), file):
+                _import_file(file)
+        for entry in metadata.entry_points(group=PACKAGE):
+            with _reported(f"{entry.name} ({entry.value})", None):
+                entry.load()
+
+
+def _reset_package(places: list[Path]) -> None:
+    Registry.forget(lambda origin: origin.module.startswith(f"{PACKAGE}."))
+    package = import_module(PACKAGE)
+    # Imported before users' folders join the package, so that a TF1 project's own registry.py is passed over.
+    shim = import_module(f"{PACKAGE}.registry")
+    for name in [name for name in sys.modules if name.startswith(f"{PACKAGE}.") and name != shim.__name__]:
+        del sys.modules[name]
+        vars(package).pop(name.removeprefix(f"{PACKAGE}."), None)
+    folders = [place if place.is_dir() else place.parent for place in reversed(places)]
+    package.__path__ = [str(folder) for folder in dict.fromkeys(folders)]
+    invalidate_caches()
+
+
+def _plugin_files(places: list[Path]) -> list[Path]:
+    """Each file once. Of the files that bear a built-in file's name, only the last counts."""
+    files: dict[str | Path, Path] = {}
+    for place in places:
+        for file in sorted(place.glob("[!_.]*.py")) if place.is_dir() else [place]:
+            if file.name != "registry.py":
+                files[file.name if (_BUILT_IN / file.name).exists() else file.resolve()] = file
+    return list(files.values())
+
+
+def _import_file(file: Path) -> None:
+    name = f"{PACKAGE}.{file.stem.replace('.', '_')}"
+    while name in sys.modules:
+        if sys.modules[name].__file__ == str(file):
+            return  # Another plugin has imported it.
+        name += "_"
+    spec = util.spec_from_file_location(name, file)
+    assert spec and spec.loader
+    sys.modules[name] = module = util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+
+
+@contextmanager
+def _reported(plugin: str, file: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        # The top-level statements that were running, from the plugin's own to that of a module it imports.
+        running = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
+        failed = {Path(frame.filename).resolve() for frame in running}
+        Registry.forget(lambda origin: origin.file in failed)
+        cause = f"{type(error).__name__}: {error.msg if isinstance(error, SyntaxError) else error}"
+        cause = tf1_advice(error) or cause
+        warnings.warn(f"the plugin {plugin} failed to import{_place(error, file)}: {cause}", stacklevel=1)
+
+
+def _place(error: BaseException, file: Path | None) -> str:
+    """The last line of the plugin's own file that ran, or the line with the syntax error."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = str(file) if file else next((f.filename for f in frames if f.name == "<module>"), None)
+    places = [(frame.filename, frame.lineno) for frame in frames if frame.filename == own]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno))
+    return f" at {places[-1][0]}:{places[-1][1]}" if places else ""

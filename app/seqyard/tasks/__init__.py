@@ -1,1 +1,0 @@
-"""Finding task plugins and turning what they return into checked batches."""

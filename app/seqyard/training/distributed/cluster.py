@@ -1,0 +1,97 @@
+"""The processes that train one run together. Usually there is one."""
+
+import io
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from seqyard.data.batch import Array
+from seqyard.errors import InputError
+from seqyard.startup import load_engine
+
+
+class Cluster:
+    """A cluster of one. The chief is the member that validates and writes the run folder.
+
+    Every member must make the same calls in the same order, as each call waits for all of them.
+    """
+
+    size, rank = 1, 0
+    strategy: Any = None
+
+    @property
+    def is_chief(self) -> bool:
+        return self.rank == 0
+
+    def exchange(self, message: bytes) -> list[bytes]:
+        """Every member's message, the chief's first."""
+        return [message]
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """An error that leaves this scope on one member is raised on all."""
+        yield
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every member's JSON value."""
+        if self.size == 1:
+            return [value]
+        return [json.loads(message) for message in self.exchange(json.dumps(value).encode())]
+
+    def gather_arrays(self, arrays: Mapping[str, Any]) -> list[dict[str, Array]]:
+        if self.size == 1:
+            return [dict(arrays)]
+        np.savez(file := io.BytesIO(), **arrays)
+        return [dict(np.load(io.BytesIO(message))) for message in self.exchange(file.getvalue())]
+
+    def share_weights(self, model: Any) -> None:
+        """Gives every member the chief's weights."""
+        if self.size > 1:
+            own = {str(i): weight for i, weight in enumerate(model.get_weights())} if self.is_chief else {}
+            model.set_weights(list(self.gather_arrays(own)[0].values()))
+
+
+def join_cluster(quiet: bool = False) -> Cluster:
+    """The cluster that `TF_CONFIG` describes, once all of it has come."""
+    members, own = read_cluster(os.environ.get("TF_CONFIG") or "{}")
+    if len(members) < 2:
+        return Cluster()
+    load_engine()
+    from seqyard.backend import ON_TENSORFLOW
+
+    if not ON_TENSORFLOW:
+        raise InputError("TF_CONFIG names several workers, which needs KERAS_BACKEND=tensorflow.")
+    from seqyard.training.distributed.workers import connect
+
+    return connect(members, members.index(own), quiet)
+
+
+def read_cluster(text: str) -> tuple[tuple[str, ...], str]:
+    """The members' names with the chief's first, and this process's."""
+    example = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
+    try:
+        config = json.loads(text)
+        cluster, task = config.get("cluster", {}), config.get("task", {})
+        own = f"{task.get('type')} {task.get('index', 0)}"
+        others = sorted(set(cluster) - {"chief", "worker"})
+        places = {
+            f"{job} {index}": address
+            for job in ("chief", "worker")
+            for index, address in enumerate(cluster.get(job, []))
+        }
+    except (ValueError, AttributeError, TypeError) as error:
+        raise InputError(f"TF_CONFIG should be JSON such as {example}: {error}.") from None
+    if len(places) + len(others) < 2:
+        return (), own
+    if others or "chief 1" in places:
+        raise InputError(f"TF_CONFIG may list workers and one chief; found {(others or ['two chiefs'])[0]}.")
+    for name, address in places.items():
+        if not str(address).rpartition(":")[2].isdigit() or list(places.values()).count(address) > 1:
+            raise InputError(f"TF_CONFIG: {name} needs a host:port of its own; found {address!r}.")
+    if own not in places:
+        raise InputError(f"TF_CONFIG: its task is {own}, and its cluster has {', '.join(places)}.")
+    return tuple(places), own

@@ -1,0 +1,68 @@
+"""Building the model of a run, and giving it the weights that it starts from."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+
+import keras
+import numpy as np
+
+from seqyard.backend import has_gpu
+from seqyard.config.schema import Settings
+from seqyard.data.batch import Batch
+from seqyard.data.shapes import Shapes
+from seqyard.data.vectors import read_vectors
+from seqyard.errors import InputError
+from seqyard.kinds.dataset import Dataset
+from seqyard.models.base import SequenceModel
+from seqyard.models.registry import build_model
+from seqyard.runs.checkpoints import Checkpoints
+from seqyard.runs.folder import RunFolder
+from seqyard.text.tokenizer import Tokenizer
+from seqyard.training.memory import require_room, weights_that_fit
+
+
+def new_model(settings: Settings, shapes: Shapes, validation: Sequence[Batch]) -> SequenceModel:
+    require_room(shapes, validation)
+    if settings.training.precision != "float32" and not has_gpu():
+        warnings.warn(
+            "mixed precision is meant for a GPU. On most CPUs it is many times slower.", stacklevel=1
+        )
+    keras.utils.set_random_seed(settings.training.seed)
+    with weights_that_fit(settings.optimizer):
+        return build_model(settings.model, shapes, validation, settings.training.precision)
+
+
+def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> list[str]:
+    """From the run `start` or the data's counts, and from any word vectors. Returns notes for the user."""
+    notes = []
+    if start:
+        step = Checkpoints(start.checkpoints).load_weights(model)
+        notes.append(
+            f"Starting from step {step} of {start.path}"
+            + (", with its vocabulary" if data.tokenizers else "")
+        )
+    elif (counts := data.class_counts()) is not None:
+        model.prime(counts)
+    return notes + load_embeddings(model, data.tokenizers, data.training.embeddings)
+
+
+def load_embeddings(
+    model: SequenceModel, tokenizers: Mapping[str, Tokenizer], files: Mapping[str, str]
+) -> list[str]:
+    """Returns a note on each file. Tokens that a file lacks keep their random vectors.
+
+    A file's vectors are all scaled by one factor, to the size that the model's own start with.
+    """
+    tables = {name: table for name, table in model.embedding_tables().items() if name in tokenizers}
+    notes = []
+    for name, path in files.items():
+        if name not in tables:
+            known = f"It has: {', '.join(tables)}." if tables else "They need a text task."
+            raise InputError(f"training.embeddings.{name}: the model has no such embeddings. {known}")
+        table = tables[name].numpy()
+        vectors = read_vectors(path, tokenizers[name], table.shape[1])
+        rows = np.stack(list(vectors.values()))
+        table[list(vectors)] = rows * (table.std() / (np.sqrt(np.mean(rows**2)) or 1))
+        tables[name].assign(table)
+        notes.append(f"Embeddings: {len(vectors):,} of {len(table):,} {name} tokens are in {path}")
+    return notes

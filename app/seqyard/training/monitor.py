@@ -1,0 +1,124 @@
+"""The chief's work beside training: validating, and keeping the run folder."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from seqyard.config.schema import Settings
+from seqyard.data.batch import Batch
+from seqyard.errors import CheckFailed
+from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.predictor import WorkedExample
+from seqyard.models.base import SequenceModel
+from seqyard.objectives.checks import statement
+from seqyard.reporting.reporter import Reporter
+from seqyard.runs.checkpoints import Checkpoints
+from seqyard.runs.folder import RunFolder
+from seqyard.training.evaluation import Evaluator
+from seqyard.training.failures import BatchFailure
+from seqyard.training.inspection import Inspector
+from seqyard.training.metrics import Metrics
+from seqyard.training.progress import Progress
+from seqyard.training.step import TrainStep
+
+_WORKED_EXAMPLES = 4
+
+
+class Monitor:
+    def __init__(
+        self,
+        settings: Settings,
+        model: SequenceModel,
+        data: Dataset,
+        validation: Sequence[Batch],
+        folder: RunFolder,
+        reporters: Sequence[Reporter],
+        update: TrainStep,
+    ) -> None:
+        self.path = folder.path
+        self._settings = settings
+        self._model = model
+        self._data = data
+        self._validation = validation
+        self._folder = folder
+        self._reporters = reporters
+        self._update = update
+        self._checkpoints = Checkpoints(folder.checkpoints)
+        self._evaluate = Evaluator(model, data, settings)
+        shows_all = settings.board.show == "all"
+        self._inspector = Inspector(model, data, validation, self._evaluate.predictor) if shows_all else None
+
+    def reopen(self) -> dict[str, Any]:
+        """Loads the newest checkpoint's weights, and returns its state with its `step` and `progress`.
+
+        Also brings the folder to the present format, and to the settings that are now asked for.
+        """
+        step, state = self._checkpoints.restore(self._model) if self._checkpoints.exist() else (0, {})
+        log = self._folder.rewind_log(step)
+        self._folder.describe(
+            self._settings, self._model.shapes, self._data.fingerprints, self._data.task.replaceable
+        )
+        return {"progress": Progress.from_log(log, self._settings.training).to_json(), **state, "step": step}
+
+    def replace_lost_best(self, step: int, progress: Progress) -> None:
+        if progress.best.get("best_step") != self._checkpoints.steps().get("best"):
+            progress.best = {}
+            self.save(step, progress, progress.judge(step, *self._scores(), self._settings.training))
+
+    def log(self, step: int, values: dict[str, float]) -> None:
+        self._folder.log({"step": step, "split": "train", **values})
+        for reporter in self._reporters:
+            reporter.logged(step, values)
+
+    def validate(self, step: int, progress: Progress) -> bool:
+        """Returns whether the model is the best so far."""
+        metrics, examples = self._scores()
+        self._folder.log({"step": step, "split": "valid", **metrics})
+        is_best = progress.judge(step, metrics, examples, self._settings.training)
+        for reporter in self._reporters:
+            reporter.validated(step, metrics, examples)
+            reporter.chose(step, progress.best)
+        if self._inspector:
+            with self._update.average.in_place():
+                inspection = self._inspector(metrics, examples, self._update.gradients, self._draws(step))
+            for reporter in self._reporters:
+                reporter.inspected(step, inspection)
+        return is_best
+
+    def save(self, step: int, progress: Progress, is_best: bool) -> None:
+        # A finite gradient can still overflow a weight, which only the next step would show.
+        for weight in (*self._model.weights, *self._update.average.means):
+            if not np.isfinite(weight.numpy()).all():
+                raise CheckFailed(
+                    f"{statement('weights_finite', f' at step {step}')}\n"
+                    f"  Found: {weight.path} is not.\n  Try: a lower optimizer.learning_rate.",
+                    "weights_finite",
+                )
+        state = {**self._update.state(), "progress": progress.to_json()}
+        with self._update.average.in_place():
+            self._checkpoints.save(step, self._model, state, is_best)
+
+    def explained(self, step: int, failure: CheckFailed) -> CheckFailed:
+        lines = [str(failure)]
+        if isinstance(failure, BatchFailure):
+            path = self._folder.failures / f"step-{step}.npz"
+            failure.save_batch(path)
+            lines.append(f"  The batch is saved in {path}.")
+        return CheckFailed("\n".join([*lines, f"  {self.what_is_safe()}"]), failure.check)
+
+    def what_is_safe(self) -> str:
+        latest = self._checkpoints.steps().get("latest")
+        return f"The checkpoint of step {latest} is untouched." if latest else "No checkpoint was saved."
+
+    def _draws(self, step: int) -> bool:
+        """Whether this is the last evaluation, or the first since a multiple of `board.pictures_every`."""
+        training = self._settings.training
+        return step == training.steps or step % self._settings.board.pictures_every < (
+            training.eval_every or 1
+        )
+
+    def _scores(self) -> tuple[Metrics, list[WorkedExample]]:
+        with self._update.average.in_place():
+            metrics = self._evaluate(self._validation, "valid").metrics()
+            return metrics, self._evaluate.predictor.worked_examples(self._validation, _WORKED_EXAMPLES)
