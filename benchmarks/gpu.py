@@ -112,13 +112,13 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, default=sys.executable, help="a Python that has PyTorch")
     parser.add_argument("--ptb", help="the Penn Treebank's folder; by default it is downloaded")
     parser.add_argument("--backend", action="append", choices=["tensorflow", "jax"])
-    parser.add_argument("--rehearse", action="store_true", help="go through it all with no GPU")
+    parser.add_argument("--on-cpu", "--rehearse", action="store_true", help="go through it all with no GPU")
     options = parser.parse_args()
     held = []
     for backend in options.backend or ["tensorflow", "jax"]:
         ENVIRONMENT["KERAS_BACKEND"] = backend
         with TemporaryDirectory() as place:
-            scratch, needed = Path(place), [] if options.rehearse else ["--require-gpu"]
+            scratch, needed = Path(place), [] if options.on_cpu else ["--require-gpu"]
             probe = seqyard("train", "--task", "sort", "--steps", 1, "--run", scratch / "probe", *needed)
             said = [line for line in probe.stderr.splitlines() if line.startswith(("Training", "error"))]
             print(f"{backend}: {said[0] if said else probe.stderr}", flush=True)
@@ -130,7 +130,7 @@ def main() -> None:
                 for what, ok, found in checks:
                     held.append(ok)
                     print(f"  {'ok    ' if ok else 'FAILED'} {what}: {found}", flush=True)
-            print(f"  {speed(scratch, options.peers, 'cpu' if options.rehearse else 'cuda')}", flush=True)
+            print(f"  {speed(scratch, options.peers, 'cpu' if options.on_cpu else 'cuda')}", flush=True)
     if not (held and all(held)):
         sys.exit(f"{held.count(False)} of {len(held)} checks failed." if held else "No backend has a GPU.")
 

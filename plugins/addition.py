@@ -131,7 +131,7 @@ def more_numbers(params: AdditionParams) -> dict[str, int]:
     parse=parse,
     format=last_total,
     describe=describe,
-    metrics={"last_total_error": last_total_wrong},
+    metrics={"last_total_error": (last_total_wrong, "lowest")},
     harder=more_numbers,
 )
 def input_fn(data_sources: list[str], params: AdditionParams, training: bool) -> Callable[..., Any]:

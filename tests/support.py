@@ -11,7 +11,7 @@ import numpy as np
 from forked import Forked
 from seqyard.api.settings import resolve_settings
 from seqyard.data.splits import find_sources
-from seqyard.kinds.registry import open_task
+from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.discovery import discover
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -74,7 +74,7 @@ def cli(*arguments, stdin="", status=0, **options):
 def task_data(name, overrides=(), data=()):
     discover()
     task, settings = resolve_settings(None, overrides, {"task": name})
-    return open_task(task, settings, find_sources(map(str, data), "train", task.files), {})
+    return open_dataset(task, settings, find_sources(map(str, data), "train", task.files), {})
 
 
 def logged(run, split):

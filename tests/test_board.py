@@ -14,9 +14,9 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 from tensorboard.util.tensor_util import make_ndarray
 
 import seqyard
+from seqyard.kinds.predictor import ByDifficulty, HeatMap
 from seqyard.reporting import pictures
 from seqyard.reporting.board import Board
-from seqyard.reporting.findings import ByDifficulty, HeatMap
 from seqyard.reporting.overview import hyperparameters
 from seqyard.reporting.text import marked
 from support import (

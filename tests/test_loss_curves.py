@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import seqyard
-from seqyard.models.registry import models
+from seqyard.models.building import models
 from support import logged, reversals, write_corpus, write_pairs
 
 CURVES = json.loads(Path(__file__).with_name("loss_curves.json").read_text())

@@ -12,7 +12,7 @@ import seqyard
 from seqyard import CheckFailed, Shapes
 from seqyard.backend import ON_TENSORFLOW, has_gpu
 from seqyard.config.schema import Settings
-from seqyard.models.registry import build_model
+from seqyard.models.building import build_model
 from seqyard.plugin.contract import to_batch
 from seqyard.training import optimizers
 from seqyard.training.step import TrainStep

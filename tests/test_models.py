@@ -12,8 +12,8 @@ from seqyard import InputError, Shapes
 from seqyard.backend import ON_TENSORFLOW
 from seqyard.config.schema import Settings
 from seqyard.kinds.pairs.corpus import PairBatch
+from seqyard.models.building import build_model, models
 from seqyard.models.compiling import compile_for
-from seqyard.models.registry import build_model, models
 from seqyard.plugin.contract import to_batch
 from seqyard.training.step import TrainStep
 from support import PARITY, log_softmax, write

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 import seqyard
 from seqyard import Pondering, Shapes
 from seqyard.backend import Compiled
-from seqyard.models.registry import build_model
+from seqyard.models.building import build_model
 from seqyard.plugin.contract import to_batch
 from seqyard.reporting.results import metrics_table
 from support import task_data

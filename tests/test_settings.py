@@ -7,7 +7,7 @@ from seqyard import InputError
 from seqyard.api.settings import resolve_settings
 from seqyard.config.layers import shipped_recipes
 from seqyard.config.yaml_text import dump_yaml, parse_yaml
-from seqyard.models.registry import resolve_model
+from seqyard.models.building import resolve_model
 from seqyard.plugin.discovery import discover
 from support import PARITY, write
 

@@ -19,7 +19,7 @@ import pytest
 import seqyard
 from seqyard import InputError
 from seqyard.config.schema import Settings
-from seqyard.models.registry import build_model
+from seqyard.models.building import build_model
 from seqyard.training.step import TrainStep
 from support import TINY_LM, log_softmax, task_data, write, write_corpus
 

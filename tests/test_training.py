@@ -14,7 +14,7 @@ import seqyard
 from seqyard import InputError, Shapes
 from seqyard.api.settings import resolve_settings
 from seqyard.config.schema import OptimizerSettings, Settings
-from seqyard.models.registry import build_model
+from seqyard.models.building import build_model
 from seqyard.plugin.contract import to_batch
 from seqyard.training.optimizers import learning_rate
 from seqyard.training.step import TrainStep

@@ -13,8 +13,8 @@ from seqyard.backend.tf import kernels
 from seqyard.backend.tf.kernels import sparse_cross_entropy
 from seqyard.backend.tf.update import Update
 from seqyard.config.schema import OptimizerSettings, Settings
+from seqyard.models.building import build_model
 from seqyard.models.layers.core import Dropout
-from seqyard.models.registry import build_model
 from seqyard.plugin.contract import to_batch
 from seqyard.training.optimizers import build_optimizer
 from seqyard.training.step import TrainStep

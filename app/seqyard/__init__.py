@@ -11,10 +11,12 @@ from wrapt import register_post_import_hook
 from seqyard.keras_names import announce
 
 if TYPE_CHECKING:
+    from seqyard.api.register import register as register
     from seqyard.api.run import Run as Run
     from seqyard.api.run import load as load
     from seqyard.api.train import train as train
     from seqyard.config.schema import Options as Options
+    from seqyard.data.batch import Batch as Batch
     from seqyard.data.batching import ptb_producer as ptb_producer
     from seqyard.data.download import download as download
     from seqyard.data.files import read_lines as read_lines
@@ -24,40 +26,53 @@ if TYPE_CHECKING:
     from seqyard.errors import InputError as InputError
     from seqyard.errors import Interrupted as Interrupted
     from seqyard.errors import WorkerLost as WorkerLost
+    from seqyard.kinds.base import Kind as Kind
+    from seqyard.kinds.dataset import Dataset as Dataset
+    from seqyard.kinds.metrics import Metric as Metric
+    from seqyard.kinds.pairs.fitting import PairParams as PairParams
+    from seqyard.kinds.predictor import Answer as Answer
+    from seqyard.kinds.predictor import Predictor as Predictor
+    from seqyard.kinds.registry import register_kind as register_kind
+    from seqyard.kinds.stream.dataset import StreamParams as StreamParams
     from seqyard.models.base import SequenceModel as SequenceModel
     from seqyard.models.layers.pondering import Pondering as Pondering
     from seqyard.models.layers.recurrent import GRU as GRU
     from seqyard.models.layers.recurrent import LSTM as LSTM
     from seqyard.models.layers.sequence_batch import SequenceBatch as SequenceBatch
     from seqyard.models.registry import register_model as register_model
+    from seqyard.objectives.base import Objective as Objective
     from seqyard.objectives.checks import check_3d as check_3d
     from seqyard.objectives.checks import raise_if_failed as raise_if_failed
     from seqyard.objectives.cross_entropy import MaskedSequenceLoss as MaskedSequenceLoss
     from seqyard.objectives.cross_entropy import loss_and_checks as loss_and_checks
     from seqyard.objectives.cross_entropy import masked_sequence_loss as masked_sequence_loss
-    from seqyard.plugin.params import PairParams as PairParams
     from seqyard.plugin.params import Params as Params
-    from seqyard.plugin.params import StreamParams as StreamParams
-    from seqyard.plugin.task import register as register
     from seqyard.text.tokens import SplitTokensDecoder as SplitTokensDecoder
 
 _HOMES = {
+    "Answer": "kinds.predictor",
+    "Batch": "data.batch",
     "CheckFailed": "errors",
+    "Dataset": "kinds.dataset",
     "GRU": "models.layers.recurrent",
     "InputError": "errors",
     "Interrupted": "errors",
+    "Kind": "kinds.base",
     "LSTM": "models.layers.recurrent",
     "MaskedSequenceLoss": "objectives.cross_entropy",
+    "Metric": "kinds.metrics",
+    "Objective": "objectives.base",
     "Options": "config.schema",
-    "PairParams": "plugin.params",
+    "PairParams": "kinds.pairs.fitting",
     "Params": "plugin.params",
     "Pondering": "models.layers.pondering",
+    "Predictor": "kinds.predictor",
     "Run": "api.run",
     "SequenceBatch": "models.layers.sequence_batch",
     "SequenceModel": "models.base",
     "Shapes": "data.shapes",
     "SplitTokensDecoder": "text.tokens",
-    "StreamParams": "plugin.params",
+    "StreamParams": "kinds.stream.dataset",
     "WorkerLost": "errors",
     "check_3d": "objectives.checks",
     "download": "data.download",
@@ -68,7 +83,8 @@ _HOMES = {
     "raise_if_failed": "objectives.checks",
     "read_lines": "data.files",
     "read_pairs": "data.pair_files",
-    "register": "plugin.task",
+    "register": "api.register",
+    "register_kind": "kinds.registry",
     "register_model": "models.registry",
     "train": "api.train",
 }

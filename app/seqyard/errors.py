@@ -47,4 +47,4 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 class ContractError(InputError):
-    """The caller adds which task and which batch."""
+    """A batch breaks the plugin contract. Whoever catches it adds which task and which batch."""

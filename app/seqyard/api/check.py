@@ -1,25 +1,24 @@
 """`seqyard check`: trying a task against the plugin contract, with no training."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from seqyard.api.settings import name_notices
 from seqyard.config.schema import Settings
 from seqyard.data.batch import Array, Batch
-from seqyard.data.overlap import Example, overlap
+from seqyard.data.overlap import overlap
 from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.examples.dataset import ExampleDataset
-from seqyard.kinds.pairs.dataset import PairDataset
-from seqyard.kinds.stream.dataset import StreamDataset
+from seqyard.plugin.adapters import preserved_random_state
 from seqyard.startup import load_engine
 
 _BATCHES = 100
 _MOST_EXAMPLES = 50_000  # Of each split, for the overlap
 _BEYOND_CHANCE, _MOSTLY = 0.05, 0.5
-_TELLING_LINE = 40  # Characters; shorter lines recur in any text.
+_ROWS_ALONE = 3
 
 
 class Verdict(NamedTuple):
@@ -36,7 +35,7 @@ class Doubt(Exception):
 
 
 def verdicts(settings: Settings, open_data: Callable[[], Dataset]) -> Iterator[Verdict]:
-    """If no batch can be read, that is the only one."""
+    """If no batch can be read or no model built, that is the only one."""
     try:
         trial = _Trial(settings, open_data)
     except InputError as error:
@@ -46,12 +45,12 @@ def verdicts(settings: Settings, open_data: Callable[[], Dataset]) -> Iterator[V
         "shapes": trial.shapes,
         "masks": trial.masks,
         "label range": trial.labels,
+        "padding": trial.padding,
         "fresh batches": trial.freshness,
         "repeatability": trial.repeatability,
         "overlap": trial.overlap,
+        **trial.of_the_kind,
     }
-    if trial.writes_lines:
-        checks["lines"] = trial.lines
     for name, check in checks.items():
         try:
             yield Verdict(name, "ok", check())
@@ -71,29 +70,33 @@ class _Trial:
         self._data = open_data()
         self._shapes, valid = self._data.prepare()
         self._splits = {"train": self._training(self._data), "valid": valid}
-        self._points = False
-        self.writes_lines = bool(self._data.task.describe and self._data.task.parse)
+        self._model = self._new_model()
+        self.of_the_kind = self._data.checks(self._shapes, valid)
 
-    def shapes(self) -> str:
-        from seqyard.models.registry import resolve_model
+    def _new_model(self) -> Any:
+        from seqyard.models.building import resolve_model
         from seqyard.training.initialization import new_model
 
         settings = self._settings.model_copy(update={"model": resolve_model(self._settings.model)})
-        model = new_model(settings, self._shapes, self._splits["valid"])
-        self._points = "classes" in model.free_sizes
+        with preserved_random_state():
+            return new_model(settings, self._shapes, self._splits["valid"])
+
+    def shapes(self) -> str:
+        model, settings = self._model, self._settings
         for where, batch in self._batches():
             try:
                 model.require(batch)
             except ContractError as error:
                 raise InputError(f"{where}: {error}") from None
-            _refuse(where, "'inputs'", batch.inputs, ~np.isfinite(batch.inputs), "finite numbers")
+            _refuse(where, "'inputs'", batch.inputs, ~np.isfinite(batch.inputs), "wanted finite numbers")
         counts = " and ".join(f"{len(batches)} {split}" for split, batches in self._splits.items())
-        return f"{counts} batches fit the model {settings.model['name']}"
+        fits = f"{counts} batches fit the model {settings.model['name']}"
+        return ". ".join([fits, *name_notices(self._data.task, settings)])
 
     def masks(self) -> str:
         for where, batch in self._batches():
             faulty = ~(np.isfinite(batch.mask) & (batch.mask >= 0))
-            _refuse(where, "'target_mask'", batch.mask, faulty, "finite weights from 0 up")
+            _refuse(where, "'target_mask'", batch.mask, faulty, "wanted finite weights from 0 up")
             if where.startswith("train") and not batch.mask.any():
                 raise InputError(f"{where}: 'target_mask' is 0 everywhere, so nothing is scored.")
         if not any(batch.mask.any() for batch in self._splits["valid"]):
@@ -102,15 +105,38 @@ class _Trial:
         return f"{sum(map(np.sum, scored)) / sum(mask.size for mask in scored):.0%} of the places are scored"
 
     def labels(self) -> str:
+        objective = self._data.task.kind.objective(self._data)
         for where, batch in self._batches():
-            # A pointer's labels are steps, and a pair's may copy a token of its source.
-            classes = batch.mask.shape[1] if self._points else self._shapes.classes
-            classes += batch.inputs.shape[1] if self._shapes.kind == "pairs" else 0
-            faulty = (batch.mask > 0) & ((batch.labels < 0) | (batch.labels >= classes))
-            _refuse(
-                where, "the scored label", batch.labels, faulty, f"0 to {classes - 1}; see params.num_classes"
-            )
-        return f"every scored label is one of {self._shapes.classes:,} classes"
+            invalid, wanted = objective.invalid_labels(batch, self._model)
+            _refuse(where, "the scored label", batch.labels, invalid, wanted)
+        return f"every scored label is valid: {wanted}"
+
+    def padding(self) -> str:
+        """Runs the shortest examples of a batch within it and alone, with the model's first weights."""
+        from seqyard.models.compiling import outputs_of
+
+        model, name = self._model, self._settings.model["name"]
+        if not model.autograph:
+            return f"the built-in model {name} ignores padding and the rest of its batch"
+        batch = max(self._splits["valid"], key=lambda b: b.inputs.shape[1] - b.seq_length.min())
+        try:
+            model.require(batch)
+        except ContractError:
+            raise Doubt("not judged, as the batches do not fit the model") from None
+        together = outputs_of(model, batch)
+        for row in np.argsort(np.where(batch.seq_length > 0, batch.seq_length, np.inf))[:_ROWS_ALONE]:
+            alone = outputs_of(model, batch.unpadded(row))[0]
+            within = together[row][tuple(map(slice, alone.shape))]
+            if not np.allclose(
+                alone, within, rtol=1e-3, atol=1e-4 * np.abs(alone[alone > -1e20]).max(), equal_nan=True
+            ):
+                raise InputError(
+                    f"the model {name} gives other outputs for an example of {batch.seq_length[row]} steps "
+                    f"alone than in a batch of {batch.inputs.shape[1]} steps, so it reads the padding or the "
+                    "other rows. Use causal layers, or layers that take Keras's mask with none before them "
+                    "that drops it, as Conv1D does."
+                )
+        return f"the model {name} gives an example the same outputs alone as in a batch"
 
     def freshness(self) -> str:
         distinct = len({batch.inputs.tobytes() for batch in self._splits["train"]})
@@ -133,9 +159,11 @@ class _Trial:
         return "the same seed gave the same batches"
 
     def overlap(self) -> str:
-        train, valid = (list(islice(self._examples(split), _MOST_EXAMPLES)) for split in ("train", "valid"))
+        train, valid = (
+            list(islice(self._data.comparable(*split), _MOST_EXAMPLES)) for split in self._splits.items()
+        )
         if not (train and valid):
-            return f"not judged, as a split has no line of {_TELLING_LINE} characters"
+            return "not judged, as a split has no example that is long enough to tell"
         found, by_chance = overlap(train, valid)
         detail = f"{found:.1%} of {len(valid):,} validation examples are among {len(train):,} of training"
         if found > by_chance + _BEYOND_CHANCE + 2 * (by_chance * (1 - by_chance) / len(valid)) ** 0.5:
@@ -149,17 +177,6 @@ class _Trial:
             )
         return detail + (f", where chance would give {by_chance:.1%}" if found else "")
 
-    def lines(self) -> str:
-        data = self._data
-        assert isinstance(data, ExampleDataset)
-        for line, row in data.samples(self._splits["valid"], 4):
-            try:
-                data.parse(line, self._shapes)
-            except ValueError as error:
-                raise InputError(f"`parse` refuses {line[:80]!r}, which `describe` wrote: {error}") from None
-            data.format(row.answer(row.labels), line)
-        return "`parse` reads what `describe` writes"
-
     def _training(self, data: Dataset) -> Sequence[Batch]:
         return list(islice(data.training_batches(self._settings.training.seed), _BATCHES))
 
@@ -167,23 +184,13 @@ class _Trial:
         for split, batches in self._splits.items():
             yield from ((f"{split} batch {number}", batch) for number, batch in enumerate(batches, 1))
 
-    def _examples(self, split: str) -> Iterable[Example]:
-        data = self._data
-        if isinstance(data, PairDataset):
-            return (source for source, _ in data.pairs(split))
-        if isinstance(data, StreamDataset):
-            return (line for line in data.lines(split) if len(line) >= _TELLING_LINE)
-        rows = (pair for b in self._splits[split] for pair in zip(b.inputs, b.seq_length, strict=True))
-        return (tuple(hash(step.tobytes()) for step in inputs[:length]) for inputs, length in rows)
-
 
 def _refuse(where: str, name: str, values: Array, faulty: Array, wanted: str) -> None:
     if faulty.any():
         at = tuple(np.argwhere(faulty)[0])
-        raise InputError(
-            f"{where}: {name} is {values[at]:g} in example {at[0]}, step {at[1]}; wanted {wanted}."
-        )
+        step = f", step {at[1]}" if len(at) > 1 else ""
+        raise InputError(f"{where}: {name} is {values[at]:g} in example {at[0]}{step}; {wanted}.")
 
 
 def _content(batch: Batch) -> list[bytes]:
-    return [part.tobytes() for part in (batch.inputs, batch.seq_length, batch.labels, batch.mask)]
+    return [values.tobytes() for values in batch.arrays().values()]

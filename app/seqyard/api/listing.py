@@ -55,11 +55,12 @@ def _listed(folder: RunFolder) -> Listed:
 
 
 def _read(folder: RunFolder) -> Listed:
-    settings, records = folder.settings(), folder.records()
-    saved = Checkpoints(folder.checkpoints).steps().get("latest", 0)
+    settings, records, checkpoints = folder.read()[0], folder.records(), Checkpoints(folder.checkpoints)
+    saved, best_step = checkpoints.steps().get("latest", 0), checkpoints.best()
     training, is_training = settings.training, folder.is_locked()
     step = max([saved, *(record["step"] for record in records if is_training)])
     progress = Progress.from_log([record for record in records if record["step"] <= step], training)
+    best = next((r for r in records if (r["split"], r["step"]) == ("valid", best_step)), {})
     failed = [path.stem.removeprefix("step-") for path in folder.failures.glob("step-*.npz")]
     states = {
         "training": is_training,
@@ -75,8 +76,8 @@ def _read(folder: RunFolder) -> Listed:
         step=step,
         steps=training.steps,
         best_metric=training.best_metric,
-        best=progress.best.get(training.best_metric or "loss"),
-        best_step=progress.best.get("best_step"),
+        best=best.get(training.best_metric or "loss"),
+        best_step=best_step,
         settings={k: v for k, v in flattened(settings.model_dump(mode="json")) if not k.startswith("board.")},
     )
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from seqyard.api.stored import StoredRun
 from seqyard.config.layers import flattened
 from seqyard.config.schema import BoardSettings, Settings
 from seqyard.data.fingerprint import Fingerprint
@@ -38,9 +39,9 @@ def require_same_settings(folder: RunFolder, stored: Settings, asked: Settings) 
         raise InputError("\n".join([f"cannot resume {folder.path} with other settings:", *lines, _OTHERWISE]))
 
 
-def require_same_data(folder: RunFolder, data: Dataset, read_again: Callable[[], Dataset]) -> None:
+def require_same_data(run: StoredRun, data: Dataset, read_again: Callable[[], Dataset]) -> None:
     """`data` has been prepared."""
-    stored = folder.manifest().data
+    folder, stored = run.folder, run.manifest.data
     if not stored:
         warnings.warn(
             f"{folder.path} has run format 1, which cannot tell whether the data has changed.", stacklevel=1

@@ -3,51 +3,49 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
-from seqyard.config.layers import Overrides, config_layer, merge, override_layer, task_recipe
-from seqyard.config.schema import Settings, validate
+from seqyard.api.stored import StoredRun
+from seqyard.config.layers import Layer, Overrides, config_layer, merge, override_layer, task_recipe
+from seqyard.config.schema import Options, Settings
+from seqyard.config.validation import validate
 from seqyard.config.yaml_text import read_yaml
 from seqyard.data.splits import find_sources
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.registry import KINDS, open_task
+from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.discovery import Paths, as_list, discover
+from seqyard.plugin.registry import BUILT_IN_TASKS, MODELS, Source
+from seqyard.plugin.released import KEEP_THEIR_RECIPE
 from seqyard.plugin.task import TASKS, Task
-from seqyard.runs.folder import RunFolder
 
 Config = str | PathLike[str] | Mapping[str, Any] | None
 
 
 def resolve_settings(
-    config: Config, overrides: Overrides, flags: Mapping[str, Any], stored: Settings | None = None
+    config: Config, overrides: Overrides, flags: Mapping[str, Any], resumed: StoredRun | None = None
 ) -> tuple[Task, Settings]:
     """Later wins: defaults, the task's recipe, `config`, `overrides`, and those `flags` that are given.
 
-    A run that `training.init_from` names supplies the model in place of the recipe. The `stored`
-    settings of a run that is resumed take the place of both.
+    A run that `training.init_from` names supplies the model in place of the recipe. The settings of a run
+    that is `resumed` take the place of both.
     """
-    given = {key: value for key, value in flags.items() if value not in (None, [])}
-    layers = [config_layer(config), override_layer(overrides), override_layer(given)]
-    if stored:
-        settings = validate(Settings, merge(stored.model_dump(), *layers))
-        return TASKS.get(settings.task), settings
-    name = merge(*layers).get("task")
-    if name is None:
-        raise InputError(f"no task is named. Give --task with one of: {', '.join(TASKS.names())}.")
-    task = TASKS.get(str(name))
-    recipe, kind = task_recipe(task.name, task.origin.file), KINDS[task.kind]
-    base = merge(kind.defaults, {"model": {"name": kind.model}}, read_yaml(recipe) if recipe else {})
-    settings = validate(Settings, merge(base, *layers))
-    if settings.training.init_from:
-        base["model"] = RunFolder(Path(settings.training.init_from).expanduser()).read()[0].model
-        settings = validate(Settings, merge(base, *layers))
-    return task, settings
+    file_layer = config_layer(config)
+    flag_layer = override_layer({key: value for key, value in flags.items() if value not in (None, [])})
+    overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides)
+    # What a `--set` means depends on the task and the model, which a `--set` may name. So it is read twice.
+    asked = merge(file_layer, override_layer(overrides), flag_layer)
+    task = _task(asked.get("task"), resumed)
+    base = resumed.settings.model_dump() if resumed else _defaults(task)
+    draft = validate(Settings, merge(base, asked))
+    if draft.training.init_from and not resumed:
+        base["model"] = StoredRun(draft.training.init_from).settings.model
+    schemas = _schemas(task, merge(base, asked)["model"].get("name"))
+    return task, validate(Settings, merge(base, file_layer, override_layer(overrides, schemas), flag_layer))
 
 
 def sources_of(task: Task, settings: Settings) -> dict[str, list[str]]:
-    return find_sources(settings.data, None if task.kind == "examples" else "train", task.files)
+    return find_sources(settings.data, task.kind.unnamed_split, task.files)
 
 
 def open_data(
@@ -56,15 +54,48 @@ def open_data(
     """The settings that `train` would use, and a function that opens their data afresh."""
     discover(plugins)
     task, settings = resolve_settings(config, overrides, {"task": name, "data": as_list(data)})
-    return settings, partial(open_task, task, settings, sources_of(task, settings), {})
+    return settings, partial(open_dataset, task, settings, sources_of(task, settings), {})
 
 
-def changed(settings: Settings, overrides: Overrides) -> Settings:
-    """A trained run's settings with `overrides`, which cannot touch what its weights depend on."""
-    changes = override_layer(overrides)
+def changed(task: Task, settings: Settings, overrides: Overrides) -> tuple[Settings, bool]:
+    """A trained run's settings with `overrides`, and whether those name the precision.
+
+    They cannot touch what the weights depend on.
+    """
+    changes = override_layer(overrides, {"params": task.params})
     result = validate(Settings, merge(settings.model_dump(), changes))
     if fixed := set(changes) - {"params", "training", "decoding"}:
         raise InputError(
             f"'{min(fixed)}' is fixed by the run; only params, training and decoding can change."
         )
-    return result
+    return result, "precision" in (changes.get("training") or {})
+
+
+def name_notices(task: Task, settings: Settings, model_source: Source | None = None) -> list[str]:
+    """A line each, if the task or the model has taken a built-in name. The models must have been loaded."""
+    return TASKS.notices(task.name, task.source) + MODELS.notices(settings.model["name"], model_source)
+
+
+def _task(name: Any, resumed: StoredRun | None) -> Task:
+    if resumed and name in (None, resumed.settings.task):
+        return resumed.task()
+    if name is None:
+        raise InputError(f"no task is named. Give --task with one of: {', '.join(TASKS.names())}.")
+    return TASKS.get(str(name))
+
+
+def _defaults(task: Task) -> Layer:
+    """The kind's defaults and the task's recipe. A plugin that only shares a built-in name gets no recipe."""
+    is_edited_copy = task.name in KEEP_THEIR_RECIPE and task.origin.file.stem == task.name
+    recipe = task_recipe(
+        task.name, task.origin.file, task.source == "built-in" or is_edited_copy, BUILT_IN_TASKS
+    )
+    return merge(
+        dict(task.kind.defaults), {"model": {"name": task.kind.model}}, read_yaml(recipe) if recipe else {}
+    )
+
+
+def _schemas(task: Task, model: Any) -> dict[str, type[Options]]:
+    """A built-in model is not loaded for this, as none has a setting of free text."""
+    own = [entry.value.Settings for entry in MODELS.claims(model) if entry.source != "built-in"]
+    return {"params": task.params, "model": own[-1] if own else Options}

@@ -8,18 +8,22 @@ from pathlib import Path
 
 from seqyard.api.resume import require_one_run, require_same_data, require_same_settings
 from seqyard.api.run import Run
-from seqyard.api.settings import Config, resolve_settings, sources_of
+from seqyard.api.settings import Config, name_notices, resolve_settings, sources_of
+from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings
 from seqyard.data.splits import as_entries
 from seqyard.errors import InputError
-from seqyard.kinds.registry import open_task
+from seqyard.kinds.registry import open_dataset
+from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.discovery import Paths, as_list, discover
+from seqyard.plugin.registry import MODELS
 from seqyard.plugin.task import Task
 from seqyard.runs.checkpoints import Checkpoints
-from seqyard.runs.folder import RunFolder, newest_run, require_unused
+from seqyard.runs.folder import FORMAT, Manifest, RunFolder, newest_run, require_unused
 from seqyard.startup import load_engine
-from seqyard.training.distributed.cluster import Cluster, join_cluster
+from seqyard.training.distributed import choose_devices, join_cluster
+from seqyard.training.distributed.cluster import Cluster
 from seqyard.training.plan import planned
 
 
@@ -61,98 +65,133 @@ def train(
     overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides)
     path = None if run is None else Path(run).expanduser()
     cluster = join_cluster(quiet)
-    with cluster.together(), ExitStack() as cleanup:
+    with cluster.together(), preserved_random_state(), ExitStack() as cleanup:
         discover(plugins)
         if resume and not path:
             path = newest_run(resolve_settings(config, overrides, flags)[0].name)
-        stopped = RunFolder(path) if resume and path and RunFolder(path).exists() else None
-        if stopped and cluster.is_chief:
-            stopped.lock()
-            cleanup.callback(stopped.unlock)
-        chosen, settings = resolve_settings(config, overrides, flags, stopped.read()[0] if stopped else None)
-        return _train(chosen, settings, path, stopped, cluster, quiet, require_gpu, cleanup)
+        resumed = _reopened(path, cluster, cleanup) if resume and path else None
+        chosen, settings = resolve_settings(config, overrides, flags, resumed)
+        job = _Job(chosen, settings, resumed, cluster)
+        if path and not resumed and cluster.is_chief:
+            require_unused(path)
+        load_engine()  # It takes seconds, so the mistakes that can be caught without it have come first.
+        job.prepare(require_gpu)
+        return job.run(job.open_folder(path, cleanup), quiet)
 
 
-def _train(
-    task: Task,
-    settings: Settings,
-    path: Path | None,
-    stopped: RunFolder | None,
-    cluster: Cluster,
-    quiet: bool,
-    needs_gpu: bool,
-    cleanup: ExitStack,
-) -> Run:
-    resumes = stopped is not None and Checkpoints(stopped.checkpoints).exist()
-    init_from = None if resumes else settings.training.init_from
-    start = RunFolder(Path(init_from).expanduser()) if init_from else None
-    stored, known_shapes, tokenizers = parent.read() if (parent := stopped or start) else (None, None, {})
-    if stopped and stored and stored.task != settings.task:
-        require_same_settings(stopped, stored, settings)
-    if stopped:
-        stopped.require_task(task)
-    if start and known_shapes and known_shapes.kind != task.kind:
-        raise InputError(
-            f"training.init_from: {start.path} is for {known_shapes.kind}, and this task for {task.kind}."
-        )
-    sources = sources_of(task, settings)
-    open_data = partial(open_task, task, settings, sources, tokenizers)
-    data = open_data()
-    if path and not stopped and cluster.is_chief:
-        require_unused(path)
-
-    # The engine takes seconds to load, so the mistakes that can be caught without it come first.
-    load_engine()
-    from seqyard.models.registry import resolve_model
-    from seqyard.reporting.board import board_reporters
-    from seqyard.reporting.terminal import Terminal
-    from seqyard.training.distributed.devices import choose_devices
-    from seqyard.training.distributed.gpu import require_gpu
-    from seqyard.training.initialization import initialise, new_model
-    from seqyard.training.loop import Trainer
-
-    if needs_gpu:
-        require_gpu()
-    devices = choose_devices(settings.training.devices, cluster)
-    model_section = resolve_model(settings.model)
-    shapes, validation = data.prepare()
-    training = planned(settings.training, data, settings.optimizer)
-    assert training.steps
-    params = data.params.model_dump(mode="json")
-    settings = settings.model_copy(
-        update={"data": as_entries(sources), "params": params, "model": model_section, "training": training}
-    )
-    if stopped and stored:
-        # A later release may have more options, and the run has them at their defaults.
-        own = task.make_params(stored.params, training.batch_size).model_dump(mode="json")
-        stored = stored.model_copy(update={"model": resolve_model(stored.model), "params": own})
-        require_same_settings(stopped, stored, settings)
-        require_same_data(stopped, data, open_data)
-    require_one_run(cluster, settings, data, resumes)
-
-    with devices.scope():
-        model = new_model(settings, known_shapes or shapes, validation)
-    notes = data.notes + ([] if resumes else initialise(model, data, start))
-    folder = None
+def _reopened(path: Path, cluster: Cluster, cleanup: ExitStack) -> StoredRun | None:
+    """The run at `path`, if there is one. The chief locks it before reading it."""
+    folder = RunFolder(path)
+    if not folder.exists():
+        return None
     if cluster.is_chief:
-        folder = stopped or RunFolder.create(
-            path, settings, model.shapes, data.tokenizers, data.fingerprints, task.replaceable
-        )
+        folder.lock()
         cleanup.callback(folder.unlock)
-    path = Path(cluster.gather(str(folder.path) if folder else None)[0])
-    reporters = board_reporters(folder.tensorboard, settings, str(path)) if folder else []
-    if not quiet:
-        notes.append(
-            f"Training {task.name} with the model {settings.model['name']} "
-            f"({model.count_params():,} weights) on {devices}, into {path}"
-        )
-        reporters.append(Terminal(training.steps, "\n".join(notes)))
-    trainer = Trainer(settings, model, data, validation, folder, reporters, devices)
-    trainer.run()
+    return StoredRun(path)
 
-    best = cluster.gather(Checkpoints(folder.checkpoints).load_weights(model) if folder else None)[0]
-    cluster.share_weights(model)
-    result = Run(RunFolder(path), task, settings, model, data.tokenizers, best)
-    result.metrics = {"step": trainer.step, **trainer.best}
-    result.examples = trainer.examples
-    return result
+
+class _Job:
+    """The stages of one call of `train`. Only making it needs no engine."""
+
+    def __init__(self, task: Task, settings: Settings, resumed: StoredRun | None, cluster: Cluster) -> None:
+        self._task, self._settings, self._resumed, self._cluster = task, settings, resumed, cluster
+        self._continues = resumed is not None and Checkpoints(resumed.folder.checkpoints).exist()
+        init_from = None if self._continues else settings.training.init_from
+        self._start = StoredRun(init_from) if init_from else None
+        if resumed and resumed.settings.task != settings.task:
+            require_same_settings(resumed.folder, resumed.settings, settings)
+        if self._start and (kind := self._start.manifest.shapes.kind) != task.kind.name:
+            raise InputError(
+                f"training.init_from: {init_from} is for {kind}, and this task for {task.kind.name}."
+            )
+        # The run whose sizes, vocabulary and class of model this one keeps
+        self._parent = parent = resumed or self._start
+        self._model_source = parent.model_source(settings.model["name"]) if parent else None
+        self._sources = sources_of(task, settings)
+        tokenizers = parent.tokenizers(task) if parent else {}
+        self._open_data = partial(open_dataset, task, settings, self._sources, tokenizers)
+        self._data = self._open_data()
+
+    def prepare(self, needs_gpu: bool) -> None:
+        """Reads the data, fills in the settings that depend on it, and builds the model."""
+        from seqyard.models.building import resolve_model
+        from seqyard.training.distributed.gpu import require_gpu
+        from seqyard.training.initialization import initialise, new_model
+
+        if needs_gpu:
+            require_gpu()
+        data, asked = self._data, self._settings
+        self._devices = choose_devices(asked.training.devices, self._cluster)
+        model_section = resolve_model(asked.model, self._model_source)
+        shapes, self._validation = data.prepare()
+        filled_in = {
+            "data": as_entries(self._sources),
+            "params": data.params.model_dump(mode="json"),
+            "model": model_section,
+            "training": planned(asked, data, self._validation),
+        }
+        self._settings = settings = asked.model_copy(update=filled_in)
+        if self._resumed:
+            self._require_unchanged(self._resumed)
+        require_one_run(self._cluster, settings, data, self._continues)
+        shapes = self._parent.manifest.shapes if self._parent else shapes
+        with self._devices.scope():
+            self._model = new_model(settings, shapes, self._validation, self._model_source)
+        self._notes = [*name_notices(self._task, settings, self._model_source), *data.notes]
+        if not self._continues:
+            self._notes += initialise(self._model, data, self._start.folder if self._start else None)
+
+    def open_folder(self, path: Path | None, cleanup: ExitStack) -> RunFolder | None:
+        """For the chief, a new run folder, or the resumed one in the present format and settings."""
+        if not self._cluster.is_chief:
+            return None
+        manifest = Manifest(
+            format=FORMAT,
+            shapes=self._model.shapes,
+            data=self._data.fingerprints,
+            sources={
+                "task": self._task.source,
+                "model": MODELS.entry(self._settings.model["name"], self._model_source).source,
+            },
+        )
+        if self._resumed:
+            self._resumed.folder.describe(self._settings, manifest)
+            return self._resumed.folder
+        folder = RunFolder.create(path, self._settings, manifest, self._data.tokenizers)
+        cleanup.callback(folder.unlock)
+        return folder
+
+    def run(self, folder: RunFolder | None, quiet: bool) -> Run:
+        from seqyard.reporting.board import board_reporters
+        from seqyard.reporting.terminal import Terminal
+        from seqyard.training.loop import Trainer
+
+        task, settings, model, cluster = self._task, self._settings, self._model, self._cluster
+        path, metrics = Path(cluster.gather(folder and str(folder.path))[0]), task.kind.metrics_for(task)
+        reporters = board_reporters(folder.tensorboard, settings, str(path), metrics) if folder else []
+        if not quiet:
+            heading = (
+                f"Training {task.name} with the model {settings.model['name']} "
+                f"({model.count_params():,} weights) on {self._devices}, into {path}"
+            )
+            reporters.append(
+                Terminal(settings.training.steps or 0, "\n".join([*self._notes, heading]), metrics)
+            )
+        trainer = Trainer(settings, model, self._data, self._validation, folder, reporters, self._devices)
+        trainer.run()
+        best = cluster.gather(folder and Checkpoints(folder.checkpoints).load_weights(model))[0]
+        cluster.share_weights(model)
+        result = Run(path, task, settings, model, self._data.tokenizers, best)
+        result.metrics, result.examples = {"step": trainer.step, **trainer.best}, trainer.examples
+        return result
+
+    def _require_unchanged(self, run: StoredRun) -> None:
+        from seqyard.models.building import resolve_model
+
+        # A later release may have more options, and the run has them at their defaults.
+        params = self._task.make_params(run.settings.params, 1).model_dump(mode="json")
+        model = resolve_model(run.settings.model, run.model_source(run.settings.model["name"]))
+        require_same_settings(
+            run.folder, run.settings.model_copy(update={"model": model, "params": params}), self._settings
+        )
+        require_same_data(run, self._data, self._open_data)

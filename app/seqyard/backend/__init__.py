@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import keras
+from keras.src.backend.common import get_keras_mask, set_keras_mask
 
 from seqyard.errors import InputError
 
@@ -31,6 +32,7 @@ sparse_cross_entropy = kernels.sparse_cross_entropy
 after_assert = core.after_assert
 before_each_variable = core.before_each_variable
 build_by = core.build_by
+dense = core.dense
 differentiable_while = core.differentiable_while
 gpu_names = core.gpu_names
 gradients_of = core.gradients_of
@@ -56,7 +58,14 @@ def device_name(count: int = 1) -> str:
 
 def keras_mask(tensor: Tensor) -> Tensor:
     """The mask that Keras's layers have attached to `tensor`, or None."""
-    return getattr(tensor, "_keras_mask", None)
+    return get_keras_mask(tensor)
+
+
+def with_keras_mask(tensor: Tensor, mask: Tensor) -> Tensor:
+    """A copy of `tensor` with `mask` attached, which Keras hands to each layer that takes one."""
+    tensor = tensor + keras.ops.zeros_like(tensor)
+    set_keras_mask(tensor, mask)
+    return tensor
 
 
 def all_layers(layer: Any) -> list[Any]:

@@ -114,8 +114,9 @@ def evaluate(
 ) -> None:
     """Score a trained run."""
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
-    metrics = loaded.evaluate(split, data=data or (), errors=errors, cache=cache)
-    print(json.dumps(metrics) if as_json else metrics_table(metrics, split, loaded.step))
+    values = loaded.evaluate(split, data=data or (), errors=errors, cache=cache)
+    metrics = loaded.task.kind.metrics_for(loaded.task)
+    print(json.dumps(values) if as_json else metrics_table(metrics, values, split, loaded.step))
 
 
 @app.command()

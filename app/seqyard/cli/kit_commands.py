@@ -22,8 +22,8 @@ def tasks(plugins: Plugins = None) -> None:
 def new(
     name: Annotated[str, Argument(metavar="NAME", help="The new task's name.")],
     kind: Annotated[
-        Literal["examples", "pairs", "stream"],
-        Option(help="Batches of tensors, pairs of texts, or running text."),
+        str,
+        Option(metavar="NAME", help="examples (batches of tensors), pairs (of texts) or stream (of text)."),
     ] = "examples",
     plugins: Plugins = None,
 ) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def training_report(run: "Run", plugins: list[str]) -> str:
     training = run.settings.training
     parts = [
-        metrics_table(run.metrics, "valid", run.step),
+        metrics_table(run.task.kind.metrics_for(run.task), run.metrics, "valid", run.step),
         examples_list(run.examples),
         _next_commands(run, plugins),
     ]
@@ -32,10 +32,7 @@ def _next_commands(run: "Run", plugins: list[str]) -> str:
     data = run.settings.data
     split = "test" if not data or any(entry.startswith("test=") for entry in data) else "valid"
     line = shlex.quote(run.examples[0].line if run.examples else "")
-    if run.model.shapes.kind == "stream":
-        commands = [f"seqyard generate {place} --prompt {line}", f"echo {line} | seqyard score {place}"]
-    else:
-        commands = [f"echo {line} | seqyard predict {place}"]
+    commands = [command.format(run=place, line=line) for command in run.task.kind.commands]
     commands += [
         f"seqyard evaluate {place} --split {split}",
         f"seqyard board {shlex.quote(str(run.path))}",

@@ -1,12 +1,17 @@
 """Settings arrive in layers (recipe, config file, `--set`, flags), and a later layer wins."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import filecmp
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping
 from importlib import resources
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from seqyard.config.schema import Settings
+from seqyard.config.validation import fits, takes_text, type_at
 from seqyard.config.yaml_text import parse_yaml, read_yaml
 from seqyard.errors import InputError, suggest
 
@@ -19,10 +24,13 @@ def shipped_recipes() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def task_recipe(task: str, plugin_file: Path) -> Path | None:
-    """`configs/<task>.yaml` beside the plugin's folder, or else the shipped recipe of that name."""
-    beside = plugin_file.parent.parent / "configs" / f"{task}.yaml"
-    return beside if beside.is_file() else shipped_recipes().get(task)
+def task_recipe(task: str, plugin_file: Path, takes_shipped: bool, built_in: Container[str]) -> Path | None:
+    """`configs/<task>.yaml` beside the plugin's folder, or else the shipped one for a task that takes it."""
+    beside, shipped = plugin_file.parent.parent / "configs" / f"{task}.yaml", shipped_recipes().get(task)
+    # In a clone, a built-in task's recipe stands beside the user's plugins too.
+    if beside.is_file() and not (shipped and task in built_in and filecmp.cmp(beside, shipped)):
+        return beside
+    return shipped if takes_shipped else None
 
 
 def config_layer(config: str | PathLike[str] | Mapping[str, Any] | None) -> Layer:
@@ -39,11 +47,16 @@ def config_layer(config: str | PathLike[str] | Mapping[str, Any] | None) -> Laye
     return read_yaml(path)
 
 
-def override_layer(overrides: Overrides) -> Layer:
-    """Nests dotted keys, given as a mapping or as `KEY=VALUE` strings with YAML values."""
+def override_layer(overrides: Overrides, schemas: Mapping[str, type[BaseModel]] | None = None) -> Layer:
+    """Nests dotted keys, given as a mapping or as `KEY=VALUE` strings.
+
+    `schemas` are the classes of `params` and `model`, as far as they are known. They tell which are text.
+    """
     if isinstance(overrides, str):
         overrides = [overrides]
-    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_split, overrides)
+    pairs = (
+        overrides.items() if isinstance(overrides, Mapping) else (_split(o, schemas or {}) for o in overrides)
+    )
     layer: Layer = {}
     for key, value in pairs:
         for part in reversed(key.split(".")):
@@ -61,11 +74,30 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield f"{prefix}{key}", value
 
 
-def _split(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals or not all(key.strip().split(".")):
+def _split(text: str, schemas: Mapping[str, type[BaseModel]]) -> tuple[str, Any]:
+    key, equals, typed = text.partition("=")
+    section, *path = key.strip().split(".")
+    if not equals or not all([section, *path]):
         raise InputError(f"--set {text}: write it as KEY=VALUE, such as --set training.steps=500.")
-    return key.strip(), parse_yaml(value, f"--set {text}")
+    wanted = type_at(schemas[section], path) if section in schemas else type_at(Settings, [section, *path])
+    return key.strip(), _value(typed, wanted, f"--set {text}")
+
+
+def _value(typed: str, wanted: Any, source: str) -> Any:
+    """For a setting that may be text, `typed` itself, unless it is quoted or spells another type it takes."""
+    if not takes_text(wanted):
+        return parse_yaml(typed, source)
+    try:
+        value = parse_yaml(typed, source)
+    except InputError:
+        return typed
+    if isinstance(value, str):
+        is_meant = len(typed) > 1 and typed[0] == typed[-1] and typed[0] in "'\""
+    elif isinstance(value, list | dict):  # YAML also finds these in `a: b` and `-`.
+        is_meant = typed.lstrip().startswith(("[", "{"))
+    else:  # And it finds null in `#`, and a number in `1 #`.
+        is_meant = bool(re.fullmatch(r"[\w.+-]*", typed.strip())) and not (typed.isspace() or typed == "---")
+    return value if is_meant and fits(value, wanted) else typed
 
 
 def merge(*layers: Layer) -> Layer:

@@ -1,7 +1,6 @@
 """The settings that every task shares. Tasks and models declare their own beside their code."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -11,18 +10,15 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     ValidatorFunctionWrapHandler,
-    create_model,
     field_validator,
     model_validator,
 )
 
-from seqyard.errors import InputError, suggest
-
 Share = Annotated[float, Field(ge=0, le=1)]
 Depth = Annotated[int, Field(gt=0, le=1000)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
+Direction = Literal["lowest", "highest"]
 Precision = Literal["float32", "mixed_bfloat16", "mixed_float16"]
 
 
@@ -81,7 +77,7 @@ class TrainingSettings(Options):
     eval_examples: PositiveInt = 2000
     checkpoint_every: PositiveInt = 500
     best_metric: str | None = None
-    best_is: Literal["lowest", "highest"] | None = None
+    best_is: Direction | None = None
     patience: NonNegativeInt = 0
     init_from: str | None = None
     embeddings: dict[str, str] = Field(default_factory=dict)
@@ -119,49 +115,3 @@ class Settings(Options):
     training: TrainingSettings = TrainingSettings()
     decoding: DecodingSettings = DecodingSettings()
     board: BoardSettings = BoardSettings()
-
-
-OptionsT = TypeVar("OptionsT", bound=BaseModel)
-
-
-def from_defaults(defaults: Mapping[str, Any], base: type[OptionsT]) -> type[OptionsT]:
-    """A subclass of `base` with a setting for each default, of that default's type."""
-    fields: dict[str, Any] = {k: (Any if v is None else type(v), v) for k, v in defaults.items()}
-    return create_model(base.__name__, __base__=base, **fields)
-
-
-def validate(schema: type[OptionsT], values: Mapping[str, Any], section: str = "") -> OptionsT:
-    """Builds `schema` from `values`, or raises one error that lists each fault by its full key."""
-    try:
-        return schema.model_validate(dict(values))
-    except ValidationError as error:
-        faults = [_describe(fault, schema, section) for fault in error.errors()]
-        raise InputError("\n".join(faults)) from None
-
-
-def _describe(fault: Mapping[str, Any], schema: type[BaseModel], section: str) -> str:
-    path = [str(part) for part in fault["loc"]]
-    key = ".".join(filter(None, [section, *path]))
-    if fault["type"] == "extra_forbidden":
-        known = [name for name in _keys(schema) if name.split(".")[:-1] == path[:-1]]
-        moved = [name for name in _keys(Settings) if name.endswith(f".{path[-1]}")]
-        own = [name.split(".")[-1] for name in known]
-        hint = f" Did you mean '{moved[0]}'?" if moved else suggest(path[-1], own)
-        return f"unknown setting '{key}'.{hint} Known here: {', '.join(own) or 'none'}."
-    if fault["type"] == "missing":
-        return f"the setting '{key}' is required."
-    if fault["type"] == "value_error":
-        return f"{key}: {fault['ctx']['error']}."
-    if fault["type"] in ("model_type", "dict_type"):
-        return f"{key}: should be a section of 'key: value' lines; found {fault['input']!r}."
-    return f"{key}: {fault['msg'].removeprefix('Input ')}; found {fault['input']!r}."
-
-
-def _keys(schema: type[BaseModel]) -> list[str]:
-    """The dotted name of every setting and section in `schema`."""
-    keys = []
-    for name, field in schema.model_fields.items():
-        keys.append(name)
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            keys += [f"{name}.{inner}" for inner in _keys(field.annotation)]
-    return keys

@@ -1,59 +1,144 @@
 """The one form in which batches travel inside Seqyard."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Arrays = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
 class Batch:
-    inputs: Array  # float32 [B, T, F], or int32 token ids [B, T]
-    seq_length: Array  # int32 [B]
-    labels: Array  # int32 [B, T, K]; -1 where the mask is 0
-    mask: Array  # float32 [B, T, K]
-    difficulty: Array | None = None  # [B]
-    classes: int | None = None  # the width of the one-hot rows, if the labels came that way
-    has_places: bool = False  # whether the task's own mask had the axis K
-    continues: bool = False  # whether each row runs on from the same row of the last batch
+    """Mappings of arrays, each with one row an example. The names are those of Keras's `fit`.
+
+    Attributes:
+        x: the features, which the model reads: `inputs`, `seq_length` and any others.
+        y: the targets, which the objective reads: `labels` and any others.
+        weights: under `labels`, how much each place counts in the loss. 0 is not scored.
+        info: what only metrics and people see, such as `difficulty`.
+        continues: whether each row runs on from the same row of the last batch.
+    """
+
+    x: Arrays
+    y: Arrays
+    weights: Arrays
+    info: Arrays = field(default_factory=dict)
+    continues: bool = False
+
+    @property
+    def inputs(self) -> Array:
+        """float32 `[B, T, F]`, or int32 token ids `[B, T]`."""
+        return self.x["inputs"]
+
+    @property
+    def seq_length(self) -> Array:
+        return self.x["seq_length"]
+
+    @property
+    def labels(self) -> Array:
+        return self.y["labels"]
+
+    @property
+    def mask(self) -> Array:
+        return self.weights["labels"]
+
+    @property
+    def difficulty(self) -> Array | None:
+        return self.info.get("difficulty")
+
+    @property
+    def asked(self) -> Array:
+        """True at the places that want an answer."""
+        return self.mask > 0
 
     def features(self) -> dict[str, Array]:
-        """What a model may see when it answers.
+        """What a model may see when it answers."""
+        return {**self.x, "asked": self.asked}
 
-        `asked` is true for all K places of a step that has any scored. Which of them are scored
-        would give away the length of an answer.
-        """
-        asked = np.broadcast_to((self.mask > 0).any(axis=2, keepdims=True), self.mask.shape)
-        return {"inputs": self.inputs, "seq_length": self.seq_length, "asked": asked}
+    def scored_rows(self) -> Array:
+        """`[B]`, true for each example that has a place that counts."""
+        return np.asarray(self.mask.reshape(len(self), -1).any(axis=1))
 
     def rows(self, which: slice | Array) -> Self:
-        return replace(
-            self,
-            inputs=self.inputs[which],
-            seq_length=self.seq_length[which],
-            labels=self.labels[which],
-            mask=self.mask[which],
-            difficulty=None if self.difficulty is None else self.difficulty[which],
-        )
+        return self._mapped(lambda values: values[which])
 
     def filled(self, size: int) -> Self:
-        """With `size` rows. The added ones repeat the inputs, and score nothing."""
-        more, added = self.rows(np.arange(size) % len(self)), (np.arange(size) >= len(self))[:, None, None]
-        return replace(more, labels=np.where(added, -1, more.labels), mask=np.where(added, 0, more.mask))
+        """With `size` rows. The added ones repeat the first ones, and score nothing."""
+        more = self.rows(np.arange(size) % len(self))  # A copy
+        for weights in more.weights.values():
+            weights[len(self) :] = 0
+        return more
 
-    def rounded_up(self) -> Self:
+    def replaced(self, *, mask: Array | None = None, **arrays: Array) -> Self:
+        """With other values for the mask, or for some of its features and targets."""
+        x, y = ({name: arrays.get(name, old) for name, old in part.items()} for part in (self.x, self.y))
+        return replace(
+            self, x=x, y=y, weights=self.weights if mask is None else {**self.weights, "labels": mask}
+        )
+
+    def unpadded(self, row: int) -> Self:
+        """One example as a batch, with no more padding than it would have alone."""
+        return self.rows(slice(row, row + 1))
+
+    def bucketed(self) -> Self:
         """Padded to one of a few shapes, where its kind of task would otherwise have many."""
         return self
 
     def cut(self, values: Array) -> Array:
-        """`values` `[B, T, ...]` of a padded copy of this batch, without the padding."""
+        """`values` `[B, ...]` of a filled or bucketed copy of this batch, without what was added."""
+        return values[: len(self)]
+
+    def arrays(self) -> dict[str, Array]:
+        """What it holds, under the names that a plugin gives them."""
+        others = {name: values for name, values in self.y.items() if name != "labels"}
+        return {**self.x, "target_mask": self.mask, "y": self.labels, **others}
+
+    def _mapped(self, change: Callable[[Array], Array]) -> Self:
+        x, y, weights, info = (
+            {name: change(values) for name, values in part.items()}
+            for part in (self.x, self.y, self.weights, self.info)
+        )
+        return replace(self, x=x, y=y, weights=weights, info=info)
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+
+@dataclass(frozen=True)
+class StepBatch(Batch):
+    """A batch with K class ids at each step: int32 `labels` `[B, T, K]`, -1 where the mask is 0."""
+
+    classes: int | None = None  # The width of the one-hot rows, if the labels came that way
+    has_places: bool = False  # Whether the task's own mask had the axis K
+
+    @classmethod
+    def of(cls, inputs: Array, seq_length: Array, labels: Array, mask: Array, **fields: Any) -> Self:
+        return cls(
+            {"inputs": inputs, "seq_length": seq_length}, {"labels": labels}, {"labels": mask}, **fields
+        )
+
+    @property
+    def asked(self) -> Array:
+        """True for all K places of a step with any scored one, so that it hides an answer's length."""
+        return np.broadcast_to((self.mask > 0).any(axis=2, keepdims=True), self.mask.shape)
+
+    def unpadded(self, row: int) -> Self:
+        steps = max(1, self.seq_length[row])
+        return super().unpadded(row)._mapped(lambda values: values[:, :steps] if values.ndim > 1 else values)
+
+    def cut(self, values: Array) -> Array:
         return values[: len(self), : self.mask.shape[1]]
 
-    def answer(self, ids: Array, row: int = 0) -> Array:
+    def arrays(self) -> dict[str, Array]:
+        y, mask = (values if self.has_places else values[..., 0] for values in (self.labels, self.mask))
+        levels = {} if self.difficulty is None else {"difficulty": self.difficulty}
+        return {**self.x, "target_mask": mask, "y": y, **levels}
+
+    def answer(self, ids: Array, row: int | np.integer[Any] = 0) -> Array:
         """One row of `ids` `[B, T, K]` as a task sees it: `[n]` or `[n, K]` for its n asked steps.
 
         Places that are not scored hold -1.
@@ -62,22 +147,19 @@ class Batch:
         steps = np.where(scored, ids[row, : len(scored)], -1)[scored.any(axis=1)]
         return np.asarray(steps if self.has_places else steps[:, 0])
 
-    def __len__(self) -> int:
-        return len(self.inputs)
+
+def padded(values: Array, steps: int, fill: int = 0) -> Array:
+    """`values` `[B, T, ...]` with `fill` added on the right, up to `steps`."""
+    widths = [(0, 0), (0, steps - values.shape[1])] + [(0, 0)] * (values.ndim - 2)
+    return np.pad(values, widths, constant_values=fill)
 
 
-def stack(batches: Sequence[Batch]) -> Batch:
+def stack(batches: Sequence[StepBatch]) -> StepBatch:
     """One batch from several that differ only in B and T."""
     steps = max(batch.inputs.shape[1] for batch in batches)
-
-    def joined(name: str, fill: int = 0) -> Array:
-        parts = [getattr(batch, name) for batch in batches]
-        padding = [[(0, 0), (0, steps - p.shape[1])] + [(0, 0)] * (p.ndim - 2) for p in parts]
-        return np.concatenate(
-            [np.pad(p, w, constant_values=fill) for p, w in zip(parts, padding, strict=True)]
-        )
-
-    lengths = np.concatenate([batch.seq_length for batch in batches])
-    return Batch(
-        joined("inputs"), lengths, joined("labels", -1), joined("mask"), has_places=batches[0].has_places
+    inputs, labels, mask = (
+        np.concatenate([padded(getattr(batch, name), steps, fill) for batch in batches])
+        for name, fill in (("inputs", 0), ("labels", -1), ("mask", 0))
     )
+    lengths = np.concatenate([batch.seq_length for batch in batches])
+    return StepBatch.of(inputs, lengths, labels, mask, has_places=batches[0].has_places)

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from seqyard.data.batch import Array
 from seqyard.errors import InputError
-
-Array = NDArray[Any]
 
 # Sorting only within pools of this many keeps a batch's members different from epoch to epoch.
 _POOL = 4096
@@ -57,7 +56,7 @@ def by_length(
 
 
 def bucket(length: Any) -> Any:
-    """The least of 8, 16, 32, ... that holds `length`."""
+    """`length` rounded up to one of 8, 16, 32, ..., so that a compiler meets few shapes."""
     return 2 ** np.ceil(np.log2(np.maximum(length, 8))).astype(int)
 
 

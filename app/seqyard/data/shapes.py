@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqyard.data.batch import Batch
+from seqyard.data.batch import Batch, StepBatch
 from seqyard.errors import ContractError
 
 
@@ -17,10 +17,16 @@ class Shapes:
     classes: int  # C, the classes an output
     has_places: bool = False  # the task's mask is [B, T, K] rather than [B, T]
     has_gaps: bool = False  # some places within seq_length have no label
-    kind: str = "examples"  # the task's; in a stream, state is carried from each batch to the next
+    kind: str = "examples"  # the name of the task's kind
+    carries_state: bool = False  # a batch may continue the last one, so the model's state is kept
+    steps: int | None = None  # T, where every batch had the same
+
+    def __post_init__(self) -> None:
+        if self.kind == "stream":  # Runs and `.keras` files may have been stored with the kind alone.
+            object.__setattr__(self, "carries_state", True)
 
     @classmethod
-    def read(cls, sample: Sequence[Batch], tokens: int | None, classes: int | None) -> "Shapes":
+    def read(cls, sample: Sequence[StepBatch], tokens: int | None, classes: int | None) -> "Shapes":
         """`tokens` and `classes` are the task's own word; without it, the highest id in `sample` decides."""
         first = sample[0]
         has_ids = first.inputs.ndim == 2
@@ -31,6 +37,7 @@ class Shapes:
             outputs=first.mask.shape[2],
             classes=first.classes or classes or max(2, *(int(b.labels.max()) + 1 for b in sample)),
             has_places=first.has_places,
+            steps=first.mask.shape[1] if len({batch.mask.shape[1] for batch in sample}) == 1 else None,
             has_gaps=any((b.mask[steps] == 0).any() for b, steps in zip(sample, within, strict=True)),
         )
 
@@ -48,6 +55,8 @@ class Shapes:
                 f"'inputs' holds the token id {inputs[outside][0]}; the model was built for 0 to "
                 f"{self.tokens - 1}. If there are more, train with params.vocab_size set to their number."
             )
+        if not isinstance(batch, StepBatch):
+            return
         if batch.mask.shape[2] != self.outputs and "outputs" not in free:
             raise ContractError(
                 f"'target_mask' has the shape {list(batch.mask.shape)}; "

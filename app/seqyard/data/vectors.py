@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from seqyard.data.files import read_lines
 from seqyard.errors import InputError
-from seqyard.text.tokenizer import Tokenizer
+from seqyard.text.tokenizer import FittedTokenizer
 
 
-def read_vectors(path: str, tokenizer: Tokenizer, width: int) -> dict[int, NDArray[Any]]:
+def read_vectors(path: str, tokenizer: FittedTokenizer, width: int) -> dict[int, NDArray[Any]]:
     """The vector of each token id that the file lists. Only those are kept, so the file may be huge."""
     wanted: dict[str, list[int]] = {}
     for token, index in tokenizer.vocabulary.ids.items():

@@ -11,10 +11,8 @@ import tensorflow as tf
 from seqyard.backend import without_cudnn
 from seqyard.config.schema import DecodingSettings
 from seqyard.errors import InputError
-from seqyard.export.signatures_tf import Greedy, Signature, of_tensors
-from seqyard.kinds.dataset import AlignedDataset, Dataset
-from seqyard.kinds.pairs.dataset import PairDataset
-from seqyard.kinds.pairs.graph_text import PairText
+from seqyard.kinds.base import Signature
+from seqyard.kinds.dataset import Dataset
 from seqyard.models.base import SequenceModel
 from seqyard.runs.tokenizers import save_tokenizers
 
@@ -29,17 +27,18 @@ class Export(NamedTuple):
 
 def export(model: SequenceModel, data: Dataset, decoding: DecodingSettings, folder: Path) -> Export:
     """A version appears whole or not at all, since a server loads a numbered folder on sight."""
+    signature: Signature = data.task.kind.signature(model, data, decoding)
     module = tf.Module()
-    module.weights = [variable.value for variable in model.variables]
-    signatures, notes = _signatures(model, data, decoding, module)
+    module.weights, module.tables = [variable.value for variable in model.variables], signature.tables
+    specs = [tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in signature.inputs.items()]
     with without_cudnn(model):
-        traced = {name: _traced(signature, model.autograph) for name, signature in signatures.items()}
+        traced = tf.function(signature.function, autograph=model.autograph).get_concrete_function(*specs)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder, prefix=".partial-") as scratch:
             new = Path(scratch, "version")
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-            tf.saved_model.save(module, str(new), traced, options)
+            tf.saved_model.save(module, str(new), {_DEFAULT: traced}, options)
             _save_keras(model, new / "model.keras")
             if data.tokenizers:
                 (new / "assets.extra").mkdir()
@@ -49,30 +48,9 @@ def export(model: SequenceModel, data: Dataset, decoding: DecodingSettings, fold
     except (OSError, tf.errors.OpError) as error:
         cause = error.strerror if isinstance(error, OSError) else error.message.splitlines()[0]
         raise InputError(f"cannot export to {folder}: {cause}.") from None
-    return Export(path, {name: _described(function) for name, function in traced.items()}, notes)
-
-
-def _signatures(
-    model: SequenceModel, data: Dataset, decoding: DecodingSettings, module: Any
-) -> tuple[dict[str, Signature], list[str]]:
-    files = "vocabulary.json" + " and subwords.model" * any(
-        t.splitter.subwords for t in data.tokenizers.values()
-    )
-    if isinstance(data, AlignedDataset):
-        notes = [f"It takes token ids; assets.extra holds {files}."] if data.tokenizers else []
-        return {_DEFAULT: of_tensors(model, data, model.fixed_steps)}, notes
-    assert isinstance(data, PairDataset)
-    greedy = Greedy(model, data, decoding)
-    if any(tokenizer.splitter.subwords for tokenizer in data.tokenizers.values()):
-        note = f"Subwords cannot be split inside a graph, so it takes token ids; assets.extra holds {files}."
-        return {_DEFAULT: greedy.of_ids()}, [note]
-    module.text = PairText(data)
-    return {_DEFAULT: greedy.of_text(module.text)}, []
-
-
-def _traced(signature: Signature, autograph: bool) -> Any:
-    specs = [tf.TensorSpec(*kind, name) for name, kind in signature.inputs.items()]
-    return tf.function(signature.function, autograph=autograph).get_concrete_function(*specs)
+    extras = sorted(file.name for file in path.glob("assets.extra/*"))
+    notes = [*signature.notes, *([f"assets.extra holds {' and '.join(extras)}."] if extras else [])]
+    return Export(path, {_DEFAULT: _described(traced)}, notes)
 
 
 def _described(function: Any) -> str:

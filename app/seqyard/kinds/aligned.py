@@ -1,50 +1,52 @@
-"""`predict` for tasks whose answers stand at the steps of their inputs."""
+"""Answering, for the kinds whose answers stand at the steps of their inputs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
-from seqyard.data.batch import Array, Batch, stack
-from seqyard.kinds.dataset import AlignedDataset
+from seqyard.data.batch import Array, StepBatch, stack
 from seqyard.kinds.predictor import Answer, Predictor, WorkedExample
 from seqyard.models.base import SequenceModel
 from seqyard.models.compiling import compile_for
 
 
 class AlignedPredictor(Predictor):
-    def __init__(self, model: SequenceModel, data: AlignedDataset) -> None:
-        self._model = model
-        self._data = data
-        # From features to ids. A built-in model takes any B and T, so one graph serves them all.
+    """Its dataset has `question`, `format`, `worked_answer` and `samples`, as `ExampleDataset` does."""
+
+    def __init__(self, model: SequenceModel, data: Any, banned: Sequence[int] = ()) -> None:
+        """`banned` are the classes that it never writes."""
+        super().__init__(model, data)
+        self.runs_free = model.feeds_back
+        # A built-in model takes any B and T, so one graph serves them all, and it ignores padding.
+        self._is_built_in = not model.autograph
         self.choose = compile_for(
-            model,
-            lambda features: model.answer(features, data.banned_answers()),
-            any_length=not model.autograph,
+            model, lambda features: model.answer(features, banned), any_length=self._is_built_in
         )
 
-    def worked_examples(self, batches: Sequence[Batch], count: int) -> list[WorkedExample]:
-        shown = self._data.samples(batches, count)
-        write = self._data.worked_answer
+    def parse(self, line: str) -> tuple[StepBatch, int]:
+        question = self.data.question(line, self.model.shapes)
+        self.model.require(question)
+        return question, question.inputs.shape[1]
+
+    def answer(self, lines: list[str], questions: list[StepBatch]) -> list[list[Answer]]:
+        return [
+            [Answer(self.data.format(ids, line))]
+            for line, ids in zip(lines, self._ids(questions), strict=True)
+        ]
+
+    def worked_examples(self, batches: Sequence[StepBatch], count: int) -> list[WorkedExample]:
+        shown, write = self.data.samples(batches, count), self.data.worked_answer
         return [
             WorkedExample(line, write(ids, line), write(row.answer(row.labels), line))
             for (line, row), ids in zip(shown, self._ids([row for _, row in shown]), strict=True)
         ]
 
-    def _parse(self, line: str) -> tuple[Batch, int]:
-        question = self._data.parse(line, self._model.shapes)
-        self._model.require(question)
-        return question, question.inputs.shape[1]
-
-    def _answer(self, lines: list[str], questions: list[Batch]) -> list[list[Answer]]:
-        return [
-            [Answer(self._data.format(ids, line))]
-            for line, ids in zip(lines, self._ids(questions), strict=True)
-        ]
-
-    def _ids(self, questions: list[Batch]) -> list[Array]:
-        """Only questions that differ in nothing but T share a batch, so none affects another's answer."""
+    def _ids(self, questions: list[StepBatch]) -> list[Array]:
+        """A plugin's model might read padding, so there only questions of one length share a batch."""
         groups = defaultdict(list)
         for index, question in enumerate(questions):
-            groups[question.inputs.shape[2:], question.mask.shape[2]].append(index)
+            sizes = question.inputs.shape[2 if self._is_built_in else 1 :]
+            groups[sizes, question.mask.shape[2]].append(index)
         answers: dict[int, Array] = {}
         for indices in groups.values():
             ids = self.choose(stack([questions[index] for index in indices]).features())

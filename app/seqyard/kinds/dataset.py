@@ -1,10 +1,11 @@
 """What training, evaluation and `predict` need of a task, whatever its kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from os import fspath
-from typing import Any, ClassVar
+from typing import Any
 
 from seqyard.config.schema import TrainingSettings
 from seqyard.data.batch import Array, Batch
@@ -12,7 +13,7 @@ from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.shapes import Shapes
 from seqyard.data.splits import find_sources
 from seqyard.errors import InputError
-from seqyard.plugin.adapters import Seeder
+from seqyard.plugin.adapters import Seeder, preserved_random_state
 from seqyard.plugin.params import Params
 from seqyard.plugin.task import Task
 from seqyard.text.tokenizer import Tokenizer
@@ -24,19 +25,15 @@ SPLITS = ("train", "valid", "test")
 class Dataset(ABC):
     """A task with its parameters and files. Nothing is read until a split is asked for.
 
+    A kind's subclass writes the four abstract methods, and gets a plugin's data from `read`.
+
     Attributes:
-        defaults: the settings that suit this kind of task; its recipe goes over them.
-        model: the name of the model for this kind of task.
-        scores: the metrics that this kind of task reports.
         params: after `prepare`, with whatever was chosen from the data filled in.
         tokenizers: for a text task, a run's own, or else those that `prepare` builds.
         fingerprints: after `prepare`, those of `train` and `valid`, and maybe of `train files` and so on.
+            A run is not resumed if they have changed.
         notes: what `prepare` found and chose, for the user.
     """
-
-    defaults: ClassVar[dict[str, Any]] = {}
-    model: ClassVar[str]
-    scores: ClassVar[tuple[str, ...]]
 
     def __init__(
         self,
@@ -59,12 +56,20 @@ class Dataset(ABC):
         """Reads enough to size a new model. Returns the sizes and the validation batches."""
 
     @abstractmethod
-    def training_batches(self, seed: int) -> Iterator[Batch]:
-        """The batches of steps 1, 2, ... without end: the same for the same seed."""
+    def training_batches(self, seed: int, start: int = 0) -> Iterator[Batch]:
+        """The batches after the first `start`, without end. Each follows from the seed and its position."""
 
     @abstractmethod
     def evaluation_batches(self, split: str) -> Sequence[Batch]:
         """The fixed batches of a split. They depend on neither the run's seed nor its batch size."""
+
+    @abstractmethod
+    def describe(self, row: Any) -> tuple[str, str]:
+        """A batch of one for a person to read: its input and its expected answer."""
+
+    def resumed_batches(self, seed: int, start: int, replayed: Callable[[Batch], None]) -> Iterator[Batch]:
+        """`training_batches`. A dataset that cannot seek gives `replayed` each batch that it passes."""
+        return self.training_batches(seed, start)
 
     def epoch_steps(self) -> int | None:
         """After `prepare`, the steps of one pass over the training data, if it has an end."""
@@ -74,8 +79,22 @@ class Dataset(ABC):
         """After `prepare`, how long to train if the settings do not say."""
         return 2000
 
-    def best_metric(self) -> str:
-        return self.scores[0]
+    def harder_batches(self, examples: int) -> Sequence[Batch]:
+        """Validation batches past the trained difficulties, where the task can make them."""
+        return []
+
+    def preview_arrays(self, split: str, batch: Batch) -> Mapping[str, Any]:
+        """What `seqyard preview` lists of a split's first batch."""
+        return batch.arrays()
+
+    def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[Sequence[Hashable]]:
+        """A split's inputs as sequences of steps, to find those that two splits share."""
+        rows = (row for batch in batches for row in zip(batch.inputs, batch.seq_length, strict=True))
+        return (tuple(hash(step.tobytes()) for step in inputs[:length]) for inputs, length in rows)
+
+    def checks(self, shapes: Shapes, validation: Sequence[Any]) -> Mapping[str, Callable[[], str]]:
+        """More for `seqyard check` to try. Each returns what it found, or raises `InputError`."""
+        return {}
 
     def class_counts(self) -> Array | None:
         """How often each class occurs in training, where that is known beforehand."""
@@ -109,33 +128,12 @@ class Dataset(ABC):
         """Whether a text task's validation split has to come out of its training files."""
         return "train" in self._sources and "valid" not in self._sources
 
-    def _call_seeded(self, split: str) -> Any:
-        Seeder(SPLITS.index(split)).seed(0)
-        return self.task.input_fn(self.paths(split), self.params, split == "train")
+    @contextmanager
+    def read(self, split: str) -> Iterator[Any]:
+        """What the input function gives for a split. Within this scope, the global generators are seeded."""
+        with preserved_random_state():
+            Seeder(SPLITS.index(split)).seed(0)
+            yield self.task.input_fn(self.paths(split), self.params, split == "train")
 
     def _chose(self, **params: Any) -> None:
         self.params = self.params.model_copy(update=params)
-
-
-class AlignedDataset(Dataset):
-    """A task whose answers stand at the steps of its inputs."""
-
-    @abstractmethod
-    def parse(self, line: str, shapes: Shapes) -> Batch:
-        """A line for `predict` as a batch of one. Raises ValueError for a malformed line."""
-
-    @abstractmethod
-    def format(self, answer: Array, line: str) -> str:
-        """The text of the class ids in `answer`, as `Batch.answer` gives them."""
-
-    @abstractmethod
-    def samples(self, batches: Sequence[Batch], count: int) -> list[tuple[str, Batch]]:
-        """Up to `count` examples to show a person, each as a line and a labelled batch of one."""
-
-    def worked_answer(self, answer: Array, line: str) -> str:
-        """`format`, for a line that came from `samples`."""
-        return self.format(answer, line)
-
-    def banned_answers(self) -> tuple[int, ...]:
-        """The classes that `predict` never writes."""
-        return ()

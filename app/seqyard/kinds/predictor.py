@@ -2,13 +2,17 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from seqyard.data.batch import Array
 from seqyard.data.batching import by_length
 from seqyard.errors import InputError
+
+if TYPE_CHECKING:
+    from seqyard.models.base import SequenceModel
 
 LONGEST_LINE = 100_000
 # Long lines go through in smaller batches, so that memory stays bounded.
@@ -26,6 +30,32 @@ class WorkedExample(NamedTuple):
     line: str
     answer: str
     expected: str
+
+
+class Outcome(NamedTuple):
+    """One example of an evaluation."""
+
+    line: str
+    answer: Answer
+    expected: str
+    is_right: bool
+
+
+class LineScore(NamedTuple):
+    log_probability: float  # Natural, of the line's tokens and its end
+    tokens: int
+    unknown: int  # How many of them were scored as <unk>
+
+
+class HeatMap(NamedTuple):
+    weights: Array  # [outputs, inputs], from 0 to 1
+    outputs: list[str]
+    inputs: list[str]
+
+
+class ByDifficulty(NamedTuple):
+    values: dict[float, float]
+    trained: tuple[float, float] | None  # The lowest and highest difficulty in training
 
 
 class Question(NamedTuple):
@@ -69,6 +99,30 @@ def in_batches(
 
 
 class Predictor(ABC):
+    """A kind's subclass writes `parse` and `answer`. The rest has defaults.
+
+    Attributes:
+        has_beam: whether it takes `--beam` and `--nbest`.
+        runs_free: whether evaluation should predict with `model.answer`, which sees no label.
+        batches_ahead: how many batches of a file are worth reading at once, to regroup them by length.
+    """
+
+    has_beam = False
+    runs_free = False
+    batches_ahead = 1
+
+    def __init__(self, model: "SequenceModel", data: Any) -> None:
+        self.model = model
+        self.data = data
+
+    @abstractmethod
+    def parse(self, line: str) -> tuple[Any, int]:
+        """What `answer` needs of a line, and its length in steps. Raises ValueError for a malformed line."""
+
+    @abstractmethod
+    def answer(self, lines: list[str], questions: list[Any]) -> list[list[Answer]]:
+        """Each line's answers, best first. None may depend on the other lines."""
+
     def predict(
         self, lines: Iterable[str], batch_size: int, batches_ahead: int = 1
     ) -> Iterator[list[Answer]]:
@@ -78,7 +132,7 @@ class Predictor(ABC):
         """
 
         def parse(line: str) -> tuple[Any, int]:
-            return self._parse(line) if line.strip() else (None, 0)
+            return self.parse(line) if line.strip() else (None, 0)
 
         for read in in_batches(lines, parse, batches_ahead * batch_size, batches_ahead * _STEPS_A_BATCH):
             asked = [question for question in read if question.parsed is not None]
@@ -86,7 +140,7 @@ class Predictor(ABC):
             found: dict[int, list[Answer]] = {}
             for rows in by_length(lengths, batch_size, _STEPS_A_BATCH) if asked else []:
                 numbers, texts, parsed, _ = map(list, zip(*(asked[row] for row in rows), strict=True))
-                found |= zip(numbers, self._answer(texts, parsed), strict=True)
+                found |= zip(numbers, self.answer(texts, parsed), strict=True)
             for number, *_ in read:
                 answers = found.get(number, [Answer("")])
                 if answers[0].cut:
@@ -97,16 +151,50 @@ class Predictor(ABC):
                     )
                 yield answers
 
-    @abstractmethod
+    def review(self, batch: Any, predictions: Array) -> list[Outcome]:
+        """Each scored example of an evaluation batch, with the answer that `predict` would give."""
+        examples = self._answered(batch, np.flatnonzero(batch.scored_rows()))
+        return [Outcome(line, Answer(text), wanted, text == wanted) for line, text, wanted in examples]
+
     def worked_examples(self, batches: Sequence[Any], count: int) -> list[WorkedExample]:
         """The model's answers to a few examples from `batches`."""
+        return self._answered(batches[0], np.flatnonzero(batches[0].scored_rows())[:count])
 
-    @abstractmethod
-    def _parse(self, line: str) -> tuple[Any, int]:
-        """What `_answer` needs of a line, and its length in steps. Raises ValueError for a malformed line."""
+    def _answered(self, batch: Any, rows: Array) -> list[WorkedExample]:
+        described = [self.data.describe(batch.rows(slice(row, row + 1))) for row in rows]
+        found = self.predict([line for line, _ in described], len(batch))
+        return [
+            WorkedExample(line, best.text, wanted)
+            for (line, wanted), (best, *_) in zip(described, found, strict=True)
+        ]
 
-    @abstractmethod
-    def _answer(self, lines: list[str], questions: list[Any]) -> list[list[Answer]]: ...
+    # For TensorBoard
+
+    def heat_maps(self, validation: Sequence[Any], examples: Sequence[WorkedExample]) -> dict[str, HeatMap]:
+        """Where the model looks as it gives its own answers, by tag."""
+        return {}
+
+    def by_difficulty(self, values: Mapping[str, Any], harder: Sequence[Any]) -> dict[str, ByDifficulty]:
+        """The validation metrics that go by difficulty, continued on the `harder` batches."""
+        return {}
+
+    def samples(self) -> list[str]:
+        """Texts that the model writes by itself."""
+        return []
+
+    # For language models
+
+    def generate(self, prompt: str, tokens: int, temperature: float, top_p: float, seed: int | None) -> str:
+        raise self._no_language_model()
+
+    def score(self, lines: Iterable[str], batch_size: int) -> Iterator[LineScore]:
+        raise self._no_language_model()
+
+    def with_cache(self, size: int, fitted_on: Sequence[Any], scored: Sequence[Any]) -> dict[str, Any]:
+        raise InputError(f"a cache is for language models, and the task is '{self.data.task.name}'.")
+
+    def _no_language_model(self) -> InputError:
+        return InputError(f"this run is no language model: its task is '{self.data.task.name}'. Use predict.")
 
 
 def require_short(line: str) -> None:

@@ -1,20 +1,37 @@
-"""Which class handles which kind of task."""
+"""The table of kinds."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 from seqyard.config.schema import Settings
+from seqyard.kinds.base import Kind
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.examples.dataset import ExampleDataset
-from seqyard.kinds.pairs.dataset import PairDataset
-from seqyard.kinds.stream.dataset import StreamDataset
+from seqyard.kinds.examples import Examples
+from seqyard.kinds.pairs import Pairs
+from seqyard.kinds.stream import Stream
+from seqyard.plugin.registry import Origin, Registry
 from seqyard.plugin.task import Task
 from seqyard.text.tokenizer import Tokenizer
 
-KINDS: dict[str, type[Dataset]] = {"examples": ExampleDataset, "pairs": PairDataset, "stream": StreamDataset}
+KindClass = TypeVar("KindClass", bound=type[Kind])
+
+KINDS: Registry[Kind] = Registry("kind")
 
 
-def open_task(
+def register_kind(kind: KindClass) -> KindClass:
+    """Decorates a subclass of `Kind`, and makes it available as `register(kind=...)` under its `name`."""
+    KINDS.add(kind.name, kind(), Origin.of_caller())
+    return kind
+
+
+register_kind(Examples)
+register_kind(Pairs)
+register_kind(Stream)
+
+
+def open_dataset(
     task: Task, settings: Settings, sources: dict[str, list[str]], tokenizers: Mapping[str, Tokenizer]
 ) -> Dataset:
+    kind: Kind = task.kind
     params = task.make_params(settings.params, settings.training.batch_size)
-    return KINDS[task.kind](task, params, settings.training, sources, tokenizers)
+    return kind.dataset(task, params, settings.training, sources, tokenizers)

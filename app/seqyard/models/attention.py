@@ -19,7 +19,7 @@ from seqyard.config.schema import Depth, Options, Rate
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, State, previous_labels
 from seqyard.models.encoder_decoder import EncoderDecoder
-from seqyard.models.layers.core import Dropout, Linear
+from seqyard.models.layers.core import Dropout, Linear, attention_weights
 from seqyard.models.layers.logits import with_copies
 from seqyard.models.layers.sequence_batch import SequenceBatch
 from seqyard.models.layers.stacks import Bidirectional, RecurrentStack
@@ -92,7 +92,7 @@ class Attention(EncoderDecoder):
         for layer, query, before in zip(self.decoder, self.queries, state, strict=True):
             hidden, last = layer.step(read[:, 0], before) if stepping else layer(read, state=before)
             hidden = hidden[:, None] if stepping else hidden  # [B, T, H]
-            weights = ops.softmax(_scores(query(hidden), keys, real))
+            weights = attention_weights(_scores(query(hidden), keys, real))
             context = ops.matmul(weights, values)  # [B, T, H]
             read = ops.concatenate([embedded, context], axis=-1)
             after.append(last)

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import keras
+import numpy as np
+
 from seqyard.backend import ON_TENSORFLOW, Compiled
-from seqyard.data.batch import Batch
+from seqyard.data.batch import Array, Batch
 from seqyard.models.base import SequenceModel
 
 BatchT = TypeVar("BatchT", bound=Batch)
@@ -18,4 +21,25 @@ def compile_for(
 
 def to_compile(batch: BatchT) -> BatchT:
     """JAX compiles each shape anew, so there a batch is padded to one of a few. `batch.cut` undoes that."""
-    return batch if ON_TENSORFLOW else batch.rounded_up()
+    return batch if ON_TENSORFLOW else batch.bucketed()
+
+
+def heat_map_weights(model: SequenceModel, batch: Batch) -> dict[str, Array]:
+    found: dict[str, Array] = _run_once(model, model.heat_maps, to_compile(batch))
+    return found
+
+
+def outputs_of(model: SequenceModel, batch: Batch) -> Array:
+    """What the objective would be given in evaluation: the first tensor, if there are several."""
+
+    def outputs(features: Any, labels: Any) -> Any:
+        return model.for_loss(features, labels, model.initial_state(len(batch)), training=False)[0]
+
+    return np.asarray(keras.tree.flatten(_run_once(model, outputs, batch))[0])
+
+
+def _run_once(model: SequenceModel, function: Callable[..., Any], batch: Batch) -> Any:
+    """On TensorFlow, running a few rows eagerly is quicker than tracing a graph."""
+    run = function if ON_TENSORFLOW else compile_for(model, function)
+    found = run(*keras.tree.map_structure(keras.ops.convert_to_tensor, (batch.features(), batch.labels)))
+    return keras.tree.map_structure(lambda tensor: np.asarray(tensor, np.float32), found)

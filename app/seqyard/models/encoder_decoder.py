@@ -43,8 +43,8 @@ class EncoderDecoder(SequenceModel):
     ) -> tuple[Tensor, Tensor, State]:
         return super().for_loss(features, labels if self.copies else self._known(labels), state, training)
 
-    def blank_batch(self) -> tuple[dict[str, Any], Any]:
-        features, labels = super().blank_batch()
+    def blank_batch(self, steps: int = 2) -> tuple[dict[str, Any], Any]:
+        features, labels = super().blank_batch(steps)
         return {**features, "copy_ids": np.zeros_like(features["inputs"])}, labels
 
     def embed_source(self, features: Features) -> tuple[Tensor, Tensor]:

@@ -1,50 +1,117 @@
 """Lets any Keras model from inputs to logits stand in for a `SequenceModel`."""
 
+import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import keras
 from keras import ops
 
-from seqyard.backend import Tensor
+from seqyard.backend import Tensor, all_layers, build_by, with_keras_mask
 from seqyard.config.schema import Options
+from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
-from seqyard.errors import InputError
+from seqyard.errors import ContractError, InputError
 from seqyard.models.base import Features, SequenceModel, State
+
+_ACROSS_TIME = (
+    keras.layers.Attention,
+    keras.layers.Bidirectional,
+    keras.layers.GlobalAveragePooling1D,
+    keras.layers.GroupQueryAttention,
+    keras.layers.MultiHeadAttention,
+)
 
 
 def adapt(make_network: Callable[[Shapes, Any], Any], options: type[Options]) -> type[SequenceModel]:
     """`make_network(shapes, settings)` maps the inputs to logits `[B, T, K*C]` or `[B, T, K, C]`."""
 
-    class Plain(SequenceModel):
+    class Plain(PlainModel):
         Settings = options
-        autograph = True
 
         def __init__(self, shapes: Shapes, settings: Any) -> None:
-            super().__init__(shapes, settings)
-            self.network = make_network(shapes, settings)
-            if not isinstance(self.network, keras.Layer):
-                raise InputError(
-                    f"{make_network.__name__} should return a Keras model; found {self.network!r}."
-                )
-
-        def make_weights(self) -> None:
-            if not (was_built := self.network.built):  # One that is built may accept only its own T.
-                super().make_weights()
-            self.built = True
-            declared = getattr(self.network, "inputs", None)
-            self.fixed_steps = declared[0].shape[1] if declared and was_built else None
-
-        def call(
-            self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
-        ) -> tuple[Tensor, State]:
-            logits = self.network(features["inputs"], training=training)
-            outputs, classes = self.shapes.outputs, self.shapes.classes
-            if tuple(logits.shape[2:]) not in ((outputs * classes,), (outputs, classes)):
-                raise InputError(
-                    f"{make_network.__name__} gives logits of the shape {list(logits.shape)}; "
-                    f"wanted [B, T, {outputs * classes}] or [B, T, {outputs}, {classes}]."
-                )
-            return ops.reshape(logits, (*ops.shape(logits)[:2], outputs, classes)), ()
+            super().__init__(shapes, settings, make_network(shapes, settings), make_network.__name__)
 
     return Plain
+
+
+class PlainModel(SequenceModel):
+    """A network that looks ahead is given a Keras mask of the real steps, so that it skips the padding.
+
+    One that takes only one length has shorter inputs padded to it.
+    """
+
+    autograph = True
+
+    def __init__(self, shapes: Shapes, settings: Any, network: Any, maker: str) -> None:
+        super().__init__(shapes, settings)
+        if not isinstance(network, keras.Layer):
+            raise InputError(f"{maker} should return a Keras model; found {network!r}.")
+        self.network = network
+        self._maker = maker
+        self._needs_mask = any(map(_looks_ahead, all_layers(network)))
+        for layer in all_layers(network) if self._needs_mask else []:
+            if isinstance(layer, keras.layers.Embedding) and not layer.mask_zero:
+                # Keras would drop the mask here, and `mask_zero` would hide the real token 0 as well.
+                layer.supports_masking, layer.compute_mask = True, lambda inputs, mask=None: mask
+            elif isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional):
+                layer.supports_masking = True  # Otherwise only the first of a stack sees the mask.
+
+    def make_weights(self) -> None:
+        if self.network.built:
+            declared = getattr(self.network, "inputs", None)
+            self.fixed_steps = declared[0].shape[1] if declared else None
+        else:
+            steps = self.shapes.steps or 2
+            self._run_blank(steps)
+            try:
+                self._run_blank(steps + 1)
+            except (ValueError, TypeError):  # A layer such as Flatten has tied its weights to the length.
+                self.fixed_steps = steps
+        self.built = True
+
+    def require(self, batch: Batch) -> None:
+        super().require(batch)
+        if self.fixed_steps and batch.inputs.shape[1] > self.fixed_steps:
+            raise ContractError(
+                f"it has {batch.inputs.shape[1]} steps, and {self._maker} was built for at most "
+                f"{self.fixed_steps}. For any length, begin it with keras.Input((None, ...))."
+            )
+
+    def call(
+        self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
+    ) -> tuple[Tensor, State]:
+        inputs = ops.convert_to_tensor(features["inputs"])
+        batch, steps = ops.shape(inputs)[:2]
+        if self.fixed_steps:
+            padding = [[0, 0], [0, self.fixed_steps - steps], [0, 0]][: ops.ndim(inputs)]
+            inputs = ops.reshape(ops.pad(inputs, padding), (batch, self.fixed_steps, *inputs.shape[2:]))
+        if self._needs_mask and "seq_length" in features:
+            real = ops.arange(ops.shape(inputs)[1], dtype="int32") < features["seq_length"][:, None]
+            inputs = with_keras_mask(inputs, real)
+        with warnings.catch_warnings():  # `seqyard check` tells whether a dropped mask does any harm.
+            warnings.filterwarnings("ignore", "Layer .* was passed an input with a mask")
+            logits = self.network(inputs, training=training)
+        outputs, classes = self.shapes.outputs, self.shapes.classes
+        if tuple(logits.shape[2:]) not in ((outputs * classes,), (outputs, classes)):
+            raise InputError(
+                f"{self._maker} gives logits of the shape {list(logits.shape)}; "
+                f"wanted [B, T, {outputs * classes}] or [B, T, {outputs}, {classes}]."
+            )
+        logits = logits[:, :steps] if self.fixed_steps else logits
+        return ops.reshape(logits, (*ops.shape(logits)[:2], outputs, classes)), ()
+
+    def _run_blank(self, steps: int) -> None:
+        features, _ = self.blank_batch(steps)
+        build_by(lambda: self(features))
+
+
+def _looks_ahead(layer: Any) -> bool:
+    """Whether padding on the right could reach an earlier output of a layer that takes a mask."""
+    if isinstance(layer, keras.layers.RNN):
+        return bool(layer.go_backwards or not layer.return_sequences)
+    is_users = not type(layer).__module__.startswith("keras.")
+    return isinstance(layer, _ACROSS_TIME) or (
+        is_users and "mask" in inspect.signature(layer.call).parameters
+    )

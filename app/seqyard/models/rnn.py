@@ -64,7 +64,7 @@ class Rnn(SequenceModel):
         self, features: Features, state: State, training: bool = False
     ) -> tuple[Tensor, Tensor, State]:
         embedded = self.input_dropout(self.embed(features["inputs"]), training=training)
-        stops_early = training and self.shapes.kind == "examples" and "asked" in features
+        stops_early = training and not self.shapes.carries_state and "asked" in features
         wanted = features["asked"][..., 0] if stops_early else None
         hidden, state = self.stack(embedded, state=state, training=training, wanted=wanted)  # [B, T, H]
         return self._logits(self.dropout(hidden, training=training)), hidden, state

@@ -29,7 +29,9 @@ RULES = {
 
 
 def first_failed(checks: Checks) -> str | None:
-    return next((name for name in RULES if name in checks and not bool(checks[name])), None)
+    """An objective's own checks come first, as they name causes too."""
+    names = [*(name for name in checks if name not in RULES), *RULES]
+    return next((name for name in names if name in checks and not bool(checks[name])), None)
 
 
 def raise_if_failed(checks: Checks) -> None:
@@ -39,7 +41,7 @@ def raise_if_failed(checks: Checks) -> None:
 
 
 def statement(name: str, where: str = "") -> str:
-    return f"assertion '{name}' failed{where}: {RULES[name]}."
+    return f"assertion '{name}' failed{where}: {RULES.get(name, 'it is a check of the objective')}."
 
 
 def guarded(value: Tensor, checks: Checks) -> Tensor:

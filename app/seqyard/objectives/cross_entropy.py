@@ -6,8 +6,10 @@ from typing import Any, Literal
 import keras
 from keras import ops
 
-from seqyard.backend import Tensor, keras_mask, portable
+from seqyard.backend import Tensor, keras_mask, portable, sparse_cross_entropy
+from seqyard.data.batch import Array, Batch
 from seqyard.errors import InputError
+from seqyard.objectives.base import Loss, Objective, Tensors, scored_only, weighed
 from seqyard.objectives.checks import guarded
 
 Reduction = Literal["mean", "per_example", "per_step", "none"]
@@ -53,10 +55,10 @@ def loss_and_checks(
     reduction: Reduction = "mean",
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """`masked_sequence_loss` with its assertions as values, for `raise_if_failed` outside a compiled step."""
-    return checked_loss(portable.sparse_cross_entropy, logits, labels, mask, label_smoothing, reduction)
+    return _checked_loss(portable.sparse_cross_entropy, logits, labels, mask, label_smoothing, reduction)
 
 
-def checked_loss(
+def _checked_loss(
     entropy_of_ids: Callable[[Tensor, Tensor, Tensor], Tensor],
     logits: Tensor,
     labels: Tensor,
@@ -75,27 +77,49 @@ def checked_loss(
     aligned_logits, labels, mask = _aligned(logits, labels, mask)
     scored = mask > 0
     if ops.ndim(labels) == ops.ndim(aligned_logits):
-        entropy, label_ok = _entropy_of_rows(_selected(aligned_logits, scored), labels, scored)
+        entropy, label_ok = _entropy_of_rows(scored_only(aligned_logits, mask), labels, mask)
     else:
         ids, label_ok = _valid_ids(labels, scored, ops.shape(aligned_logits)[-1])
         entropy = entropy_of_ids(aligned_logits, ids, scored)
     if label_smoothing:
-        aligned_logits = _selected(aligned_logits, scored)
+        aligned_logits = scored_only(aligned_logits, mask)
         possible = aligned_logits > RULED_OUT
         spread = ops.sum(ops.where(possible, ops.log_softmax(aligned_logits), 0.0), axis=-1)
         uniform = -spread / ops.sum(ops.cast(possible, "float32"), axis=-1)
         entropy = (1 - label_smoothing) * entropy + label_smoothing * uniform
-    weighted = mask * entropy
-    total = ops.sum(weighted)
+    loss = weighed(entropy, mask)
     checks = {
+        **loss.checks,
         "logits_time": ops.shape(logits)[1] > 0,
-        "mask_non_negative": ops.all(mask >= 0),
-        "mask_sum": ops.sum(mask) > 0,
         "labels_in_range": ops.all(ops.logical_or(label_ok, ops.logical_not(scored))),
-        "loss_finite": ops.isfinite(total),
-        "loss_non_negative": total >= 0,
     }
-    return _reduced(weighted, mask, reduction), checks
+    return _reduced(loss.values, mask, reduction), checks
+
+
+class CrossEntropy(Objective):
+    """The objective for class ids. Labels are smoothed in training only."""
+
+    def __init__(self, label_smoothing: float = 0.0) -> None:
+        self.label_smoothing = label_smoothing
+
+    def __call__(self, outputs: Tensor, targets: Tensors, weights: Tensors, training: bool = False) -> Loss:
+        smoothing = self.label_smoothing if training else 0.0
+        return Loss(
+            *_checked_loss(sparse_cross_entropy, outputs, targets["labels"], weights["labels"], smoothing)
+        )
+
+    def decode(self, outputs: Tensor) -> Tensor:
+        return ops.argmax(outputs, axis=-1)
+
+    def invalid_labels(self, batch: Batch, model: Any) -> tuple[Array, str]:
+        classes = model.shapes.classes
+        if "classes" in model.free_sizes:  # A pointer's labels are steps of its input.
+            classes = batch.mask.shape[1]
+        if "copy_ids" in batch.x:  # A label past the vocabulary copies a token of the source.
+            classes += batch.x["copy_ids"].shape[1]
+        return (batch.mask > 0) & (
+            (batch.labels < 0) | (batch.labels >= classes)
+        ), f"the classes are 0 to {classes - 1}"
 
 
 def _aligned(logits: Tensor, labels: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -141,14 +165,9 @@ def _fits(shape: Any, other: Any) -> bool:
     )
 
 
-def _selected(values: Tensor, scored: Tensor) -> Tensor:
-    """Selecting, unlike multiplying by the mask, keeps NaN out of the result and out of the gradient."""
-    return ops.where(scored[..., None], values, 0.0)
-
-
-def _entropy_of_rows(logits: Tensor, labels: Tensor, scored: Tensor) -> tuple[Tensor, Tensor]:
+def _entropy_of_rows(logits: Tensor, labels: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     """The cross-entropy with one-hot rows at each place, and whether the row there is a valid one."""
-    rows = _selected(ops.cast(labels, "float32"), scored)
+    rows = scored_only(ops.cast(labels, "float32"), mask)
     valid = ops.logical_and(ops.all(rows >= 0, axis=-1), ops.abs(ops.sum(rows, axis=-1) - 1) < 1e-2)
     # A class that the model rules out has the log-probability -inf, and 0 * -inf is NaN.
     return -ops.sum(rows * ops.where(rows > 0, ops.log_softmax(logits), 0.0), axis=-1), valid

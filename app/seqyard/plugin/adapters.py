@@ -5,6 +5,7 @@ import random
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 from operator import attrgetter
 from typing import Any
@@ -12,6 +13,17 @@ from typing import Any
 import numpy as np
 
 from seqyard.errors import ContractError
+
+
+@contextmanager
+def preserved_random_state() -> Iterator[None]:
+    """Leaves the global generators of `random` and `np.random` as they were found."""
+    python, numpy = random.getstate(), np.random.get_state(legacy=False)
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
 
 
 class Seeder:
@@ -49,9 +61,11 @@ class Pass:
 
     def __iter__(self) -> Iterator[Any]:
         batches = self._open()  # Its first item comes from draw 0, which also covers the input function.
-        for draw in count(1):
+        for draw in count():
             try:
-                batch = next(batches, self)
+                with preserved_random_state():
+                    self._seeder.seed(draw)
+                    batch = next(batches, self)
             except AttributeError as error:
                 if advice := tf1_advice(error):
                     raise ContractError(advice) from None
@@ -59,7 +73,6 @@ class Pass:
             if batch is self:
                 return
             yield batch
-            self._seeder.seed(draw)
 
     def _source(self) -> Any:
         seed = self._seeder.seed(0)

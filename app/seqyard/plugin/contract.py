@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from seqyard.data.batch import Array, Batch
+from seqyard.data.batch import Array, StepBatch
 from seqyard.errors import ContractError
 
 FEATURES = ("inputs", "seq_length", "difficulty", "target_mask")
 _SYNONYMS = {"mask": "target_mask", "length": "seq_length", "seq_len": "seq_length"}
 
 
-def to_batch(raw: Any) -> Batch:
+def to_batch(raw: Any) -> StepBatch:
     """From a plugin's `(features, y)`."""
     if not isinstance(raw, tuple | list) or len(raw) != 2:
         raise ContractError(f"wanted a pair (features, y); found {_kind(raw)}.")
@@ -27,10 +27,11 @@ def to_batch(raw: Any) -> Batch:
         mask = (labels != -1) & _within(lengths, inputs.shape[1])[..., None]
     mask = mask.reshape(labels.shape).astype(np.float32)
     labels = np.where(mask == 0, -1, labels).astype(np.int32)
-    return Batch(inputs, lengths, labels, mask, difficulty, classes, has_places)
+    info = {} if difficulty is None else {"difficulty": difficulty}
+    return StepBatch.of(inputs, lengths, labels, mask, info=info, classes=classes, has_places=has_places)
 
 
-def to_question(example: Any, outputs: int, has_places: bool) -> Batch:
+def to_question(example: Any, outputs: int, has_places: bool) -> StepBatch:
     """A batch of one with no labels, from what a plugin's `parse` returns: features, or just the inputs.
 
     Without a `target_mask`, all `outputs` places of every step are asked for.
@@ -42,7 +43,7 @@ def to_question(example: Any, outputs: int, has_places: bool) -> Batch:
     else:
         has_places = mask.ndim == 3
     mask = mask.reshape(*inputs.shape[:2], -1).astype(np.float32)
-    return Batch(inputs, lengths, np.full(mask.shape, -1, np.int32), mask, has_places=has_places)
+    return StepBatch.of(inputs, lengths, np.full(mask.shape, -1, np.int32), mask, has_places=has_places)
 
 
 def _features(features: Any) -> tuple[Array, Array, Array | None, Array | None]:
@@ -88,7 +89,7 @@ def _features(features: Any) -> tuple[Array, Array, Array | None, Array | None]:
 
 
 def _refuse_misspelt(features: Mapping[str, Any]) -> None:
-    """Other features are ignored, but ignoring a misspelt mask would train on the padding."""
+    """A misspelt mask is an error, since going on without it would train on the padding."""
     meanings = {name: name for name in FEATURES} | _SYNONYMS
     absent = [word for word, name in meanings.items() if name not in features]
     for key in features:

@@ -6,18 +6,17 @@ import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib import import_module, invalidate_caches, metadata, resources, util
+from importlib import import_module, invalidate_caches, metadata, util
 from pathlib import Path
 
 from seqyard.errors import InputError
 from seqyard.plugin.adapters import tf1_advice
-from seqyard.plugin.registry import Registry
+from seqyard.plugin.registry import BUILT_IN_TASKS, PLUGINS, Registry, is_built_in_task
+from seqyard.plugin.released import REPLACED_BY_FILE_NAME
 from seqyard.startup import quiet_imports
 
 PACKAGE = "seqyard.plugins"
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-
-_BUILT_IN = Path(str(resources.files(PACKAGE))).resolve()
 
 
 def as_list(paths: Paths) -> list[str]:
@@ -34,13 +33,16 @@ def discover(paths: Paths = ()) -> None:
     for path in given:
         if not path.is_dir() and not (path.is_file() and path.suffix == ".py"):
             raise InputError(f"--plugins {path}: there is no such folder or .py file.")
-    places = [path.resolve() for path in [_BUILT_IN, Path("plugins"), *given] if path.exists()]
+    places = [path.resolve() for path in [PLUGINS, Path("plugins"), *given] if path.exists()]
 
     _reset_package(places)
     with quiet_imports():
+        for name in BUILT_IN_TASKS:
+            # Under another module name, so that a user's `from .text import ...` finds the user's own file.
+            _import_file(PLUGINS / f"{name}.py", f"_built_in_{name}")
         for file in _plugin_files(places):
             with _reported(str(file), file):
-                _import_file(file)
+                _import_file(file, file.stem.replace(".", "_"))
         for entry in metadata.entry_points(group=PACKAGE):
             with _reported(f"{entry.name} ({entry.value})", None):
                 entry.load()
@@ -60,17 +62,17 @@ def _reset_package(places: list[Path]) -> None:
 
 
 def _plugin_files(places: list[Path]) -> list[Path]:
-    """Each file once. Of the files that bear a built-in file's name, only the last counts."""
+    """Each of the users' files once. Of the edited copies of a built-in file, only the last counts."""
     files: dict[str | Path, Path] = {}
     for place in places:
         for file in sorted(place.glob("[!_.]*.py")) if place.is_dir() else [place]:
-            if file.name != "registry.py":
-                files[file.name if (_BUILT_IN / file.name).exists() else file.resolve()] = file
+            if file.name != "registry.py" and not is_built_in_task(file):
+                files[file.name if file.stem in REPLACED_BY_FILE_NAME else file.resolve()] = file
     return list(files.values())
 
 
-def _import_file(file: Path) -> None:
-    name = f"{PACKAGE}.{file.stem.replace('.', '_')}"
+def _import_file(file: Path, module_name: str) -> None:
+    name = f"{PACKAGE}.{module_name}"
     while name in sys.modules:
         if sys.modules[name].__file__ == str(file):
             return  # Another plugin has imported it.
@@ -93,6 +95,8 @@ def _reported(plugin: str, file: Path | None) -> Iterator[None]:
         # The top-level statements that were running, from the plugin's own to that of a module it imports.
         running = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
         failed = {Path(frame.filename).resolve() for frame in running}
+        if file and file.stem in REPLACED_BY_FILE_NAME:  # The built-in task must not train in its place.
+            failed.add(PLUGINS / file.name)
         Registry.forget(lambda origin: origin.file in failed)
         cause = f"{type(error).__name__}: {error.msg if isinstance(error, SyntaxError) else error}"
         cause = tf1_advice(error) or cause

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, PositiveInt, PrivateAttr
 
-from seqyard.config.schema import Options, from_defaults
+from seqyard.config.schema import Options
+from seqyard.config.validation import from_defaults
 from seqyard.errors import InputError, suggest
-from seqyard.text.splitter import Form, Unit
+from seqyard.text.splitter import Form
 
 Fraction = Annotated[float, Field(gt=0, lt=1)]
-Delimiter = Annotated[str, Field(min_length=1)]
 
 
 class Params(Options):
@@ -28,34 +28,12 @@ class Params(Options):
         return copy
 
 
-class _TextParams(Params):
+class TextParams(Params):
+    """What every kind of task that reads text has."""
+
     encoding: str = "utf-8"
     normalization: Literal["auto", Form] = "auto"
     vocab_size: PositiveInt | None = None
-
-
-class StreamParams(_TextParams):
-    """What every token stream has."""
-
-    unit: Literal["auto", Unit] = "word"
-    num_steps: PositiveInt = 32
-    eval_rows: PositiveInt = 16
-    valid_fraction: Fraction = 0.1
-
-
-class PairParams(_TextParams):
-    """What every task of text pairs has. What is `auto` or None is chosen from the training pairs."""
-
-    source_unit: Literal["auto", Unit] = "auto"
-    target_unit: Literal["auto", Unit] = "auto"
-    source_delimiter: Delimiter | None = None
-    target_delimiter: Delimiter | None = None
-    min_count: PositiveInt | None = None
-    max_length: PositiveInt = 256
-    valid_fraction: Fraction | None = None
-    length_ratio: Annotated[float, Field(ge=0, le=1000)] | None = None
-    length_slack: Annotated[int, Field(ge=0, le=10_000)] | None = None
-    bleu_tokenizer: Literal["13a", "none", "char", "intl", "zh"] = "13a"
 
 
 class MissingParam(InputError, AttributeError):

@@ -1,14 +1,23 @@
-"""A table of named things that plugins add to. Tasks have one, and models another."""
+"""A table of named things that plugins add to. Tasks, models and kinds each have one."""
 
+import filecmp
 import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar, get_args
 
 from seqyard.errors import InputError, suggest
 
+PLUGINS = Path(str(resources.files("seqyard.plugins"))).resolve()
+# In a clone, users put their own plugins into that same folder, so the built-in ones are listed.
+BUILT_IN_TASKS = ("addition", "copy", "pairs", "parity", "ptb", "reverse", "sort", "text")
+_PACKAGE = Path(__file__).resolve().parent.parent
+
+# Where an entry comes from. Of those that share a name, the later in this list wins.
+Source = Literal["built-in", "replaceable", "plugin"]
 T = TypeVar("T")
 
 
@@ -31,18 +40,37 @@ class Origin:
         """True for the same call run again: a second import of a file, or a notebook cell."""
         return (self.file, self.line) == (other.file, other.line) or self.module == other.module == "__main__"
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.file.is_relative_to(_PACKAGE) or is_built_in_task(self.file)
+
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
 
+def is_built_in_task(file: Path) -> bool:
+    """Also true for an unchanged copy, as `./plugins` holds where an installed Seqyard is run in a clone."""
+    return file.stem in BUILT_IN_TASKS and file.is_file() and filecmp.cmp(file, PLUGINS / f"{file.stem}.py")
+
+
+class Entry(NamedTuple, Generic[T]):
+    name: str
+    value: T
+    origin: Origin
+    source: Source
+
+
 class Registry(Generic[T]):
-    """A name that is claimed twice is an error when it is asked for, so it blocks no other name."""
+    """A plugin takes a name from anything built in, so a new built-in name breaks no plugin.
+
+    A name that two plugins claim is an error when it is asked for, so it blocks no other name.
+    """
 
     _all: ClassVar[list["Registry[Any]"]] = []
 
     def __init__(self, noun: str) -> None:
         self._noun = noun
-        self._entries: list[tuple[str, Origin, T, bool]] = []
+        self._entries: list[Entry[T]] = []
         self._all.append(self)
 
     def add(self, name: str, value: T, origin: Origin, replaceable: bool = False) -> None:
@@ -51,28 +79,56 @@ class Registry(Generic[T]):
                 f"a {self._noun} needs a name of letters, digits, '_', '-' and '.', "
                 f'given as in @register("name"); found {name!r}'
             )
-        self._entries = [e for e in self._entries if not (e[0] == name and origin.replaces(e[1]))]
-        self._entries.append((name, origin, value, replaceable))
+        self._entries = [e for e in self._entries if not (e.name == name and origin.replaces(e.origin))]
+        self._entries.append(Entry(name, value, origin, source_of(origin, replaceable)))
 
     def names(self) -> list[str]:
-        return sorted({name for name, *_ in self._entries})
+        return sorted({entry.name for entry in self._entries})
 
-    def get(self, name: str) -> T:
-        claims = [entry for entry in self._entries if entry[0] == name]
-        found = [(origin, value) for _, origin, value, _ in [c for c in claims if not c[3]] or claims]
-        if not found:
+    def claims(self, name: str) -> list[Entry[T]]:
+        return [entry for entry in self._entries if entry.name == name]
+
+    def get(self, name: str, source: Source | None = None) -> T:
+        return self.entry(name, source).value
+
+    def entry(self, name: str, source: Source | None = None) -> Entry[T]:
+        """The winning entry, or for a stored run the one from the `source` that it was trained on."""
+        claims = self.claims(name)
+        if not claims:
             raise InputError(
                 f"unknown {self._noun} '{name}'.{suggest(name, self.names())} "
                 f"Known {self._noun}s: {', '.join(self.names())}. "
                 "If a plugin defines it, give that file or its folder with --plugins PATH."
             )
-        if len(found) > 1:
-            places = " and ".join(str(origin) for origin, _ in found)
+        source = source or max((entry.source for entry in claims), key=get_args(Source).index)
+        found = [entry for entry in claims if entry.source == source]
+        if not found:
+            raise InputError(
+                f"the run was trained on another '{name}' than the {self._noun} of {claims[-1].origin.file}. "
+                "Give its file with --plugins PATH."
+            )
+        if len(found) > 1 and source != "built-in":
+            places = " and ".join(str(entry.origin) for entry in found)
             raise InputError(f"the {self._noun} '{name}' is registered in {places}. Rename one of them.")
-        return found[0][1]
+        return found[0]
+
+    def notices(self, name: str, source: Source | None = None) -> list[str]:
+        """A line for the user, if a plugin has taken this name from a built-in entry."""
+        used = self.entry(name, source)
+        if used.source != "built-in" and any(entry.source == "built-in" for entry in self.claims(name)):
+            return [f"The {self._noun} '{name}' of {used.origin.file} is used in place of the built-in one"]
+        return []
 
     @classmethod
     def forget(cls, unwanted: Callable[[Origin], bool]) -> None:
         """Drops the entries that came from unwanted places, in every registry."""
         for registry in cls._all:
-            registry._entries = [entry for entry in registry._entries if not unwanted(entry[1])]
+            registry._entries = [entry for entry in registry._entries if not unwanted(entry.origin)]
+
+
+def source_of(origin: Origin, replaceable: bool) -> Source:
+    return "built-in" if origin.is_built_in else "replaceable" if replaceable else "plugin"
+
+
+# The classes are `SequenceModel`s. The table is here so that settings can be read with no engine loaded.
+MODELS: Registry[Any] = Registry("model")

@@ -1,6 +1,7 @@
 """TensorBoard's event files: one series for training and one for validation, so that curves overlay."""
 
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -8,19 +9,20 @@ from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 
 from seqyard.config.schema import Settings
+from seqyard.kinds.metrics import MetricSet
 from seqyard.reporting.event_file import EventFile
-from seqyard.reporting.findings import Inspection
 from seqyard.reporting.overview import Overview
 from seqyard.reporting.profile import Profile
 from seqyard.reporting.protos import histogram_pb, image_pb
-from seqyard.reporting.reporter import Examples, Reporter
+from seqyard.reporting.reporter import Examples, Inspection, Reporter
 from seqyard.reporting.text import verbatim, worked
 
 _MOST_DIFFICULTY_CURVES = 32
 
 
 class Board(Reporter):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, metrics: MetricSet) -> None:
+        self._metrics = metrics
         self._folder = folder
         self._series: dict[str, EventFile] = {}
 
@@ -36,15 +38,15 @@ class Board(Reporter):
                 scalar_pb(f"throughput/{name}" if name.endswith("_second") else name, value),
             )
 
-    def validated(self, step: int, metrics: Mapping[str, Any], examples: Examples) -> None:
-        for name, value in metrics.items():
+    def validated(self, step: int, values: Mapping[str, Any], examples: Examples) -> None:
+        for metric, value in self._metrics.among(values, "score", "detail"):
+            tag = metric.tag or metric.name
             if isinstance(value, Mapping):
-                group = "error_by_difficulty" if name == "by_difficulty" else name
                 stride = -(-len(value) // _MOST_DIFFICULTY_CURVES) or 1
                 for level in list(value)[::-stride]:
-                    self._add("validation", step, scalar_pb(f"{group}/{level}", value[level]))
-            elif name not in ("tokens", "examples"):
-                self._add("validation", step, scalar_pb(name, value))
+                    self._add("validation", step, scalar_pb(f"{tag}/{level}", value[level]))
+            elif isinstance(value, Real):
+                self._add("validation", step, scalar_pb(tag, value))
         self._add("validation", step, text_pb("examples", verbatim(worked(examples))))
 
     def inspected(self, step: int, inspection: Inspection) -> None:
@@ -76,11 +78,11 @@ class Board(Reporter):
         self._series[series].add(step, summary)
 
 
-def board_reporters(folder: Path, settings: Settings, name: str) -> list[Reporter]:
+def board_reporters(folder: Path, settings: Settings, name: str, metrics: MetricSet) -> list[Reporter]:
     """Those that the `board` settings ask for."""
     reporters: list[Reporter] = []
     if settings.board.show != "nothing":
-        reporters += [Board(folder), Overview(folder / "summary", settings, name)]
+        reporters += [Board(folder, metrics), Overview(folder / "summary", settings, name, metrics)]
     if settings.board.profile:
         reporters.append(Profile(folder / "train", settings.board.profile, settings.training.steps or 0))
     return reporters

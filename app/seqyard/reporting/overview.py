@@ -14,28 +14,18 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 from seqyard.config.layers import flattened
 from seqyard.config.schema import Settings
 from seqyard.config.yaml_text import dump_yaml
+from seqyard.kinds.metrics import LOSS, MetricSet
 from seqyard.reporting.event_file import EventFile
-from seqyard.reporting.findings import Inspection
 from seqyard.reporting.protos import layout_pb
-from seqyard.reporting.reporter import Reporter
-from seqyard.reporting.results import scores_of
+from seqyard.reporting.reporter import Inspection, Reporter
 from seqyard.reporting.text import verbatim, visible
-
-# Train and validation are two series with the same tag, so one chart holds both.
-_LAYOUT = {
-    "Train beside validation": {
-        "loss": ["^loss$"],
-        "validation error": ["^sequence_error$", "^symbol_error$"],
-        "validation token accuracy": ["^token_accuracy$"],
-    },
-    "Optimizer": {"learning rate": ["^learning_rate$"], "gradient norm": ["^gradient_norm$"]},
-}
 
 
 class Overview(Reporter):
     """Written anew when a run resumes, since TensorBoard would keep the first settings that it read."""
 
-    def __init__(self, folder: Path, settings: Settings, name: str) -> None:
+    def __init__(self, folder: Path, settings: Settings, name: str, metrics: MetricSet) -> None:
+        self._metrics = metrics
         self._folder = folder
         self._settings = settings
         self._name = name
@@ -44,14 +34,14 @@ class Overview(Reporter):
     def began(self, step: int) -> None:
         values = self._settings.model_dump(mode="json")
         self._events = events = EventFile(self._folder, -1)
-        events.add(0, layout_pb(_LAYOUT))
+        events.add(0, layout_pb(self._layout()))
         events.add(0, text_pb("config", verbatim(dump_yaml(values))))
         events.add(0, hparams_pb(hyperparameters(values), trial_id=self._name))
 
     def chose(self, step: int, best: Mapping[str, Any]) -> None:
         assert self._events
-        for name, value in scores_of(best).items():
-            self._events.add(step, scalar_pb(f"final/{name}", value))
+        for metric, value in self._metrics.among(best, "score"):
+            self._events.add(step, scalar_pb(f"final/{metric.name}", value))
 
     def inspected(self, step: int, inspection: Inspection) -> None:
         config = ProjectorConfig()
@@ -66,6 +56,14 @@ class Overview(Reporter):
             config.embeddings.add(tensor_name=name, tensor_shape=vectors.shape, **files)
         if config.embeddings:
             (self._folder / "projector_config.pbtxt").write_text(str(config), "utf-8")
+
+    def _layout(self) -> dict[str, dict[str, list[str]]]:
+        """Train and validation are two series with the same tag, so one chart holds both losses."""
+        scores = [LOSS.name, *(metric.name for metric in self._metrics if metric.role == "score")]
+        return {
+            "Train beside validation": {name: [f"^{re.escape(name)}$"] for name in scores},
+            "Optimizer": {"learning rate": ["^learning_rate$"], "gradient norm": ["^gradient_norm$"]},
+        }
 
     def __exit__(self, *_: object) -> None:
         if self._events:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from seqyard.data.batch import Array
-from seqyard.reporting.findings import ByDifficulty, HeatMap
+from seqyard.kinds.predictor import ByDifficulty, HeatMap
 from seqyard.reporting.text import visible
 
 _FONT = "DejaVu Sans"  # Matplotlib ships it.

@@ -1,12 +1,31 @@
 """What the training loop tells those who watch it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
-from seqyard.reporting.findings import Inspection
+from seqyard.data.batch import Array
+from seqyard.kinds.predictor import ByDifficulty, HeatMap
 
 # Each is a line, the model's answer and the expected one.
 Examples = Sequence[tuple[str, str, str]]
+
+
+class Embeddings(NamedTuple):
+    vectors: Array  # [tokens, width]
+    tokens: list[str]
+
+
+@dataclass
+class Inspection:
+    """What an evaluation shows of a model, beside its metrics."""
+
+    heat_maps: dict[str, HeatMap] = field(default_factory=dict)
+    by_difficulty: dict[str, ByDifficulty] = field(default_factory=dict)
+    samples: list[str] = field(default_factory=list)
+    weights: dict[str, Array] = field(default_factory=dict)
+    gradients: dict[str, Array] = field(default_factory=dict)  # Some values of each, before clipping
+    embeddings: dict[str, Embeddings] = field(default_factory=dict)
 
 
 class Reporter:
@@ -21,7 +40,7 @@ class Reporter:
     def logged(self, step: int, values: Mapping[str, float]) -> None:
         """Every `log_every` steps, with the means since the last time."""
 
-    def validated(self, step: int, metrics: Mapping[str, Any], examples: Examples) -> None:
+    def validated(self, step: int, values: Mapping[str, Any], examples: Examples) -> None:
         """After each evaluation."""
 
     def inspected(self, step: int, inspection: Inspection) -> None:

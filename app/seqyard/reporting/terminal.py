@@ -9,6 +9,7 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from seqyard.kinds.metrics import MetricSet
 from seqyard.reporting.reporter import Examples, Reporter
 from seqyard.reporting.results import metrics_line
 
@@ -16,7 +17,8 @@ _SECONDS_BETWEEN_LINES = 5
 
 
 class Terminal(Reporter):
-    def __init__(self, steps: int, heading: str) -> None:
+    def __init__(self, steps: int, heading: str, metrics: MetricSet) -> None:
+        self._metrics = metrics
         self._steps = steps
         self._heading = heading
         self._first_step, self._first_step_at = 1, 0.0
@@ -63,8 +65,10 @@ class Terminal(Reporter):
             self._last_line_at = time.monotonic()
             print(f"step {step}/{self._steps}  {self._status}", file=sys.stderr)
 
-    def validated(self, step: int, metrics: Mapping[str, Any], examples: Examples) -> None:
-        print(f"step {step}/{self._steps}  validation: {metrics_line(metrics)}", file=sys.stderr)
+    def validated(self, step: int, values: Mapping[str, Any], examples: Examples) -> None:
+        print(
+            f"step {step}/{self._steps}  validation: {metrics_line(self._metrics, values)}", file=sys.stderr
+        )
 
     def __exit__(self, *_: object) -> None:
         if not self._bar.disable:

@@ -52,10 +52,21 @@ class Checkpoints:
         """The steps of `best` and `latest`, as far as they exist."""
         return _steps_of(next(self._records([]), None))
 
+    def best(self, verify: bool = False) -> int | None:
+        """The step of the best weights, unless they are gone or, with `verify`, damaged."""
+        record = next(iter(self._kept or self._records([])), None)
+        if not record or record.best is None:
+            return None
+        file = self._weights(record.best)
+        return (
+            record.best if (_is_whole(file, record.best_weights, []) if verify else file.exists()) else None
+        )
+
     def save(self, step: int, model: Any, trainer_state: Mapping[str, Any], is_best: bool) -> None:
         self._kept = self._kept or list(self._records([]))
         before = next((record for record in self._kept if record.step < step), None)
         try:
+            self._folder.mkdir(exist_ok=True)
             write_atomically(self._state(step), lambda path: np.savez(path, **trainer_state))
             model.save_weights(weights := _WeightsInMemory())
             write_atomically(self._weights(step), lambda path: path.write_bytes(weights.getbuffer()))
@@ -70,7 +81,7 @@ class Checkpoints:
         while True:
             listed, faults = self._listed(), list[str]()
             records = list(self._records(faults))
-            bests = {r.best: r.best_weights for r in records if r.best}
+            bests = {r.best: r.best_weights for r in records if r.best is not None}
             latest = {r.step: r.weights for r in records}
             order = bests | latest if which == "best" else latest | bests
             whole = (step for step in order if _is_whole(self._weights(step), order[step], faults))
@@ -95,7 +106,7 @@ class Checkpoints:
                 continue
             with np.load(self._state(step)) as state:
                 values = dict(state)
-            if best and not _is_whole(self._weights(best), record.best_weights, faults):
+            if best is not None and not _is_whole(self._weights(best), record.best_weights, faults):
                 best = None
             _warn_of(faults, step)
             for newer in (listed for listed in self._listed() if listed > step):
@@ -108,7 +119,10 @@ class Checkpoints:
         """Also removes what a failed or killed save left behind."""
         kept: set[Path] = set()
         for record in self._kept[:2]:
-            kept |= {*self._files(record.step), self._weights(record.best or record.step)}
+            kept |= {
+                *self._files(record.step),
+                self._weights(record.step if record.best is None else record.best),
+            }
         # The records go first, so that none is ever without its files.
         for pattern in ("step-*.json", "step-*", "partial-*"):
             for file in set(self._folder.glob(pattern)) - kept:
@@ -121,7 +135,7 @@ class Checkpoints:
             weights=checksum(self._weights(step)),
             state=checksum(self._state(step)),
             best=best,
-            best_weights=known or (checksum(self._weights(best)) if best else None),
+            best_weights=known or (None if best is None else checksum(self._weights(best))),
         )
         write_json(self._files(step)[0], record.model_dump())
         older = self._kept or self._records([])
@@ -173,7 +187,7 @@ class Checkpoints:
 
 
 def _steps_of(record: _Record | None) -> dict[str, int]:
-    return {"latest": record.step, **({"best": record.best} if record.best else {})} if record else {}
+    return {"latest": record.step, **({} if record.best is None else {"best": record.best})} if record else {}
 
 
 def _is_whole(file: Path, wanted: str | None, faults: list[str]) -> bool:

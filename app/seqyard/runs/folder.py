@@ -5,7 +5,6 @@ import platform
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from importlib import metadata
 from itertools import count
 from pathlib import Path
@@ -14,14 +13,15 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from seqyard.config.schema import Settings, validate
+from seqyard.config.schema import Settings
+from seqyard.config.validation import validate
 from seqyard.config.yaml_text import dump_yaml, read_yaml
 from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
-from seqyard.plugin.task import Task
+from seqyard.plugin.registry import Source
 from seqyard.runs.files import read_json, write_json, write_text
-from seqyard.runs.tokenizers import load_tokenizers, save_tokenizers, tokenizer_checksums
+from seqyard.runs.tokenizers import save_tokenizers, tokenizer_checksums
 from seqyard.text.tokenizer import Tokenizer
 
 FORMAT = 2
@@ -30,11 +30,14 @@ _RUNS, _LOCK = Path("runs"), "run.lock"
 
 
 class Manifest(BaseModel):
+    """`run.json`."""
+
     format: int
     shapes: Shapes
     checksums: dict[str, str] = {}
     data: dict[str, Fingerprint] = {}
-    replaceable_task: bool = False
+    sources: dict[str, Source] = {}  # Of the `task` and the `model`, as several may have one name
+    replaceable_task: bool = False  # All that a run without `sources` says of them
 
 
 class RunFolder:
@@ -50,13 +53,7 @@ class RunFolder:
 
     @classmethod
     def create(
-        cls,
-        path: Path | None,
-        settings: Settings,
-        shapes: Shapes,
-        tokenizers: Mapping[str, Tokenizer],
-        data: Mapping[str, Fingerprint] | None = None,
-        replaceable_task: bool = False,
+        cls, path: Path | None, settings: Settings, manifest: Manifest, tokenizers: Mapping[str, Tokenizer]
     ) -> "RunFolder":
         """A new, locked run at `path`, or else at the first free one of `runs/<task>`, `-2`, `-3`, ..."""
         try:
@@ -68,7 +65,7 @@ class RunFolder:
             folder.checkpoints.mkdir(exist_ok=True)
             if tokenizers:
                 save_tokenizers(folder.path, tokenizers)
-            folder.describe(settings, shapes, data or {}, replaceable_task)
+            folder.describe(settings, manifest)
         except OSError as error:
             raise InputError(
                 f"cannot create the run folder {path or 'runs'}: {error.strerror}. Choose another with --run."
@@ -104,25 +101,15 @@ class RunFolder:
         if self._lock:
             self._lock.release()
 
-    def describe(
-        self,
-        settings: Settings,
-        shapes: Shapes,
-        data: Mapping[str, Fingerprint],
-        replaceable_task: bool = False,
-    ) -> None:
-        """Writes the settings and then the manifest, in the present format."""
+    def describe(self, settings: Settings, manifest: Manifest) -> None:
+        """Writes the settings and then the manifest, with the libraries' versions and the checksums."""
         write_text(self._config, dump_yaml(settings.model_dump(mode="json")))
         versions = {d.name: d.version for name in _PACKAGES for d in metadata.distributions(name=name)}
-        manifest = {
-            "format": FORMAT,
+        found = {
             "versions": {"python": platform.python_version(), **versions},
-            "shapes": asdict(shapes),
             "checksums": tokenizer_checksums(self.path),
-            "data": {split: asdict(fingerprint) for split, fingerprint in data.items()},
-            "replaceable_task": replaceable_task,
         }
-        write_json(self._manifest, manifest)
+        write_json(self._manifest, manifest.model_dump(mode="json") | found)
 
     def manifest(self) -> Manifest:
         if not self.exists():
@@ -146,23 +133,9 @@ class RunFolder:
                 f"the run's file {self._manifest} is damaged: {where}: {fault['msg']}."
             ) from None
 
-    def read(self) -> tuple[Settings, Shapes, dict[str, Tokenizer]]:
-        manifest = self.manifest()
-        is_text = manifest.shapes.kind != "examples"
-        tokenizers = load_tokenizers(self.path, manifest.checksums) if is_text else {}
-        return self.settings(), manifest.shapes, tokenizers
-
-    def require_task(self, task: Task) -> None:
-        """A replaceable task and a plugin that takes its name are two tasks, and the run knows one."""
-        if task.replaceable != self.manifest().replaceable_task:
-            advice = "Give its file with --plugins PATH" if task.replaceable else "Leave that plugin out"
-            raise InputError(
-                f"{self.path} was trained on another '{task.name}' than that of {task.origin.file}. {advice}."
-            )
-
-    def settings(self) -> Settings:
-        self.manifest()  # Refuses a newer format.
-        return validate(Settings, read_yaml(self._config))
+    def read(self) -> tuple[Settings, Manifest]:
+        manifest = self.manifest()  # First, as it refuses a newer format.
+        return validate(Settings, read_yaml(self._config)), manifest
 
     def log(self, record: Mapping[str, Any]) -> None:
         with self._metrics.open("a", encoding="utf-8") as file:

@@ -7,26 +7,14 @@ from pathlib import Path
 
 from seqyard.errors import InputError
 from seqyard.runs.files import checksum, read_json, write_json
-from seqyard.text.splitter import Splitter
-from seqyard.text.tokenizer import Tokenizer
-from seqyard.text.vocabulary import Vocabulary
+from seqyard.text.tokenizer import SUBWORDS_FILE, TOKENIZERS, Tokenizer
 
-_VOCABULARY, _SUBWORDS = "vocabulary.json", "subwords.model"
+_VOCABULARY = "vocabulary.json"
 
 
 def save_tokenizers(folder: Path, tokenizers: Mapping[str, Tokenizer]) -> None:
-    entries = {}
-    for name, tokenizer in tokenizers.items():
-        splitter, vocabulary = tokenizer.splitter, tokenizer.vocabulary
-        entries[name] = {
-            "unit": splitter.unit,
-            "form": splitter.form,
-            "delimiter": splitter.delimiter,
-            "reserved": vocabulary.reserved,
-            "tokens": vocabulary.tokens,
-        }
-        if splitter.subwords:
-            (folder / _SUBWORDS).write_bytes(splitter.subwords)
+    names = {cls: name for name, cls in TOKENIZERS.items()}
+    entries = {side: {"type": names[type(one)], **one.save(folder)} for side, one in tokenizers.items()}
     write_json(folder / _VOCABULARY, entries)
 
 
@@ -36,8 +24,8 @@ def tokenizer_checksums(folder: Path) -> dict[str, str]:
     if (folder / _VOCABULARY).exists():
         values = json.dumps(read_json(folder / _VOCABULARY), sort_keys=True)
         checksums[_VOCABULARY] = hashlib.sha256(values.encode()).hexdigest()
-    if (folder / _SUBWORDS).exists():
-        checksums[_SUBWORDS] = checksum(folder / _SUBWORDS)
+    if (folder / SUBWORDS_FILE).exists():
+        checksums[SUBWORDS_FILE] = checksum(folder / SUBWORDS_FILE)
     return checksums
 
 
@@ -49,12 +37,8 @@ def load_tokenizers(folder: Path, checksums: Mapping[str, str] | None = None) ->
                 f"{folder / name} has been changed since training, so its tokens no longer match the "
                 "weights. Put the original back."
             )
-    tokenizers = {}
-    for name, entry in read_json(folder / _VOCABULARY).items():
-        try:
-            subwords = (folder / _SUBWORDS).read_bytes() if entry["unit"] == "subword" else None
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}.") from None
-        splitter = Splitter(entry["unit"], entry["form"], entry["delimiter"], subwords)
-        tokenizers[name] = Tokenizer(splitter, Vocabulary(entry["tokens"], entry["reserved"]))
-    return tokenizers
+    entries = read_json(folder / _VOCABULARY)
+    try:
+        return {side: TOKENIZERS[e.get("type", "fitted")].load(folder, e) for side, e in entries.items()}
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}.") from None

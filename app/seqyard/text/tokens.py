@@ -50,12 +50,18 @@ class SplitTokensDecoder:
     def _decode_tensor(self, data: Any, before: list[str], after: list[str]) -> list[Any]:
         import tensorflow as tf
 
-        if self.delimiter == "":
-            pieces = tf.strings.unicode_split(data, "UTF-8")
-        elif self.delimiter is None:
-            pieces = tf.strings.split(tf.strings.regex_replace(data, WHITE_SPACE, " "), " ")
-        else:
-            pieces = tf.strings.split(data, self.delimiter)
+        pieces = split_tensor(data, self.delimiter)
         pieces = tf.boolean_mask(pieces, pieces != "")
         tokens = tf.concat([tf.constant(before, tf.string), pieces, tf.constant(after, tf.string)], 0)
         return [tokens, tf.size(tokens)]
+
+
+def split_tensor(texts: Any, delimiter: str | None) -> Any:
+    """Splits a string tensor as `SplitTokensDecoder` does, but keeps the empty pieces."""
+    import tensorflow as tf
+
+    if delimiter == "":
+        return tf.strings.unicode_split(texts, "UTF-8")
+    if delimiter is None:
+        return tf.strings.split(tf.strings.regex_replace(texts, WHITE_SPACE, " "), " ")
+    return tf.strings.split(texts, delimiter)

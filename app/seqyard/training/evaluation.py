@@ -1,43 +1,55 @@
 """Scoring a model on a split."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from keras import ops
+import keras
 
-from seqyard.backend import Tensor, sparse_cross_entropy
 from seqyard.config.schema import Settings
-from seqyard.data.batch import Batch
+from seqyard.data.batch import Array, Batch
 from seqyard.errors import ContractError
+from seqyard.kinds.base import Kind
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.examples.dataset import ExampleDataset
-from seqyard.kinds.pairs.dataset import PairDataset
-from seqyard.kinds.pairs.predictor import PairPredictor
-from seqyard.kinds.predictors import predictor_for
+from seqyard.kinds.metrics import Results, Values
+from seqyard.kinds.predictor import Outcome
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.compiling import compile_for, to_compile
+from seqyard.objectives.base import Tensors
 from seqyard.objectives.checks import first_failed
-from seqyard.objectives.cross_entropy import checked_loss
 from seqyard.training.failures import BatchFailure
-from seqyard.training.metrics import ExampleTotals, PairTotals, StreamTotals, TokenTotals
 
 
 class Evaluator:
     def __init__(self, model: SequenceModel, data: Dataset, settings: Settings) -> None:
+        kind: Kind = data.task.kind
+        self.predictor = kind.predictor(model, data, settings.decoding)
         self._model = model
         self._data = data
-        self._searches = isinstance(data, PairDataset)
-        self._score = compile_for(
-            model,
-            self._losses_and_answers,
-            settings.training.jit and not self._searches,
-            self._searches,
+        self._metrics = kind.metrics_for(data.task)
+        self._objective = kind.objective(data)
+        # XLA would compile again for each length.
+        self._forward = compile_for(
+            model, self._run, settings.training.jit and not kind.any_length, kind.any_length
         )
-        self.predictor = predictor_for(model, data, settings.decoding)
 
-    def __call__(self, batches: Sequence[Batch], split: str, keep_mistakes: bool = False) -> TokenTotals:
-        """Raises `BatchFailure` if an assertion fails."""
-        totals = self._totals(keep_mistakes)
+    def __call__(self, batches: Sequence[Batch], split: str, mistakes: list[Outcome] | None = None) -> Values:
+        """The metrics' values. The wrong examples are added to `mistakes`, if that is given.
+
+        Raises `BatchFailure` if an assertion fails.
+        """
+        totals: dict[str, list[Any]] = defaultdict(list)
+        for results, measures in self._results(batches, split):
+            for metric in self._metrics:
+                totals[metric.name] += metric.totals(results)
+            for name, entries in _entries(results.batch, measures):
+                totals[name] += entries
+            if mistakes is not None:
+                mistakes += (outcome for outcome in results.outcomes if not outcome.is_right)
+        values = {name: self._metrics.of(name).value(entries) for name, entries in totals.items() if entries}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def _results(self, batches: Sequence[Batch], split: str) -> Iterator[tuple[Results, Mapping[str, Array]]]:
         state: State = ()
         any_scored = any(batch.mask.any() for batch in batches)
         for number, batch in enumerate(batches, 1):
@@ -48,34 +60,27 @@ class Evaluator:
             given = to_compile(batch)
             if not batch.continues:
                 state = self._model.initial_state(len(given))
-            losses, answers, measures, checks, state = self._score(
-                given.features(), given.labels, given.mask, state
-            )
-            losses, answers = batch.cut(losses), batch.cut(answers)
+            *outputs, measures, checks, state = self._forward(given.features(), given.y, given.weights, state)
+            losses, predictions = keras.tree.map_structure(batch.cut, outputs)
             # It is the whole split that is divided by, so one batch of it may have nothing to score.
             if check := first_failed({**checks, "mask_sum": any_scored}):
-                raise BatchFailure(check, batch, losses, self._model, f"{split} batch {number}")
-            totals.add(batch, losses, answers)
-            totals.add_measures(batch, measures)
-        return totals
+                where = f"{split} batch {number}"
+                raise BatchFailure(check, batch, losses, self._model, self._objective, where)
+            yield Results(self.predictor, batch, losses, self._objective.weight(batch), predictions), measures
 
-    def _totals(self, keep_mistakes: bool) -> TokenTotals:
-        if isinstance(self._data, PairDataset) and isinstance(self.predictor, PairPredictor):
-            return PairTotals(self._data, self.predictor)
-        return (
-            ExampleTotals(self._data, keep_mistakes)
-            if isinstance(self._data, ExampleDataset)
-            else StreamTotals()
-        )
+    def _run(self, features: Features, targets: Tensors, weights: Tensors, state: State) -> Any:
+        model = self._model
+        outputs, labels, state = model.for_loss(features, targets["labels"], state, training=False)
+        loss = self._objective(outputs, {**targets, "labels": labels}, weights)
+        predictions = model.answer(features) if self.predictor.runs_free else self._objective.decode(outputs)
+        return loss.values, predictions, model.measures(features), loss.checks, state
 
-    def _losses_and_answers(self, features: Features, labels: Tensor, mask: Tensor, state: State) -> Any:
-        logits, labels, state = self._model.for_loss(features, labels, state, training=False)
-        losses, checks = checked_loss(sparse_cross_entropy, logits, labels, mask)
-        runs_free = self._model.feeds_back and not self._searches
-        return (
-            losses,
-            self._model.answer(features) if runs_free else ops.argmax(logits, axis=-1),
-            self._model.measures(features),
-            checks,
-            state,
-        )
+
+def _entries(batch: Batch, measures: Mapping[str, Array]) -> Iterator[tuple[str, list[Any]]]:
+    """The totals of a model's own measures: for their means, and for their means by difficulty."""
+    scored = batch.scored_rows()
+    for name, found in measures.items():
+        values = found[: len(batch)][scored].tolist()
+        yield name, [(value, 1) for value in values]
+        if batch.difficulty is not None:
+            yield f"{name}_by_difficulty", list(zip(batch.difficulty[scored], values, strict=True))

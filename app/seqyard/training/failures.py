@@ -7,6 +7,7 @@ import numpy as np
 from seqyard.data.batch import Array, Batch
 from seqyard.errors import CheckFailed
 from seqyard.models.base import SequenceModel
+from seqyard.objectives.base import Objective
 from seqyard.objectives.checks import statement
 
 _LISTED = 5
@@ -14,33 +15,21 @@ _DIVERGED = "a lower optimizer.learning_rate, an optimizer.clip_norm, or inputs 
 
 
 class BatchFailure(CheckFailed):
-    """An assertion failed on `batch`, whose mask * cross-entropy was `losses`."""
+    """An assertion failed on `batch`, whose weighted losses were `losses`."""
 
-    def __init__(self, check: str, batch: Batch, losses: Array, model: SequenceModel, where: str) -> None:
-        found, advice = _diagnose(check, batch, losses, model)
+    def __init__(
+        self, check: str, batch: Batch, losses: Array, model: SequenceModel, objective: Objective, where: str
+    ) -> None:
+        found, advice = _diagnose(check, batch, losses, *objective.invalid_labels(batch, model))
         super().__init__(f"{statement(check, f' at {where}')}\n  Found: {found}.\n  Try: {advice}.", check)
         self.batch = batch
 
     def save_batch(self, path: Path) -> None:
-        """Under the names of the plugin contract, with `y` as class ids shaped as the mask."""
-        batch = self.batch
-        y, mask = (
-            (batch.labels, batch.mask) if batch.has_places else (batch.labels[..., 0], batch.mask[..., 0])
-        )
-        extra = {} if batch.difficulty is None else {"difficulty": batch.difficulty}
         path.parent.mkdir(exist_ok=True)
-        np.savez(
-            path,
-            allow_pickle=False,
-            inputs=batch.inputs,
-            seq_length=batch.seq_length,
-            target_mask=mask,
-            y=y,
-            **extra,
-        )
+        np.savez(path, allow_pickle=False, **self.batch.arrays())
 
 
-def _diagnose(check: str, batch: Batch, losses: Array, model: SequenceModel) -> tuple[str, str]:
+def _diagnose(check: str, batch: Batch, losses: Array, invalid: Array, wanted: str) -> tuple[str, str]:
     mask, labels, inputs = batch.mask, batch.labels, batch.inputs
     if check == "logits_time":
         return "the model gave logits for no step", "a model that gives logits for each step of its input"
@@ -51,12 +40,11 @@ def _diagnose(check: str, batch: Batch, losses: Array, model: SequenceModel) -> 
     if check == "mask_sum":
         found = f"target_mask is 0 everywhere in examples 0 to {len(batch) - 1}"
         return found, "a plugin that scores at least one output in each batch"
-    if check == "labels_in_range":
-        classes = mask.shape[1] if "classes" in model.free_sizes else model.shapes.classes
-        found = _places("the label", labels, (mask > 0) & ((labels < 0) | (labels >= classes)))
+    if invalid.any():
         return (
-            f"{found}; the classes are 0 to {classes - 1}",
-            "a target_mask of 0 where there is no label or, if there are more classes, params.num_classes",
+            f"{_places('the label', labels, invalid)}; {wanted}",
+            "a target_mask of 0 where there is no label"
+            + ", or a higher params.num_classes" * (check == "labels_in_range"),
         )
     for name, values in (("inputs", inputs), ("target_mask", mask)):
         if not np.isfinite(values).all():
@@ -65,7 +53,7 @@ def _diagnose(check: str, batch: Batch, losses: Array, model: SequenceModel) -> 
     if faulty.any():
         return _places("the loss", losses, faulty), _DIVERGED
     largest = np.abs(inputs).reshape(len(batch), -1).max(axis=1)
-    by_example = losses.sum(axis=(1, 2), dtype=np.float64)
+    by_example = losses.reshape(len(batch), -1).sum(axis=1, dtype=np.float64)
     found = f"example {by_example.argmax()} has the largest loss, {by_example.max():.4g}"
     if inputs.dtype.kind == "f":
         found += f", and example {largest.argmax()} the largest input, {largest.max():.4g}"
@@ -76,7 +64,9 @@ def _places(name: str, values: Array, faulty: Array) -> str:
     """The first faulty value in each of the first few faulty examples."""
     rows = np.flatnonzero(faulty.reshape(len(faulty), -1).any(axis=1))
     firsts = [(row, *np.argwhere(faulty[row])[0]) for row in rows[:_LISTED]]
-    listed = ", ".join(f"{values[at]:g} in example {at[0]} (position {at[1]})" for at in firsts)
+    listed = ", ".join(
+        f"{values[at]:g} in example {at[0]}" + "".join(f" (position {t})" for t in at[1:2]) for at in firsts
+    )
     return f"{name} is {listed}" + (
         f", and so on in {len(rows) - _LISTED} more" if len(rows) > _LISTED else ""
     )

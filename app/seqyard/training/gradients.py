@@ -1,4 +1,4 @@
-"""The gradient of the loss on a batch, or on one part of it."""
+"""The gradient of the loss on a batch, or on one micro-batch of it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,67 +6,66 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from seqyard.backend import Tensor, gradients_of, sparse_cross_entropy
+from seqyard.backend import Tensor, gradients_of
 from seqyard.config.schema import TrainingSettings
 from seqyard.data.batch import Batch
 from seqyard.models.base import Features, SequenceModel, State
+from seqyard.objectives.base import Objective, Tensors
 from seqyard.objectives.checks import Checks
-from seqyard.objectives.cross_entropy import checked_loss
 
 
 class MicroBatch(NamedTuple):
-    """Some rows of a batch. The losses of its parts add up to the loss of the whole."""
+    """Some rows of a batch, or all. The losses of a batch's micro-batches add up to the loss of the whole."""
 
     features: Features
-    labels: Tensor
-    mask: Tensor
+    targets: Tensors
+    weights: Tensors
     state: State
-    weights: Tensor  # [2], of the summed cross-entropy and of the model's own losses
+    scales: Tensor  # [2], of the objective's sum and of the model's own losses
 
 
-class Found(NamedTuple):
-    losses: Tensor  # [B, T, K] mask * cross-entropy
+class Forward(NamedTuple):
+    """What the forward pass gives, beside the gradient."""
+
+    losses: Tensor  # Weighted, and shaped as the mask
     checks: Checks
-    state: State  # For a stream, after the last step
+    state: State  # After the last step, where it is carried on
 
 
-class Objective:
-    def __init__(self, model: SequenceModel, training: TrainingSettings) -> None:
+class Gradients:
+    def __init__(self, model: SequenceModel, objective: Objective, training: TrainingSettings) -> None:
         self._model = model
+        self._objective = objective
         self._per_sequence = training.loss_per == "sequence"
-        self._smoothing = training.label_smoothing
 
-    def parts(
+    def micro_batches(
         self, batches: Sequence[Batch], states: Sequence[State], scale: float = 1.0
     ) -> list[MicroBatch]:
         """Each of `batches`, weighed against all of them together."""
-        features = [batch.features() for batch in batches]
-        asked = np.array([np.count_nonzero(own["asked"]) for own in features])
+        asked = np.array([np.count_nonzero(batch.asked) for batch in batches])
         shares = asked / (asked.sum() or 1)
-        weight = sum(float(batch.mask.sum(dtype=np.float64)) for batch in batches)
-        count = (
-            sum(np.count_nonzero(b.mask.any(axis=(1, 2))) for b in batches) if self._per_sequence else weight
-        )
+        weight = sum(map(self._objective.weight, batches))
+        count = sum(int(batch.scored_rows().sum()) for batch in batches) if self._per_sequence else weight
         scale /= count or 1  # With nothing to score, an assertion is about to fail.
         return [
             MicroBatch(
-                own, batch.labels, batch.mask, state, np.array([scale, scale * weight * share], np.float32)
+                b.features(), b.y, b.weights, state, np.array([scale, scale * weight * share], np.float32)
             )
-            for own, batch, state, share in zip(features, batches, states, shares, strict=True)
+            for b, state, share in zip(batches, states, shares, strict=True)
         ]
 
-    def gradients(self, part: MicroBatch, all_labels: Tensor = None) -> tuple[list[Tensor], Found]:
-        """`all_labels` are the whole batch's, where `part` is less than that."""
-        model = self._model
+    def __call__(self, batch: MicroBatch, all_labels: Tensor = None) -> tuple[list[Tensor], Forward]:
+        """`all_labels` are the whole batch's, where this is only some of its rows."""
+        model, features, given = self._model, batch.features, batch.targets["labels"]
 
-        def loss() -> tuple[Tensor, Found]:
+        def total() -> tuple[Tensor, Forward]:
             if all_labels is None:
-                logits, labels, state = model.for_loss(part.features, part.labels, part.state, training=True)
+                outputs, labels, state = model.for_loss(features, given, batch.state, training=True)
             else:
-                logits, labels, state = model.for_part(part.features, part.labels, part.state, all_labels)
-            losses, checks = checked_loss(sparse_cross_entropy, logits, labels, part.mask, self._smoothing)
+                outputs, labels, state = model.for_part(features, given, batch.state, all_labels)
+            loss = self._objective(outputs, {**batch.targets, "labels": labels}, batch.weights, training=True)
             own = sum(ops.cast(term, "float32") for term in model.losses)  # With the layers' regularizers
-            found = Found(losses, checks, state if model.shapes.kind == "stream" else ())
-            return ops.sum(losses) * part.weights[0] + own * part.weights[1], found
+            forward = Forward(loss.values, loss.checks, state if model.shapes.carries_state else ())
+            return ops.sum(loss.values) * batch.scales[0] + own * batch.scales[1], forward
 
-        return gradients_of(loss, model)
+        return gradients_of(total, model)

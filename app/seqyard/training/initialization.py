@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -14,14 +15,16 @@ from seqyard.data.vectors import read_vectors
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.models.base import SequenceModel
-from seqyard.models.registry import build_model
+from seqyard.models.building import build_model
+from seqyard.plugin.registry import Source
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import RunFolder
-from seqyard.text.tokenizer import Tokenizer
 from seqyard.training.memory import require_room, weights_that_fit
 
 
-def new_model(settings: Settings, shapes: Shapes, validation: Sequence[Batch]) -> SequenceModel:
+def new_model(
+    settings: Settings, shapes: Shapes, validation: Sequence[Batch], source: Source | None = None
+) -> SequenceModel:
     require_room(shapes, validation)
     if settings.training.precision != "float32" and not has_gpu():
         warnings.warn(
@@ -29,7 +32,10 @@ def new_model(settings: Settings, shapes: Shapes, validation: Sequence[Batch]) -
         )
     keras.utils.set_random_seed(settings.training.seed)
     with weights_that_fit(settings.optimizer):
-        return build_model(settings.model, shapes, validation, settings.training.precision)
+        model: SequenceModel = build_model(
+            settings.model, shapes, validation, settings.training.precision, source
+        )
+    return model
 
 
 def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> list[str]:
@@ -47,7 +53,7 @@ def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> 
 
 
 def load_embeddings(
-    model: SequenceModel, tokenizers: Mapping[str, Tokenizer], files: Mapping[str, str]
+    model: SequenceModel, tokenizers: Mapping[str, Any], files: Mapping[str, str]
 ) -> list[str]:
     """Returns a note on each file. Tokens that a file lacks keep their random vectors.
 

@@ -1,61 +1,49 @@
 """Looking into a model at each evaluation, for TensorBoard. Nothing here affects training."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
-from statistics import fmean
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from seqyard.backend import Tensor
+from seqyard.backend import Tensor, dense
 from seqyard.data.batch import Array, Batch
-from seqyard.kinds.aligned import AlignedPredictor
-from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.examples.dataset import ExampleDataset
-from seqyard.kinds.predictor import Predictor, WorkedExample
-from seqyard.kinds.stream.dataset import StreamDataset
-from seqyard.kinds.stream.predictor import LanguageModel
+from seqyard.kinds.metrics import Values
+from seqyard.kinds.predictor import HeatMap, Predictor, WorkedExample
 from seqyard.models.base import SequenceModel
-from seqyard.models.compiling import compile_for
-from seqyard.reporting.findings import ByDifficulty, Embeddings, Inspection
-from seqyard.training.heat_maps import heat_maps
-from seqyard.training.metrics import Metrics
+from seqyard.reporting.reporter import Embeddings, Inspection
 
 _HARDER_EXAMPLES = 200
-_SAMPLES, _SAMPLE_TOKENS = 2, 80
 _MOST_EMBEDDINGS = 10_000  # The commonest tokens; the projector crawls with more.
+_MOST_MAP_TOKENS = 60  # Of each side of a heat map; a longer example is cropped.
 
 
 class Inspector:
-    """Make it before training starts: it draws examples, which reseeds the generators."""
+    """Make it before training starts: it draws examples, and the generators serve one thread at a time."""
 
-    def __init__(
-        self, model: SequenceModel, data: Dataset, validation: Sequence[Batch], predictor: Predictor
-    ) -> None:
-        self._model = model
-        self._data = data
-        self._validation = validation
+    def __init__(self, predictor: Predictor, validation: Sequence[Batch]) -> None:
         self._predictor = predictor
-        self._harder = data.harder_batches(_HARDER_EXAMPLES) if isinstance(data, ExampleDataset) else []
-        self._measure = compile_for(model, model.measures)
-        self._names = dict(_names(model, ""))
+        self._model = predictor.model
+        self._validation = validation
+        self._harder = predictor.data.harder_batches(_HARDER_EXAMPLES)
+        self._names = dict(_names(self._model, ""))
         self._broken: set[str] = set()
 
     def __call__(
-        self, metrics: Metrics, examples: Sequence[WorkedExample], gradients: Sequence[Array], pictures: bool
+        self, values: Values, examples: Sequence[WorkedExample], gradients: Sequence[Array], pictures: bool
     ) -> Inspection:
-        model, weights = self._model, self._model.trainable_variables
+        weights = self._model.trainable_variables
         names = [self._names[id(weight)] for weight in weights]
-        makers: dict[str, Callable[[], Any]] = {"samples": self._samples, "embeddings": self._embeddings}
+        makers: dict[str, Callable[[], Any]] = {
+            "samples": self._predictor.samples,
+            "embeddings": self._embeddings,
+        }
         if pictures:
-            makers["heat_maps"] = partial(
-                heat_maps, model, self._data, self._validation, self._predictor, examples
-            )
-            makers["by_difficulty"] = partial(self._by_difficulty, metrics)
+            makers["heat_maps"] = partial(self._heat_maps, examples)
+            makers["by_difficulty"] = partial(self._predictor.by_difficulty, values, self._harder)
         found: dict[str, Any] = {}
         for name in makers.keys() - self._broken:
             try:
@@ -66,63 +54,23 @@ class Inspector:
                 warnings.warn(f"TensorBoard will show no {name.replace('_', ' ')}: {cause}", stacklevel=1)
         return Inspection(
             weights=dict(zip(names, (weight.numpy() for weight in weights), strict=True)),
-            gradients=dict(zip(names, gradients, strict=True)),
+            gradients=dict(zip(names, gradients, strict=False)),  # There are none before the first step.
             **found,
         )
 
-    def _by_difficulty(self, metrics: Metrics) -> dict[str, ByDifficulty]:
-        if not (isinstance(self._data, ExampleDataset) and "by_difficulty" in metrics):
+    def _heat_maps(self, examples: Sequence[WorkedExample]) -> dict[str, HeatMap]:
+        if type(self._model).heat_maps is SequenceModel.heat_maps:  # It has none, so no answers are needed.
             return {}
-        known = {
-            key.removesuffix("by_difficulty").rstrip("_") or "error": levels
-            for key, levels in metrics.items()
-            if key.endswith("by_difficulty")
-        }
-        harder: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for name, level, value in self._harder_results(len(known) > 1):
-            harder[name][level].append(value)
+        maps, most = self._predictor.heat_maps(self._validation, examples), slice(_MOST_MAP_TOKENS)
         return {
-            name: ByDifficulty(
-                {level: fmean(values) for level, values in harder[name].items()}
-                | {float(level): value for level, value in levels.items()},
-                self._data.trained_range,
-            )
-            for name, levels in known.items()
+            tag: HeatMap(m.weights[most, most], m.outputs[most], m.inputs[most]) for tag, m in maps.items()
         }
-
-    def _harder_results(self, has_measures: bool) -> Iterator[tuple[str, float, float]]:
-        assert isinstance(self._predictor, AlignedPredictor)
-        for batch in self._harder:
-            try:
-                self._model.require(batch)
-                answers = self._predictor.choose(batch.features())
-                measures = self._measure(batch.features()) if has_measures else {}
-            except Exception:  # A model may take only its trained sizes, and fail in any way on others.
-                self._harder = []
-                return
-            scored = batch.mask > 0
-            found = {"error": (scored & (answers != batch.labels)).any(axis=(1, 2)), **measures}
-            assert batch.difficulty is not None, "the harder batches have no difficulty"
-            for row in np.flatnonzero(scored.any(axis=(1, 2))):
-                for name, values in found.items():
-                    yield name, float(batch.difficulty[row]), float(values[row])
-
-    def _samples(self) -> list[str]:
-        """With the same seeds each time, so that only the model's learning changes them."""
-        if not isinstance(self._data, StreamDataset):
-            return []
-        return [self._writer.generate("", _SAMPLE_TOKENS, 1.0, 0.95, seed) for seed in range(_SAMPLES)]
-
-    @cached_property
-    def _writer(self) -> LanguageModel:
-        assert isinstance(self._data, StreamDataset)
-        return LanguageModel(self._model, self._data)
 
     def _embeddings(self) -> dict[str, Embeddings]:
         found = {}
         for name, table in self._model.embedding_tables().items():
-            vectors, tokenizer = table.numpy()[:_MOST_EMBEDDINGS], self._data.tokenizers.get(name)
-            tokens = list(tokenizer.vocabulary.tokens if tokenizer else map(str, range(len(vectors))))
+            vectors, tokenizer = table.numpy()[:_MOST_EMBEDDINGS], self._predictor.data.tokenizers.get(name)
+            tokens = list(tokenizer.tokens if tokenizer else map(str, range(len(vectors))))
             found[name] = Embeddings(vectors[: len(tokens)], tokens[: len(vectors)])
         return found
 
@@ -148,6 +96,8 @@ _VALUES_EACH = 1024
 
 
 class GradientSample:
+    """A few values of each gradient, for histograms."""
+
     def __init__(self, weights: Sequence[Any]) -> None:
         rng, sizes = np.random.default_rng(0), (int(np.prod(weight.shape)) for weight in weights)
         self._places = [rng.choice(size, min(size, _VALUES_EACH), replace=False) for size in sizes]
@@ -156,9 +106,7 @@ class GradientSample:
         """One vector. Unless it is `wanted` it is zeros, and costs next to nothing."""
 
         def values() -> Tensor:
-            flat = (
-                ops.reshape(ops.convert_to_tensor(gradient, sparse=False), (-1,)) for gradient in gradients
-            )
+            flat = (ops.reshape(dense(gradient), (-1,)) for gradient in gradients)
             return ops.concatenate([ops.take(*both) for both in zip(flat, self._places, strict=True)])
 
         return ops.cond(wanted, values, lambda: ops.zeros((sum(map(len, self._places)),)))

@@ -9,13 +9,13 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from itertools import islice
 from typing import Any, TypeVar
 
 from seqyard.config.schema import Settings
 from seqyard.data.batch import Batch
 from seqyard.errors import CheckFailed, ContractError, InputError, Interrupted
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.metrics import Values
 from seqyard.kinds.predictor import WorkedExample
 from seqyard.models.base import SequenceModel
 from seqyard.objectives.checks import first_failed
@@ -23,7 +23,6 @@ from seqyard.reporting.reporter import Reporter
 from seqyard.runs.folder import RunFolder
 from seqyard.training.distributed.devices import Devices
 from seqyard.training.failures import BatchFailure
-from seqyard.training.metrics import Metrics
 from seqyard.training.monitor import Monitor
 from seqyard.training.optimizers import learning_rate
 from seqyard.training.progress import Interval, Progress
@@ -58,13 +57,16 @@ class Trainer:
         self._data = data
         self._reporters = reporters
         self._cluster = (devices or Devices()).cluster
-        self._update = TrainStep(model, settings, devices)
-        self._monitor = folder and Monitor(settings, model, data, validation, folder, reporters, self._update)
+        self._objective = data.task.kind.objective(data)
+        self._train_step = TrainStep(model, self._objective, settings, devices, data.task.kind.any_length)
+        self._monitor = folder and Monitor(
+            settings, model, data, validation, folder, reporters, self._train_step
+        )
         self._progress = Progress()
         self.step = 0
 
     @property
-    def best(self) -> Metrics:
+    def best(self) -> Values:
         """The validation metrics of the best checkpoint so far, with its step as `best_step`."""
         return self._progress.best
 
@@ -80,8 +82,11 @@ class Trainer:
                 for reporter in self._reporters:
                     stack.enter_context(reporter).began(self.step)
                     reporter.chose(self.step, self.best)
+                self._check_best()
                 if not self._is_done():
-                    self._run_steps(self._remaining_batches())
+                    seed = self._settings.training.seed
+                    self._run_steps(self._data.resumed_batches(seed, self.step, self._train_step.trace))
+                    self._check_best()
         except CheckFailed as failure:
             raise (self._monitor.explained(self.step, failure) if self._monitor else failure) from None
         except OSError as error:
@@ -89,7 +94,7 @@ class Trainer:
                 raise
             raise InputError(
                 f"there is no room to write to {self._monitor.path}: {os.strerror(error.errno)}. "
-                f"{self._monitor.what_is_safe()} Make room, then add --resume."
+                f"{self._monitor.last_checkpoint()} Make room, then add --resume."
             ) from None
 
     def _run_steps(self, source: Iterator[Batch]) -> None:
@@ -97,16 +102,21 @@ class Trainer:
         with held_signals() as signals, closing(prefetched(source, self._steps - self.step)) as batches:
             while not self._is_done():
                 self.step = step = self.step + 1
-                started, stretch = time.perf_counter(), self._progress.stretch
+                started, interval = time.perf_counter(), self._progress.interval
                 batch = next(batches)
                 rate = learning_rate(self._settings.optimizer, step, self._steps, epoch_steps)
-                stretch.add(batch, self._train(batch, rate), time.perf_counter() - started)
+                interval.add(
+                    batch,
+                    self._train(batch, rate),
+                    self._objective.weight(batch),
+                    time.perf_counter() - started,
+                )
                 for reporter in self._reporters:
-                    reporter.stepped(step, stretch.loss / stretch.weight)
-                if signal := self._record(rate, signals):
+                    reporter.stepped(step, interval.loss / interval.weight)
+                if stop := self._record(rate, signals):
                     where = f"in {self._monitor.path}" if self._monitor else "by the chief"
                     raise Interrupted(
-                        f"stopped at step {step} and saved {where}. Add --resume to continue.", signal
+                        f"stopped at step {step} and saved {where}. Add --resume to continue.", stop
                     )
 
     def _record(self, rate: float, signals: list[int]) -> int:
@@ -114,16 +124,16 @@ class Trainer:
         step, training, monitor, progress = self.step, self._settings.training, self._monitor, self._progress
         if step == self._steps or step % training.log_every == 0:
             if monitor:
-                monitor.log(step, {**progress.stretch.means(), "learning_rate": rate})
-            progress.stretch = Interval()
+                monitor.log(step, {**progress.interval.means(), "learning_rate": rate})
+            progress.interval = Interval()
         validates = self._validates()
         is_best = bool(monitor and validates and monitor.validate(step, progress))
-        signal: int = max(self._cluster.gather(signals[0] if signals else 0))
-        if monitor and (is_best or signal or self._is_done() or step % training.checkpoint_every == 0):
+        stop: int = max(self._cluster.gather(signals[0] if signals else 0))
+        if monitor and (is_best or stop or self._is_done() or step % training.checkpoint_every == 0):
             monitor.save(step, progress, is_best)
-        if validates or signal:
+        if validates or stop:
             self._follow_chief()
-        return 0 if self._is_done() else signal
+        return 0 if self._is_done() else stop
 
     def _validates(self) -> bool:
         return self.step == self._steps or self.step % self._eval_every == 0
@@ -136,30 +146,27 @@ class Trainer:
         self._cluster.share_weights(self._model)
         self.step, self._progress = int(state["step"]), Progress.from_json(str(state["progress"]))
         if self.step:
-            self._update.restore(state)
-            if self._monitor:
-                self._monitor.replace_lost_best(self.step, self._progress)
-            self._follow_chief()
+            self._train_step.restore(state)
+
+    def _check_best(self) -> None:
+        """Makes sure that the figures which are reported belong to weights that the run still has."""
+        if self._monitor:
+            self._monitor.replace_lost_best(self.step, self._progress)
+        self._follow_chief()
 
     def _follow_chief(self) -> None:
         chiefs = self._cluster.gather(self._progress.to_json())[0]
         if not self._cluster.is_chief:
             self._progress = Progress.from_json(chiefs)
 
-    def _remaining_batches(self) -> Iterator[Batch]:
-        """The earlier ones are made again and dropped, since a plugin may keep state between batches."""
-        batches = self._data.training_batches(self._settings.training.seed)
-        self._update.rehearse(islice(batches, self.step))
-        return batches
-
     def _train(self, batch: Batch, rate: float) -> StepResult:
         try:
             self._model.require(batch)
         except ContractError as error:
             raise self._data.blame(error, "train", self.step) from None
-        result = self._update(batch, rate, sampled=self._validates())
+        result = self._train_step(batch, rate, sampled=self._validates())
         if check := first_failed(result.checks):
-            raise BatchFailure(check, batch, result.losses, self._model, f"step {self.step}")
+            raise BatchFailure(check, batch, result.losses, self._model, self._objective, f"step {self.step}")
         return result
 
 
@@ -181,7 +188,10 @@ def prefetched(items: Iterator[T], count: int, ahead: int = 2) -> Generator[T, N
 
 @contextmanager
 def held_signals() -> Iterator[list[int]]:
-    """Yields a list that the first signal is added to. A second signal has its usual effect."""
+    """Holds back Ctrl-C and SIGTERM, so that the step in hand can end.
+
+    Yields a list that the first signal is added to. A second signal has its usual effect.
+    """
     received: list[int] = []
     on_main_thread = threading.current_thread() is threading.main_thread()
     usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread}

@@ -1,5 +1,6 @@
-"""The chief's work beside training: validating, and keeping the run folder."""
+"""The chief's work between steps: logging, validating and saving checkpoints."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from seqyard.config.schema import Settings
 from seqyard.data.batch import Batch
 from seqyard.errors import CheckFailed
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.metrics import Values
 from seqyard.kinds.predictor import WorkedExample
 from seqyard.models.base import SequenceModel
 from seqyard.objectives.checks import statement
@@ -18,7 +20,6 @@ from seqyard.runs.folder import RunFolder
 from seqyard.training.evaluation import Evaluator
 from seqyard.training.failures import BatchFailure
 from seqyard.training.inspection import Inspector
-from seqyard.training.metrics import Metrics
 from seqyard.training.progress import Progress
 from seqyard.training.step import TrainStep
 
@@ -34,37 +35,35 @@ class Monitor:
         validation: Sequence[Batch],
         folder: RunFolder,
         reporters: Sequence[Reporter],
-        update: TrainStep,
+        train_step: TrainStep,
     ) -> None:
         self.path = folder.path
         self._settings = settings
         self._model = model
-        self._data = data
         self._validation = validation
         self._folder = folder
         self._reporters = reporters
-        self._update = update
+        self._train_step = train_step
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._evaluate = Evaluator(model, data, settings)
         shows_all = settings.board.show == "all"
-        self._inspector = Inspector(model, data, validation, self._evaluate.predictor) if shows_all else None
+        self._inspector = Inspector(self._evaluate.predictor, validation) if shows_all else None
 
     def reopen(self) -> dict[str, Any]:
-        """Loads the newest checkpoint's weights, and returns its state with its `step` and `progress`.
-
-        Also brings the folder to the present format, and to the settings that are now asked for.
-        """
+        """Loads the newest checkpoint's weights, and returns its state with its `step` and `progress`."""
         step, state = self._checkpoints.restore(self._model) if self._checkpoints.exist() else (0, {})
         log = self._folder.rewind_log(step)
-        self._folder.describe(
-            self._settings, self._model.shapes, self._data.fingerprints, self._data.task.replaceable
-        )
         return {"progress": Progress.from_log(log, self._settings.training).to_json(), **state, "step": step}
 
     def replace_lost_best(self, step: int, progress: Progress) -> None:
-        if progress.best.get("best_step") != self._checkpoints.steps().get("best"):
-            progress.best = {}
-            self.save(step, progress, progress.judge(step, *self._scores(), self._settings.training))
+        """If the best weights are gone, the present ones take their place, with their own metrics."""
+        lost = progress.best.get("best_step")
+        if lost == self._checkpoints.best(verify=True):
+            return
+        _give_up_best(lost, step, progress)
+        self.save(step, progress, progress.note(step, *self._scores(), self._settings.training))
+        for reporter in self._reporters:
+            reporter.chose(step, progress.best)
 
     def log(self, step: int, values: dict[str, float]) -> None:
         self._folder.log({"step": step, "split": "train", **values})
@@ -73,30 +72,34 @@ class Monitor:
 
     def validate(self, step: int, progress: Progress) -> bool:
         """Returns whether the model is the best so far."""
-        metrics, examples = self._scores()
-        self._folder.log({"step": step, "split": "valid", **metrics})
-        is_best = progress.judge(step, metrics, examples, self._settings.training)
+        values, examples = self._scores()
+        self._folder.log({"step": step, "split": "valid", **values})
+        if (lost := progress.best.get("best_step")) != self._checkpoints.best():
+            _give_up_best(lost, step, progress)
+        is_best = progress.note(step, values, examples, self._settings.training)
         for reporter in self._reporters:
-            reporter.validated(step, metrics, examples)
+            reporter.validated(step, values, examples)
             reporter.chose(step, progress.best)
         if self._inspector:
-            with self._update.average.in_place():
-                inspection = self._inspector(metrics, examples, self._update.gradients, self._draws(step))
+            with self._train_step.average.in_place():
+                inspection = self._inspector(
+                    values, examples, self._train_step.gradients, self._pictures_due(step)
+                )
             for reporter in self._reporters:
                 reporter.inspected(step, inspection)
         return is_best
 
     def save(self, step: int, progress: Progress, is_best: bool) -> None:
         # A finite gradient can still overflow a weight, which only the next step would show.
-        for weight in (*self._model.weights, *self._update.average.means):
+        for weight in (*self._model.weights, *self._train_step.average.means):
             if not np.isfinite(weight.numpy()).all():
                 raise CheckFailed(
                     f"{statement('weights_finite', f' at step {step}')}\n"
                     f"  Found: {weight.path} is not.\n  Try: a lower optimizer.learning_rate.",
                     "weights_finite",
                 )
-        state = {**self._update.state(), "progress": progress.to_json()}
-        with self._update.average.in_place():
+        state = {**self._train_step.state(), "progress": progress.to_json()}
+        with self._train_step.average.in_place():
             self._checkpoints.save(step, self._model, state, is_best)
 
     def explained(self, step: int, failure: CheckFailed) -> CheckFailed:
@@ -105,20 +108,26 @@ class Monitor:
             path = self._folder.failures / f"step-{step}.npz"
             failure.save_batch(path)
             lines.append(f"  The batch is saved in {path}.")
-        return CheckFailed("\n".join([*lines, f"  {self.what_is_safe()}"]), failure.check)
+        return CheckFailed("\n".join([*lines, f"  {self.last_checkpoint()}"]), failure.check)
 
-    def what_is_safe(self) -> str:
+    def last_checkpoint(self) -> str:
+        """A sentence for the end of an error."""
         latest = self._checkpoints.steps().get("latest")
         return f"The checkpoint of step {latest} is untouched." if latest else "No checkpoint was saved."
 
-    def _draws(self, step: int) -> bool:
+    def _pictures_due(self, step: int) -> bool:
         """Whether this is the last evaluation, or the first since a multiple of `board.pictures_every`."""
         training = self._settings.training
         return step == training.steps or step % self._settings.board.pictures_every < (
             training.eval_every or 1
         )
 
-    def _scores(self) -> tuple[Metrics, list[WorkedExample]]:
-        with self._update.average.in_place():
-            metrics = self._evaluate(self._validation, "valid").metrics()
-            return metrics, self._evaluate.predictor.worked_examples(self._validation, _WORKED_EXAMPLES)
+    def _scores(self) -> tuple[Values, list[WorkedExample]]:
+        with self._train_step.average.in_place():
+            values = self._evaluate(self._validation, "valid")
+            return values, self._evaluate.predictor.worked_examples(self._validation, _WORKED_EXAMPLES)
+
+
+def _give_up_best(lost: int | None, step: int, progress: Progress) -> None:
+    warnings.warn(f"the best weights, of step {lost}, are lost. Step {step} takes their place.", stacklevel=1)
+    progress.best = {}

@@ -1,41 +1,57 @@
 """The training settings that depend on the data: how long to train, and what counts as best."""
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from seqyard.config.schema import OptimizerSettings, TrainingSettings
+from seqyard.config.schema import Direction, Settings, TrainingSettings
+from seqyard.data.batch import Batch
 from seqyard.errors import InputError, suggest
 from seqyard.kinds.dataset import Dataset
 
-_HIGHER_IS_BETTER = ("bleu", "chrf", "token_accuracy")
 _EVALUATIONS = 8
 
 
-def planned(
-    training: TrainingSettings, data: Dataset, optimizer: OptimizerSettings | None = None
-) -> TrainingSettings:
-    """`training` with nothing left open. `data` has been prepared."""
+def planned(settings: Settings, data: Dataset, validation: Sequence[Batch]) -> TrainingSettings:
+    """The `training` settings with nothing left open. `data` has been prepared."""
+    training, kind = settings.training, data.task.kind
     epoch = data.epoch_steps()
-    if optimizer and optimizer.schedule == "by_epoch" and not epoch:
+    if settings.optimizer.schedule == "by_epoch" and not epoch:
         raise InputError(f"optimizer.schedule: the task '{data.task.name}' has no epochs; choose another.")
     if training.epochs and not epoch:
         raise InputError(f"training.epochs: the task '{data.task.name}' has no epochs; set training.steps.")
     steps = training.steps or (
         math.ceil(training.epochs * epoch) if training.epochs and epoch else data.usual_steps()
     )
-    metric = training.best_metric or data.best_metric()
-    if metric not in (known := [*data.scores, *data.task.metrics]):
+    name, metrics = training.best_metric or kind.best_metric(data), kind.metrics_for(data.task)
+    if name not in (known := [metric.name for metric in metrics if metric.role == "score"]):
         raise InputError(
-            f"training.best_metric: the task has no metric '{metric}'.{suggest(metric, known)} "
+            f"training.best_metric: the task has no metric '{name}'.{suggest(name, known)} "
             f"It has: {', '.join(known)}."
         )
     chosen: dict[str, Any] = {
         "steps": steps,
         "eval_every": training.eval_every or (max(100, math.ceil(steps / _EVALUATIONS)) if epoch else 500),
-        "best_metric": metric,
-        "best_is": training.best_is or ("highest" if metric in _HIGHER_IS_BETTER else "lowest"),
+        "best_metric": name,
+        "best_is": training.best_is or metrics.of(name).best or _direction(name, data, validation[0]),
     }
     return training.model_copy(update=chosen)
+
+
+def _direction(name: str, data: Dataset, batch: Batch) -> Direction:
+    """For a metric that does not state it: the way in which it always moves from wrong answers to right."""
+    gains = []
+    with suppress(Exception):  # It may fail on answers that no model would give, and then the user is asked.
+        metric, contrasts = data.task.metrics[name], data.task.kind.contrasts(data, batch)
+        gains = [float(metric(right, right)) - float(metric(wrong, right)) for wrong, right in contrasts]
+    rises, falls = any(gain > 0 for gain in gains), any(gain < 0 for gain in gains)
+    if rises == falls:
+        raise InputError(
+            f"training.best_metric: is the highest '{name}' best, or the lowest? Set training.best_is, or "
+            f'register the metric as "{name}": (function, "highest").'
+        )
+    return "highest" if rises else "lowest"
 
 
 def rank(metrics: dict[str, Any], training: TrainingSettings) -> tuple[float, float]:

@@ -8,13 +8,15 @@ import numpy as np
 
 from seqyard.config.schema import TrainingSettings
 from seqyard.data.batch import Batch
+from seqyard.kinds.metrics import Values
 from seqyard.kinds.predictor import WorkedExample
 from seqyard.training.plan import rank
 
 if TYPE_CHECKING:
     from seqyard.training.step import StepResult
 
-Metrics = dict[str, Any]
+
+_INTERVAL = "stretch"  # Its key in checkpoints
 
 
 @dataclass
@@ -29,10 +31,10 @@ class Interval:
     tokens: int = 0
     seconds: float = 0.0
 
-    def add(self, batch: Batch, result: "StepResult", seconds: float) -> None:
+    def add(self, batch: Batch, result: "StepResult", weight: float, seconds: float) -> None:
         self.steps += 1
         self.loss += float(result.losses.sum(dtype=np.float64))
-        self.weight += float(batch.mask.sum(dtype=np.float64))
+        self.weight += weight
         self.gradient_norm += float(result.gradient_norm)
         self.examples += len(batch)
         self.tokens += int(np.count_nonzero(batch.mask))
@@ -50,13 +52,13 @@ class Interval:
 
 @dataclass
 class Progress:
-    best: Metrics = field(default_factory=dict)  # The best evaluation so far, with its `best_step`
+    best: Values = field(default_factory=dict)  # The best evaluation so far, with its `best_step`
     examples: list[WorkedExample] = field(default_factory=list)  # Its answers to a few examples
     since_best: int = 0  # Evaluations
-    stretch: Interval = field(default_factory=Interval)
+    interval: Interval = field(default_factory=Interval)
 
-    def judge(
-        self, step: int, metrics: Metrics, examples: list[WorkedExample], training: TrainingSettings
+    def note(
+        self, step: int, metrics: Values, examples: list[WorkedExample], training: TrainingSettings
     ) -> bool:
         """Takes note of an evaluation. Returns whether it is the best so far."""
         is_best = not self.best or rank(metrics, training) < rank(self.best, training)
@@ -66,20 +68,22 @@ class Progress:
         return is_best
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        values = asdict(self)
+        values[_INTERVAL] = values.pop("interval")
+        return json.dumps(values)
 
     @classmethod
     def from_json(cls, text: str) -> "Progress":
         values = json.loads(text)
         examples = [WorkedExample(*example) for example in values["examples"]]
-        return cls(values["best"], examples, values["since_best"], Interval(**values["stretch"]))
+        return cls(values["best"], examples, values["since_best"], Interval(**values[_INTERVAL]))
 
     @classmethod
     def from_log(cls, records: list[dict[str, Any]], training: TrainingSettings) -> "Progress":
-        """All but the examples and the stretch. Run format 1's checkpoints hold none of this."""
+        """All but the examples and the interval. Run format 1's checkpoints hold none of this."""
         progress = cls()
         for record in records:
             if record["split"] == "valid":
                 metrics = {name: value for name, value in record.items() if name not in ("step", "split")}
-                progress.judge(record["step"], metrics, [], training)
+                progress.note(record["step"], metrics, [], training)
         return progress

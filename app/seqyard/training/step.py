@@ -1,6 +1,6 @@
 """One training step."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from typing import Any, NamedTuple
 
@@ -13,16 +13,17 @@ from seqyard.config.schema import Settings
 from seqyard.data.batch import Array, Batch
 from seqyard.models.base import SequenceModel, State
 from seqyard.models.compiling import to_compile
+from seqyard.objectives.base import Objective
 from seqyard.objectives.checks import Checks, first_failed
 from seqyard.training.distributed.devices import Devices
-from seqyard.training.gradients import Found, MicroBatch, Objective
+from seqyard.training.gradients import Forward, Gradients, MicroBatch
 from seqyard.training.inspection import GradientSample
 from seqyard.training.micro_batches import MicroBatches
 from seqyard.training.optimizers import Average, LossScale, build_optimizer
 
 
 class StepResult(NamedTuple):
-    losses: Array  # [B, T, K] mask * cross-entropy
+    losses: Array  # Weighted, and shaped as the mask
     gradient_norm: float  # before clipping
     checks: Checks
 
@@ -31,20 +32,29 @@ class TrainStep:
     """Updates the model from a batch. The checks come back as values, since XLA would drop assert ops.
 
     Usually that is one compiled call. With several devices, accumulation or loss scaling, the gradient is
-    first summed from parts, and applied only once their checks have held.
+    first summed from micro-batches, and applied only once their checks have held.
 
     Attributes:
         gradients: some values of each weight's gradient, from the last step that was `sampled`.
     """
 
-    def __init__(self, model: SequenceModel, settings: Settings, devices: Devices | None = None) -> None:
+    def __init__(
+        self,
+        model: SequenceModel,
+        objective: Objective,
+        settings: Settings,
+        devices: Devices | None = None,
+        any_length: bool = False,
+    ) -> None:
         training, weights = settings.training, model.trainable_variables
         self._model = model
         self._devices = devices = devices or Devices()
-        self._objective = Objective(model, training)
+        self._gradients = Gradients(model, objective, training)
         self._scale = LossScale() if training.precision == "mixed_float16" else None
-        in_parts = devices.replicas * training.accumulate > 1 or self._scale
-        self._parts = MicroBatches(model, training, devices) if in_parts else None
+        is_split = devices.replicas * training.accumulate > 1 or self._scale
+        self._micro_batches = (
+            MicroBatches(model, self._gradients, training, devices, any_length) if is_split else None
+        )
         with devices.scope():
             # XLA cannot size a tensor by the number of distinct rows, which a sparse update needs.
             self._update = Update(
@@ -57,44 +67,42 @@ class TrainStep:
         self._sample = GradientSample(weights) if settings.board.show == "all" else None
         self.gradients: list[Array] = []
         variables = [*model.variables, *self._update.optimizer.variables, *self.average.means]
-        if self._parts:
-            variables += self._parts.sums
+        if self._micro_batches:
+            variables += self._micro_batches.sums
             self._step = devices.on_each(self._apply_sums, False, autograph=False, variables=variables)
         else:
-            any_length = model.shapes.kind == "pairs"
             self._step = Compiled(self._whole_step, training.jit, any_length, model.autograph, variables)
         self._carried: State = ()
+        self._traced: set[tuple[int, ...]] = set()
 
     def __call__(self, batch: Batch, learning_rate: float, sampled: bool = False) -> StepResult:
-        orders = np.float32(learning_rate), np.bool_(sampled)
+        controls = np.float32(learning_rate), np.bool_(sampled)
         carried = self._carried if batch.continues else None
-        if self._parts:
-            found = self._summed_parts(self._parts, batch, carried)
-            if first_failed(found.checks):
-                return StepResult(found.losses, np.nan, found.checks)
-            norm, sample = self._step([orders] * len(self._devices.local))[0]
+        if self._micro_batches:
+            forward = self._summed(self._micro_batches, batch, carried)
+            if first_failed(forward.checks):
+                return StepResult(forward.losses, np.nan, forward.checks)
+            norm, sample = self._step([controls] * len(self._devices.local))[0]
         else:
-            found, (norm, sample) = self._step(self._whole(batch, carried), *orders)
+            forward, (norm, sample) = self._step(self._whole(batch, carried), *controls)
         if sampled and self._sample:
             self.gradients = self._sample.by_weight(sample)
-        self._carried = found.state
+        self._carried = forward.state
         return StepResult(
-            batch.cut(found.losses), norm, {**found.checks, "gradient_finite": np.isfinite(norm)}
+            batch.cut(forward.losses), norm, {**forward.checks, "gradient_finite": np.isfinite(norm)}
         )
 
-    def rehearse(self, batches: Iterable[Batch]) -> None:
-        """Traces the graphs that training on `batches` would have.
+    def trace(self, batch: Batch) -> None:
+        """On resuming, traces the graph that an earlier `batch` had.
 
         Which graph serves a shape depends on the shapes before it, and two graphs may round differently.
         """
-        seen = set()
-        for batch in batches:
-            if self._model.shapes.kind == "examples" and (shape := batch.mask.shape) not in seen:
-                seen.add(shape)
-                if self._parts:
-                    self._parts.trace(batch)
-                else:
-                    self._step.trace(self._whole(batch, None), np.float32(0), np.bool_(False))
+        if batch.mask.shape not in self._traced:
+            self._traced.add(batch.mask.shape)
+            if self._micro_batches:
+                self._micro_batches.trace(batch)
+            else:
+                self._step.trace(self._whole(batch, None), np.float32(0), np.bool_(False))
 
     def state(self) -> dict[str, Any]:
         """All that the next step depends on, beside the weights and the batch."""
@@ -111,7 +119,7 @@ class TrainStep:
         for name, group in self._variables().items():
             for i, variable in enumerate(group):  # Each backend has its own type of integer.
                 variable.assign(state[f"{name}_{i}"].astype(variable.dtype))
-        if self._model.shapes.kind == "stream":
+        if self._model.shapes.carries_state and "carried_0" in state:
             like = self._model.initial_state(1)
             parts = [state[f"carried_{i}"] for i in range(len(keras.tree.flatten(like)))]
             self._carried = keras.tree.pack_sequence_as(like, parts)
@@ -128,24 +136,24 @@ class TrainStep:
     def _whole(self, batch: Batch, carried: State | None) -> MicroBatch:
         batch = to_compile(batch)
         state = self._model.initial_state(len(batch)) if carried is None else carried
-        return self._objective.parts([batch], [state])[0]
+        return self._gradients.micro_batches([batch], [state])[0]
 
-    def _summed_parts(self, parts: MicroBatches, batch: Batch, carried: State | None) -> Found:
+    def _summed(self, micro_batches: MicroBatches, batch: Batch, carried: State | None) -> Forward:
         if not self._scale:
-            return parts(batch, carried, 1.0)
+            return micro_batches(batch, carried, 1.0)
         while True:
-            found = parts(batch, carried, self._scale.value)
-            if first_failed(found.checks) != "gradient_finite" or not self._scale.lower():
+            forward = micro_batches(batch, carried, self._scale.value)
+            if first_failed(forward.checks) != "gradient_finite" or not self._scale.lower():
                 self._scale.held()
-                return found
+                return forward
 
-    def _whole_step(self, batch: MicroBatch, rate: Tensor, sampled: Tensor) -> tuple[Found, Any]:
-        gradients, found = self._objective.gradients(batch)
-        return found, self._apply(gradients, rate, sampled)
+    def _whole_step(self, batch: MicroBatch, rate: Tensor, sampled: Tensor) -> tuple[Forward, Any]:
+        gradients, forward = self._gradients(batch)
+        return forward, self._apply(gradients, rate, sampled)
 
     def _apply_sums(self, rate: Tensor, sampled: Tensor) -> Any:
-        assert self._parts
-        sums = self._devices.summed(list(map(ops.convert_to_tensor, self._parts.sums)))
+        assert self._micro_batches
+        sums = self._devices.summed(list(map(ops.convert_to_tensor, self._micro_batches.sums)))
         return self._apply(sums, rate, sampled)
 
     def _apply(self, gradients: Sequence[Tensor], rate: Tensor, sampled: Tensor) -> tuple[Tensor, Tensor]:

@@ -68,6 +68,10 @@ def gradients_of(objective: Callable[[], tuple[Tensor, Any]], model: Any) -> tup
     return gradients, found
 
 
+def dense(gradient: Tensor) -> Tensor:
+    return gradient
+
+
 def stored_values(variables: Sequence[Any]) -> list[tuple[Any, Tensor]]:
     return [(variable, variable.value) for variable in variables]
 

@@ -64,6 +64,11 @@ def gradients_of(objective: Callable[[], tuple[Tensor, Any]], model: Any) -> tup
     return tape.gradient(loss, model.trainable_variables, unconnected_gradients="zero"), found
 
 
+def dense(gradient: Tensor) -> Tensor:
+    """An embedding's gradient lists only some rows, and `keras.ops` would go on treating it as sparse."""
+    return tf.convert_to_tensor(gradient)
+
+
 def stored_values(variables: Sequence[Any]) -> list[tuple[Any, Tensor]]:
     """What a new `keras.StatelessScope` must be given so that `variables` keep their values in it."""
     return []

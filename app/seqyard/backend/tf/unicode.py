@@ -7,13 +7,13 @@ import sys
 import unicodedata
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import tensorflow as tf
 
 from seqyard.backend import Tensor
-from seqyard.text.splitter import Form
 
+Form = Literal["NFC", "NFD", "NFKC", "NFKD"]
 _CODES = sys.maxunicode + 1
 
 

@@ -1,21 +1,22 @@
-"""Tasks whose plugin makes batches of separate examples."""
+"""Drawing a plugin's batches, and turning its examples into lines and back."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from seqyard.data.batch import Array, Batch
+from seqyard.data.batch import Array, Batch, StepBatch
 from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.shapes import Shapes
 from seqyard.errors import ContractError, InputError
-from seqyard.kinds.dataset import SPLITS, AlignedDataset
+from seqyard.kinds.dataset import SPLITS, Dataset
 from seqyard.kinds.examples import number_lines
 from seqyard.plugin.adapters import Pass, Seeder
-from seqyard.plugin.contract import to_batch, to_question
+from seqyard.plugin.contract import FEATURES, to_batch, to_question
 from seqyard.plugin.params import OpenParams, Params
 
 # Validation and test examples are drawn at this size whatever the run's batch size is, since a
@@ -24,12 +25,11 @@ EVAL_BATCH_SIZE = 100
 _SAMPLE_BATCHES = 20
 
 
-class ExampleDataset(AlignedDataset):
-    model = "rnn"
-    scores = ("sequence_error", "token_accuracy", "loss")
+class ExampleDataset(Dataset):
+    _unused_features: Sequence[str] = ()
     trained_range: tuple[float, float] | None = None  # After `prepare`, of the first batches' difficulties
 
-    def prepare(self) -> tuple[Shapes, list[Batch]]:
+    def prepare(self) -> tuple[Shapes, list[StepBatch]]:
         sample = list(islice(self.training_batches(self.training.seed), _SAMPLE_BATCHES))
         validation = self.evaluation_batches("valid")
         if all(np.array_equal(batch.inputs, sample[0].inputs) for batch in sample):
@@ -40,6 +40,12 @@ class ExampleDataset(AlignedDataset):
             )
         if levels := [batch.difficulty for batch in sample if batch.difficulty is not None]:
             self.trained_range = float(min(map(np.min, levels))), float(max(map(np.max, levels)))
+        if self._unused_features:
+            warnings.warn(
+                f"the task '{self.task.name}' gives {', '.join(map(repr, self._unused_features))}, which no "
+                "model reads. To use a feature, join it to 'inputs'.",
+                stacklevel=1,
+            )
         sizes = [self._stated_size(name) for name in ("vocab_size", "num_classes")]
         if isinstance(self.params, OpenParams):
             for message in self.params.unread():
@@ -52,23 +58,37 @@ class ExampleDataset(AlignedDataset):
                 self.fingerprints[f"{split} files"] = Fingerprint.of(f"{size:,} bytes", files)
         return Shapes.read(sample + validation, *sizes), validation
 
-    def training_batches(self, seed: int) -> Iterator[Batch]:
+    def training_batches(self, seed: int, start: int = 0) -> Iterator[StepBatch]:
+        return self.resumed_batches(seed, start, lambda _: None)
+
+    def resumed_batches(
+        self, seed: int, start: int, replayed: Callable[[Batch], None]
+    ) -> Iterator[StepBatch]:
+        """The earlier batches are made again, since a plugin may keep state from one to the next."""
+        batches = self._endless(seed)
+        for batch in islice(batches, start):
+            replayed(batch)
+        return batches
+
+    def _endless(self, seed: int) -> Iterator[StepBatch]:
         step = 0
         for epoch in count():
             start = step
             try:
                 for raw in self._pass("train", self.params, seed, epoch):
                     yield to_batch(raw)
+                    if not step:
+                        self._unused_features = [str(name) for name in raw[0] if name not in FEATURES]
                     step += 1
             except ContractError as error:
                 raise self.blame(error, "train", step + 1) from None
             if step == start:
                 raise InputError(f"the task '{self.task.name}' gave no training batch.")
 
-    def evaluation_batches(self, split: str) -> list[Batch]:
+    def evaluation_batches(self, split: str) -> list[StepBatch]:
         """All of a source that is known to end, and otherwise its first `training.eval_examples`."""
         source = self._pass(split, self.params.with_batch_size(EVAL_BATCH_SIZE))
-        batches: list[Batch] = []
+        batches: list[StepBatch] = []
         room = examples = self.training.eval_examples
         try:
             for raw in source:
@@ -92,7 +112,7 @@ class ExampleDataset(AlignedDataset):
             )
         return batches
 
-    def harder_batches(self, examples: int) -> list[Batch]:
+    def harder_batches(self, examples: int) -> list[StepBatch]:
         """Validation batches under the parameters that the task's `harder` gives, if it has one."""
         if not self.task.harder:
             return []
@@ -108,7 +128,25 @@ class ExampleDataset(AlignedDataset):
         params = self.params if split == "train" else self.params.with_batch_size(EVAL_BATCH_SIZE)
         return next(iter(self._pass(split, params, self.training.seed)))
 
-    def parse(self, line: str, shapes: Shapes) -> Batch:
+    def preview_arrays(self, split: str, batch: Batch) -> Mapping[str, Any]:
+        features, y = self.first_raw(split)
+        return {**{name: value for name, value in features.items() if value is not None}, "y": y}
+
+    def checks(self, shapes: Shapes, validation: Sequence[StepBatch]) -> Mapping[str, Callable[[], str]]:
+        has_both = self.task.describe and self.task.parse
+        return {"lines": partial(self._check_lines, shapes, validation)} if has_both else {}
+
+    def _check_lines(self, shapes: Shapes, validation: Sequence[StepBatch]) -> str:
+        for line, row in self.samples(validation, 4):
+            try:
+                self.question(line, shapes)
+            except ValueError as error:
+                raise InputError(f"`parse` refuses {line[:80]!r}, which `describe` wrote: {error}") from None
+            self.format(row.answer(row.labels), line)
+        return "`parse` reads what `describe` writes"
+
+    def question(self, line: str, shapes: Shapes) -> StepBatch:
+        """A line for `predict` as a batch of one. Raises ValueError for a malformed line."""
         if self.task.parse:
             example = self.task.parse(line.strip(), self.params)
         else:
@@ -116,25 +154,29 @@ class ExampleDataset(AlignedDataset):
         return to_question(example, shapes.outputs, shapes.has_places)
 
     def format(self, answer: Array, line: str) -> str:
+        """The text of the class ids in `answer`, as `StepBatch.answer` gives them."""
         if self.task.format:
             return str(self.task.format(answer, line.strip(), self.params))
         return number_lines.write(answer)
 
-    def samples(self, batches: Sequence[Batch], count: int) -> list[tuple[str, Batch]]:
-        """Goes through the first batch by difficulty, from an easy example to the hardest."""
+    def samples(self, batches: Sequence[StepBatch], count: int) -> list[tuple[str, StepBatch]]:
+        """Examples to show, each as a line and a batch of one, from an easy one to the hardest."""
         batch = batches[0]
         order = np.argsort(batch.seq_length if batch.difficulty is None else batch.difficulty, kind="stable")
         order = order[(batch.mask[order] > 0).any(axis=(1, 2))]
         picked = [part[-1] for part in np.array_split(order, count) if len(part)]
         rows = [batch.rows(slice(row, row + 1)) for row in picked]
-        return [(self.describe(row), row) for row in rows]
+        return [(self._line(row), row) for row in rows]
 
     def worked_answer(self, answer: Array, line: str) -> str:
         """`format` may rely on its line, which only the task's own `describe` can write."""
         return self.format(answer, line) if self.task.describe else number_lines.write(answer)
 
-    def describe(self, row: Batch) -> str:
-        """A batch of one as a line."""
+    def describe(self, row: StepBatch) -> tuple[str, str]:
+        line, answer = self._line(row), row.answer(row.labels)
+        return line, self.worked_answer(answer, line) if len(answer) else "nothing is scored"
+
+    def _line(self, row: StepBatch) -> str:
         length = int(row.seq_length[0])
         if not self.task.describe:
             return number_lines.write(row.inputs[0, :length])

@@ -1,1 +1,68 @@
-"""pairs"""
+"""Tasks whose plugin yields `(source, target)` texts."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from seqyard.config.schema import DecodingSettings
+from seqyard.kinds.base import Kind, Signature
+from seqyard.kinds.pairs.corpus import PairBatch
+from seqyard.kinds.pairs.dataset import PairDataset
+from seqyard.kinds.pairs.fitting import PairParams
+from seqyard.kinds.pairs.metrics import METRICS
+from seqyard.kinds.predictor import Predictor
+from seqyard.text.choice import MOST_SYMBOLS
+
+if TYPE_CHECKING:
+    from seqyard.models.base import SequenceModel
+
+_TEMPLATE = '''"""NAME: put the letters of a word in alphabetical order, as in yard -> adry."""
+
+import random
+
+from seqyard import read_pairs, register
+
+
+@register("NAME", kind="pairs")
+def input_fn(data_sources, params, training):
+    """Put a word's letters in order."""
+    if data_sources:  # The --data files of the split that is asked for
+        yield from read_pairs(data_sources)
+        return
+    for _ in range(2000 if training else 200):  # `random` is seeded, and differently for each split.
+        word = "".join(random.choices("abcdefghijklmnopqrstuvwxyz", k=random.randint(4, 7)))
+        yield word, "".join(sorted(word))
+'''
+
+
+class Pairs(Kind):
+    name = "pairs"
+    dataset = PairDataset
+    model = "attention"
+    metrics = METRICS
+    params = PairParams
+    defaults = {  # noqa: RUF012
+        "optimizer": {"learning_rate": 0.004, "weight_decay": 0.3, "average_decay": 0.995},
+        "training": {"label_smoothing": 0.1, "patience": 4},
+    }
+    has_vocabulary = True
+    any_length = True
+    template = _TEMPLATE
+
+    def predictor(self, model: "SequenceModel", data: PairDataset, decoding: DecodingSettings) -> Predictor:
+        from seqyard.kinds.pairs.predictor import PairPredictor
+
+        return PairPredictor(model, data, decoding)
+
+    def signature(self, model: "SequenceModel", data: PairDataset, decoding: DecodingSettings) -> Signature:
+        from seqyard.kinds.pairs.export import signature
+
+        return signature(model, data, decoding)
+
+    def best_metric(self, data: PairDataset) -> str:
+        """Whole sentences are seldom exactly right, so they get partial credit."""
+        target = data.tokenizers["target"]
+        return "chrf" if target.unit == "subword" or len(target.tokens) > MOST_SYMBOLS else "sequence_error"
+
+    def contrasts(self, data: PairDataset, batch: PairBatch) -> Iterable[tuple[str, str]]:
+        targets = [target for _, target in batch.pairs]
+        return zip(targets[1:], targets, strict=False)

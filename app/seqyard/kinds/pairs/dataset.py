@@ -1,25 +1,24 @@
-"""Tasks whose plugin yields `(source, target)` texts."""
+"""Reading a plugin's pairs, holding some out, and batching them by length."""
 
 import hashlib
 import math
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, count
+from typing import Any
 
 import numpy as np
 
-from seqyard.data.batch import Array
+from seqyard.data.batch import Array, Batch
 from seqyard.data.batching import bucket, by_length
 from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.pairs.corpus import Pair, PairBatch, PairCorpus
-from seqyard.kinds.pairs.fitting import SIDES, fit_length_limit, fit_splitters, fit_tokenizer
-from seqyard.plugin.params import PairParams
-from seqyard.text.choice import MOST_SYMBOLS
+from seqyard.kinds.pairs.fitting import SIDES, PairParams, fit_length_limit, fit_splitters, fit_tokenizer
 
 LONGEST_TEXT = 1024  # In tokens, where max_length is not higher
 _MOST_GENERATED = 100_000
@@ -28,12 +27,6 @@ _EVAL_ROWS, _EVAL_TOKENS = 100, 2048
 
 
 class PairDataset(Dataset):
-    defaults = {  # noqa: RUF012
-        "optimizer": {"learning_rate": 0.004, "weight_decay": 0.3, "average_decay": 0.995},
-        "training": {"label_smoothing": 0.1, "patience": 4},
-    }
-    model = "attention"
-    scores = ("sequence_error", "symbol_error", "bleu", "chrf", "loss", "token_accuracy")
     params: PairParams
     _train: PairCorpus
     _usable: Array  # The rows of `_train` within max_length
@@ -42,10 +35,8 @@ class PairDataset(Dataset):
         pairs, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
         for split, texts in (("train", pairs), ("valid", valid)):
             self.fingerprints[split] = Fingerprint.of(f"{len(texts):,} pairs", chain.from_iterable(texts))
-        splitters = {side: t.splitter for side, t in self.tokenizers.items()} or fit_splitters(
-            pairs, self.params
-        )
-        corpus = PairCorpus(pairs, splitters["source"], splitters["target"])
+        splitters: Mapping[str, Any] = self.tokenizers or fit_splitters(pairs, self.params)
+        corpus = PairCorpus(pairs, splitters["source"].split, splitters["target"].split)
         if not self.tokenizers:
             self.tokenizers = {
                 side: fit_tokenizer(corpus, side, splitters[side], self.params) for side in SIDES
@@ -57,13 +48,16 @@ class PairDataset(Dataset):
         held = " held out" if self._holds_out() else ""
         self.notes.append(f"Pairs: {len(self._usable):,} for training, {len(valid):,}{held} for validation")
         self.notes += [f"{side.title()}: {self.tokenizers[side]}" for side in SIDES]
-        tokens, classes = (len(self.tokenizers[side].vocabulary) for side in SIDES)
+        tokens, classes = (len(self.tokenizers[side].tokens) for side in SIDES)
         return Shapes(None, tokens, 1, classes, kind="pairs"), self._fixed_batches(valid, "valid")
 
-    def training_batches(self, seed: int) -> Iterator[PairBatch]:
+    def training_batches(self, seed: int, start: int = 0) -> Iterator[PairBatch]:
+        """Epochs differ a little in their number of batches, so the earlier ones are counted, not made."""
         for epoch in count():
-            for rows in self._epoch(seed, epoch):
+            batches = self._epoch(seed, epoch)
+            for rows in batches[start:]:
                 yield self._train.batch(rows, self._compiled_shape(rows))
+            start = max(0, start - len(batches))
 
     def evaluation_batches(self, split: str) -> list[PairBatch]:
         return self._fixed_batches(self.pairs(split), split)
@@ -80,14 +74,26 @@ class PairDataset(Dataset):
         epoch = self.epoch_steps()
         return max(2 * epoch, round(270 * math.sqrt(epoch)))
 
-    def best_metric(self) -> str:
-        """Whole sentences are seldom exactly right, so they get partial credit."""
-        target = self.tokenizers["target"]
-        is_prose = target.splitter.unit == "subword" or len(target.vocabulary) > MOST_SYMBOLS
-        return "chrf" if is_prose else "sequence_error"
+    def describe(self, row: PairBatch) -> tuple[str, str]:
+        """Token by token and from the ids, so that it shows what a model would get."""
+        source, target = (self.tokenizers[side] for side in SIDES)
+        answer = row.answer(row.labels)
+        known = np.where(answer < len(target.tokens), answer, target.unknown)
+        return "·".join(source.decode(row.inputs[0, : row.seq_length[0]])), "·".join(target.decode(known))
+
+    def preview_arrays(self, split: str, batch: Batch) -> Mapping[str, Array]:
+        return {name: values for name, values in batch.arrays().items() if name != "copy_ids"}
+
+    def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[str]:
+        return (source for source, _ in self.pairs(split))
 
     def corpus(self, pairs: Sequence[Pair]) -> PairCorpus:
-        return PairCorpus(pairs, *(self.tokenizers[side].splitter for side in SIDES)).look_up(self.tokenizers)
+        return PairCorpus(pairs, *(self.tokenizers[side].split for side in SIDES)).look_up(self.tokenizers)
+
+    def symbols(self, text: str) -> list[str]:
+        """A target in the units that edits are counted in: its tokens, or for subwords its words."""
+        target = self.tokenizers["target"]
+        return text.split() if target.unit == "subword" else target.split(text)
 
     @property
     def longest_source(self) -> int:
@@ -107,9 +113,9 @@ class PairDataset(Dataset):
     def text_of(self, ids: Iterable[int], source: str) -> str:
         """The answer that `ids` spells, where an id past the vocabulary copies a token of `source`."""
         target = self.tokenizers["target"]
-        known, ids = target.vocabulary.tokens, list(ids)
-        copied = self.tokenizers["source"].splitter.split(source) if max(ids, default=0) >= len(known) else []
-        return target.splitter.join(known[i] if i < len(known) else copied[i - len(known)] for i in ids)
+        known, ids = target.tokens, list(ids)
+        copied = self.tokenizers["source"].split(source) if max(ids, default=0) >= len(known) else []
+        return target.join(known[i] if i < len(known) else copied[i - len(known)] for i in ids)
 
     @cached_property
     def _epoch_steps(self) -> int:
@@ -166,27 +172,20 @@ class PairDataset(Dataset):
 
     def _read(self, split: str) -> list[Pair]:
         """A task with no files may yield without end, so only so many of its pairs are taken."""
-        given, paths = self._call_seeded(split), self.paths(split)
+        paths = self.paths(split)
         most = None if paths else _MOST_GENERATED if split == "train" else self.training.eval_examples
-        wanted = f"the task '{self.task.name}' ({self.task.origin}) should yield (source, target) strings"
-        if not isinstance(given, Iterable):
-            raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
         pairs: list[Pair] = []
         no_source = 0
-        for pair in given:
-            if not (
-                isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(t, str) for t in pair)
-            ):
-                raise InputError(f"{wanted}; it yielded {repr(pair)[:80]}.")
-            if len(pairs) == most:
-                warnings.warn(
-                    f"only the task's first {most:,} pairs are used for the {split} split.", stacklevel=1
-                )
-                break
-            source, target = (unicodedata.normalize("NFC", text.strip()) for text in pair)
-            if source:
-                pairs.append((source, target))
-            no_source += bool(target and not source)
+        with self.read(split) as given:
+            for source, target in self._checked(given):
+                if len(pairs) == most:
+                    warnings.warn(
+                        f"only the task's first {most:,} pairs are used for the {split} split.", stacklevel=1
+                    )
+                    break
+                if source:
+                    pairs.append((source, target))
+                no_source += bool(target and not source)
         where = f"the {split} split ({', '.join(paths) or 'no --data was given'})"
         if not pairs:
             raise InputError(f"{where} has no pairs.")
@@ -197,6 +196,19 @@ class PairDataset(Dataset):
                 f"{where}: pairs with an empty target, which are kept: {no_target:,}.", stacklevel=1
             )
         return pairs
+
+    def _checked(self, given: Any) -> Iterator[Pair]:
+        """What the input function gave, stripped and in NFC."""
+        wanted = f"the task '{self.task.name}' ({self.task.origin}) should yield (source, target) strings"
+        if not isinstance(given, Iterable):
+            raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
+        for pair in given:
+            if not (
+                isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(t, str) for t in pair)
+            ):
+                raise InputError(f"{wanted}; it yielded {repr(pair)[:80]}.")
+            source, target = (unicodedata.normalize("NFC", text.strip()) for text in pair)
+            yield source, target
 
 
 def _hashed(text: str) -> float:

@@ -1,20 +1,40 @@
-"""What is chosen from the training pairs: how to split each side, its vocabulary, and the length limit."""
+"""The parameters of pairs, and choosing those left open: each side's tokens, and the length limit."""
 
 import math
 from collections.abc import Sequence
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field, PositiveInt
 
 from seqyard.data.batch import Array
 from seqyard.kinds.pairs.corpus import Pair, PairCorpus
-from seqyard.plugin.params import PairParams
+from seqyard.plugin.params import Fraction, TextParams
 from seqyard.text import choice
-from seqyard.text.splitter import Form, Splitter, learn_subwords
-from seqyard.text.tokenizer import Tokenizer
+from seqyard.text.splitter import Form, Splitter, Unit, learn_subwords
+from seqyard.text.tokenizer import FittedTokenizer, Tokenizer
 from seqyard.text.vocabulary import Vocabulary
 
 SIDES = ("source", "target")
 _MOST_TOKENS = 50_000
+
+
+Delimiter = Annotated[str, Field(min_length=1)]
+
+
+class PairParams(TextParams):
+    """What every task of text pairs has. What is `auto` or None is chosen from the training pairs."""
+
+    source_unit: Literal["auto", Unit] = "auto"
+    target_unit: Literal["auto", Unit] = "auto"
+    source_delimiter: Delimiter | None = None
+    target_delimiter: Delimiter | None = None
+    min_count: PositiveInt | None = None
+    max_length: PositiveInt = 256
+    valid_fraction: Fraction | None = None
+    length_ratio: Annotated[float, Field(ge=0, le=1000)] | None = None
+    length_slack: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    bleu_tokenizer: Literal["13a", "none", "char", "intl", "zh"] = "13a"
 
 
 def fit_splitters(pairs: Sequence[Pair], params: PairParams) -> dict[str, Splitter]:
@@ -55,7 +75,9 @@ def fit_tokenizer(corpus: PairCorpus, side: str, splitter: Splitter, params: Pai
     open_ended = splitter.unit == "word" and len(counts) > choice.MOST_SYMBOLS
     min_count = params.min_count or 1 + open_ended
     most = None if splitter.subwords else params.vocab_size or _MOST_TOKENS
-    return Tokenizer(splitter, Vocabulary.from_counts(counts, reserved=True, most=most, min_count=min_count))
+    return FittedTokenizer(
+        splitter, Vocabulary.from_counts(counts, reserved=True, most=most, min_count=min_count)
+    )
 
 
 def fit_length_limit(lengths: Array, params: PairParams) -> dict[str, float]:

@@ -8,27 +8,33 @@ from keras import ops
 
 from seqyard.backend import ON_TENSORFLOW, Tensor
 from seqyard.config.schema import DecodingSettings
+from seqyard.data.batch import Array
 from seqyard.data.batching import bucket
 from seqyard.decoding.beam import Hypotheses, beam_search, widened
 from seqyard.kinds.pairs.corpus import PairBatch
 from seqyard.kinds.pairs.dataset import PairDataset
-from seqyard.kinds.predictor import Answer, Predictor, WorkedExample
+from seqyard.kinds.pairs.fitting import SIDES
+from seqyard.kinds.predictor import Answer, HeatMap, Outcome, Predictor, WorkedExample
 from seqyard.models.base import Features, SequenceModel
-from seqyard.models.compiling import compile_for, to_compile
+from seqyard.models.compiling import compile_for, heat_map_weights, to_compile
 from seqyard.objectives.cross_entropy import RULED_OUT
-from seqyard.text.vocabulary import END_ID, UNKNOWN_ID
+
+_HEAT_MAPS = 2
 
 
 class PairPredictor(Predictor):
+    has_beam = True
+    batches_ahead = 32
+    data: PairDataset
+
     def __init__(self, model: SequenceModel, data: PairDataset, decoding: DecodingSettings) -> None:
-        self._model = model
-        self._data = data
+        super().__init__(model, data)
         self._decoding = decoding
         self._search = compile_for(model, self.hypotheses, any_length=True)
 
     def search(self, batch: PairBatch) -> list[list[Answer]]:
         """The distinct answers to each row, best first. Nothing of the targets reaches the model."""
-        limits = self._data.length_limits(given := to_compile(batch))
+        limits = self.data.length_limits(given := to_compile(batch))
         steps = limits.max() + 1 if ON_TENSORFLOW else bucket(limits.max() + 1)
         found = self._search({**given.features(), "asked": np.ones((len(given), steps, 1), bool)}, limits)
         rows = []
@@ -37,7 +43,7 @@ class PairPredictor(Predictor):
             for ids, log_probability, score in zip(*hypotheses, strict=True):
                 if score > RULED_OUT / 2 or not answers:
                     text, cut = (
-                        self._data.text_of(ids[ids >= 0].tolist(), source),
+                        self.data.text_of(ids[ids >= 0].tolist(), source),
                         bool((ids >= 0).sum() >= limit),
                     )
                     answers.setdefault(text, Answer(text, float(score), float(log_probability), cut))
@@ -46,8 +52,31 @@ class PairPredictor(Predictor):
 
     def expected(self, target: str) -> str:
         """`target` as the model would have to write it, which can differ in the spaces between words."""
-        splitter = self._data.tokenizers["target"].splitter
-        return target if splitter.subwords else splitter.join(splitter.split(target))
+        tokenizer = self.data.tokenizers["target"]
+        return target if tokenizer.unit == "subword" else tokenizer.join(tokenizer.split(target))
+
+    def review(self, batch: PairBatch, predictions: Array) -> list[Outcome]:
+        found = zip(batch.pairs, self.search(batch), strict=True)
+        results = ((source, best, self.expected(target)) for (source, target), (best, *_) in found)
+        return [Outcome(source, best, wanted, best.text == wanted) for source, best, wanted in results]
+
+    def heat_maps(
+        self, validation: Sequence[PairBatch], examples: Sequence[WorkedExample]
+    ) -> dict[str, HeatMap]:
+        pairs = [(example.line, example.answer) for example in examples[1:][:_HEAT_MAPS] or examples]
+        batch, found = self.data.corpus(pairs).batch(np.arange(len(pairs))), {}
+        for name, weights in heat_map_weights(self.model, batch).items():
+            for row, pair in enumerate(pairs):
+                inputs, outputs = (
+                    [*tokenizer.split(text), tokenizer.tokens[tokenizer.end]]
+                    for tokenizer, text in zip(
+                        map(self.data.tokenizers.__getitem__, SIDES), pair, strict=True
+                    )
+                )
+                found[f"{name}/{row + 1}"] = HeatMap(
+                    weights[row, : len(outputs), : len(inputs)], outputs, inputs
+                )
+        return found
 
     def worked_examples(self, batches: Sequence[PairBatch], count: int) -> list[WorkedExample]:
         pairs = [pair for batch in batches for pair in batch.pairs]
@@ -57,35 +86,35 @@ class PairPredictor(Predictor):
         sources = [source for source, _ in shown]
         return [
             WorkedExample(source, answers[0].text, self.expected(target))
-            for (source, target), answers in zip(shown, self._answer(sources, sources), strict=True)
+            for (source, target), answers in zip(shown, self.answer(sources, sources), strict=True)
         ]
 
-    def _parse(self, line: str) -> tuple[str, int]:
-        source = self._data.tokenizers["source"]
-        if "\t" in line.strip() and "\t" not in source.vocabulary.ids:
+    def parse(self, line: str) -> tuple[str, int]:
+        source = self.data.tokenizers["source"]
+        if "\t" in line.strip() and "\t" not in source.tokens:
             warnings.warn(
                 "a line holds a tab, and is read whole. To give only a table's sources, use cut -f1.",
                 stacklevel=1,
             )
-        tokens = len(source.splitter.split(line.strip()))
-        self._data.require_length(tokens)
+        tokens = len(source.split(line.strip()))
+        self.data.require_length(tokens)
         return line.strip(), tokens
 
-    def _answer(self, lines: list[str], questions: list[str]) -> list[list[Answer]]:
+    def answer(self, lines: list[str], questions: list[str]) -> list[list[Answer]]:
         return self.search(
-            self._data.corpus([(source, "") for source in questions]).batch(np.arange(len(lines)))
+            self.data.corpus([(source, "") for source in questions]).batch(np.arange(len(lines)))
         )
 
     def hypotheses(self, features: Features, limits: Tensor) -> Hypotheses:
-        decoding = self._decoding
-        memory, state = widened(self._model.start(features), decoding.beam)
+        decoding, target = self._decoding, self.data.tokenizers["target"]
+        memory, state = widened(self.model.start(features), decoding.beam)
         return beam_search(
-            lambda t, previous, state: self._model.step(memory, t, previous, state),
+            lambda t, previous, state: self.model.step(memory, t, previous, state),
             state,
             limits,
             ops.shape(features["asked"])[1],
             width=decoding.beam,
-            end=END_ID,
+            end=target.end,
             length_penalty=decoding.length_penalty,
-            banned=() if decoding.allow_unknown else (UNKNOWN_ID,),
+            banned=() if decoding.allow_unknown else (target.unknown,),
         )

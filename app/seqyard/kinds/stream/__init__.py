@@ -1,1 +1,70 @@
-"""stream"""
+"""Tasks whose plugin yields lines of text, which are modelled as one stream of tokens."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from seqyard.config.schema import DecodingSettings
+from seqyard.kinds.base import Kind, Signature
+from seqyard.kinds.metrics import LOSS, TOKEN_ACCURACY, TOKENS, Metric, ratio
+from seqyard.kinds.predictor import Predictor
+from seqyard.kinds.stream.dataset import StreamDataset, StreamParams
+
+if TYPE_CHECKING:
+    from seqyard.models.base import SequenceModel
+
+_TEMPLATE = '''"""NAME: a language model of lines such as "after 41 comes 42"."""
+
+import random
+
+from seqyard import read_lines, register
+
+
+@register("NAME", kind="stream")
+def input_fn(data_sources, params, training):
+    """Predict the next word."""
+    for path in data_sources:  # The --data files of the split that is asked for
+        yield from read_lines(path)
+    for _ in range(0 if data_sources else 5000 if training else 500):  # `random` is seeded.
+        number = random.randrange(100)
+        yield f"after {number} comes {number + 1}"
+'''
+
+
+def _cache_text(cache: Mapping[str, Any]) -> str:
+    return (
+        f"perplexity {cache['perplexity']:.4g} with a cache of the last {cache['size']:,} tokens, "
+        f"fitted on the valid split (sharpness {cache['sharpness']:g}, share {cache['share']:g})"
+    )
+
+
+class Stream(Kind):
+    name = "stream"
+    dataset = StreamDataset
+    model = "lstm_lm"
+    metrics = (
+        Metric("perplexity", LOSS.totals, lambda totals: math.exp(min(ratio(totals), 700)), best="lowest"),
+        TOKEN_ACCURACY,
+        LOSS,
+        TOKENS,
+        Metric("cache", role="detail", text=_cache_text),  # `evaluate --cache` gives its value.
+    )
+    params = StreamParams
+    defaults = {"training": {"batch_size": 32}}  # noqa: RUF012
+    options = ()
+    has_vocabulary = True
+    template = _TEMPLATE
+    commands = ("seqyard generate {run} --prompt {line}", "echo {line} | seqyard score {run}")
+
+    def predictor(self, model: "SequenceModel", data: StreamDataset, decoding: DecodingSettings) -> Predictor:
+        from seqyard.kinds.stream.predictor import LanguageModel
+
+        return LanguageModel(model, data)
+
+    def signature(self, model: "SequenceModel", data: StreamDataset, decoding: DecodingSettings) -> Signature:
+        from seqyard.kinds.stream.predictor import signature
+
+        return signature(model, data)
+
+    def best_metric(self, data: StreamDataset) -> str:
+        return LOSS.name

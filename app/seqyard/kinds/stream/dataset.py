@@ -1,71 +1,83 @@
-"""Tasks whose plugin yields lines of text, which are modelled as one stream of tokens."""
+"""Joining a plugin's lines into one stream of token ids, and cutting that into windows."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Literal
 
 import numpy as np
+from pydantic import PositiveInt
 
-from seqyard.data.batch import Array, Batch
+from seqyard.data.batch import Array, Batch, StepBatch
 from seqyard.data.batching import ptb_producer, scoring_windows
 from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
-from seqyard.kinds.dataset import AlignedDataset
-from seqyard.plugin.params import StreamParams
+from seqyard.kinds.dataset import Dataset
+from seqyard.plugin.params import Fraction, TextParams
 from seqyard.text import choice
-from seqyard.text.splitter import Splitter, learn_subwords
-from seqyard.text.tokenizer import Tokenizer
+from seqyard.text.splitter import Splitter, Unit, learn_subwords
+from seqyard.text.tokenizer import FittedTokenizer, Tokenizer
 from seqyard.text.vocabulary import END_OF_LINE, Vocabulary
 
 # Each row of an evaluation starts with no context. With rows this long, that hardly shows.
 _SHORTEST_EVAL_ROW = 4096
+_DISTINCTIVE_LINE = 40  # Characters; shorter lines recur in any text.
 _SAMPLE_CONTEXT = {"char": 40, "word": 12, "subword": 12}
 
 
-class StreamDataset(AlignedDataset):
-    defaults = {"training": {"batch_size": 32}}  # noqa: RUF012
-    model = "lstm_lm"
-    scores = ("loss", "perplexity", "token_accuracy")
+class StreamParams(TextParams):
+    """What every token stream has."""
+
+    unit: Literal["auto", Unit] = "word"
+    num_steps: PositiveInt = 32
+    eval_rows: PositiveInt = 16
+    valid_fraction: Fraction = 0.1
+
+
+class StreamDataset(Dataset):
     params: StreamParams
     _train_ids: Array
 
     @property
-    def vocabulary(self) -> Vocabulary:
-        return self.tokenizers["text"].vocabulary
+    def tokenizer(self) -> Tokenizer:
+        return self.tokenizers["text"]
 
-    def prepare(self) -> tuple[Shapes, list[Batch]]:
+    def prepare(self) -> tuple[Shapes, list[StepBatch]]:
         lines, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
         if not self.tokenizers:
             self.tokenizers["text"] = self._fitted(lines)
-        self._chose(unit=self.tokenizers["text"].splitter.unit)
+        self._chose(unit=self.tokenizer.unit)
         self._train_ids, valid_ids = self.encode(lines), self.encode(valid)
         for split, ids in (("train", self._train_ids), ("valid", valid_ids)):
             self.fingerprints[split] = Fingerprint.of(f"{len(ids):,} tokens", [ids])
         next(self.training_batches(0))  # Refuses a text that is shorter than one batch.
-        self.notes.append(f"Text: {len(self._train_ids):,} tokens; {self.tokenizers['text']}")
+        self.notes.append(f"Text: {len(self._train_ids):,} tokens; {self.tokenizer}")
         if self._holds_out():
             self.notes.append(
                 f"The last {self.params.valid_fraction:.0%} of the text is held out for validation"
             )
-        size = len(self.vocabulary)
+        size = len(self.tokenizer.tokens)
         shapes = Shapes(features=None, tokens=size, outputs=1, classes=size, kind="stream")
         return shapes, self._scoring_batches(valid_ids)
 
-    def training_batches(self, seed: int) -> Iterator[Batch]:
+    def training_batches(self, seed: int, start: int = 0) -> Iterator[StepBatch]:
+        first = start % max(1, self.epoch_steps())
         while True:
-            yield from _batches(ptb_producer(self._train_ids, self.params.batch_size, self.params.num_steps))
+            windows = ptb_producer(self._train_ids, self.params.batch_size, self.params.num_steps)
+            yield from _batches(islice(windows, first, None), first)  # A window is only a view.
+            first = 0
 
-    def evaluation_batches(self, split: str) -> list[Batch]:
+    def evaluation_batches(self, split: str) -> list[StepBatch]:
         return self._scoring_batches(self.encode(self.lines(split)))
 
     def lines(self, split: str) -> list[str]:
         shared = split != "test" and self._holds_out()
         return self._held_out()[split == "valid"] if shared else self._read(split)
 
-    def _scoring_batches(self, ids: Array) -> list[Batch]:
+    def _scoring_batches(self, ids: Array) -> list[StepBatch]:
         rows = max(1, min(self.params.eval_rows, len(ids) // _SHORTEST_EVAL_ROW))
         return list(_batches(scoring_windows(ids, rows, self.params.num_steps)))
 
@@ -78,30 +90,41 @@ class StreamDataset(AlignedDataset):
 
     def encode(self, lines: Iterable[str]) -> Array:
         """The ids of each line's tokens, and then `<eos>`."""
-        return self.vocabulary.encode(_tokens(self.tokenizers["text"].splitter, lines))
+        return self.tokenizer.encode(
+            _tokens(self.tokenizer.split, lines, self.tokenizer.tokens[self.tokenizer.end])
+        )
 
     def decode(self, ids: Iterable[int]) -> str:
         lines: list[list[str]] = [[]]
-        for token in self.vocabulary.decode(ids):
-            if token == END_OF_LINE:
+        end = self.tokenizer.tokens[self.tokenizer.end]
+        for token in self.tokenizer.decode(ids):
+            if token == end:
                 lines.append([])
             else:
                 lines[-1].append(token)
-        return "\n".join(map(self.tokenizers["text"].splitter.join, lines))
+        return "\n".join(map(self.tokenizer.join, lines))
 
-    def parse(self, line: str, shapes: Shapes) -> Batch:
+    def describe(self, row: StepBatch) -> tuple[str, str]:
+        return self.decode(row.inputs[0]), self.decode(row.answer(row.labels))
+
+    def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[str]:
+        return (line for line in self.lines(split) if len(line) >= _DISTINCTIVE_LINE)
+
+    def question(self, line: str, shapes: Shapes) -> StepBatch:
         """The question is the line's next token."""
         return self._question(self.encode([line])[:-1], -1)
 
     def format(self, answer: Array, line: str) -> str:
         return self.decode(answer)
 
-    def samples(self, batches: Sequence[Batch], count: int) -> list[tuple[str, Batch]]:
+    worked_answer = format
+
+    def samples(self, batches: Sequence[StepBatch], count: int) -> list[tuple[str, StepBatch]]:
         """The beginnings of the first lines, each up to a known token."""
         stream = np.concatenate([batch.inputs[0][batch.labels[0, :, 0] >= 0] for batch in batches])
-        longest = _SAMPLE_CONTEXT[self.tokenizers["text"].splitter.unit]
+        longest = _SAMPLE_CONTEXT[self.tokenizer.unit]
         shown = []
-        for line in np.split(stream, np.flatnonzero(stream == self.vocabulary.end) + 1):
+        for line in np.split(stream, np.flatnonzero(stream == self.tokenizer.end) + 1):
             known = np.flatnonzero(~np.isin(line[1 : longest + 1], self.banned_answers())) + 1
             if len(known):
                 context, token = line[: known[-1]], line[known[-1]]
@@ -111,18 +134,19 @@ class StreamDataset(AlignedDataset):
         return shown
 
     def class_counts(self) -> Array:
-        return np.bincount(self._train_ids, minlength=len(self.vocabulary))
+        return np.bincount(self._train_ids, minlength=len(self.tokenizer.tokens))
 
     def banned_answers(self) -> tuple[int, ...]:
-        return self.vocabulary.unknown, self.vocabulary.end
+        """The classes that `predict` never writes."""
+        return self.tokenizer.unknown, self.tokenizer.end
 
-    def _question(self, context: Array, next_token: int) -> Batch:
+    def _question(self, context: Array, next_token: int) -> StepBatch:
         """`context` as the start of a line, with only the last step asked."""
-        inputs = np.array([[self.vocabulary.end, *context]], np.int32)
+        inputs = np.array([[self.tokenizer.end, *context]], np.int32)
         labels = np.full((*inputs.shape, 1), -1, np.int32)
         mask = np.zeros(labels.shape, np.float32)
         labels[0, -1], mask[0, -1] = next_token, 1
-        return Batch(inputs, np.array([inputs.shape[1]], np.int32), labels, mask)
+        return StepBatch.of(inputs, np.array([inputs.shape[1]], np.int32), labels, mask)
 
     def _fitted(self, lines: list[str]) -> Tokenizer:
         params, characters = self.params, sum(map(len, lines))
@@ -132,8 +156,8 @@ class StreamDataset(AlignedDataset):
         subwords = learn_subwords(choice.sample(lines), size, form) if unit == "subword" else None
         splitter = Splitter(unit, form, None, subwords)
         counts = Counter(dict.fromkeys(splitter.all_pieces(), 0))
-        counts.update(_tokens(splitter, lines))
-        return Tokenizer(
+        counts.update(_tokens(splitter.split, lines, END_OF_LINE))
+        return FittedTokenizer(
             splitter, Vocabulary.from_counts(counts, most=None if subwords else params.vocab_size)
         )
 
@@ -142,15 +166,15 @@ class StreamDataset(AlignedDataset):
         return self._with_text(train, "train"), self._with_text(valid, "valid")
 
     def _read(self, split: str) -> list[str]:
-        given = self._call_seeded(split)
         wanted = f"the stream task '{self.task.name}' ({self.task.origin}) should yield lines of text"
-        if isinstance(given, str) or not isinstance(given, Iterable):
-            raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
         lines = []
-        for line in given:
-            if not isinstance(line, str):
-                raise InputError(f"{wanted}; it yielded a {type(line).__name__}.")
-            lines += line.removesuffix("\n").split("\n")
+        with self.read(split) as given:
+            if isinstance(given, str) or not isinstance(given, Iterable):
+                raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
+            for line in given:
+                if not isinstance(line, str):
+                    raise InputError(f"{wanted}; it yielded a {type(line).__name__}.")
+                lines += line.removesuffix("\n").split("\n")
         return self._with_text(lines, split)
 
     def _with_text(self, lines: list[str], split: str) -> list[str]:
@@ -170,11 +194,13 @@ def _cut(lines: list[str], fraction: float) -> tuple[list[str], list[str]]:
     return text[:at].split("\n"), text[at:].split("\n")
 
 
-def _tokens(splitter: Splitter, lines: Iterable[str]) -> Iterator[str]:
-    return chain.from_iterable([*splitter.split(line), END_OF_LINE] for line in lines)
+def _tokens(split: Callable[[str], list[str]], lines: Iterable[str], end: str) -> Iterator[str]:
+    return chain.from_iterable([*split(line), end] for line in lines)
 
 
-def _batches(windows: Iterable[tuple[Array, Array]]) -> Iterator[Batch]:
-    for number, (x, y) in enumerate(windows):
+def _batches(windows: Iterable[tuple[Array, Array]], first: int = 0) -> Iterator[StepBatch]:
+    for number, (x, y) in enumerate(windows, first):
         lengths = np.full(len(x), x.shape[1], np.int32)
-        yield Batch(x, lengths, y[..., None], (y[..., None] >= 0).astype(np.float32), continues=number > 0)
+        yield StepBatch.of(
+            x, lengths, y[..., None], (y[..., None] >= 0).astype(np.float32), continues=number > 0
+        )

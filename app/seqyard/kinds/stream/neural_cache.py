@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from seqyard.backend import Tensor, sparse_cross_entropy
 from seqyard.data.batch import Array, Batch
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.compiling import compile_for
-from seqyard.objectives.cross_entropy import checked_loss
+from seqyard.objectives.base import Tensors
+from seqyard.objectives.cross_entropy import CrossEntropy
 
 SHARPNESSES = (2.0, 4.0, 6.0, 8.0, 11.0, 15.0, 20.0, 28.0, 40.0)
 SHARES = tuple(percent / 100 for percent in range(41))
@@ -46,7 +46,7 @@ class NeuralCache:
         keys: list[Array] = []
         words: list[Array] = []
         for batch in batches:
-            losses, hidden, state = self._read(batch.features(), batch.labels, batch.mask, state)
+            losses, hidden, state = self._read(batch.features(), batch.y, batch.weights, state)
             hidden = hidden / (np.linalg.norm(hidden, axis=-1, keepdims=True) + 1e-12)  # [B, T, H]
             labels, scored = batch.labels[..., 0], batch.mask[..., 0] > 0
             keys, words = (
@@ -69,6 +69,6 @@ class NeuralCache:
             tokens += len(own)
         return totals / tokens
 
-    def _losses_and_hidden(self, features: Features, labels: Tensor, mask: Tensor, state: State) -> Any:
+    def _losses_and_hidden(self, features: Features, targets: Tensors, weights: Tensors, state: State) -> Any:
         logits, hidden, state = self._model.with_hidden(features, state)
-        return checked_loss(sparse_cross_entropy, logits, labels, mask)[0], hidden, state
+        return CrossEntropy()(logits, targets, weights).values, hidden, state

@@ -2,75 +2,88 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from keras import ops
 
 from seqyard.backend import Tensor
-from seqyard.data.batch import Array
+from seqyard.data.batch import Array, Batch
 from seqyard.decoding.sampling import sample
-from seqyard.kinds.predictor import in_batches
+from seqyard.errors import InputError
+from seqyard.kinds.aligned import AlignedPredictor
+from seqyard.kinds.base import Signature
+from seqyard.kinds.predictor import LineScore, Outcome, in_batches
 from seqyard.kinds.stream.dataset import StreamDataset
+from seqyard.kinds.stream.neural_cache import NeuralCache
 from seqyard.models.base import SequenceModel, State
 from seqyard.models.compiling import compile_for
-from seqyard.objectives.cross_entropy import loss_and_checks
+from seqyard.objectives.cross_entropy import RULED_OUT, loss_and_checks
 
 # Long text is read this many tokens at a time, with the state carried, so that memory stays bounded.
 _WINDOW = 64
 
 
-class LineScore(NamedTuple):
-    log_probability: float  # Natural, of the line's tokens and its end
-    tokens: int
-    unknown: int  # How many of them were scored as <unk>
+_SAMPLES, _SAMPLE_TOKENS = 2, 80
 
 
-class LanguageModel:
+class LanguageModel(AlignedPredictor):
+    data: StreamDataset
+
     def __init__(self, model: SequenceModel, data: StreamDataset) -> None:
-        self._model = model
-        self._data = data
+        super().__init__(model, data, data.banned_answers())
         self._read = compile_for(model, self._last_logits)
         self._losses = compile_for(model, self._line_losses)
 
     def generate(self, prompt: str, tokens: int, temperature: float, top_p: float, seed: int | None) -> str:
         """`prompt`, which begins a line, and `tokens` more."""
-        data = self._data
+        data = self.data
         start = data.encode(prompt.split("\n"))[:-1].tolist()
         drawn = sample(
             self._step,
-            self._model.initial_state(1),
-            [data.vocabulary.end, *start],
+            self.model.initial_state(1),
+            [data.tokenizer.end, *start],
             np.random.default_rng(seed),
             temperature=temperature,
             top_p=top_p,
-            banned=[data.vocabulary.unknown],
+            banned=[data.tokenizer.unknown],
         )
         # The prompt is given back as it was typed, with any tokens that the model does not know.
         whole, before = data.decode([*start, *islice(drawn, tokens)]), data.decode(start)
         if not whole.startswith(before):  # The first new character has combined with the prompt's last.
             return prompt[:-1] + whole[len(before) - 1 :]
-        spaced = data.tokenizers["text"].splitter.unit == "word"
+        spaced = data.tokenizer.unit == "word"
         return (prompt.rstrip(" \t") if spaced else prompt) + whole[len(before) :]
 
     def score(self, lines: Iterable[str], batch_size: int) -> Iterator[LineScore]:
         """Each line by itself, as if it followed a line end at the very start of a text."""
-        for batch in in_batches(lines, lambda line: (self._data.encode([line]), 0), batch_size):
+        for batch in in_batches(lines, lambda line: (self.data.encode([line]), 0), batch_size):
             yield from self._scores([question.parsed for question in batch])
 
+    def with_cache(self, size: int, fitted_on: Sequence[Batch], scored: Sequence[Batch]) -> dict[str, Any]:
+        return NeuralCache(self.model, size).report(fitted_on, scored)
+
+    def samples(self) -> list[str]:
+        """With the same seeds each time, so that only the model's learning changes them."""
+        return [self.generate("", _SAMPLE_TOKENS, 1.0, 0.95, seed) for seed in range(_SAMPLES)]
+
+    def review(self, batch: Batch, predictions: Array) -> list[Outcome]:
+        raise InputError("a language model has no wrong examples to write; `score` rates single lines.")
+
     def _scores(self, lines: list[Array]) -> Iterator[LineScore]:
-        vocabulary = self._data.vocabulary
+        tokenizer = self.data.tokenizer
         labels = np.full((len(lines), max(map(len, lines))), -1, np.int32)
         for row, ids in enumerate(lines):
             labels[row, : len(ids)] = ids
-        inputs = np.pad(np.maximum(labels[:, :-1], 0), ((0, 0), (1, 0)), constant_values=vocabulary.end)
-        state, totals = self._model.initial_state(len(lines)), np.zeros(len(lines))
+        inputs = np.pad(np.maximum(labels[:, :-1], 0), ((0, 0), (1, 0)), constant_values=tokenizer.end)
+        state, totals = self.model.initial_state(len(lines)), np.zeros(len(lines))
         for at in range(0, labels.shape[1], _WINDOW):
             losses, state = self._losses(
                 inputs[:, at : at + _WINDOW], labels[:, at : at + _WINDOW, None], state
             )
             totals -= losses.sum(axis=(1, 2), dtype=np.float64)
         for total, ids in zip(totals.tolist(), lines, strict=True):
-            yield LineScore(total, len(ids), int((ids == vocabulary.unknown).sum()))
+            yield LineScore(total, len(ids), int((ids == tokenizer.unknown).sum()))
 
     def _step(self, tokens: Sequence[int], state: State) -> tuple[Array, State]:
         for at in range(0, len(tokens), _WINDOW):
@@ -78,9 +91,25 @@ class LanguageModel:
         return logits, state
 
     def _last_logits(self, inputs: Tensor, state: State) -> Any:
-        logits, state = self._model({"inputs": inputs}, state=state)
+        logits, state = self.model({"inputs": inputs}, state=state)
         return logits[0, -1, 0], state
 
     def _line_losses(self, inputs: Tensor, labels: Tensor, state: State) -> Any:
-        logits, state = self._model({"inputs": inputs}, state=state)
+        logits, state = self.model({"inputs": inputs}, state=state)
         return loss_and_checks(logits, labels, labels >= 0, reduction="none")[0], state
+
+
+def signature(model: SequenceModel, data: StreamDataset) -> Signature:
+    """From token ids to the next token at each step."""
+
+    def next_tokens(inputs: Tensor) -> dict[str, Tensor]:
+        batch, steps = ops.shape(inputs)
+        asked = ops.ones_like(inputs, "bool")[..., None]
+        features = {"inputs": inputs, "seq_length": ops.full((batch,), steps, "int32"), "asked": asked}
+        logits = ops.cast(model(features, state=model.initial_state(batch))[0][:, :, 0], "float32")
+        banned = ops.any(ops.arange(ops.shape(logits)[-1])[:, None] == data.banned_answers(), axis=1)
+        return {"ids": ops.argmax(ops.where(banned, RULED_OUT, logits), axis=-1), "logits": logits}
+
+    return Signature(
+        next_tokens, {"inputs": ([None, model.fixed_steps], "int32")}, notes=["It takes token ids."]
+    )

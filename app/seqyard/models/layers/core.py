@@ -27,6 +27,11 @@ class Dropout(keras.layers.Dropout):
         return x * (ops.cast(kept, x.dtype) * (2**16 / (2**16 - dropped)))
 
 
+def attention_weights(scores: Tensor) -> Tensor:
+    """The softmax over the last axis. Keras would warn of a source of one token as a likely mistake."""
+    return ops.ones_like(scores) if scores.shape[-1] == 1 else ops.softmax(scores)
+
+
 def in_float32(tensors: Any) -> Any:
     return keras.tree.map_structure(lambda tensor: ops.cast(tensor, "float32"), tensors)
 

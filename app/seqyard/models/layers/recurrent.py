@@ -22,12 +22,20 @@ Loop = Callable[[Tensor, Any, Tensor, bool], Any]
 
 @keras.saving.register_keras_serializable("seqyard")
 class LSTM(keras.layers.LSTM):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.supports_masking = True  # Keras's own layer reads a mask, but hides it from the next layer.
+
     def inner_loop(self, sequences: Tensor, initial_state: Any, mask: Tensor, training: bool = False) -> Any:
         return _loop("lstm", self, super().inner_loop, sequences, initial_state, mask, training)
 
 
 @keras.saving.register_keras_serializable("seqyard")
 class GRU(keras.layers.GRU):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.supports_masking = True  # Keras's own layer reads a mask, but hides it from the next layer.
+
     def inner_loop(self, sequences: Tensor, initial_state: Any, mask: Tensor, training: bool = False) -> Any:
         return _loop("gru", self, super().inner_loop, sequences, initial_state, mask, training)
 
@@ -37,23 +45,25 @@ def skips_padding() -> bool:
     return not has_gpu() and not in_xla()
 
 
-def _loop(kind: str, layer: Any, kerass: Loop, x: Tensor, state: Any, mask: Tensor, training: bool) -> Any:
+def _loop(
+    kind: str, layer: Any, keras_loop: Loop, x: Tensor, state: Any, mask: Tensor, training: bool
+) -> Any:
     if not ON_TENSORFLOW:
-        return kerass(x, state, mask, training)
+        return keras_loop(x, state, mask, training)
     mask = None if mask is None else ops.cast(keras.tree.flatten(mask)[0], "bool")
     if layer.use_cudnn is True or (layer.use_cudnn and has_gpu() and not in_xla()):
         return (
-            kerass(x, state, None, training)
+            keras_loop(x, state, None, training)
             if mask is None
-            else _packed(layer, kerass, x, state, mask, training)
+            else _for_cudnn(layer, keras_loop, x, state, mask, training)
         )
-    if _is_usual(layer, training) and (mask is None or not in_xla()):
+    if _has_fast_loop(layer, training) and (mask is None or not in_xla()):
         return _fast_loop(kind, layer, x, state, mask)
     # With a GPU in view Keras would choose cuDNN, which XLA cannot compile.
     return keras.layers.RNN.inner_loop(layer, x, state, mask, training)
 
 
-def _is_usual(layer: Any, training: bool) -> bool:
+def _has_fast_loop(layer: Any, training: bool) -> bool:
     return bool(
         layer.activation is keras.activations.tanh
         and layer.recurrent_activation is keras.activations.sigmoid
@@ -70,11 +80,11 @@ def _fast_loop(kind: str, layer: Any, x: Tensor, state: Any, mask: Tensor) -> An
     weights = layer.cell.kernel, layer.cell.recurrent_kernel, layer.cell.bias
     outputs, state = run_layer(kind, x, keras.tree.flatten(state), weights, mask)
     if mask is not None and layer.zero_output_for_mask:
-        outputs = _shown(outputs, mask)
+        outputs = _zeroed(outputs, mask)
     return outputs[:, -1], outputs, state
 
 
-def _packed(layer: Any, kerass: Loop, x: Tensor, state: Any, mask: Tensor, training: bool) -> Any:
+def _for_cudnn(layer: Any, keras_loop: Loop, x: Tensor, state: Any, mask: Tensor, training: bool) -> Any:
     """What the plain loop gives, from cuDNN, which takes only right padding and no empty row.
 
     Each row's real steps are moved to its left, and an empty row runs one step that is thrown away.
@@ -84,8 +94,8 @@ def _packed(layer: Any, kerass: Loop, x: Tensor, state: Any, mask: Tensor, train
     order = ops.argsort(ops.where(mask, step, step + steps), axis=1)  # [B, T]
     real = ops.sum(ops.cast(mask, "int32"), axis=1, keepdims=True)  # [B, 1]
     run = ops.maximum(real, 1)
-    x = ops.take_along_axis(_shown(x, mask), order[..., None], axis=1)
-    _, outputs, after = kerass(x, state, step < run, training)
+    x = ops.take_along_axis(_zeroed(x, mask), order[..., None], axis=1)
+    _, outputs, after = keras_loop(x, state, step < run, training)
     after = [ops.where(real > 0, *both) for both in zip(after, keras.tree.flatten(state), strict=True)]
 
     mask = ops.flip(mask, 1) if layer.go_backwards else mask  # Outputs come in the order of computing.
@@ -93,11 +103,11 @@ def _packed(layer: Any, kerass: Loop, x: Tensor, state: Any, mask: Tensor, train
     shown = mask if layer.zero_output_for_mask else seen > 0
     if layer.return_sequences:
         places = ops.maximum(seen - 1, 0) + (steps - run if layer.go_backwards else 0)
-        outputs = _shown(ops.take_along_axis(outputs, places[..., None], axis=1), shown)
+        outputs = _zeroed(ops.take_along_axis(outputs, places[..., None], axis=1), shown)
     else:
-        outputs = _shown(after[0][:, None], shown[:, -1:])
+        outputs = _zeroed(after[0][:, None], shown[:, -1:])
     return outputs[:, -1], outputs, after
 
 
-def _shown(values: Tensor, mask: Tensor) -> Tensor:
+def _zeroed(values: Tensor, mask: Tensor) -> Tensor:
     return ops.where(mask[..., None], values, ops.zeros_like(values))

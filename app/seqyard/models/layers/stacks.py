@@ -69,7 +69,7 @@ class RecurrentStack(keras.layers.Layer):
         after: list[Tensor] = []
         for depth, layer in enumerate(self.recurrent):
             x = self.dropout(x, training=training) if depth else x
-            # Calling a Keras RNN with a mask warns that the mask is not passed on, which is as meant.
+            # By way of `call`, the mask is not attached to the outputs and handed to later layers.
             run = partial(layer.call, mask=up_to_last(wanted)) if skips else layer
             with self._weights_dropped(layer, training):
                 x, *last = run(x, initial_state=self._own(state, depth) or None, training=training)

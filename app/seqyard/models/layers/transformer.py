@@ -9,7 +9,7 @@ from pydantic import PositiveInt, model_validator
 
 from seqyard.backend import Tensor
 from seqyard.config.schema import Options, Rate
-from seqyard.models.layers.core import Dropout, Linear
+from seqyard.models.layers.core import Dropout, Linear, attention_weights
 from seqyard.objectives.cross_entropy import RULED_OUT
 
 
@@ -73,7 +73,7 @@ class Heads(keras.layers.Layer):
     def attention(self, queries: Tensor, keys: Tensor, allowed: Tensor = None) -> Tensor:
         """`[B, heads, T, S]`."""
         scores = ops.matmul(queries, ops.swapaxes(keys, 2, 3)) * self.size**-0.5
-        return ops.softmax(
+        return attention_weights(
             scores if allowed is None else scores + ops.where(allowed[:, None], 0.0, RULED_OUT)
         )
 

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -11,11 +10,10 @@ import numpy as np
 
 from seqyard.data.batch import Array
 from seqyard.errors import InputError
-from seqyard.startup import load_engine
 
 
 class Cluster:
-    """A cluster of one. The chief is the member that validates and writes the run folder.
+    """One process alone. The chief is the member that validates and writes the run folder.
 
     Every member must make the same calls in the same order, as each call waits for all of them.
     """
@@ -53,21 +51,6 @@ class Cluster:
         if self.size > 1:
             own = {str(i): weight for i, weight in enumerate(model.get_weights())} if self.is_chief else {}
             model.set_weights(list(self.gather_arrays(own)[0].values()))
-
-
-def join_cluster(quiet: bool = False) -> Cluster:
-    """The cluster that `TF_CONFIG` describes, once all of it has come."""
-    members, own = read_cluster(os.environ.get("TF_CONFIG") or "{}")
-    if len(members) < 2:
-        return Cluster()
-    load_engine()
-    from seqyard.backend import ON_TENSORFLOW
-
-    if not ON_TENSORFLOW:
-        raise InputError("TF_CONFIG names several workers, which needs KERAS_BACKEND=tensorflow.")
-    from seqyard.training.distributed.workers import connect
-
-    return connect(members, members.index(own), quiet)
 
 
 def read_cluster(text: str) -> tuple[tuple[str, ...], str]:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from seqyard.backend import ON_TENSORFLOW, Compiled, Tensor, device_name
-from seqyard.errors import InputError
+from seqyard.backend import Compiled, Tensor, device_name
 from seqyard.training.distributed.cluster import Cluster
 
 
@@ -38,17 +37,3 @@ class Devices:
         own = device_name(len(self.local))
         own = own if len(self.local) > 1 else f"the {own}"
         return own if self.cluster.size == 1 else f"{own} of each of {self.cluster.size} workers"
-
-
-def choose_devices(count: int | None, cluster: Cluster) -> Devices:
-    """`count` of this process's devices. By default that is every GPU, or else the CPU."""
-    if ON_TENSORFLOW:
-        from seqyard.training.distributed.mirrored import Mirrored, strategy_for
-
-        strategy = strategy_for(count, cluster)
-        return Mirrored(cluster, strategy) if strategy else Devices(cluster)
-    if (count or 1) > 1:
-        raise InputError(
-            f"training.devices: JAX trains on one device; {count} need KERAS_BACKEND=tensorflow."
-        )
-    return Devices(cluster)

@@ -1,0 +1,112 @@
+"""What Seqyard asks of a kind of task. Nothing outside a kind's own package asks which kind a task is."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from seqyard.config.schema import DecodingSettings
+from seqyard.data.batch import Batch
+from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.metrics import EXAMPLES, LOSS, Metric, MetricSet, Results
+from seqyard.kinds.predictor import Predictor
+from seqyard.plugin.params import Params
+from seqyard.plugin.task import Task
+
+if TYPE_CHECKING:
+    from seqyard.models.base import SequenceModel
+    from seqyard.objectives.base import Objective
+
+_CONTRASTS = 50
+
+
+class Signature(NamedTuple):
+    """The function that a SavedModel serves."""
+
+    function: Callable[..., Mapping[str, Any]]  # From tensors to named tensors
+    inputs: Mapping[str, tuple[Sequence[int | None], str]]  # Each argument's shape and type
+    tables: Any = None  # A `tf.Module` with whatever the function reads beside the model's weights
+    notes: Sequence[str] = ()
+
+
+class Kind:
+    """All that differs between shapes of task.
+
+    Making one loads no engine, so that listing tasks and reading data stay quick. The methods that need
+    Keras import it when they are called.
+
+    Attributes:
+        name: what `register(kind=...)` and a model's `kinds` call it.
+        dataset: the class that turns what a plugin gives into batches.
+        model: the name of its default model.
+        metrics: what evaluation reports. The first chooses the best checkpoint.
+        params: the class that its tasks' parameters extend.
+        defaults: the settings that suit it. A task's recipe goes over them.
+        options: which of `register`'s `parse`, `format`, `describe`, `harder` and `metrics` it takes.
+        unnamed_split: the split of a `--data` file whose name tells none, or None to ask the user.
+        has_vocabulary: whether its runs store tokenizers.
+        any_length: whether its batches have so many lengths that one graph should serve them all.
+        template: the plugin that `seqyard new` writes, with NAME for the task's name.
+        commands: what to suggest after training, with `{run}` and an example's `{line}`.
+    """
+
+    name: ClassVar[str]
+    dataset: ClassVar[type[Dataset]]
+    model: ClassVar[str]
+    metrics: ClassVar[Sequence[Metric]] = ()
+    params: ClassVar[type[Params]] = Params
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    options: ClassVar[Sequence[str]] = ("metrics",)
+    unnamed_split: ClassVar[str | None] = "train"
+    has_vocabulary: ClassVar[bool] = False
+    any_length: ClassVar[bool] = False
+    template: ClassVar[str] = ""
+    commands: ClassVar[Sequence[str]] = ("echo {line} | seqyard predict {run}",)
+
+    def objective(self, data: Any) -> "Objective":
+        """What training minimises: by default, the cross-entropy of class ids."""
+        from seqyard.objectives.cross_entropy import CrossEntropy
+
+        return CrossEntropy(data.training.label_smoothing)
+
+    def predictor(self, model: "SequenceModel", data: Any, decoding: DecodingSettings) -> Predictor:
+        """What answers lines of text. `data` is an instance of `dataset`, here and below."""
+        raise NotImplementedError
+
+    def signature(self, model: "SequenceModel", data: Any, decoding: DecodingSettings) -> Signature:
+        """What `export` writes: by default, the model's predictions for its input tensors."""
+        shapes, decode = model.shapes, self.objective(data).decode
+
+        def predictions(inputs: Any, seq_length: Any) -> dict[str, Any]:
+            return {"predictions": decode(model({"inputs": inputs, "seq_length": seq_length})[0])}
+
+        inputs = ([None, None], "int32") if shapes.tokens else ([None, None, shapes.features], "float32")
+        return Signature(predictions, {"inputs": inputs, "seq_length": ([None], "int32")})
+
+    def best_metric(self, data: Any) -> str:
+        """What chooses the best checkpoint if the settings do not say. `data` has been prepared."""
+        return next(iter(self.metrics_for(data.task))).name
+
+    def metrics_for(self, task: Task) -> MetricSet:
+        """The kind's metrics and the task's own, and always the loss and a count."""
+        own = [
+            Metric(name, partial(self._own_totals, function), best=task.best_is.get(name))
+            for name, function in task.metrics.items()
+        ]
+        count = [] if any(metric.role == "size" for metric in self.metrics) else [EXAMPLES]
+        return MetricSet([*self.metrics[:1], *own, *self.metrics[1:], LOSS, *count])
+
+    def compared(self, results: Results) -> Iterable[tuple[Any, Any]]:
+        """Each example's `(answer, expected)`, as a task's own metrics take them: by default, as text."""
+        return ((outcome.answer.text, outcome.expected) for outcome in results.outcomes)
+
+    def contrasts(self, data: Any, batch: Any) -> Iterable[tuple[Any, Any]]:
+        """Some `(wrong answer, expected)` for a validation batch, to find which way a metric is better."""
+        expected = [data.describe(row)[1] for row in self._first_rows(batch)]
+        return zip(expected[1:], expected, strict=False)
+
+    @staticmethod
+    def _first_rows(batch: Batch) -> list[Any]:
+        return [batch.rows(slice(row, row + 1)) for row in batch.scored_rows().nonzero()[0][:_CONTRASTS]]
+
+    def _own_totals(self, function: Callable[..., float], results: Results) -> list[tuple[float, int]]:
+        return [(float(function(*pair)), 1) for pair in self.compared(results)]

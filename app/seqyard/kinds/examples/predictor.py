@@ -1,0 +1,121 @@
+"""Answering with a model of separate examples: from lines, in evaluation, for TensorBoard, and exported."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from seqyard.backend import Tensor
+from seqyard.data.batch import Array, StepBatch
+from seqyard.kinds.aligned import AlignedPredictor
+from seqyard.kinds.base import Signature
+from seqyard.kinds.examples import number_lines
+from seqyard.kinds.examples.dataset import ExampleDataset
+from seqyard.kinds.predictor import Answer, ByDifficulty, HeatMap, Outcome, WorkedExample
+from seqyard.models.base import SequenceModel
+from seqyard.models.compiling import compile_for, heat_map_weights
+
+
+class ExamplePredictor(AlignedPredictor):
+    data: ExampleDataset
+
+    def __init__(self, model: SequenceModel, data: ExampleDataset) -> None:
+        super().__init__(model, data)
+        self._measure = compile_for(model, model.measures)
+        self._takes_harder = True
+
+    def review(self, batch: StepBatch, predictions: Array) -> list[Outcome]:
+        outcomes = []
+        for row in np.flatnonzero(batch.scored_rows()):
+            line, expected = self.data.describe(batch.rows(slice(row, row + 1)))
+            ids = batch.answer(predictions, row)
+            is_right = bool((ids == batch.answer(batch.labels, row)).all())
+            outcomes.append(Outcome(line, Answer(self.data.worked_answer(ids, line)), expected, is_right))
+        return outcomes
+
+    def heat_maps(
+        self, validation: Sequence[StepBatch], examples: Sequence[WorkedExample]
+    ) -> dict[str, HeatMap]:
+        found = {}
+        for line, row in self.data.samples(validation, 2)[:1]:  # Of middling difficulty
+            answers, asked = self.choose(row.features()), np.flatnonzero(row.asked[0, :, 0])
+            points = "classes" in self.model.free_sizes  # Its answers are positions among the earlier steps.
+            count, words = asked[0] if points else row.seq_length[0], line.split()
+            inputs = words if len(words) == count else number_lines.write(row.inputs[0, :count]).split()
+            outputs = [
+                inputs[min(ids[0], count - 1)] if points else ",".join(map(str, ids))
+                for ids in answers[0, asked]
+            ]
+            for name, weights in heat_map_weights(self.model, row.replaced(labels=answers)).items():
+                found[f"{name}/1"] = HeatMap(weights[0, asked, :count], outputs, inputs)
+        return found
+
+    def by_difficulty(
+        self, values: Mapping[str, Any], harder: Sequence[StepBatch]
+    ) -> dict[str, ByDifficulty]:
+        known = {
+            key.removesuffix("by_difficulty").rstrip("_") or "error": levels
+            for key, levels in values.items()
+            if key.endswith("by_difficulty")
+        }
+        beyond: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for name, level, value in self._results(
+            harder if known and self._takes_harder else [], len(known) > 1
+        ):
+            beyond[name][level].append(value)
+        return {
+            name: ByDifficulty(
+                {level: fmean(found) for level, found in beyond[name].items()}
+                | {float(level): value for level, value in levels.items()},
+                self.data.trained_range,
+            )
+            for name, levels in known.items()
+        }
+
+    def _results(
+        self, batches: Sequence[StepBatch], has_measures: bool
+    ) -> Iterator[tuple[str, float, float]]:
+        """Each example's error and measures, as `(name, difficulty, value)`."""
+        for batch in batches:
+            try:
+                self.model.require(batch)
+                answers = self.choose(batch.features())
+                measures = self._measure(batch.features()) if has_measures else {}
+            except Exception:  # A model may take only its trained sizes, and fail in any way on others.
+                self._takes_harder = False
+                return
+            found = {"error": ((batch.mask > 0) & (answers != batch.labels)).any(axis=(1, 2)), **measures}
+            assert batch.difficulty is not None, "the harder batches have no difficulty"
+            for row in np.flatnonzero(batch.scored_rows()):
+                for name, values in found.items():
+                    yield name, float(batch.difficulty[row]), float(values[row])
+
+
+def signature(model: SequenceModel) -> Signature:
+    """From a batch's features to the chosen ids and their logits."""
+    shapes, free, steps = model.shapes, model.free_sizes, model.fixed_steps
+    width = None if "features" in free else shapes.features
+    places = [None if "outputs" in free else shapes.outputs] if shapes.has_places else []
+
+    def answers(inputs: Tensor, seq_length: Tensor, target_mask: Tensor) -> dict[str, Tensor]:
+        within = ops.arange(ops.shape(inputs)[1], dtype="int32") < seq_length[:, None]
+        inputs = ops.where(within if shapes.tokens else within[..., None], inputs, ops.zeros_like(inputs))
+        scored = (target_mask if places else target_mask[..., None]) > 0  # [B, T, K]
+        asked = ops.any(scored, axis=2, keepdims=True) & ops.ones_like(scored)
+        features = {"inputs": inputs, "seq_length": seq_length, "asked": asked}
+        ids = model.answer(features)
+        logits = model(features, labels=ids if model.feeds_back else None)[0]
+        found = {"ids": ops.where(scored, ids, -1), "logits": ops.cast(logits, "float32")}
+        return found if places else {name: value[:, :, 0] for name, value in found.items()}
+
+    return Signature(
+        answers,
+        {
+            "inputs": ([None, steps], "int32") if shapes.tokens else ([None, steps, width], "float32"),
+            "seq_length": ([None], "int32"),
+            "target_mask": ([None, steps, *places], "float32"),
+        },
+    )

@@ -1,0 +1,123 @@
+"""What evaluation reports. Totals are gathered over a whole split and divided once, so no figure depends on
+the batch size."""
+
+import math
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from seqyard.config.schema import Direction
+from seqyard.data.batch import Array
+from seqyard.kinds.predictor import Outcome, Predictor
+
+Values = dict[str, Any]  # Each metric's value on a split
+NOT_METRICS = ("step", "best_step", "split", "run")  # Keys that are reported beside the metrics
+_MOST_LEVELS = 32
+
+
+@dataclass
+class Results:
+    """How a model did on one batch."""
+
+    predictor: Predictor
+    batch: Any
+    losses: Array  # Weighted, and shaped as the mask
+    weight: float  # What their sum is divided by
+    predictions: Array  # From `Objective.decode`, or the model's own answers where it reads them back
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        """Each example's answer as text. That may take a search, so it is done only on request."""
+        return self.predictor.review(self.batch, self.predictions)
+
+
+def ratio(totals: Sequence[tuple[float, float]]) -> float:
+    """The sum of the numerators over the sum of the denominators."""
+    above, below = (math.fsum(column) for column in zip(*totals, strict=True))
+    return above / (below or 1)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Attributes:
+    totals: from a batch's results to some entries, by default `(numerator, denominator)` pairs.
+    value: from a whole split's entries to the figure. With no entry, or None, the metric is left out.
+    best: which way is better, if that is known.
+    style: the format in which a score is printed.
+    role: a `score` is printed and can choose the best checkpoint. A `size` says how much was scored. A
+        `detail` is anything else, such as a table.
+    text: from a detail's value to what the terminal shows of it, which may be nothing.
+    tag: TensorBoard's name for it, if that is another.
+    """
+
+    name: str
+    totals: Callable[[Results], Iterable[Any]] = lambda _: ()
+    value: Callable[[Sequence[Any]], Any] = ratio
+    best: Direction | None = None
+    style: str = ".4g"
+    role: Literal["score", "size", "detail"] = "score"
+    text: Callable[[Any], str] = lambda _: ""
+    tag: str = ""
+
+
+class MetricSet:
+    """A task's metrics, in the order in which they are printed."""
+
+    def __init__(self, metrics: Iterable[Metric]) -> None:
+        self._metrics = {metric.name: metric for metric in metrics}
+
+    def __iter__(self) -> Iterator[Metric]:
+        return iter(self._metrics.values())
+
+    def of(self, name: str) -> Metric:
+        """A name that is not listed is one of a model's own `measures`."""
+        if name in self._metrics:
+            return self._metrics[name]
+        return (
+            by_level(name, name.replace("_", " "), ".3g") if name.endswith("_by_difficulty") else Metric(name)
+        )
+
+    def among(self, values: Mapping[str, Any], *roles: str) -> list[tuple[Metric, Any]]:
+        """Those of `values` that have one of `roles`, each with its metric."""
+        found = ((self.of(name), value) for name, value in values.items() if name not in NOT_METRICS)
+        return [(metric, value) for metric, value in found if metric.role in roles]
+
+
+def by_level(name: str, heading: str, style: str, **fields: Any) -> Metric:
+    """A table of means, from entries that are `(level, value)`."""
+
+    def means(totals: Sequence[tuple[float, float]]) -> dict[str, float]:
+        levels, values = np.array(totals, np.float64).T
+        return {f"{level:.10g}": float(values[levels == level].mean()) for level in np.unique(levels)}
+
+    def text(table: Mapping[str, float]) -> str:
+        listed = "  ".join(f"{level}={value:{style}}" for level, value in table.items())
+        is_readable = 1 < len(table) <= _MOST_LEVELS
+        return textwrap.fill(f"{heading}: {listed}", 98, subsequent_indent="  ") if is_readable else ""
+
+    return Metric(name, value=means, role="detail", text=text, **fields)
+
+
+def wrong_places(results: Results) -> Array:
+    """For class ids, true at each scored place whose prediction is not its label."""
+    return np.asarray((results.batch.mask > 0) & (results.predictions != results.batch.labels))
+
+
+def _scored_places(results: Results) -> int:
+    return int(np.count_nonzero(results.batch.mask > 0))
+
+
+LOSS = Metric("loss", lambda r: [(r.losses.sum(dtype=np.float64), r.weight)], best="lowest")
+TOKEN_ACCURACY = Metric(
+    "token_accuracy",
+    lambda r: [(wrong_places(r).sum(), _scored_places(r))],
+    lambda totals: 1 - ratio(totals),
+    best="highest",
+    style=".2%",
+)
+TOKENS = Metric("tokens", lambda r: [_scored_places(r)], sum, role="size")
+EXAMPLES = Metric("examples", lambda r: [int(r.batch.scored_rows().sum())], sum, role="size")

@@ -1,0 +1,84 @@
+"""Choosing and building a model by name."""
+
+import json
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import Any
+
+import keras
+
+from seqyard.config.schema import Options, Precision
+from seqyard.config.validation import validate
+from seqyard.data.batch import Batch
+from seqyard.data.shapes import Shapes
+from seqyard.errors import InputError
+from seqyard.plugin.registry import MODELS, Registry, Source
+
+_BUILT_IN = (
+    "act",
+    "attention",
+    "column_transformer",
+    "columns",
+    "lstm_lm",
+    "pointer",
+    "rnn",
+    "transformer",
+    "transformer_lm",
+)
+
+
+def models() -> Registry[Any]:
+    """The table of `SequenceModel` classes, with the built-in ones in it."""
+    for module in _BUILT_IN:
+        import_module(f"seqyard.models.{module}")
+    return MODELS
+
+
+def resolve_model(section: Mapping[str, Any], source: Source | None = None) -> dict[str, Any]:
+    """The `model` section, validated, with every default filled in."""
+    name = str(section["name"])
+    return {"name": name, **_settings(models().get(name, source), section).model_dump(mode="json")}
+
+
+def build_model(
+    section: Mapping[str, Any],
+    shapes: Shapes,
+    sample: Sequence[Batch] = (),
+    precision: Precision = "float32",
+    source: Source | None = None,
+) -> Any:
+    """A `SequenceModel` with fresh weights. It must fit `shapes` and the `sample` batches.
+
+    `source` chooses among models of one name, as a stored run does.
+    """
+    name, cls, _, source = models().entry(section["name"], source)
+    settings = _settings(cls, section)
+    if shapes.kind not in cls.kinds:
+        others = [other for other in MODELS.names() if shapes.kind in MODELS.claims(other)[-1].value.kinds]
+        raise InputError(
+            f"the model '{name}' is not for tasks of the kind '{shapes.kind}'. "
+            f"These are: {', '.join(others)}."
+        )
+    if reason := cls.misfit(shapes, settings, sample):
+        raise InputError(f"the model '{name}' does not fit this task: {reason}.")
+    usual = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(usual if precision == "float32" else precision)
+    try:
+        model = cls(shapes, settings)
+        model.make_weights()
+    finally:
+        keras.config.set_dtype_policy(usual)
+    arguments = {"model": resolve_model(section, source), "precision": precision, "source": source}
+    model.built_from = json.dumps(arguments)
+    # Unless a class has its own way, a `.keras` file calls it seqyard>Model and gives these arguments.
+    if (
+        cls.get_config.__qualname__ == "SequenceModel.get_config"
+        and keras.saving.get_registered_name(cls) == cls.__name__
+    ):
+        keras.saving.register_keras_serializable("seqyard", "Model")(cls)
+    return model
+
+
+def _settings(cls: Any, section: Mapping[str, Any]) -> Options:
+    settings: Options = validate(cls.Settings, {k: v for k, v in section.items() if k != "name"}, "model")
+    return settings

@@ -1,0 +1,135 @@
+"""What a model may override, each with a default that serves most. `SequenceModel` inherits all of it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+from keras import ops
+
+from seqyard.backend import Tensor, build_by
+from seqyard.data.batch import Array, Batch
+from seqyard.data.shapes import Shapes
+from seqyard.decoding.greedy import greedy
+from seqyard.errors import InputError
+from seqyard.objectives.cross_entropy import RULED_OUT
+
+Features = Mapping[str, Tensor]
+State = tuple[Any, ...]
+
+
+class ModelHooks(keras.Model):
+    """Attributes:
+    free_sizes: the fields of `Shapes` that no weight depends on, which may differ after training.
+    fixed_steps: T, for a model that takes only one length.
+    """
+
+    shapes: Shapes
+    feeds_back: ClassVar[bool]
+    free_sizes: ClassVar[tuple[str, ...]] = ()
+    fixed_steps: int | None = None
+
+    # Which tasks it fits
+
+    @classmethod
+    def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
+        """Why the model cannot learn a task with these shapes and batches, or None if it can."""
+        return None
+
+    def require(self, batch: Batch) -> None:
+        """Raises `ContractError` unless the model, as it was built, can run on `batch`."""
+        self.shapes.require(batch, self.free_sizes)
+
+    # Building
+
+    def build(self, *_: Any) -> None:
+        """Layers are built by `make_weights`."""
+
+    def make_weights(self) -> None:
+        """Builds every layer by running a blank batch."""
+        features, labels = self.blank_batch()
+        build_by(lambda: self(features, labels=ops.convert_to_tensor(labels), state=self.initial_state(1)))
+
+    def blank_batch(self, steps: int = 2) -> tuple[dict[str, Any], Any]:
+        """The features and labels of one example. A model that reads other features adds them."""
+        shapes = self.shapes
+        if shapes.features:
+            inputs = np.zeros((1, steps, shapes.features), np.float32)
+        else:
+            inputs = np.zeros((1, steps), np.int32)
+        labels = np.zeros((1, steps, shapes.outputs), np.int32)
+        asked = np.broadcast_to(np.arange(steps)[:, None] > 0, labels.shape)
+        return {"inputs": inputs, "seq_length": np.array([steps], np.int32), "asked": asked}, labels
+
+    def prime(self, class_counts: Array) -> None:
+        """Called before the first training step, where the task knows how often each class occurs."""
+
+    # Training
+
+    @property
+    def autograph(self) -> bool:
+        """Whether TensorFlow rewrites Python's `if` and `for` on tensors. Built-in models skip that delay."""
+        return not type(self).__module__.startswith("seqyard.models.")
+
+    def for_loss(
+        self, features: Features, labels: Tensor, state: State, training: bool
+    ) -> tuple[Tensor, Tensor, State]:
+        """The outputs and the labels that the objective compares, and the next state."""
+        outputs, state = self(
+            features, labels=labels if self.feeds_back else None, state=state, training=training
+        )
+        return outputs, labels, state
+
+    def for_part(
+        self, features: Features, labels: Tensor, state: State, all_labels: Tensor
+    ) -> tuple[Tensor, Tensor, State]:
+        """`for_loss` in training, on a micro-batch of a batch whose labels are `all_labels`."""
+        return self.for_loss(features, labels, state, training=True)
+
+    def seeds_of_layers(self) -> list[Any]:
+        """The states of the layers' seed generators, which are the only variables that are not weights."""
+        weights = {id(weight) for weight in self.weights}
+        return [variable for variable in self.variables if id(variable) not in weights]
+
+    def batch_seeds(self) -> list[Any]:
+        """The seeds that are drawn from once for a whole batch, which its micro-batches must share."""
+        return []
+
+    # Answering
+
+    def answer(self, features: Features, banned: Sequence[int] = ()) -> Tensor:
+        """For class outputs, the ids `[B, T, K]` chosen with no label in sight; -1 where none is asked."""
+
+        def allowed(logits: Tensor) -> Tensor:
+            for index in banned:
+                logits = ops.where(ops.equal(ops.arange(ops.shape(logits)[-1]), index), RULED_OUT, logits)
+            return logits
+
+        if not self.feeds_back:
+            logits, _ = self(features, state=self.initial_state(ops.shape(features["inputs"])[0]))
+            return ops.where(features["asked"], ops.cast(ops.argmax(allowed(logits), axis=-1), "int32"), -1)
+        memory, first_state = self.start(features)
+
+        def step(t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
+            logits, state = self.step(memory, t, previous, state)
+            return allowed(logits), state
+
+        return greedy(step, first_state, features["asked"])
+
+    # Looking inside
+
+    def measures(self, features: Features) -> dict[str, Tensor]:
+        """The model's own figures, `[B]` each. Evaluation reports their means, also by difficulty."""
+        return {}
+
+    def heat_maps(self, features: Features, labels: Tensor) -> dict[str, Tensor]:
+        """For TensorBoard, how much each output looks at each input, `[B, T, S]`, given its own answers."""
+        return {}
+
+    def with_hidden(self, features: Features, state: State) -> tuple[Tensor, Tensor, State]:
+        """`call`'s logits, the vectors `[B, T, H]` that they were made from, and the state."""
+        raise InputError(f"a cache needs hidden vectors, and {type(self).__name__} has no `with_hidden`.")
+
+    def embedding_tables(self) -> dict[str, Any]:
+        """For the projector and for pretrained vectors, the embeddings under `source`, `target` or `text`."""
+        return {}
