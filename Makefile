@@ -4,17 +4,24 @@ TASK ?= addition
 BIN := .venv/bin
 JAX_BIN := .venv/jax/bin
 ON_BOTH := tests/test_models.py tests/test_micro_batches.py -k 'not mixed or lstm_lm or attention'
+QUICK := contract decoding discovery generators gpu_setup ops pair_batches pair_files settings splits stored_runs text tuned_step
+PYTEST := SEQYARD_TEST_JAX=$(abspath $(JAX_BIN)/python) $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: train test test-image test-gpu lint benchmark speed install install-jax
+.PHONY: train test test-quick test-slow test-image test-gpu lint benchmark speed install install-jax
 
 train: install
 	$(BIN)/seqyard train --task $(TASK) $(ARGS)
 	@echo "To run these, first: source $(BIN)/activate"
 
-test: export JAX_DISABLE_MOST_OPTIMIZATIONS = 1
 test: .venv/installed-dev .venv/jax/installed-dev
-	SEQYARD_TEST_JAX=$(abspath $(JAX_BIN)/python) $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
-	$(if $(ARGS),,KERAS_BACKEND=jax $(JAX_BIN)/pytest --numprocesses 2 $(ON_BOTH))
+	$(PYTEST) $(ARGS)
+	$(if $(ARGS),,KERAS_BACKEND=jax $(JAX_BIN)/pytest --numprocesses 2 --dist worksteal $(ON_BOTH))
+
+test-quick: .venv/installed-dev
+	$(PYTEST) $(QUICK:%=tests/test_%.py) $(ARGS)
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow $(ARGS)
 
 # make test-image VARIANT=gpu builds the large one, and checks its CUDA libraries too.
 test-image: .venv/installed-dev
@@ -28,7 +35,8 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/hadolint Dockerfile
+	@if command -v hadolint > /dev/null; then hadolint Dockerfile; \
+	else echo "hadolint is not on the path, so the Dockerfile was not linted."; fi
 
 benchmark: install
 	$(BIN)/python benchmarks/recipes.py $(ARGS)

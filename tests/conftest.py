@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,9 +6,18 @@ import pytest
 from hypothesis import settings
 
 from seqyard.plugin.discovery import discover
+from seqyard.plugin.registry import BUILT_IN_TASKS, Registry
+from seqyard.plugin.task import TASKS
 from seqyard.startup import load_engine
 
+# Tiny models spend their time being traced and compiled, and gain nothing from threads or optimised code.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 load_engine()
+gc.freeze()
+gc.set_threshold(100_000)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -18,7 +28,24 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SEQYARD_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("SEQYARD_PLUGINS", raising=False)
-    discover()
+    Registry.forget(lambda origin: not origin.is_built_in)
+    if TASKS.names() != list(BUILT_IN_TASKS):
+        discover()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def graph_optimizer(request):
+    """TensorFlow's graph optimizer takes a fifth of a tiny run's time, so only a module that asks has it.
+
+    Every command that runs in a process of its own has it too.
+    """
+    from seqyard.backend import ON_TENSORFLOW
+
+    if ON_TENSORFLOW:
+        import tensorflow as tf
+
+        is_wanted = getattr(request.module, "OPTIMISED_GRAPHS", False)
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not is_wanted})
 
 
 @pytest.fixture

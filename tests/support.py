@@ -1,13 +1,17 @@
 """Small things that several test files use."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pytest
 
+import seqyard
 from forked import Forked
 from seqyard.api.settings import resolve_settings
 from seqyard.data.splits import find_sources
@@ -16,6 +20,8 @@ from seqyard.plugin.discovery import discover
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = [sys.executable, "-m", "seqyard"]
+# The tests that need a model to learn hold at any seed. Try several when writing one.
+SEED = int(os.environ.get("SEQYARD_TEST_SEED", "0"))
 CURVES = {"board.show": "curves"}  # The rest is slow beside a tiny run, and test_board.py tries it.
 TINY = {**CURVES, "model.units": 8, "training.eval_examples": 100}
 TINY_LM = {
@@ -31,6 +37,8 @@ TINY_PAIRS = {
     **CURVES,
     "model.units": 32,
     "model.embedding": 16,
+    "model.encoder_layers": 1,
+    "model.decoder_layers": 1,
     "model.dropout": 0,
     "optimizer.learning_rate": 0.02,
 }
@@ -55,10 +63,10 @@ def write(path, text):
     return path
 
 
-def cli(*arguments, stdin="", status=0, **options):
+def cli(*arguments, stdin="", status=0, limits=(), **options):
     """With `subprocess` options it is a new interpreter, and otherwise a quicker fork."""
     if not options:
-        return Forked(*arguments, stdin=stdin).ended(status)
+        return Forked(*arguments, stdin=stdin, limits=limits).ended(status)
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)],
         input=stdin,
@@ -75,6 +83,45 @@ def task_data(name, overrides=(), data=()):
     discover()
     task, settings = resolve_settings(None, overrides, {"task": name})
     return open_dataset(task, settings, find_sources(map(str, data), "train", task.files), {})
+
+
+def train_until(goal, task, *, most=3000, every=25, overrides=(), **options):
+    """Trains until `goal` holds of the validation metrics, and no longer.
+
+    `most` is many times what that takes, so no processor's rounding decides whether it is reached.
+    """
+    from seqyard.training.loop import Trainer
+
+    steady = {"training.eval_every": every, "training.patience": 0, "optimizer.warmup_fraction": 10 / most}
+    is_done = Trainer._is_done
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Trainer, "_is_done", lambda self: is_done(self) or bool(self.best and goal(self.best)))
+        run = seqyard.train(
+            task,
+            steps=most,
+            seed=SEED,
+            overrides={**CURVES, **steady, **dict(overrides)},
+            quiet=True,
+            **options,
+        )
+    assert goal(run.metrics), run.metrics
+    print(f"{task} reached its goal at step {run.metrics['step']} of {most}")
+    return run
+
+
+def is_sure(metrics):
+    """A goal: no example is wrong, or anywhere near it."""
+    return metrics["sequence_error"] == 0 and metrics["loss"] < 0.02
+
+
+def train_step(model, **sections):
+    """A `TrainStep` with the cross-entropy, from sections of settings."""
+    from seqyard.config.schema import Settings
+    from seqyard.objectives.cross_entropy import CrossEntropy
+    from seqyard.training.step import TrainStep
+
+    settings = Settings(task="any", **sections)
+    return TrainStep(model, CrossEntropy(settings.training.label_smoothing), settings)
 
 
 def logged(run, split):
@@ -152,3 +199,41 @@ def outcome(run):
     records = [*logged(run, "train"), *logged(run, "valid")]
     log = [{key: value for key, value in record.items() if "second" not in key} for record in records]
     return {"steps": steps, "arrays": arrays, "log": log, "curves": curves(run)}
+
+
+PLAIN = """
+    import keras
+    from seqyard import register_model
+
+    @register_model("flat", settings={"width": 8})
+    def flat(shapes, settings):
+        return keras.Sequential([
+            keras.Input((4,)), keras.layers.Embedding(shapes.tokens, 4), keras.layers.Flatten(),
+            keras.layers.Dense(settings.width, "tanh"), keras.layers.Dense(4 * shapes.classes),
+            keras.layers.Reshape((4, shapes.classes)),
+        ])
+
+    @register_model("too_wide")
+    def too_wide(shapes, settings):
+        return keras.layers.Embedding(shapes.tokens, 5)
+"""
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextmanager
+def killed_at(step):
+    from seqyard.training.loop import Trainer
+
+    train = Trainer._train
+
+    def dying(self, *arguments):
+        if self.step == step:
+            raise Killed
+        return train(self, *arguments)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Trainer, "_train", dying)
+        yield

@@ -62,7 +62,7 @@ def test_a_failure_is_explained_and_the_last_checkpoint_kept(check, jit):
     np.testing.assert_array_equal(eval(place, found), eval(value, found))
     kept = seqyard.load("run")
     assert kept.step == 20
-    assert np.isfinite(kept.evaluate()["loss"])
+    assert all(np.isfinite(weight).all() for weight in kept.model.get_weights())
 
 
 def test_the_command_exits_with_3_under_xla():

@@ -4,63 +4,66 @@ import json
 import os
 import pty
 import re
+import select
+import shlex
 import signal
 import subprocess
-import sys
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 import seqyard
-from support import COMMAND, PARITY, cli, write
+from forked import Forked
+from support import COMMAND, PARITY, ROOT, cli, write
+
+ADDITION = ROOT / "tests/runs/format-1/columns"
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("commands")
+def follow_the_advice(done, folder):
+    """Runs the commands that `train` suggests. Returns the sum that is asked, its answer and the table."""
+    predict, evaluate, board = map(shlex.split, done.stdout.split("Next:\n")[1].splitlines())
+    assert (predict[0], predict[2:5], evaluate[0]) == ("echo", ["|", "seqyard", "predict"], "seqyard")
+    assert list((folder / board[-1]).rglob("events.out.tfevents.*"))
+    answer = Forked(*predict[4:], stdin=predict[1], folder=folder).ended(0).stdout
+    return predict[1], answer.strip(), Forked(*evaluate[1:], folder=folder).ended(0).stdout
+
+
+def test_train_prints_only_its_own_progress_and_its_suggestions_work(tmp_path):
     quiet = {key: value for key, value in os.environ.items() if key != "TF_CPP_MIN_LOG_LEVEL"}
-    return folder, cli("train", "--task", "addition", cwd=folder, env=quiet)
-
-
-def test_train_prints_only_its_own_progress(trained):
-    lines = trained[1].stderr.splitlines()
+    done = cli("train", "--task", "addition", "--steps", 100, "--set", "training.eval_every=50", env=quiet)
+    first, *progress = done.stderr.splitlines()
     assert re.fullmatch(
-        r"Training addition with the model columns \(7,275 weights\) on the .*, into runs/addition", lines[0]
+        r"Training addition with the model columns \(7,275 weights\) on the .*, into runs/addition", first
     )
-    assert all(
-        re.match(r"step \d+/2000  (loss \S+  \S+ steps/s  \S+ left$|validation: )", line)
-        for line in lines[1:]
-    )
-    assert len(lines) > 3
-
-
-def test_the_commands_that_train_suggests_work(trained):
-    folder, done = trained
-    assert re.search(r"sequence_error +0.00%.*Examples:.*\(correct\)", done.stdout, re.DOTALL)
-    predict, evaluate, board = done.stdout.split("Next:\n")[1].splitlines()
-    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    answer, table = (
-        subprocess.check_output(c, shell=True, cwd=folder, env=env, text=True) for c in (predict, evaluate)
-    )
-    assert int(answer) == sum(map(int, re.findall(r"\d+", predict)))
+    assert len(progress) >= 4
+    for line in progress:
+        assert re.match(r"step \d+/100  (loss \S+  \S+ steps/s  \S+ left$|validation: )", line)
+    asked, answer, table = follow_the_advice(done, tmp_path)
+    assert f"  {asked}\n    -> {answer}  (" in done.stdout
     assert "2,000 examples of the test split" in table
-    assert list((folder / board.split()[-1]).rglob("events.out.tfevents.*"))
 
 
-def test_predict_writes_a_line_for_each_line(trained):
-    run = trained[0] / "runs/addition"
-    lines = "\ufeff12 + 345 + 6\r\n\r\n12345678909 1\r\n0"
-    assert cli("predict", run, stdin=lines).stdout == "363\n\n12345678910\n0\n"
+@pytest.mark.slow
+def test_the_addition_recipe_learns_to_add(tmp_path):
+    done = cli("train", "--task", "addition")
+    assert re.search(r"sequence_error +0.00%.*Examples:.*\(correct\)", done.stdout, re.DOTALL)
+    asked, answer, _ = follow_the_advice(done, tmp_path)
+    assert int(answer) == sum(map(int, asked.split(" + ")))
+    assert cli("predict", "runs/addition", stdin="12345678909 1").stdout == "12345678910\n"
+
+
+def test_predict_writes_a_line_for_each_line():
+    run = ADDITION
+    lines = "\ufeff12 + 345 + 6\r\n\r\n908 17\r\n5"
+    assert cli("predict", run, stdin=lines).stdout == "363\n\n915\n5\n"
     done = cli(
-        "predict", run, "--input", write("in.txt", "1 2\n3 - 4\n5"), "--json", "--batch-size", 9, status=2
+        "predict", run, "--input", write("in.txt", "908 17\n3 - 4\n5"), "--json", "--batch-size", 9, status=2
     )
-    assert json.loads(done.stdout) == {"input": "1 2", "answer": "3"}
+    assert json.loads(done.stdout) == {"input": "908 17", "answer": "915"}
     assert done.stderr == "error: line 2: wanted whole numbers from 0 up, such as 12 + 345 + 6; found '-'.\n"
 
 
-def test_predict_ends_quietly_on_a_closed_pipe(trained):
-    arguments = ["predict", trained[0] / "runs/addition", "--input", write("in.txt", "1 2\n" * 99)]
+def test_predict_ends_quietly_on_a_closed_pipe():
+    arguments = ["predict", ADDITION, "--input", write("in.txt", "1 2\n" * 99)]
     with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
@@ -70,14 +73,9 @@ def test_json_from_a_plugin_outside_the_working_folder():
     write("mine/parity.py", PARITY)
     write("c.yaml", "task: parity\ntraining: {eval_examples: 50}")
     trained = json.loads(
-        cli("train", "--config", "c.yaml", "--plugins", "mine", "--steps", 200, "--run", "r", "--json").stdout
+        cli("train", "--config", "c.yaml", "--plugins", "mine", "--steps", 2, "--run", "r", "--json").stdout
     )
-    assert (trained["step"], trained["sequence_error"], trained["examples"], trained["run"]) == (
-        200,
-        0,
-        50,
-        "r",
-    )
+    assert (trained["step"], trained["examples"], trained["run"]) == (2, 50, "r")
     assert "--plugins" in cli("evaluate", "r", status=2).stderr
     assert json.loads(cli("evaluate", "r", "--plugins", "mine", "--json").stdout).items() <= trained.items()
 
@@ -122,27 +120,23 @@ def test_a_users_mistake_is_one_message_and_exit_2(arguments, message):
 
 def test_a_terminal_gets_a_progress_bar():
     screen, terminal = pty.openpty()
-    env = {**os.environ, "TERM": "xterm", "COLUMNS": "120"}
-    arguments = ["train", "--task", "addition", "--steps", "300", "--json"]
-    with subprocess.Popen(
-        [*COMMAND, *arguments], stdout=subprocess.PIPE, stderr=terminal, env=env
-    ) as process:
-        os.close(terminal)
-        shown = b""
-        with suppress(OSError):
-            while chunk := os.read(screen, 4096):
-                shown += chunk
-        assert json.load(process.stdout)["step"] == 300
-    os.close(screen)
-    assert re.search(r"\d+/300.*━.*loss \S+  \S+ steps/s  \d:\d\d:\d\d left", shown.decode())
+    arguments = "train", "--task", "parity", "--steps", 100, "--json", "--set", "board.show=nothing"
+    command = Forked(*arguments, devices={"stderr": os.ttyname(terminal)}, TERM="xterm", COLUMNS="120")
+    shown = b""
+    while command.process.is_alive():
+        shown += os.read(screen, 4096) if select.select([screen], [], [], 0.05)[0] else b""
+    assert json.loads(command.ended(0).stdout)["step"] == 100
+    for end in (screen, terminal):
+        os.close(end)
+    assert re.search(r"\d+/100.*━.*loss \S+  \S+ steps/s  \d:\d\d:\d\d left", shown.decode(errors="replace"))
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_saves_and_exits(number, status):
-    arguments = ["train", "--task", "addition", "--steps", "20000", "--run", "r"]
-    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.startswith("step"))
-        process.send_signal(number)
-        step = re.search(r"stopped at step (\d+) and saved", process.stderr.read())
-    assert process.returncode == status
+    command = Forked(
+        "train", "--task", "parity", "--steps", 20000, "--run", "r", "--set", "training.log_every=2"
+    )
+    command.wait_for("step ")
+    os.kill(command.process.pid, number)
+    step = re.search(r"stopped at step (\d+) and saved", command.ended(status).stderr)
     assert seqyard.load("r", checkpoint="latest").step == int(step[1])

@@ -107,7 +107,7 @@ def test_a_broken_batch_names_the_feature_and_both_shapes(features, y, message):
 
 def test_shapes_are_read_from_the_batches_unless_stated():
     sample = [to_batch(({"inputs": [[top, 0, 0], [0, 0, 0]]}, IDS * (top > IDS))) for top in (1, 6)]
-    assert Shapes.read(sample, None, None) == Shapes(None, 7, 1, 3, has_gaps=True)
-    assert Shapes.read(sample, 20, 9) == Shapes(None, 20, 1, 9, has_gaps=True)
+    assert Shapes.read(sample, None, None) == Shapes(None, 7, 1, 3, has_gaps=True, steps=3)
+    assert Shapes.read(sample, 20, 9) == Shapes(None, 20, 1, 9, has_gaps=True, steps=3)
     with pytest.raises(InputError, match=r"token id 6; the model was built for 0 to 1.*vocab_size"):
         Shapes.read(sample[:1], None, None).require(sample[1])

@@ -4,23 +4,25 @@ import json
 import math
 import resource
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import seqyard
+from forked import Forked
 from seqyard import CheckFailed, InputError
+from seqyard.api.listing import list_runs
 from seqyard.runs.checkpoints import Checkpoints
+from seqyard.training.loop import Trainer
 from support import (
-    COMMAND,
     ROOT,
     TINY,
     TINY_LM,
     TINY_PAIRS,
     cli,
     files_in,
+    logged,
     outcome,
     reversals,
     write_corpus,
@@ -80,7 +82,7 @@ def test_resuming_past_a_damaged_checkpoint_mends_the_run(whole, run, file):
 
 def test_a_run_whose_best_weights_are_lost_chooses_again(run):
     flip(run / "checkpoints/step-4.weights.h5")
-    with pytest.warns(UserWarning, match=r"step-4\.weights\.h5"):
+    with pytest.warns(UserWarning, match=r"step-4\.weights\.h5|of step 4, are lost"):
         resumed = seqyard.train(run=run, resume=True, quiet=True)
     assert resumed.metrics["best_step"] == resumed.step == 16
     assert resumed.metrics["loss"] == seqyard.load(run).evaluate()["loss"]
@@ -106,7 +108,7 @@ def test_a_full_disk_stops_the_run_and_leaves_its_checkpoint_whole(run, full_at)
     before = files_in(run / "checkpoints")
     done = cli(
         *("train", "--run", run, "--resume", "--steps", 30),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+        limits={resource.RLIMIT_FSIZE: size},
         status=2,
     )
     assert "error: there is no room to write to run: File too large" in done.stderr.splitlines()[-1]
@@ -117,23 +119,38 @@ def test_a_full_disk_stops_the_run_and_leaves_its_checkpoint_whole(run, full_at)
 
 
 def test_a_run_in_training_can_be_read_but_not_trained(run, recwarn):
-    with subprocess.Popen(
-        [*COMMAND, "train", "--run", run, "--resume", "--steps", "1000000"], stderr=subprocess.PIPE, text=True
-    ) as first:
-        try:
-            next(line for line in first.stderr if "validation" in line)
-            with pytest.raises(InputError, match="run is being trained by another process"):
-                seqyard.train(run=run, resume=True)
-            with pytest.raises(InputError, match=r"already exists\. Add --resume"):
-                seqyard.train("addition", run=run)
-            loaded = [seqyard.load(run, checkpoint="latest") for _ in range(3)]
-            assert 16 <= loaded[0].step < loaded[-1].step
-            assert len(loaded[-1].predict(["1 + 2", "3"])) == 2
-            assert not [warning for warning in recwarn if "cannot load" in str(warning.message)]
-        finally:
-            first.terminate()
-            first.stderr.read()
-    assert first.returncode == 143
+    first = Forked("train", "--run", run, "--resume", "--steps", 1000000)
+    try:
+        first.wait_for("validation")
+        with pytest.raises(InputError, match="run is being trained by another process"):
+            seqyard.train(run=run, resume=True)
+        with pytest.raises(InputError, match=r"already exists\. Add --resume"):
+            seqyard.train("addition", run=run)
+        loaded = [seqyard.load(run, checkpoint="latest") for _ in range(3)]
+        assert 16 <= loaded[0].step < loaded[-1].step
+        assert len(loaded[-1].predict(["1 + 2", "3"])) == 2
+        assert not [warning for warning in recwarn if "cannot load" in str(warning.message)]
+    finally:
+        first.process.terminate()
+    first.ended(143)
+
+
+@pytest.mark.parametrize(("damage", "at", "best"), [("gone", 6, 8), ("flipped", 6, 16)])
+def test_figures_belong_to_weights_that_the_run_still_has(whole, damage, at, best, monkeypatch):
+    train = Trainer._train
+
+    def losing(self, *arguments):
+        if self.step == at:
+            DAMAGE[damage](Path("run/checkpoints/step-4.weights.h5"))
+        return train(self, *arguments)
+
+    monkeypatch.setattr(Trainer, "_train", losing)
+    with pytest.warns(UserWarning, match=f"of step 4, are lost. Step {best} takes their place"):
+        run = seqyard.train(config=whole.path / "config.yaml", run="run", quiet=True)
+    (listed,) = list_runs(Path("run"))
+    (wanted,) = (record["loss"] for record in logged(whole.path, "valid") if record["step"] == best)
+    assert (run.step, run.metrics["best_step"], listed.best_step, seqyard.load("run").step) == (best,) * 4
+    assert run.metrics["loss"] == listed.best == wanted
 
 
 def test_a_changed_vocabulary_is_caught_and_the_data_is_not_needed():

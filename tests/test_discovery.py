@@ -4,11 +4,11 @@ import pytest
 
 from seqyard import InputError
 from seqyard.plugin.discovery import discover
-from seqyard.plugin.registry import Registry
+from seqyard.plugin.registry import BUILT_IN_TASKS, Registry
 from seqyard.plugin.task import TASKS
-from support import PARITY, ROOT, write
+from support import PARITY, write
 
-BUILT_IN = sorted(path.stem for path in (ROOT / "plugins").glob("[!_]*.py") if path.stem != "registry")
+BUILT_IN = list(BUILT_IN_TASKS)
 
 
 def named(name):
@@ -68,15 +68,6 @@ def test_a_duplicate_names_both_files_and_blocks_only_itself():
     assert TASKS.get("sort").name == "sort"
 
 
-def test_a_file_replaces_the_built_in_file_of_its_name_only():
-    mine = write("plugins/sort.py", named("sort"))
-    write("plugins/other.py", named("addition"))
-    discover()
-    assert TASKS.get("sort").origin.file == mine.resolve()
-    with pytest.raises(InputError, match=r"addition\.py:\d+ and .*other\.py:4"):
-        TASKS.get("addition")
-
-
 @pytest.mark.parametrize(
     ("tail", "cause"),
     [
@@ -87,6 +78,9 @@ def test_a_file_replaces_the_built_in_file_of_its_name_only():
         ("register('../x')(input_fn)", "needs a name of letters"),
         ("register('x')(lambda: 1)", r"should take \(data_sources, params, training\)"),
         ("register('x', metrics={'loss': max})", "reports 'loss' itself"),
+        ("register('x', metrics={'f1': (max, 'up')})", "which way is better"),
+        ("register('x', kind='stream', parse=max)", "'stream' takes no parse"),
+        ("register('x', kind='pair')", "kind should be one of examples, pairs, stream"),
     ],
 )
 def test_a_broken_plugin_is_reported_by_line_and_leaves_the_rest(tail, cause):

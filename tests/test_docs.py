@@ -7,7 +7,7 @@ import pytest
 import seqyard
 from seqyard.plugin.discovery import discover
 from seqyard.testing import check_task
-from support import ROOT, TINY, write
+from support import CURVES, ROOT, TINY, train_until, write
 
 
 def examples(page):
@@ -15,12 +15,17 @@ def examples(page):
 
 
 def test_the_plugin_page():
-    task, model = examples("plugins.md")
+    task, model, *_ = examples("plugins.md")
     write("plugins/odd.py", task)
     write("plugins/conv.py", model)
-    assert seqyard.train("odd", steps=1000, quiet=True).predict(["3 1 4 1"]) == ["1 0 0 1"]
-    run = seqyard.train("odd", steps=100, overrides={"model.name": "conv"}, quiet=True)
-    assert run.predict(["1", "0"]) == ["1", "0"]
+    run = seqyard.train("odd", steps=2, overrides={**CURVES, "model.name": "conv"}, quiet=True)
+    assert (run.settings.model["filters"], len(run.predict(["3 1 4"])[0].split())) == (32, 3)
+
+
+@pytest.mark.slow
+def test_the_plugin_pages_task_is_learnt():
+    write("plugins/odd.py", examples("plugins.md")[0])
+    assert seqyard.train("odd", quiet=True).predict(["3 1 4 1"]) == ["1 0 0 1"]
 
 
 def test_the_python_page(capsys):
@@ -33,7 +38,7 @@ def test_the_tf1_page():
     (code,) = examples("tf1.md")
     write("plugins/signs.py", code)
     assert {verdict.status for verdict in check_task("signs")} == {"ok"}
-    run = seqyard.train("signs", steps=60, overrides=TINY, quiet=True)
+    run = train_until(lambda metrics: metrics["token_accuracy"] > 0.97, "signs", overrides=TINY)
     assert run.predict(["1.5 -2 -1 3"]) == ["1 0 0 1"]
 
     write("plugins/signs.py", code.replace("import tensorflow.compat.v1 as tf ", "import tensorflow as tf"))
@@ -58,7 +63,7 @@ def test_an_old_name_at_import(line, advice):
 
 
 def test_every_link_leads_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for path, anchor in re.findall(
             r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")
         ):

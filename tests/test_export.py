@@ -16,8 +16,7 @@ import seqyard
 from seqyard import InputError
 from seqyard.backend.tf.unicode import Normalizer
 from seqyard.models.layers import recurrent
-from support import PARITY, ROOT, TINY_PAIRS, cli, reversals, write, write_pairs
-from test_models import PLAIN
+from support import PARITY, PLAIN, ROOT, TINY_PAIRS, cli, is_sure, train_until, write, write_pairs
 
 STORED = ROOT / "tests/runs"
 SERVE = """
@@ -33,7 +32,6 @@ def call(folder, inputs):
 
 print(json.dumps([call(*job) for job in json.load(sys.stdin)], default=bytes.decode))
 """
-SMALL = {**TINY_PAIRS, "model.encoder_layers": 1, "model.decoder_layers": 1, "board.show": "nothing"}
 
 
 def served(*jobs):
@@ -44,38 +42,35 @@ def served(*jobs):
 
 
 def test_text_in_and_text_out_as_predict_gives_it():
-    hangul = [(word, word[::-1]) for word, _ in reversals(150, letters="가나한글é")]
     copied = [(f"say|w{n} x|now", f"w{n} x") for n in range(150)]
     cases = {
         "chars": (
             seqyard.load(STORED / "format-1/attention"),
             ["abc", " edcba\u00a0", "", "a?é b", "\t", "e" * 40],
         ),
-        "jamo": (
-            seqyard.train(
-                "pairs",
-                data=write_pairs("hangul.tsv", hangul),
-                steps=150,
-                overrides={**SMALL, "params.normalization": "NFD"},
-                quiet=True,
-            ),
-            ["한글", unicodedata.normalize("NFD", "가é나"), "글é", "뷁"],
-        ),
         "copies": (
-            seqyard.train(
+            train_until(
+                is_sure,
                 "pairs",
                 data=write_pairs("words.tsv", copied),
-                steps=60,
                 overrides={
-                    **SMALL,
+                    **TINY_PAIRS,
+                    "training.label_smoothing": 0,
                     "model.copying": True,
                     "params": {"source_unit": "word", "target_unit": "word", "min_count": 2},
+                    "params.normalization": "NFD",
                     "params.source_delimiter": "|",
                     "params.target_delimiter": "|",
                 },
-                quiet=True,
             ),
-            ["say|ne\u0301w one|now", "say||<unk>|now|", "|", "say|w|w|now"],
+            [
+                "say|ne\u0301w one|now",
+                "say|한글|now",
+                unicodedata.normalize("NFD", "say|가é나|now"),
+                "say||<unk>|now|",
+                "|",
+                "say|w|w|now",
+            ],
         ),
     }
     found = served(*((run.export(name).path, {"text": lines}) for name, (run, lines) in cases.items()))
@@ -83,8 +78,7 @@ def test_text_in_and_text_out_as_predict_gives_it():
         wanted = [answers[0] for answers in run.answers(lines, beam=1)]
         assert outputs["text"] == [answer.text for answer in wanted]
         assert outputs["score"] == pytest.approx([answer.score or 0 for answer in wanted], abs=1e-4)
-    assert found[1]["text"][0] == "글한"
-    assert found[2]["text"][0] == "néw one"
+    assert found[1]["text"][:3] == ["néw one", "한글", "가é나"]  # Read in NFD, and written in NFC
 
     serve = tf.saved_model.load("chars/1")
     assert serve.signatures["serving_default"](text=tf.constant([b"a\xffb"]))["text"].shape == [1]
@@ -111,7 +105,7 @@ def test_subwords_and_tensors_give_what_predict_gives():
         name: seqyard.load(next(STORED.glob(f"*/{name}"))) for name in (*lines, "lstm_lm", "transformer_lm")
     }
     questions = {
-        name: runs[name]._data.parse(lines.get(name, "the cat"), runs[name].model.shapes) for name in runs
+        name: runs[name]._data.question(lines.get(name, "the cat"), runs[name].model.shapes) for name in runs
     }
     for name, batch in questions.items():
         mask = batch.mask if batch.has_places else batch.mask[..., 0]

@@ -1,13 +1,17 @@
 """Each form of input function gives fresh, repeatable batches and trains."""
 
+import random
 import textwrap
 from itertools import islice
 
+import numpy as np
 import pytest
 
 import seqyard
 from seqyard import InputError
-from support import TINY, task_data, write
+from seqyard.api.scaffold import write_plugin
+from seqyard.testing import check_task
+from support import TINY, task_data, train_until, write
 
 HEAD = """
 import random
@@ -73,6 +77,10 @@ def plugin(body):
     write("plugins/sign.py", HEAD + textwrap.indent(textwrap.dedent(body), "    "))
 
 
+def has_learnt(metrics):
+    return metrics["token_accuracy"] > 0.97
+
+
 def firsts(batches, count=4):
     return [float(batch.inputs[0, 0, 0]) for batch in islice(batches, count)]
 
@@ -93,10 +101,9 @@ def test_batches_are_fresh_repeatable_and_apart_from_the_other_splits(form):
 
 
 @pytest.mark.parametrize("form", ["np_random", "tf_ops", "py_func_of_lists", "dataset"])
-def test_a_bare_plugin_learns_with_no_config(form):
+def test_a_bare_plugin_learns(form):
     plugin(FORMS[form])
-    run = seqyard.train("sign", steps=60, quiet=True)
-    assert run.metrics["token_accuracy"] > 0.95
+    run = train_until(has_learnt, "sign", overrides=TINY)
     assert run.predict(["2 -1.5 1", "-1"]) == ["1 0 1", "0"]
 
 
@@ -123,7 +130,7 @@ def test_an_endless_source_gives_exactly_the_examples_asked_for_and_says_so_of_f
 
 def test_batches_may_vary_in_size_and_length():
     plugin("return lambda rng: pair(rng.normal(size=(rng.integers(20, 40), rng.integers(1, 9), 1)))")
-    assert seqyard.train("sign", steps=60, quiet=True).metrics["token_accuracy"] > 0.95
+    assert train_until(has_learnt, "sign", overrides=TINY).predict(["2 -1.5 1"]) == ["1 0 1"]
 
 
 def test_a_frozen_batch_is_pointed_out():
@@ -165,3 +172,29 @@ def test_breaking_the_contract_names_the_task_and_the_batch(body, message):
     plugin(body)
     with pytest.raises(InputError, match=message):
         seqyard.train("sign", steps=30, overrides=TINY, quiet=True)
+
+
+def test_a_feature_that_no_model_reads_is_pointed_out():
+    plugin("return lambda: ({**pair(x := draw())[0], 'speaker': np.zeros(len(x))}, pair(x)[1])")
+    with pytest.warns(UserWarning, match="gives 'speaker', which no model reads"):
+        task_data("sign").prepare()
+
+
+def test_the_callers_random_generators_are_left_as_they_were():
+    def next_draws(between):
+        random.seed(1)
+        np.random.seed(2)
+        np.random.normal()  # NumPy keeps the second of each two for later.
+        between()
+        return random.random(), np.random.normal(size=2).tolist()
+
+    def everything():
+        run = seqyard.train("sign", steps=2, overrides=TINY, quiet=True)
+        seqyard.load(run.path).evaluate()
+        check_task("sign", overrides=TINY)
+        for kind in ("pairs", "stream"):
+            write_plugin(f"my_{kind}", kind)
+            task_data(f"my_{kind}").prepare()
+
+    plugin(FORMS["random"])
+    assert next_draws(everything) == next_draws(lambda: None)

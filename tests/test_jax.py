@@ -31,7 +31,6 @@ print(json.dumps([seqyard.load("run").evaluate(), run.predict(lines), text]))
 """
 STEADY = {"optimizer.schedule": "constant", "optimizer.warmup_fraction": 0, "training.log_every": 5}
 NO_DRAWS = {"model.dropout": 0, "model.input_dropout": 0, "model.softmax_samples": 0}
-SMALL_PAIRS = {"model.encoder_layers": 1, "model.decoder_layers": 1, "training.batch_size": 7}
 
 
 @pytest.mark.parametrize(
@@ -40,7 +39,7 @@ SMALL_PAIRS = {"model.encoder_layers": 1, "model.decoder_layers": 1, "training.b
         ("addition", TINY, ["12 + 345", "7"]),
         ("sort", TINY, ["3 -1 2", "5"]),
         ("ptb", {**TINY_LM, **NO_DRAWS}, ["the cat", "a"]),
-        ("pairs", {**TINY_PAIRS, **SMALL_PAIRS}, ["abc", "edcba", "a"]),
+        ("pairs", {**TINY_PAIRS, "training.batch_size": 7}, ["abc", "edcba", "a"]),
     ],
 )
 def test_a_run_goes_to_jax_and_back_and_ends_as_on_tensorflow_alone(task, overrides, lines):

@@ -14,6 +14,7 @@ from seqyard.runs.checkpoints import Checkpoints
 from support import TINY_LM, outcome, write_corpus
 
 KILLS = int(os.environ.get("SEQYARD_TEST_KILLS", "6"))
+OPTIMISED_GRAPHS = True  # As in the processes that it is compared with
 SAVE_EVERY = 3
 OVERRIDES = {
     **TINY_LM,

@@ -1,22 +1,18 @@
 """`new`, `preview`, `check` and `seqyard.testing`."""
 
 import itertools
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-import seqyard
 from seqyard import InputError
 from seqyard.api.preview import preview
 from seqyard.api.scaffold import write_plugin
 from seqyard.data.overlap import overlap
-from seqyard.plugin.discovery import discover
-from seqyard.plugin.task import TASKS
 from seqyard.testing import assert_dataset_matches, check_task
-from support import PARITY, ROOT, TINY, cli, reversals, task_data, write, write_pairs
+from support import PARITY, ROOT, cli, is_sure, reversals, task_data, train_until, write, write_pairs
 
 
 def test_a_new_plugin_can_be_previewed_checked_and_trained():
@@ -29,7 +25,9 @@ def test_a_new_plugin_can_be_previewed_checked_and_trained():
         lines
     ) == 18
     assert {line.split()[0] for line in cli(*commands[1]).stdout.splitlines()} == {"ok"}
-    assert seqyard.train("my-task", steps=200, quiet=True).predict(["3 1 4 1 5 2"]) == ["3 3 4 4 5 5"]
+    assert train_until(is_sure, "my-task", overrides={"training.eval_examples": 200}).predict(
+        ["3 1 4 1 5 2"]
+    ) == ["3 3 4 4 5 5"]
 
 
 @pytest.mark.parametrize("kind", ["pairs", "stream"])
@@ -99,7 +97,7 @@ FAULTY = """
             "train batch 60: 'target_mask' is -1 in example 1, step 3",
         ),
         ("mask *= not late", "masks", "0 everywhere"),
-        ("y[7, 0] = 9 if late else 0", "label range", "label is 9 in example 7, step 0; wanted 0 to 1"),
+        ("y[7, 0] = 9 if late else 0", "label range", "is 9 in example 7, step 0; the classes are 0 to 1"),
         ("x = POOL[:64] if training else x", "fresh batches", "all the same"),
         ("x += UNSEEDED.normal(size=x.shape)", "repeatability", "other train batches"),
         ("x[:15] = POOL[np.random.randint(0, 500, 15)]", "overlap", "where chance would give 0.0%"),
@@ -153,31 +151,9 @@ def test_parity_is_what_it_says():
         assert batch.answer(batch.labels, row).tolist() == wanted
 
 
-@pytest.mark.parametrize("file", ["parity.py", "older.py"])
-def test_a_users_task_keeps_a_name_that_is_also_built_in(file):
-    mine = write(f"plugins/{file}", PARITY)
-    discover()
-    assert TASKS.get("parity").origin.file == mine.resolve()
-
-
-def test_a_run_never_opens_with_the_other_task_of_its_name():
-    write("mine/older.py", PARITY)
-    for run, plugins, others, advice in (
-        ("a", "mine", (), "with --plugins"),
-        ("b", (), "mine", "Leave that"),
-    ):
-        seqyard.train("parity", steps=1, run=run, plugins=plugins, overrides=TINY, quiet=True)
-        assert seqyard.load(run, plugins=plugins).step == 1
-        for use in (seqyard.load, partial(seqyard.train, resume=True)):
-            with pytest.raises(InputError, match=f"trained on another 'parity'.*{advice}"):
-                use(run=run, plugins=others)
-
-
 def test_the_example_model_learns_a_built_in_task():
     overrides = {"model": {"name": "tcn", "units": 16, "layers": 2}, "params.max_length": 3}
-    run = seqyard.train(
-        "reverse", steps=400, plugins=ROOT / "docs/examples/tcn.py", overrides=overrides, quiet=True
-    )
+    run = train_until(is_sure, "reverse", plugins=ROOT / "docs/examples/tcn.py", overrides=overrides)
     assert run.predict(["4 0 7", "12"]) == ["7 0 4", "2 1"]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from support import cli, log_softmax, task_data, write, write_corpus
+from support import cli, log_softmax, task_data, train_until, write, write_corpus
 
 MODELS = {
     "char": {"name": "lstm_lm", "units": 48, "embedding": 16},
@@ -23,13 +23,20 @@ def run(request, tmp_path_factory):
     overrides = {
         "model": MODELS[request.param],
         "params": {"unit": request.param, "num_steps": 16},
-        "training": {"batch_size": 8, "eval_every": 1000},
-        "optimizer.learning_rate": 0.02,
+        "training.batch_size": 8,
+        "optimizer.learning_rate": 0.01,
     }
     file = (write_corpus(folder) / "train.txt").rename(folder / "input.txt")
-    return seqyard.load(
-        seqyard.train("text", data=file, run=folder / "run", steps=250, overrides=overrides, quiet=True).path
+    # Only a sentence's choice, of 4, cannot be predicted. The goal allows under a third more per sentence.
+    sentences = len(file.read_text("utf-8").splitlines()) // 10
+    run = train_until(
+        lambda metrics: metrics["loss"] * metrics["tokens"] / sentences < 1.3 * np.log(4),
+        "text",
+        data=file,
+        run=folder / "run",
+        overrides=overrides,
     )
+    return seqyard.load(run.path)
 
 
 def test_greedy_generation_finishes_the_sentence(run):
@@ -49,7 +56,7 @@ def test_scores_are_sums_of_log_probabilities(run):
     lines = ["the cat sits on mats", "", "the cat runs on 火", "the dog runs in parks " * 20]
     found = list(run.line_scores(lines, batch_size=3))
     for line, score in zip(lines, found, strict=True):
-        ids = np.array([run._data.vocabulary.end, *run._data.encode([line])], "int32")
+        ids = np.array([run._data.tokenizer.end, *run._data.encode([line])], "int32")
         logs = log_softmax(run.model({"inputs": ids[None, :-1]})[0])[0, :, 0]
         assert score.log_probability == pytest.approx(logs[np.arange(len(ids) - 1), ids[1:]].sum(), rel=1e-4)
         assert score.tokens == len(ids) - 1
@@ -128,5 +135,5 @@ def test_a_folder_of_source_code_is_one_text():
 def test_a_folder_of_named_splits_keeps_them_apart():
     data = task_data("text", {"params.unit": "word", "params.vocab_size": 3, **SMALL}, [write_corpus("d")])
     data.prepare()
-    assert len(data.vocabulary) == 4
+    assert len(data.tokenizer.tokens) == 4
     assert [text_of(data, split).count("\n") for split in ("train", "valid", "test")] == [200, 23, 17]

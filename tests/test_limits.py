@@ -14,9 +14,7 @@ STORED = ROOT / "tests/runs/format-2"
 
 def refused(*arguments, **options):
     cap = 4 * 2**30
-    done = cli(
-        *arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (cap, cap)), status=2, **options
-    )
+    done = cli(*arguments, limits={resource.RLIMIT_AS: cap}, status=2, **options)
     assert "Traceback" not in done.stderr
     return done
 

@@ -15,6 +15,7 @@ from seqyard.models.building import models
 from support import logged, reversals, write_corpus, write_pairs
 
 CURVES = json.loads(Path(__file__).with_name("loss_curves.json").read_text())
+OPTIMISED_GRAPHS = True
 STEPS = 12
 # Other instruction sets move these values by under 1e-5. A rate that is 5% off moves them by over 1e-3.
 TOLERANCE = 3e-4

@@ -1,4 +1,4 @@
-"""A batch in parts, and mixed precision, against one whole float32 step. It runs on both backends."""
+"""Micro-batches, and mixed precision, against one whole float32 step. It runs on both backends."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -15,8 +15,7 @@ from seqyard.config.schema import Settings
 from seqyard.models.building import build_model
 from seqyard.plugin.contract import to_batch
 from seqyard.training import optimizers
-from seqyard.training.step import TrainStep
-from support import TINY, write
+from support import TINY, train_step, write
 from test_models import CASES, shapes_of
 
 PLAIN_SGD = {"name": "sgd", "clip_norm": None}
@@ -38,7 +37,7 @@ def stepped(name, **training):
     settings = Settings(task="any", optimizer=PLAIN_SGD, training=training)
     keras.utils.set_random_seed(0)
     model = build_model(section, shapes, [batch], settings.training.precision)
-    before, step = model.get_weights(), TrainStep(model, settings)
+    before, step = model.get_weights(), train_step(model, optimizer=PLAIN_SGD, training=training)
     results = [step(replace(batch, continues=shapes.kind == "stream" and n > 0), 0.1) for n in range(3)]
     change = [(new - old).ravel() for new, old in zip(model.get_weights(), before, strict=True)]
     return results, np.concatenate(change), model
@@ -63,10 +62,10 @@ def test_accumulating_gives_the_whole_batchs_steps(name, parts, more):
         assert all(one.checks.values())
 
 
-def test_each_part_and_each_step_has_its_own_dropout():
+def test_each_micro_batch_and_each_step_has_its_own_dropout():
     batch = to_batch(({"inputs": np.ones((4, 5), int)}, np.ones((4, 5), int)))
     model = build_model({"name": "rnn", "units": 32, "dropout": 0.5}, Shapes(None, 2, 1, 2))
-    step = TrainStep(model, Settings(task="any", training={"accumulate": 2}))
+    step = train_step(model, training={"accumulate": 2})
     assert len({row.tobytes() for _ in range(3) for row in step(batch, 0.0).losses}) == 12
 
 
@@ -93,7 +92,7 @@ def test_an_overflow_lowers_the_scale_and_loses_no_step(monkeypatch):
     monkeypatch.setattr(optimizers, "_STEPS_TO_DOUBLE", 2)
     batch = to_batch(({"inputs": [[1]]}, [[0]]))
     model = build_model({"name": "rnn", "units": 2}, Shapes(None, 2, 1, 2), precision="mixed_float16")
-    step = TrainStep(model, Settings(task="any", optimizer=PLAIN_SGD, training={"precision": "float16"}))
+    step = train_step(model, optimizer=PLAIN_SGD, training={"precision": "float16"})
     step.restore({**step.state(), "loss_scale": np.array([2.0**22, 0])})
     # The logits' gradient is about 0.5, and float16 ends just short of 2**16.
     assert all(step(batch, 1.0).checks.values())
@@ -135,7 +134,7 @@ STEEP = """
 """
 
 
-@pytest.mark.filterwarnings("ignore:the first 20")
+@pytest.mark.filterwarnings("ignore:the first 20", "ignore:mixed precision")
 def test_a_gradient_that_is_infinite_at_any_scale_is_divergence():
     write("plugins/steep.py", STEEP)
     with pytest.raises(CheckFailed, match="'gradient_finite' failed at step 1"):

@@ -1,22 +1,18 @@
 """One suite that every registered model passes, on TensorFlow and on JAX."""
 
-from dataclasses import replace
 from functools import cache
 
 import keras
 import numpy as np
 import pytest
 
-import seqyard
 from seqyard import InputError, Shapes
 from seqyard.backend import ON_TENSORFLOW
-from seqyard.config.schema import Settings
 from seqyard.kinds.pairs.corpus import PairBatch
 from seqyard.models.building import build_model, models
 from seqyard.models.compiling import compile_for
 from seqyard.plugin.contract import to_batch
-from seqyard.training.step import TrainStep
-from support import PARITY, log_softmax, write
+from support import SEED, log_softmax, train_step
 
 LENGTHS = np.array([6, 4, 2])
 REAL = np.arange(6) < LENGTHS[:, None]
@@ -53,7 +49,8 @@ def pair_batch(rng):
     copy_ids = np.where(np.arange(5) == 0, 9, rng.integers(2, 9, (3, 5))).astype("int32")
     labels = np.where(REAL, rng.integers(2, 9, (3, 6)), -1).astype("int32")[..., None]
     lengths = (LENGTHS - 1).astype("int32")
-    return PairBatch(inputs, lengths, labels, REAL[..., None].astype("float32"), copy_ids=copy_ids)
+    features = {"inputs": inputs, "seq_length": lengths, "copy_ids": copy_ids}
+    return PairBatch(features, {"labels": labels}, {"labels": REAL[..., None].astype("float32")})
 
 
 def copy_batch(rng):
@@ -107,19 +104,27 @@ CASES = {
 }
 
 
-@pytest.fixture(params=CASES)
+@pytest.fixture(scope="module", params=CASES)
 def case(request):
+    """One model serves all of a case's tests. The last of them trains it."""
     section, make_batch = CASES[request.param]
     batch = make_batch(np.random.default_rng(0))
-    keras.utils.set_random_seed(0)
+    keras.utils.set_random_seed(SEED)
     section = {"units": 32, **section}
-    return build_model(section, shapes_of(batch), [batch]), batch, section
+    model = build_model(section, shapes_of(batch), [batch])
+    model.under_xla = "-" not in request.param  # Each model's first case
+    return model, batch, section
 
 
 @cache
 def quick(model, method):
     """Eager on TensorFlow. JAX would compile each operation by itself, so there the whole is compiled."""
     return getattr(model, method) if ON_TENSORFLOW else compile_for(model, getattr(model, method))
+
+
+@cache
+def answering(model):
+    return compile_for(model, model.answer, model.under_xla)
 
 
 def logits_of(model, batch):
@@ -155,13 +160,12 @@ def test_padding_and_neighbours_change_nothing(case):
     model, batch, _ = case
     junk = batch.inputs.copy()
     junk[np.arange(junk.shape[1]) >= batch.seq_length[:, None]] = 3
-    together = logits_of(model, replace(batch, inputs=junk))
-    answers = np.array(quick(model, "answer")(replace(batch, inputs=junk).features()))
+    together = logits_of(model, batch.replaced(inputs=junk))
+    answers = answering(model)(batch.replaced(inputs=junk).features())
     for row, n in enumerate(LENGTHS):
-        one = batch.rows(slice(row, row + 1))
-        names = {"inputs", "copy_ids"} & set(vars(batch))
-        read = {name: getattr(batch, name)[row : row + 1, : one.seq_length[0]] for name in names}
-        alone = replace(one, **read, labels=one.labels[:, :n], mask=one.mask[:, :n])
+        one = batch.unpadded(row)
+        alone = one.replaced(labels=one.labels[:, :n], mask=one.mask[:, :n])
+        assert alone.inputs.shape[:2] == (1, batch.seq_length[row])
         logits = logits_of(model, alone)[0]
         assert_close(logits, together[row, :n, :, : logits.shape[-1]])
         assert (np.array(quick(model, "answer")(alone.features()))[0] == answers[row, :n]).all()
@@ -173,7 +177,7 @@ def test_no_output_depends_on_its_own_or_a_later_label(case):
     for t in range(6):
         labels = batch.labels.copy()
         labels[:, t:] = (labels[:, t:] + 1) % 3
-        after = logits_of(model, replace(batch, labels=labels))
+        after = logits_of(model, batch.replaced(labels=labels))
         assert_close(after[:, : t + 1], before[:, : t + 1])
         if t == 3:
             assert model.feeds_back == (not np.allclose(after, before))
@@ -182,9 +186,9 @@ def test_no_output_depends_on_its_own_or_a_later_label(case):
 def test_answers_are_the_argmax_given_the_models_own_answers(case):
     model, batch, _ = case
     asked = batch.features()["asked"]
-    answers = compile_for(model, model.answer)(batch.features())
+    answers = answering(model)(batch.features())
     assert (answers[~asked] == -1).all()
-    assert (answers == logits_of(model, replace(batch, labels=answers)).argmax(axis=-1))[asked].all()
+    assert (answers == logits_of(model, batch.replaced(labels=answers)).argmax(axis=-1))[asked].all()
 
 
 def test_save_and_load_agree(case):
@@ -196,14 +200,21 @@ def test_save_and_load_agree(case):
     np.testing.assert_array_equal(logits_of(other, batch), logits_of(model, batch))
 
 
-def test_a_tiny_batch_is_overfitted(case, request):
-    """Under XLA for each model's first case, and without it for the others."""
-    (model, batch, _), jit = case, "-" not in request.node.callspec.id
-    step = TrainStep(model, Settings(task="any", training={"jit": jit}))
-    for _ in range(250):
-        step(batch, 0.01 if "transformer" in model.name else 0.02)
-    answers = compile_for(model, model.answer, jit)(batch.features())
-    assert (answers == batch.labels)[batch.mask > 0].all()
+def test_a_tiny_batch_is_overfitted(case):
+    """At a rate that is far from diverging, until it is learnt, which takes a small share of the steps."""
+    model, batch, _ = case
+    step = train_step(model, training={"jit": model.under_xla})
+
+    def is_learnt():
+        return (answering(model)(batch.features()) == batch.labels)[batch.mask > 0].all()
+
+    assert not is_learnt()
+    for steps in range(1, 1501):
+        step(batch, 0.007)
+        if steps % 10 == 0 and is_learnt():
+            break
+    print(f"learnt in {steps} steps")
+    assert is_learnt()
 
 
 @pytest.mark.parametrize("name", ["rnn-gru-tokens", "lstm_lm", "transformer_lm"])
@@ -247,36 +258,6 @@ def test_a_pointer_refuses_a_later_batch_that_it_could_not_answer():
     batch = pointer_batch(np.random.default_rng(0))
     model = build_model({"name": "pointer"}, shapes_of(batch), [batch])
     with pytest.raises(InputError, match="found the label 5 after 3 such steps"):
-        model.require(replace(batch, labels=np.where(batch.mask > 0, 5, -1)))
+        model.require(batch.replaced(labels=np.where(batch.mask > 0, 5, -1)))
     with pytest.raises(InputError, match="the first step is asked for"):
-        model.require(replace(batch, labels=np.full_like(batch.labels, -1), mask=np.ones_like(batch.mask)))
-
-
-PLAIN = """
-    import keras
-    from seqyard import register_model
-
-    @register_model("flat", settings={"width": 8})
-    def flat(shapes, settings):
-        return keras.Sequential([
-            keras.Input((4,)), keras.layers.Embedding(shapes.tokens, 4), keras.layers.Flatten(),
-            keras.layers.Dense(settings.width, "tanh"), keras.layers.Dense(4 * shapes.classes),
-            keras.layers.Reshape((4, shapes.classes)),
-        ])
-
-    @register_model("too_wide")
-    def too_wide(shapes, settings):
-        return keras.layers.Embedding(shapes.tokens, 5)
-"""
-
-
-def test_a_plain_keras_model_from_a_plugin_trains_and_reloads():
-    write("plugins/parity.py", PARITY)
-    write("mine/flat.py", PLAIN)
-    overrides = {"model": {"name": "flat", "width": 64}, "optimizer.learning_rate": 0.03}
-    run = seqyard.train("parity", steps=400, plugins="mine", overrides=overrides, quiet=True)
-    assert seqyard.load(run.path, plugins="mine").predict(["1 1 0 1"]) == ["1 0 0 1"]
-    with pytest.raises(InputError, match=r"unknown model 'flat'.*--plugins"):
-        seqyard.load(run.path)
-    with pytest.raises(InputError, match=r"logits of the shape \[1, 2, 5\]; wanted \[B, T, 2\]"):
-        seqyard.train("parity", plugins="mine", overrides={"model.name": "too_wide"})
+        model.require(batch.replaced(labels=np.full_like(batch.labels, -1), mask=np.ones_like(batch.mask)))

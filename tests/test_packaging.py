@@ -33,7 +33,17 @@ def assert_trains_from(site, task, model):
     options = {"env": {**os.environ, "PYTHONPATH": str(Path(site).resolve())}}
     assert f"{site}/seqyard/plugins/{task}.py" in cli("tasks", **options).stdout
     done = cli(
-        "train", "--task", task, "--steps", 3, "--set", "training.eval_examples=9", "--json", **options
+        "train",
+        "--task",
+        task,
+        "--steps",
+        3,
+        "--set",
+        "training.eval_examples=9",
+        "--set",
+        "board.show=nothing",
+        "--json",
+        **options,
     )
     assert json.loads(done.stdout)["examples"] == 9
     assert f"with the model {model}" in done.stderr
@@ -49,6 +59,7 @@ def test_a_wheel_holds_every_source_file_under_one_name_and_trains(source):
     assert_trains_from("site", "addition", "columns")
 
 
+@pytest.mark.slow
 def test_an_install_from_git_trains(source):
     for command in ("init -q", "add -A", "-c user.name=test -c user.email=test@example.com commit -qm test"):
         subprocess.run(["git", *command.split()], cwd=source, check=True)

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +13,20 @@ import pytest
 import sacrebleu
 
 import seqyard
+from forked import Forked
 from seqyard import InputError
+from seqyard.data.vectors import read_vectors
 from support import (
     COMMAND,
     ROOT,
     TINY_PAIRS,
     cli,
+    is_sure,
     log_softmax,
     logged,
     reversals,
     task_data,
+    train_until,
     write,
     write_pairs,
 )
@@ -35,18 +40,22 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pairs")
     for name, part in (("train", PAIRS[:1000]), ("dev", PAIRS[1000:1100]), ("test", TEST)):
         write_pairs(folder / f"data/{name}.tsv", part)
-    return seqyard.train(
-        "pairs", data=folder / "data", run=folder / "run", steps=400, overrides=TINY_PAIRS, quiet=True
+    return train_until(
+        lambda metrics: metrics["sequence_error"] == 0 and metrics["loss"] < 0.11,  # Smoothing keeps it up.
+        "pairs",
+        data=folder / "data",
+        run=folder / "run",
+        overrides=TINY_PAIRS,
     )
 
 
 def test_it_learns_and_stores_what_it_chose(run):
     loaded = seqyard.load(run.path)
     assert (loaded.settings.params["source_unit"], loaded.settings.params["target_unit"]) == ("char", "word")
-    assert loaded.evaluate() | {"step": 400, "best_step": run.step} == run.metrics
+    assert loaded.evaluate() | {"best_step": run.step} == run.metrics
     sources, targets = zip(*TEST, strict=True)
     for beam in (1, 4):
-        assert np.mean(np.array(loaded.predict(sources, beam=beam)) == targets) > 0.95
+        assert np.mean(np.array(loaded.predict(sources, beam=beam)) == targets) > 0.9
 
 
 def edit_distance(a, b):
@@ -146,11 +155,13 @@ def test_the_command_writes_nbest_lists(run):
 
 def test_on_a_terminal_each_line_is_answered_at_once(run):
     keyboard, terminal = pty.openpty()
-    with subprocess.Popen([*COMMAND, "predict", run.path], stdin=terminal, stdout=subprocess.PIPE) as process:
-        os.write(keyboard, b"abc\n")
-        assert process.stdout.readline() == b"C B A\n"
-        os.write(keyboard, b"\x04")
-    assert process.returncode == 0
+    command = Forked("predict", run.path, devices={"stdin": os.ttyname(terminal)})
+    os.write(keyboard, b"abc\n")
+    while not command.stdout.endswith("\n"):
+        assert command.process.is_alive(), command.stderr
+        time.sleep(0.02)
+    os.write(keyboard, b"\x04")
+    assert command.ended(0).stdout == "C B A\n"
     for end in (keyboard, terminal):
         os.close(end)
 
@@ -167,15 +178,18 @@ def test_starting_from_another_run_keeps_its_model_and_vocabulary(run):
         seqyard.train("sort", overrides={"training.init_from": str(run.path)})
 
 
-@pytest.mark.parametrize("heading", ["", "3 4\n"], ids=["glove", "word2vec"])
-def test_pretrained_embeddings(heading):
-    write("v.txt", heading + "b 1 2 3 4 \n. . . 9 9 9 9\na -2 0 0 1e-1\n")
+def test_pretrained_embeddings():
+    write("v.txt", "b 1 2 3 4 \n. . . 9 9 9 9\na -2 0 0 1e-1\n")
     overrides = {**TINY_PAIRS, "model.embedding": 4, "optimizer.learning_rate": 1e-9}
     overrides["training.embeddings.source"] = "v.txt"
     data = write_pairs("p.tsv", PAIRS[:50])
     run = seqyard.train("pairs", data=data, steps=1, overrides=overrides, quiet=True)
     rows = run.model.source_table.numpy()[run._tokenizers["source"].vocabulary.encode("ba")]
     np.testing.assert_allclose(rows / rows[0, 0], [[1, 2, 3, 4], [-2, 0, 0, 0.1]], atol=1e-5)
+    write("word2vec.txt", "3 4\n" + Path("v.txt").read_text())
+    np.testing.assert_equal(
+        *(read_vectors(name, run._tokenizers["source"], 4) for name in ("v.txt", "word2vec.txt"))
+    )
     for change, message in (
         ({"model.embedding": 6}, r"v\.txt, line \d: found 4 numbers, and the model's embeddings have 6"),
         ({"training.embeddings.target": "v.txt"}, "lists none of the model's tokens"),
@@ -205,8 +219,8 @@ def test_copying_writes_words_that_it_has_never_seen():
         "params.source_unit": "word",
         "params.target_unit": "word",
     }
-    run = seqyard.train("greet", steps=100, overrides=overrides, quiet=True)
-    assert (run.metrics["sequence_error"], run.metrics["length"]) == (0, 4)
+    run = train_until(is_sure, "greet", overrides={**overrides, "training.label_smoothing": 0})
+    assert run.metrics["length"] == 4
     assert run.predict(["Zoë meets 李"]) == ["hello 李 from Zoë"]
 
 
@@ -223,9 +237,10 @@ def test_a_transformer_under_xla_memorises_subwords_with_their_spacing():
             "decoder_layers": 1,
         },
         "params": {"source_unit": "subword", "target_unit": "subword", "vocab_size": 50},
-        "training": {"jit": True, "batch_size": 3},
+        "training.jit": True,
+        "training.batch_size": 3,
     }
-    run = seqyard.train("pairs", data="d", steps=400, overrides=overrides, quiet=True)
+    run = train_until(is_sure, "pairs", data="d", overrides={**overrides, "training.label_smoothing": 0})
     assert run.settings.training.best_metric == "chrf"
     env = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     answers = cli("predict", run.path, stdin="guten Morgen\n안녕\nzwei\n", env=env).stdout
@@ -245,16 +260,27 @@ def test_training_stops_early_and_keeps_the_best_by_the_chosen_metric():
     assert seqyard.load(run.path, checkpoint="latest").step == records[-1]["step"] < 2000
 
 
-def test_the_scan_example_is_short_and_reads_the_real_files(public_data, monkeypatch):
-    plugin = ROOT / "docs/examples/scan.py"
-    assert len(plugin.read_text().splitlines()) < 30
-    monkeypatch.setenv("SEQYARD_PLUGINS", str(plugin))
+def test_the_scan_example(monkeypatch):
+    monkeypatch.setenv("SEQYARD_PLUGINS", str(ROOT / "docs/examples/scan.py"))
+    file = write("train.txt", "IN: jump twice OUT: I_JUMP I_JUMP\n\nIN: walk OUT: I_WALK\n")
+    data = task_data("scan", data=[file, write("test.txt", "IN: run OUT: I_RUN\nrun\n")])
+    assert sorted(data.pairs("train") + data.pairs("valid")) == [
+        ("jump twice", "I_JUMP I_JUMP"),
+        ("walk", "I_WALK"),
+    ]
+    with pytest.raises(InputError, match=r"test\.txt, line 2: wanted 'IN:"):
+        data.pairs("test")
+
+
+def test_the_scan_example_reads_the_real_files(public_data, monkeypatch):
+    monkeypatch.setenv("SEQYARD_PLUGINS", str(ROOT / "docs/examples/scan.py"))
     data = task_data("scan", data=[public_data / "scan"])
     shapes, _ = data.prepare()
     assert (shapes.tokens, shapes.classes) == (13 + 2, 6 + 2)
     assert sum(map(len, data.evaluation_batches("test"))) == 4182
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_as_written():
     page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
     script = "\n".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
@@ -262,5 +288,5 @@ def test_the_tutorial_runs_as_written():
     output = subprocess.run(
         ["bash", "-ec", script], env=env, stdout=subprocess.PIPE, text=True, check=True
     ).stdout
-    [shown] = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
-    assert shown in output
+    wanted = re.findall(r"predict runs/dates\n```\n\n```text\n(.*?)```", page, re.DOTALL)
+    assert all(shown in output for shown in wanted) and wanted

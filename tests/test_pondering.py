@@ -12,7 +12,7 @@ from seqyard.backend import Compiled
 from seqyard.models.building import build_model
 from seqyard.plugin.contract import to_batch
 from seqyard.reporting.results import metrics_table
-from support import task_data
+from support import CURVES, task_data
 
 X = np.random.default_rng(0).normal(size=(5, 3, 2)).astype("float32")
 
@@ -94,8 +94,8 @@ def test_the_models_penalty_and_ponder_leave_out_the_padding():
 
 @pytest.mark.parametrize("recipe", ["sort-act", "addition-act"])
 def test_a_recipe_reports_ponder_by_difficulty(recipe):
-    overrides = {"model.units": 8, "optimizer.learning_rate": 0.1, "training.eval_examples": 100}
-    run = seqyard.train(config=recipe, steps=8, overrides=overrides, quiet=True)
+    overrides = {"model.units": 8, "optimizer.learning_rate": 0.1, "training.eval_examples": 100, **CURVES}
+    run = seqyard.train(config=recipe, steps=3, overrides=overrides, quiet=True)
     (batch,) = task_data(run.settings.task, {**overrides, "params": run.settings.params}).evaluation_batches(
         "valid"
     )
@@ -103,6 +103,8 @@ def test_a_recipe_reports_ponder_by_difficulty(recipe):
     levels = {str(level): ponder[batch.difficulty == level].mean() for level in np.unique(batch.difficulty)}
     assert run.metrics["ponder_by_difficulty"] == pytest.approx(levels)
     assert run.metrics["ponder"] == pytest.approx(ponder.mean())
-    assert "ponder by difficulty: " in metrics_table(run.metrics, "valid", run.step)
+    assert "ponder by difficulty: " in metrics_table(
+        run.task.kind.metrics_for(run.task), run.metrics, "valid", run.step
+    )
     tags = EventAccumulator(str(run.path / "tensorboard/validation")).Reload().Tags()["tensors"]
     assert {"ponder", *(f"ponder_by_difficulty/{level}" for level in levels)} <= set(tags)

@@ -27,6 +27,7 @@ def twins(name, units=6, **options):
         for home in (keras.layers, seqyard)
     ]
     for layer in layers:
+        layer.supports_masking = True  # Or Keras's own would warn that it hands no mask on.
         layer.build((None, None, 3))
     weights = [rng.normal(0, units**-0.5, weight.shape) for weight in layers[0].weights]
     for layer in layers:
@@ -95,6 +96,7 @@ def test_a_graph_gives_the_same(name, mask, form):
 
 
 @pytest.mark.parametrize("name", ["LSTM", "GRU"])
+@pytest.mark.filterwarnings("ignore:Layer .bidirectional")  # Keras's wrapper hands no mask on.
 def test_it_works_in_kerass_bidirectional_wrapper_and_saves(name):
     def network(home):
         both = keras.layers.Bidirectional(getattr(home, name)(4, return_sequences=True))

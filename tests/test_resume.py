@@ -1,7 +1,6 @@
 """A resumed run is the run that was never stopped, or it is refused."""
 
 import shutil
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -9,14 +8,15 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 import seqyard
 from seqyard import InputError
-from seqyard.training.loop import Trainer
 from support import (
+    CURVES,
     PARITY,
     ROOT,
     TINY,
     TINY_LM,
     TINY_PAIRS,
     files_in,
+    killed_at,
     logged,
     outcome,
     reversals,
@@ -32,7 +32,7 @@ SHAPES = """
 
     @register("shapes")
     def input_fn(data_sources, params, training):
-        for steps in (5, 9, 5, 3, 7):  # It ends, and is opened again.
+        for steps in (3, 5, 3, 2, 4):  # It ends, and is opened again.
             bits = np.random.randint(0, 2, (6, steps))
             yield {"inputs": bits, "seq_length": np.random.randint(1, steps + 1, 6)}, bits.cumsum(axis=1) % 2
 """
@@ -49,6 +49,7 @@ CASES = {
         "ptb",
         {
             "model": {"name": "transformer_lm", "units": 8, "heads": 1, "layers": 1, "context": 4},
+            **CURVES,
             "training.batch_size": 4,
             "optimizer": {"name": "rmsprop", "momentum": 0.5},
         },
@@ -58,31 +59,12 @@ CASES = {
         {
             **TINY_PAIRS,
             "model.dropout": 0.2,
-            "model.encoder_layers": 1,
             "training": {"batch_size": 16, "patience": 0},
         },
     ),
-    "shapes that vary": ("shapes", {"model.units": 192, "model.embedding": 4}),
+    "shapes that vary": ("shapes", {**CURVES, "model.units": 192, "model.embedding": 4}),
     "early stopping": ("contrary", {**TINY, "training.patience": 3}),
 }
-
-
-class Killed(BaseException):
-    pass
-
-
-@contextmanager
-def killed_at(step):
-    train = Trainer._train
-
-    def dying(self, *arguments):
-        if self.step == step:
-            raise Killed
-        return train(self, *arguments)
-
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(Trainer, "_train", dying)
-        yield
 
 
 def train(task=None, overrides=(), **options):
@@ -201,6 +183,7 @@ def test_changed_pairs_and_a_changed_generator_are_refused():
         train(run="bits", resume=True)
 
 
+@pytest.mark.filterwarnings("ignore:only the first 100")
 def test_a_task_that_cannot_repeat_itself_resumes_with_a_warning():
     write("plugins/parity.py", PARITY.replace("rng.integers", "np.random.default_rng().integers"))
     train("parity", TINY, steps=1, data="text")

@@ -4,11 +4,14 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from seqyard.api.settings import resolve_settings
+from seqyard.api.settings import open_data, resolve_settings
 from seqyard.config.layers import shipped_recipes
 from seqyard.config.yaml_text import dump_yaml, parse_yaml
+from seqyard.kinds.registry import KINDS
 from seqyard.models.building import resolve_model
 from seqyard.plugin.discovery import discover
+from seqyard.plugin.task import TASKS
+from seqyard.training.plan import planned
 from support import PARITY, write
 
 
@@ -105,3 +108,131 @@ def test_bad_arguments(arguments, message):
 def test_epochs_replace_an_earlier_layers_steps():
     assert resolve_settings("ptb", ["training.epochs=1"], {})[1].training.steps is None
     assert resolve_settings("ptb", ["training.epochs=1"], {"training.steps": 5})[1].training.steps == 5
+
+
+TYPED = """
+    from typing import Literal
+    from seqyard import Params, register
+
+    class Own(Params):
+        text: str = ""
+        maybe: str | None = "x"
+        column: int | str | None = None
+        columns: list[str] | str = ""
+        size: int | Literal["auto"] = 1
+
+    register("typed", params=Own)(lambda data_sources, params, training: [])
+    register("open")(lambda data_sources, params, training: [])
+"""
+
+
+def param(task, setting):
+    write("plugins/typed.py", TYPED)
+    discover()
+    found, settings = resolve_settings(None, [f"params.{setting}", f"task={task}"], {})
+    return getattr(found.make_params(settings.params, 1), setting.partition("=")[0])
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "*.py",
+        "|",
+        ">",
+        " ",
+        "#",
+        "a #b",
+        "a: b",
+        "-",
+        "- a",
+        "---",
+        "[ab]*.txt",
+        "{x",
+        "&a",
+        "!a",
+        "%",
+        "@",
+        "~",
+        "'",
+        "a=b",
+        " a ",
+    ],
+)
+def test_text_is_taken_as_typed(typed):
+    for task, key in (("typed", "text"), ("typed", "maybe"), ("typed", "column"), ("open", "any")):
+        assert param(task, f"{key}={typed}") == typed
+
+
+@pytest.mark.parametrize(
+    ("task", "setting", "wanted"),
+    [
+        ("typed", "text=007", "007"),
+        ("typed", "text=true", "true"),
+        ("typed", "text=[a]", "[a]"),
+        ("typed", "text=null", "null"),
+        ("typed", "text=", ""),
+        ("typed", 'text="\\t"', "\t"),
+        ("typed", "maybe=null", None),
+        ("typed", "maybe=", None),
+        ("typed", "column=2", 2),
+        ("typed", "column='2'", "2"),
+        ("typed", "column=1.50", "1.50"),
+        ("typed", "columns=[a, b]", ["a", "b"]),
+        ("typed", "size=7", 7),
+        ("open", "any=1e-3", 0.001),
+        ("open", "any={a: [1]}", {"a": [1]}),
+    ],
+)
+def test_a_value_has_another_type_only_where_the_setting_takes_it(task, setting, wanted):
+    assert repr(param(task, setting)) == repr(wanted)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"column": 1.5}, "params.column: should be a valid integer or a valid string; found 1.5."),
+        ({"size": "big"}, "params.size: should be a valid integer or 'auto'; found 'big'."),
+        ({"columns": 3}, "params.columns: should be a valid list or a valid string; found 3."),
+    ],
+)
+def test_an_error_names_the_setting_once_and_nothing_within_pydantic(values, message):
+    param("typed", "text=")
+    with pytest.raises(InputError) as error:
+        TASKS.get("typed").make_params(values, 1)
+    assert str(error.value) == message
+
+
+def test_the_docs_own_examples():
+    assert resolve_settings(None, ["params.pattern=*.py"], {"task": "text"})[1].params["pattern"] == "*.py"
+    assert resolve_settings(None, ["params.separator=|"], {"task": "pairs"})[1].params["separator"] == "|"
+
+
+@pytest.mark.parametrize(
+    ("kind", "metric", "best_is"),
+    [
+        ("examples", "lambda answer, expected: (answer == expected).mean()", "highest"),
+        ("examples", "lambda answer, expected: abs(answer - expected).sum()", "lowest"),
+        ("examples", "(lambda answer, expected: answer.mean(), 'highest')", "highest"),
+        ("examples", "lambda answer, expected: answer.mean()", None),
+        ("examples", "lambda answer, expected: 1", None),
+        ("pairs", "lambda answer, expected: answer == expected", "highest"),
+        ("pairs", "lambda answer, expected: len(set(answer) ^ set(expected))", "lowest"),
+        ("pairs", "lambda answer, expected: len(answer)", None),
+    ],
+)
+def test_a_plugins_metric_says_or_shows_which_way_is_better_or_else_the_user_is_asked(kind, metric, best_is):
+    write(
+        "plugins/mine.py",
+        KINDS.get(kind).template.replace('"NAME",', f'"mine", metrics={{"own": {metric}}},'),
+    )
+
+    def plan(*more):
+        settings, opened = open_data("mine", None, (), ["training.best_metric=own", *more], ())
+        return planned(settings, data := opened(), data.prepare()[1]).best_is
+
+    if best_is:
+        assert plan() == best_is
+    else:
+        with pytest.raises(InputError, match=r"is the highest 'own' best.*training\.best_is"):
+            plan()
+    assert plan("training.best_is=lowest") == "lowest"

@@ -10,6 +10,7 @@ import pytest
 
 import seqyard
 from seqyard.runs.folder import FORMAT
+from support import logged
 
 STORED = Path(__file__).parent / "runs"
 
@@ -24,8 +25,12 @@ def test_a_stored_run_answers_as_it_did(folder):
     run = seqyard.load(folder)
     best = [answers[0] for answers in run.answers(then["lines"])]
     assert [answer.text for answer in best] == then["answers"]
-    scores = run.score(then["lines"]) if run.model.shapes.kind == "stream" else [a.score for a in best]
-    assert scores == pytest.approx(then["scores"], abs=1e-3)
+    if any(then["scores"]):
+        scores = run.score(then["lines"]) if run.model.shapes.carries_state else [a.score for a in best]
+        assert scores == pytest.approx(then["scores"], abs=1e-3)
+    else:  # Its answers have no score, but it makes its own data, so its logged validation can be repeated.
+        (record,) = (record for record in logged(folder, "valid") if record["step"] == run.step)
+        assert run.evaluate()["loss"] == pytest.approx(record["loss"], rel=1e-3)
 
 
 def test_regrouping_lines_by_length_changes_no_answer_or_its_place():

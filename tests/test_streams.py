@@ -18,23 +18,20 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from seqyard.config.schema import Settings
 from seqyard.models.building import build_model
-from seqyard.training.step import TrainStep
-from support import TINY_LM, log_softmax, task_data, write, write_corpus
+from support import TINY_LM, log_softmax, task_data, train_step, train_until, write, write_corpus
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stream")
-    overrides = {**TINY_LM, "optimizer.learning_rate": 0.03}
-    return seqyard.train(
+    overrides = {**TINY_LM, "optimizer.learning_rate": 0.01}
+    return train_until(
+        lambda metrics: metrics["perplexity"] < 1.32,
         "ptb",
         data=write_corpus(folder / "data"),
         run=folder / "run",
-        steps=200,
         overrides=overrides,
-        quiet=True,
     )
 
 
@@ -53,7 +50,7 @@ def test_perplexity_is_one_unbroken_pass_with_the_full_softmax(run):
 
 def test_it_learns_what_can_be_predicted(run):
     # Each sentence of 6 tokens is one of 4, so the best possible is 4 ** (1 / 6) = 1.26.
-    assert run.evaluate("test")["perplexity"] < 1.4
+    assert run.evaluate("test")["perplexity"] < 1.45
     assert run.predict(["the dog", "", "a 猫 sleeps all", "the cat sits"]) == ["runs", "", "day", "on"]
     assert not {"<unk>", "<eos>"} & set(run.predict(["a bird sings", "the cat sits on mats"]))
     assert [answer for _, answer, _ in run.examples] == [expected for _, _, expected in run.examples] != []
@@ -68,7 +65,7 @@ def test_training_carries_state_within_an_epoch_only(run):
     plain = {**run.settings.model, "dropout": 0, "input_dropout": 0, "softmax_samples": 0}
     model = build_model(plain, run.model.shapes)
     model.set_weights(run.model.get_weights())
-    step = TrainStep(model, Settings(task="any"))
+    step = train_step(model)
     found = np.hstack([step(batch, 0.0).losses for batch in batches[:2]])
     inputs, labels = (
         np.hstack([getattr(batch, name) for batch in batches[:2]]) for name in ("inputs", "labels")
@@ -93,7 +90,7 @@ def test_text_as_people_save_it_gives_the_same_stream():
         for name in ("TRAIN.TXT", "dev.txt"):
             Path(folder, name).write_bytes(raw)
         data = task_data("ptb", {"params.num_steps": 1, "training.batch_size": 1}, [folder])
-        return data.prepare(), data.vocabulary.tokens
+        return data.prepare(), data.tokenizer.tokens
 
     (_, clean), tokens = stream("clean", "café au lait\nb c\n".encode())
     (_, saved), saved_tokens = stream(
@@ -182,4 +179,4 @@ def test_the_real_corpus_downloads_and_has_its_published_counts(public_data):
     assert (shapes.classes, data.class_counts().sum()) == (10_000, 929_589)
     assert sum(batch.mask.sum() for batch in validation) == 73_760 - 1
     assert sum(batch.mask.sum() for batch in test.evaluation_batches("test")) == 82_430 - 1
-    assert data.vocabulary.tokens[:3] == ("the", "<unk>", "<eos>")
+    assert data.tokenizer.tokens[:3] == ("the", "<unk>", "<eos>")

@@ -13,21 +13,27 @@ from tensorboard.util.tensor_util import make_ndarray
 import seqyard
 from seqyard import InputError, Shapes
 from seqyard.api.settings import resolve_settings
-from seqyard.config.schema import OptimizerSettings, Settings
+from seqyard.config.schema import OptimizerSettings
 from seqyard.models.building import build_model
 from seqyard.plugin.contract import to_batch
 from seqyard.training.optimizers import learning_rate
-from seqyard.training.step import TrainStep
-from support import PARITY, TINY, log_softmax, logged, task_data, write
+from support import PARITY, TINY, log_softmax, logged, task_data, train_step, train_until, write
 
-HALF_TRAINED = {"training": {"eval_every": 40, "checkpoint_every": 30, "log_every": 20, "eval_examples": 250}}
+OFTEN = {
+    "training.checkpoint_every": 30,
+    "training.log_every": 10,
+    "training.eval_examples": 250,
+    "optimizer.learning_rate": 0.01,
+}
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     """Addition, stopped while it still gets some sums wrong."""
     folder = tmp_path_factory.mktemp("run")
-    return seqyard.train("addition", config=HALF_TRAINED, steps=200, run=folder, quiet=True)
+    return train_until(
+        lambda metrics: metrics["sequence_error"] < 0.8, "addition", run=folder, every=20, overrides=OFTEN
+    )
 
 
 def test_metrics_agree_with_predicting_each_sum(run):
@@ -77,8 +83,8 @@ def test_the_run_folder(run):
     assert seqyard.load(run.path).settings == run.settings
     assert run.settings.params["num_digits"] == 5
     assert run.settings.model["cell"] == "lstm"
-    assert [record["step"] for record in logged(run.path, "train")] == list(range(20, 201, 20))
-    assert [record["step"] for record in logged(run.path, "valid")] == list(range(40, 201, 40))
+    assert [record["step"] for record in logged(run.path, "train")] == list(range(10, run.step + 1, 10))
+    assert [record["step"] for record in logged(run.path, "valid")] == list(range(20, run.step + 1, 20))
 
 
 def test_tensorboard_holds_what_was_logged(run):
@@ -132,6 +138,7 @@ def test_an_existing_run_is_refused_and_untouched(run):
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:__array__ implementation")  # From Keras's own message
 def test_a_damaged_run_is_named(run, file, text, message):
     write(Path(shutil.copytree(run.path, "copy"), file), text)
     with pytest.raises(InputError, match=message):
@@ -143,9 +150,9 @@ def test_a_run_repeats_from_its_config_and_differs_by_seed():
         done = seqyard.train(**arguments, quiet=True)
         return done.path, np.concatenate([np.ravel(weight) for weight in done.model.get_weights()])
 
-    path, first = weights(task="sort", steps=5, overrides={**TINY, "model.layers": 2, "model.dropout": 0.3})
+    path, first = weights(task="parity", steps=5, overrides={**TINY, "model.dropout": 0.3})
     again_path, again = weights(config=path / "config.yaml")
-    assert (path, again_path) == (Path("runs/sort"), Path("runs/sort-2"))
+    assert (path, again_path) == (Path("runs/parity"), Path("runs/parity-2"))
     assert (first == again).all()
     assert not np.allclose(first, weights(config=path / "config.yaml", seed=1)[1])
 
@@ -177,7 +184,7 @@ def test_one_sgd_step_is_the_clipped_gradient_with_decay_on_all_but_biases():
     norm, before = np.sqrt(sum((g**2).sum() for g in gradients)), model.get_weights()
 
     optimizer = {"name": "sgd", "clip_norm": 0.01, "weight_decay": 0.2}
-    result = TrainStep(model, Settings(task="any", optimizer=optimizer))(batch, 0.5)
+    result = train_step(model, optimizer=optimizer)(batch, 0.5)
     assert result.gradient_norm == pytest.approx(norm, rel=1e-5)
     for old, gradient, new in zip(before, gradients, model.get_weights(), strict=True):
         np.testing.assert_allclose(
@@ -188,8 +195,8 @@ def test_one_sgd_step_is_the_clipped_gradient_with_decay_on_all_but_biases():
 def test_label_smoothing_and_weight_averaging_in_a_step():
     batch = to_batch(({"inputs": [[1, 0]]}, [[0, 1]]))
     model = build_model({"name": "rnn", "units": 3, "embedding": 2}, Shapes(None, 2, 1, 2))
-    settings = Settings(task="any", optimizer={"average_decay": 0.2}, training={"label_smoothing": 0.4})
-    step, mean = TrainStep(model, settings), model.head.kernel.numpy()
+    step = train_step(model, optimizer={"average_decay": 0.2}, training={"label_smoothing": 0.4})
+    mean = model.head.kernel.numpy()
     for decay in (1 / 10, 2 / 11, 0.2, 0.2):
         logs = log_softmax(model(batch.features())[0])[0, :, 0]
         assert step(batch, 0.1).losses.ravel() == pytest.approx(
@@ -238,7 +245,9 @@ def test_zarembas_schedule_halves_the_rate_after_four_epochs():
 
 
 def test_sort_learns_and_runs_past_its_trained_length():
-    run = seqyard.train("sort", steps=100, overrides={"training.eval_examples": 100}, quiet=True)
+    run = train_until(
+        lambda metrics: metrics["loss"] < 0.2, "sort", overrides={"training.eval_examples": 100}
+    )
     assert run.evaluate(overrides=["params.min_length=40", "params.max_length=40"])["by_difficulty"] == {
         "80": 0
     }

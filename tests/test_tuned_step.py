@@ -12,13 +12,14 @@ from seqyard.backend import Compiled
 from seqyard.backend.tf import kernels
 from seqyard.backend.tf.kernels import sparse_cross_entropy
 from seqyard.backend.tf.update import Update
-from seqyard.config.schema import OptimizerSettings, Settings
+from seqyard.config.schema import OptimizerSettings
 from seqyard.models.building import build_model
 from seqyard.models.layers.core import Dropout
 from seqyard.plugin.contract import to_batch
 from seqyard.training.optimizers import build_optimizer
-from seqyard.training.step import TrainStep
-from support import log_softmax, write
+from support import log_softmax, train_step, write
+
+OPTIMISED_GRAPHS = True
 
 
 @pytest.mark.parametrize(("jit", "large"), [(False, False), (True, False), (False, True)])
@@ -90,7 +91,7 @@ def test_a_loss_per_sequence_is_summed_over_time_and_averaged_over_the_batch():
     shares = np.exp(log_softmax(model(batch.features())[0]))
     gradient = ((shares - np.eye(2)[batch.labels]) * batch.mask[..., None]).sum(axis=(0, 1, 2)) / 2
     optimizer = {"name": "sgd", "clip_norm": None}
-    TrainStep(model, Settings(task="any", optimizer=optimizer, training={"loss_per": "sequence"}))(batch, 1.0)
+    train_step(model, optimizer=optimizer, training={"loss_per": "sequence"})(batch, 1.0)
     np.testing.assert_allclose(model.head.bias.numpy(), -gradient, atol=1e-6)
 
 
@@ -99,7 +100,7 @@ def test_dropped_recurrent_weights_get_no_gradient_and_stay_as_they_are():
     model = build_model(section, Shapes(None, 5, 1, 5))
     kernel = model.stack.recurrent[0].cell.recurrent_kernel
     before, ids = kernel.numpy(), np.random.default_rng(0).integers(0, 5, (4, 6))
-    step = TrainStep(model, Settings(task="any", optimizer={"name": "sgd", "clip_norm": None}))
+    step = train_step(model, optimizer={"name": "sgd", "clip_norm": None})
     for kept in (0.25, 0.25**2):
         step(to_batch(({"inputs": ids}, ids)), 10.0)
         assert (kernel.numpy() == before).mean() == pytest.approx(kept, abs=0.04)
@@ -136,7 +137,15 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean(jit):
 
 
 def test_a_step_flushes_denormals():
-    assert Compiled(lambda x: x * x)(np.full(100_000, 1e-20, "float32")).max() == 0
+    """They are many times slower to compute with, and weight decay makes them of any unused weight."""
+    model = build_model({"name": "rnn", "units": 2, "embedding": 2}, Shapes(None, 3, 1, 2))
+    start = np.float32([[1, 1], [2e-38, 2e-38], [2e-36, 2e-36]])
+    model.embed.embeddings.assign(start)
+    train_step(model, optimizer={"name": "sgd", "weight_decay": 0.9})(
+        to_batch(({"inputs": [[0]]}, [[1]])), 1.0
+    )
+    assert (start[1] * np.float32(0.1)).all()
+    assert model.embed.embeddings.numpy()[1:, 0].tolist() == [0, pytest.approx(2e-37, rel=1e-3, abs=0)]
 
 
 @pytest.mark.parametrize(

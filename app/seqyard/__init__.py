@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from seqyard.data.batching import ptb_producer as ptb_producer
     from seqyard.data.download import download as download
     from seqyard.data.files import read_lines as read_lines
+    from seqyard.data.fingerprint import Fingerprint as Fingerprint
     from seqyard.data.pair_files import read_pairs as read_pairs
     from seqyard.data.shapes import Shapes as Shapes
     from seqyard.errors import CheckFailed as CheckFailed
@@ -54,6 +55,7 @@ _HOMES = {
     "Batch": "data.batch",
     "CheckFailed": "errors",
     "Dataset": "kinds.dataset",
+    "Fingerprint": "data.fingerprint",
     "GRU": "models.layers.recurrent",
     "InputError": "errors",
     "Interrupted": "errors",

@@ -17,7 +17,7 @@ def preview(data: Dataset, split: str, count: int) -> str:
     tensors, task = data.preview_arrays(split, batch), data.task
     lines = [
         f"{task.name}, from {task.origin}",
-        *TASKS.notices(task.name),
+        *TASKS.notices(task.name, task.source),
         *data.notes,
         "",
         f"The first {split} batch:",

@@ -60,7 +60,7 @@ def _described(function: Any) -> str:
             for name, tensor in tensors.items()
         )
 
-    inputs = {spec.name: spec for spec in function.structured_input_signature[0]}
+    inputs = {spec.name: spec for spec in function.structured_input_signature[0] if spec is not None}
     return f"{listed(inputs)} -> {listed(function.structured_outputs)}"
 
 

@@ -1,11 +1,11 @@
 """What Seqyard asks of a kind of task. Nothing outside a kind's own package asks which kind a task is."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from seqyard.config.schema import DecodingSettings
-from seqyard.data.batch import Batch
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import EXAMPLES, LOSS, Metric, MetricSet, Results
 from seqyard.kinds.predictor import Predictor
@@ -15,8 +15,6 @@ from seqyard.plugin.task import Task
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
     from seqyard.objectives.base import Objective
-
-_CONTRASTS = 50
 
 
 class Signature(NamedTuple):
@@ -101,12 +99,15 @@ class Kind:
 
     def contrasts(self, data: Any, batch: Any) -> Iterable[tuple[Any, Any]]:
         """Some `(wrong answer, expected)` for a validation batch, to find which way a metric is better."""
-        expected = [data.describe(row)[1] for row in self._first_rows(batch)]
-        return zip(expected[1:], expected, strict=False)
-
-    @staticmethod
-    def _first_rows(batch: Batch) -> list[Any]:
-        return [batch.rows(slice(row, row + 1)) for row in batch.scored_rows().nonzero()[0][:_CONTRASTS]]
+        return text_contrasts(
+            [data.describe(batch.rows(slice(row, row + 1)))[1] for row in range(len(batch))]
+        )
 
     def _own_totals(self, function: Callable[..., float], results: Results) -> list[tuple[float, int]]:
         return [(float(function(*pair)), 1) for pair in self.compared(results)]
+
+
+def text_contrasts(texts: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each of `texts` with three wrong answers to it: another text, one too short and one too long."""
+    for other, text in pairwise(texts):
+        yield from ((wrong, text) for wrong in (other, text[: len(text) // 2], f"{text} {other}"))

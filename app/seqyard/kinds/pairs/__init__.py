@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from seqyard.config.schema import DecodingSettings
-from seqyard.kinds.base import Kind, Signature
+from seqyard.kinds.base import Kind, Signature, text_contrasts
 from seqyard.kinds.pairs.corpus import PairBatch
 from seqyard.kinds.pairs.dataset import PairDataset
 from seqyard.kinds.pairs.fitting import PairParams
@@ -64,5 +64,4 @@ class Pairs(Kind):
         return "chrf" if target.unit == "subword" or len(target.tokens) > MOST_SYMBOLS else "sequence_error"
 
     def contrasts(self, data: PairDataset, batch: PairBatch) -> Iterable[tuple[str, str]]:
-        targets = [target for _, target in batch.pairs]
-        return zip(targets[1:], targets, strict=False)
+        return text_contrasts([target for _, target in batch.pairs])
