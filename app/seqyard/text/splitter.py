@@ -1,6 +1,7 @@
 """Cutting text into characters, words or subwords, and putting it together again."""
 
 import io
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,10 @@ Unit = Literal["char", "word", "subword"]
 Form = Literal["NFC", "NFD", "NFKC", "NFKD"]
 
 _SPACE = "\u2581"  # How SentencePiece writes one.
+_UNKNOWN = "\u2585"  # Its mark for an unknown character, which is in no piece.
+# The characters that it cannot keep as text, and the token of each. No piece has a space after its start.
+_OWN_TOKENS = {_SPACE: f"\\{_SPACE}", _UNKNOWN: _UNKNOWN, "\0": "\0"}
+_RESERVED = re.compile(f"[{''.join(_OWN_TOKENS)}]")
 _LONGEST_PIECE_LINE = 1000
 
 
@@ -26,17 +31,17 @@ class Splitter:
     def split(self, text: str) -> list[str]:
         text = unicodedata.normalize(self.form, text)
         tokens: list[str] = (
-            self._pieces.encode(text, out_type=str)
-            if self.subwords
-            else self._decoder.decode(text, ["tokens"])[0]
+            self._subwords(text) if self.subwords else self._decoder.decode(text, ["tokens"])[0]
         )
         return tokens
 
     def join(self, tokens: Iterable[str]) -> str:
         """The text of `tokens`, in NFC."""
-        text = ((self.delimiter or " ") if self.unit == "word" else "").join(tokens)
         if self.subwords:
-            text = text.replace(_SPACE, " ").removeprefix(" ")
+            parts = (_SPACE if t == _OWN_TOKENS[_SPACE] else t.replace(_SPACE, " ") for t in tokens)
+            text = "".join(parts).removeprefix(" ")
+        else:
+            text = ((self.delimiter or " ") if self.unit == "word" else "").join(tokens)
         return unicodedata.normalize("NFC", text)
 
     def all_pieces(self) -> list[str]:
@@ -46,6 +51,15 @@ class Splitter:
     def spellings(self, token: str) -> list[str]:
         """How a file of word vectors might list `token`."""
         return [token, token.removeprefix(_SPACE)] if self.subwords else [token]
+
+    def _subwords(self, text: str) -> list[str]:
+        """SentencePiece sees each reserved character as an unknown one, which then gets its own token."""
+        pieces: list[str] = self._pieces.encode(_RESERVED.sub(_UNKNOWN, text), out_type=str)
+        if not (reserved := _RESERVED.findall(text)):
+            return pieces
+        own = (_OWN_TOKENS[character] for character in reserved)
+        parts = (part for piece in pieces for part in re.split(f"({_UNKNOWN})", piece) if part)
+        return [next(own) if part == _UNKNOWN else part for part in parts]
 
     @cached_property
     def _decoder(self) -> SplitTokensDecoder:
@@ -62,7 +76,8 @@ def learn_subwords(texts: Sequence[str], size: int, form: Form) -> bytes:
     """A byte-pair model of about `size` pieces that keeps every character and every space."""
     import sentencepiece
 
-    texts = [unicodedata.normalize(form, text) for text in texts]
+    # The trainer would skip a whole line for holding its mark of an unknown character.
+    texts = [unicodedata.normalize(form, text).replace(_UNKNOWN, " ") for text in texts]
     step = _LONGEST_PIECE_LINE  # The trainer skips long lines.
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
