@@ -13,15 +13,20 @@ from seqyard import PairParams, read_pairs, register
 
 
 class FileParams(PairParams):
-    source: int | str | None = None  # A column's name or number, or a word in a parallel file's name
+    # A column's name or number, a list of columns to join, or a word in a parallel file's name
+    source: int | str | list[int | str] | None = None
     target: int | str | None = None
     header: bool | None = None
     separator: str | None = None
+    quoting: bool | None = None
+    sheet: int | str | None = None
+    lexicon: bool = False  # Each line is a word, and then its target.
+    joiner: str = " "
 
 
-@register("pairs", kind="pairs", params=FileParams, files="several")
+@register("pairs", kind="pairs", params=FileParams, files="parallel")
 def input_fn(data_sources: list[str], params: FileParams, training: bool) -> Iterator[tuple[str, str]]:
-    """Turn one text into another, from TSV, CSV, JSON Lines or two parallel files."""
+    """Turn one text into another, from a table or two parallel files."""
     return read_pairs(
         data_sources,
         params.source,
@@ -29,4 +34,8 @@ def input_fn(data_sources: list[str], params: FileParams, training: bool) -> Ite
         header=params.header,
         separator=params.separator,
         encoding=params.encoding,
+        quoting=params.quoting,
+        sheet=params.sheet,
+        lexicon=params.lexicon,
+        joiner=params.joiner,
     )

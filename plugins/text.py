@@ -1,55 +1,37 @@
-"""A language model of any text file, or of all the text files in a folder, such as source code.
+"""A language model of a text file, of a folder of them such as source code, or of a table's column.
 
 inputs    d  e  f     f  (  )  :  <eos>
 y         e  f     f  (  )  :  <eos>  ...
 """
 
-import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Literal
 
-from seqyard import InputError, StreamParams, read_lines, register
-
-NOT_SOURCE = {"__pycache__", "node_modules", "site-packages"}
+from seqyard import StreamParams, read_texts, register
 
 
 class TextParams(StreamParams):
     unit: Literal["auto", "char", "word", "subword"] = "auto"
     pattern: str = "*"  # The files to read in a folder, such as *.py
-
-
-def folder_lines(folder: Path, params: TextParams) -> Iterator[str]:
-    """Leaves out hidden files, installed packages and run folders, and warns of files that are not text."""
-    runs = {
-        manifest.parent for manifest in folder.rglob("run.json") if manifest.with_name("checkpoints").is_dir()
-    }
-    skipped = []
-    for file in sorted(folder.rglob(params.pattern)):
-        parts = file.relative_to(folder).parts
-        if (
-            not file.is_file()
-            or runs & set(file.parents)
-            or any(p[0] == "." or p in NOT_SOURCE for p in parts)
-        ):
-            continue
-        try:
-            lines = list(read_lines(file, params.encoding))
-        except InputError:
-            lines = ["\0"]
-        if any("\0" in line for line in lines):
-            skipped.append(file)
-        else:
-            yield from lines
-    if skipped:
-        warnings.warn(
-            f"files left out as not {params.encoding} text: {len(skipped)}, such as {skipped[0]}.",
-            stacklevel=1,
-        )
+    column: int | str | None = None  # A table's column, by name or number
+    table: bool | None = None  # False reads a CSV or JSON file as the text that it is.
+    header: bool | None = None
+    separator: str | None = None
+    quoting: bool | None = None
+    sheet: int | str | None = None
 
 
 @register("text", kind="stream", params=TextParams, files="folder")
 def input_fn(data_sources: list[str], params: TextParams, training: bool) -> Iterator[str]:
     """Predict the next character, word or subword of your own text."""
-    for path in map(Path, data_sources):
-        yield from folder_lines(path, params) if path.is_dir() else read_lines(path, params.encoding)
+    return read_texts(
+        data_sources,
+        params.column,
+        table=params.table,
+        pattern=params.pattern,
+        header=params.header,
+        separator=params.separator,
+        encoding=params.encoding,
+        quoting=params.quoting,
+        sheet=params.sheet,
+    )

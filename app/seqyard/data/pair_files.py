@@ -1,59 +1,122 @@
-"""Reading `(source, target)` pairs from one table or from two parallel files."""
+"""Reading `(source, target)` pairs from tables or from parallel files."""
 
 import re
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
-from os import PathLike
 from pathlib import Path
 
-from seqyard.data.tables import SOURCE_WORDS, TABLE_SUFFIXES, TARGET_WORDS, Column, pair_lines, read_table
+from seqyard.data.cells import LONGEST_TABLE_LINE, Layout
+from seqyard.data.columns import Choice, Request
+from seqyard.data.files import read_lines
+from seqyard.data.names import is_table, join_shards, unpacked
+from seqyard.data.reading import chosen_columns, listed, warn
+from seqyard.data.records import Paths, as_files, tables_of, values_of
+from seqyard.data.tables import SOURCE_WORDS, TARGET_WORDS
 from seqyard.errors import InputError
+
+JOINER = "_joiner"  # In `ReadLog.columns`: what stands between the columns of a source
+
+
+class FilePair(tuple[str, str]):
+    """A `(source, target)` tuple, with the `file` and the `line` (or row) of its source."""
+
+    file: str
+    line: int
 
 
 def read_pairs(
-    paths: Sequence[str | PathLike[str]],
-    source: Column = None,
-    target: Column = None,
+    paths: Paths,
+    source: Choice = None,
+    target: Choice = None,
     *,
     header: bool | None = None,
     separator: str | None = None,
     encoding: str = "utf-8",
-) -> Iterator[tuple[str, str]]:
-    """The pairs in one TSV, CSV or JSON Lines file, or in files whose lines are parallel.
+    quoting: bool | None = None,
+    lexicon: bool = False,
+    sheet: int | str | None = None,
+    joiner: str = " ",
+) -> Iterator[FilePair]:
+    """The pairs in tables of any format that `read_table` reads, or in files whose lines are parallel.
 
     `source` and `target` choose a table's columns, by name or by number from 1, or parallel files,
-    by a word in their names such as `de`.
+    by a word in their names such as `de`. A list of columns is joined by `joiner`. In a `lexicon`,
+    a line's first word is the source, and the rest the target.
     """
-    files = [Path(path) for path in paths]
+    files = as_files(paths)
     if not files:
         raise InputError("there are no pairs to read. Give a file or a folder with --data.")
-    if len(files) == 1:
-        return read_table(files[0], source, target, header, separator, encoding)
-    return _parallel(*_sides(files, source, target), encoding)
+    layout = Layout(header, separator, encoding, quoting, lexicon, sheet)
+    wholes = join_shards(files)
+    if _are_tables(files, wholes, layout):
+        return _from_tables(files, source, target, layout, joiner)
+    if len(wholes) == 1:  # Such as train.1 and train.2
+        wholes = {file: [file] for file in files}
+    by_name = {unpacked(whole): shards for whole, shards in wholes.items()}
+    sources, targets = (by_name[side] for side in _sides([unpacked(w) for w in wholes], source, target))
+    if len(sources) != len(targets):
+        raise InputError(
+            f"the sources are in {listed(sources)} and the targets in {listed(targets)}. "
+            "Parallel files need the same number of shards on each side."
+        )
+    return (pair for shards in zip(sources, targets, strict=True) for pair in _parallel(*shards, encoding))
 
 
-def _sides(files: list[Path], source: Column, target: Column) -> tuple[Path, Path]:
-    listed = ", ".join(map(str, files))
+def joined(values: Iterable[str | None], joiner: str) -> str:
+    return joiner.join(value.strip() for value in values if value and value.strip())
+
+
+def _are_tables(files: list[Path], wholes: dict[Path, list[Path]], layout: Layout) -> bool:
+    if len(files) == 1 or layout.lexicon:
+        return True
+    if all(map(is_table, files)):
+        # Not if they are one table twice, as train.csv and train.tsv are.
+        return len({unpacked(whole).with_suffix("") for whole in wholes}) == len(wholes)
+    if len(wholes) > 1:
+        return False
+    # Numbered files are shards, unless there are two and they have no columns.
+    first = next((line for line in _lines(files[0], layout.encoding) if line.strip()), "")
+    return len(files) > 2 or (layout.separator or "\t") in first
+
+
+def _from_tables(
+    files: list[Path], source: Choice, target: Choice, layout: Layout, joiner: str
+) -> Iterator[FilePair]:
+    request = Request({"source": source, "target": target}, {"source": SOURCE_WORDS, "target": TARGET_WORDS})
+    for table, places in tables_of(files, layout, request, "a pair"):
+        file, cut, flat = str(table.path), len(places["source"]), places["source"] + places["target"]
+        if cut > 1:
+            chosen_columns().setdefault(JOINER, joiner)
+        for number, values in values_of(table, flat, required=(slice(cut), slice(cut, None))):
+            pair = FilePair(
+                values if len(values) == 2 else (joined(values[:cut], joiner), joined(values[cut:], joiner))
+            )
+            pair.file, pair.line = file, number
+            yield pair
+
+
+def _sides(files: list[Path], source: Choice, target: Choice) -> tuple[Path, Path]:
+    """Which of `files` holds the sources, and which the targets."""
+    names = listed(files)
     unclear = InputError(
-        f"there are {len(files)} candidates for one split: {listed}. Choose a table with --data SPLIT=FILE, "
+        f"there are {len(files)} candidates for one split: {names}. Choose a table with --data SPLIT=FILE, "
         "or two parallel files by a word in their names, as in --set params.source=de --set params.target=en."
     )
     words = {file: set(re.findall(r"[^\W_]+", file.name.lower())) for file in files}
     common = set.intersection(*words.values())
 
-    def pick(side: str, word: Column, usual: tuple[str, ...]) -> Path | None:
+    def pick(side: str, word: Choice, usual: tuple[str, ...]) -> Path | None:
         wanted = set(usual) if word is None else {str(word).lower()}
         found = [f for f in files if f.suffix[1:].lower() in wanted] or [
             f for f in files if (words[f] - common) & wanted
         ]
         if word is not None and len(found) != 1:
             raise InputError(
-                f"params.{side} is {word!r}, which should be in the name of just one of: {listed}."
+                f"params.{side} is {word!r}, which should be in the name of just one of: {names}."
             )
         return found[0] if len(found) == 1 else None
 
-    if any(file.suffix.lower() in TABLE_SUFFIXES for file in files):
+    if any(map(is_table, files)):
         raise unclear
     left, right = pick("source", source, SOURCE_WORDS), pick("target", target, TARGET_WORDS)
     others = [file for file in files if file not in (left, right)]
@@ -64,22 +127,29 @@ def _sides(files: list[Path], source: Column, target: Column) -> tuple[Path, Pat
             raise unclear
         first, second = sorted(file.suffix[1:] for file in files)
         others.sort(key=lambda file: file.suffix)
-        warnings.warn(
+        warn(
             f"taking .{first} as the source and .{second} as the target. "
-            f"For the other direction, add --set params.source={second}.",
-            stacklevel=1,
+            f"For the other direction, add --set params.source={second}."
         )
     return left or others.pop(0), right or others.pop(0)
 
 
-def _parallel(source: Path, target: Path, encoding: str) -> Iterator[tuple[str, str]]:
-    lines = zip_longest(pair_lines(source, encoding), pair_lines(target, encoding))
-    for left, right in lines:
+def _parallel(source: Path, target: Path, encoding: str) -> Iterator[FilePair]:
+    file = str(source)
+    for number, (left, right) in enumerate(
+        zip_longest(_lines(source, encoding), _lines(target, encoding)), 1
+    ):
         if left is not None and right is not None:
-            yield left, right
+            pair = FilePair((left, right))
+            pair.file, pair.line = file, number
+            yield pair
         elif (left or right or "").strip():  # Blank lines at the end of one file shift nothing.
-            counts = [sum(1 for _ in pair_lines(path, encoding)) for path in (source, target)]
+            counts = [sum(1 for _ in _lines(path, encoding)) for path in (source, target)]
             raise InputError(
                 f"{source} has {counts[0]} lines and {target} has {counts[1]}, "
                 f"so line {min(counts) + 1} has no partner. Parallel files need one line each for every pair."
             )
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    return read_lines(path, encoding, longest=LONGEST_TABLE_LINE)

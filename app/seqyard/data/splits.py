@@ -1,50 +1,116 @@
 """Telling which of the `--data` paths belongs to which split."""
 
-import re
+import glob
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from seqyard.data.names import (
+    files_under,
+    in_order,
+    is_about_data,
+    is_table,
+    join_shards,
+    stated_shards,
+    suffix_of,
+)
+from seqyard.data.reading import listed, warn
+from seqyard.data.split_names import (
+    EVAL,
+    SPLIT_OF_WORD,
+    files_naming_splits,
+    is_bare,
+    is_data,
+    is_plain_text,
+    reads_as_title,
+    splits_in_name,
+)
 from seqyard.errors import InputError
 
-Files = Literal["one", "several", "folder"]
+Files = Literal["one", "parallel", "several", "folder"]
 
-_SPLIT_OF_WORD = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
-_PLAIN_TEXT = ("", ".txt", ".text", ".tokens", ".raw")
-_NOT_DATA = ("readme", "license", "licence")
+_SPLITS = ("train", "valid", "test")
+_PROSE = (".md", ".rst")
+_NO_SPLIT = "the name tells no split; --data train=FILE adds a file"
 
 
-def find_sources(
-    data: Iterable[str], unnamed: str | None = None, files: Files = "one"
-) -> dict[str, list[str]]:
-    """The absolute paths of each split, from folders, files and `SPLIT=FILE` entries.
+class Sources(dict[str, list[str]]):
+    """The absolute paths of each split, and what was found beside them."""
+
+    def __init__(self, paths: Iterable[tuple[str, list[str]]] = ()) -> None:
+        super().__init__(paths)
+        self.passed_over: dict[Path, str] = {}  # With the reason
+        self.remarks: list[str] = []
+
+    def notes(self) -> list[str]:
+        """Lines for the terminal: which files went to which split, and which were passed over."""
+        lines = [
+            f"{split.title()} data: {_shown(map(Path, self[split]))}" for split in _SPLITS if split in self
+        ]
+        for reason in dict.fromkeys(self.passed_over.values()):
+            paths = (path for path, why in self.passed_over.items() if why == reason)
+            lines.append(f"Passed over: {_shown(paths)} ({reason})")
+        return lines + self.remarks[:3]
+
+
+@dataclass
+class _Found:
+    """What the entries that state no split have offered."""
+
+    named: dict[str, list[Path]] = field(default_factory=dict)
+    spare: list[Path] = field(default_factory=list)  # Beside named files; used if their split has no other
+    gathered: set[Path] = field(default_factory=set)  # By a glob or a subfolder, so meant to go together
+    seen: list[Path] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+    def add(self, split: str, paths: Iterable[Path]) -> None:
+        self.named[split] = list(dict.fromkeys([*self.named.get(split, []), *paths]))
+
+
+def find_sources(data: Iterable[str], unnamed: str | None = None, files: Files = "one") -> Sources:
+    """The absolute paths of each split, from folders, files, globs and `SPLIT=PATH` entries.
 
     Args:
         unnamed: the split of a file, or of a folder's files, whose names tell none.
-        files: with `one`, two candidates for a split are an error, unless each is given as `SPLIT=FILE`;
-            with `several`, the task chooses among them. With `folder`, a folder that holds no plain-text
-            file named for training is itself a source, so that `train.py` is not taken for a split.
+        files: what a split may be, besides shards and what a glob, a subfolder or `SPLIT=PATH` gathers.
+            `one` file; one table or `parallel` files; `several`, among which the task chooses; or a
+            `folder`, which is itself a source if nothing in it is named for a split.
     """
     stated: dict[str, list[Path]] = {}
-    guessed: dict[str, list[Path]] = {}
+    found = _Found()
     for entry in data:
         word, equals, rest = entry.partition("=")
-        if equals and word in _SPLIT_OF_WORD:
-            stated.setdefault(_SPLIT_OF_WORD[word], []).append(_existing(rest))
-            continue
-        for split, path in _candidates(entry, unnamed, files):
-            if path not in guessed.setdefault(split, []):
-                guessed[split].append(path)
+        if equals and word in SPLIT_OF_WORD:
+            stated.setdefault(SPLIT_OF_WORD[word].replace(EVAL, "valid"), []).extend(_existing(rest))
+        else:
+            _search(entry, unnamed, files, found)
 
     claimed = {path for paths in stated.values() for path in paths}
-    guessed = {s: [p for p in paths if p not in claimed] for s, paths in guessed.items() if s not in stated}
+    guessed = {split: [p for p in paths if p not in claimed] for split, paths in found.named.items()}
+    evals = guessed.pop(EVAL, [])
+    if unnamed not in stated and not guessed.get(unnamed or "train") and "train" not in stated | guessed:
+        spare = [path for path in found.spare if path not in claimed]
+        guessed[unnamed or "train"], evals = (spare, evals) if spare else (evals, [])
+    if not guessed.get("valid"):
+        guessed["valid"] = _like_training(evals, stated.get("train") or guessed.get("train", []))
+
+    guessed = {split: paths for split, paths in guessed.items() if paths and split not in stated}
     for split, paths in guessed.items():
-        _refuse_ambiguity(split, paths, files)
-    return {split: [str(path) for path in paths] for split, paths in (guessed | stated).items() if paths}
+        wholes = join_shards(paths)
+        _refuse_ambiguity(split, wholes, found.gathered, files)
+        _warn_of_missing_shards(wholes)
+        guessed[split] = [path for shards in wholes.values() for path in shards]
+
+    sources = Sources((split, list(map(str, paths))) for split, paths in (guessed | stated).items())
+    used = claimed.union(*guessed.values())
+    used.update(*(path.parents for path in list(used)))
+    offered = {path: split for split, paths in found.named.items() for path in paths}
+    for path in found.seen:
+        if path not in used and not is_about_data(path):
+            sources.passed_over[path] = _reason(path, offered.get(path), sources)
+    sources.remarks = found.remarks
+    return sources
 
 
 def as_entries(sources: dict[str, list[str]]) -> tuple[str, ...]:
@@ -57,61 +123,177 @@ def entries_for(split: str, entries: Iterable[str]) -> list[str]:
     return [entry for entry in entries if entry.startswith(f"{split}=")]
 
 
-def sources_to_score(split: str, data: list[str], files: Files) -> dict[str, list[str]]:
+def sources_to_score(split: str, data: list[str], files: Files) -> Sources:
     """`find_sources` for `evaluate`, where files that make up one split are scored whatever their names."""
     found = find_sources(data, split, files)
-    if len(found) == 1 and all(Path(entry).expanduser().is_file() for entry in data):
-        return {split: next(iter(found.values()))}
+    stated = any(entry.partition("=")[0] in SPLIT_OF_WORD and "=" in entry for entry in data)
+    if len(found) == 1 and not stated and all(path.is_file() for entry in data for path in _existing(entry)):
+        found[split] = found.pop(next(iter(found)))
     return found
 
 
-def _candidates(entry: str, unnamed: str | None, files: Files) -> list[tuple[str, Path]]:
-    path = _existing(entry)
-    inside = [file for file in sorted(path.glob("[!.]*")) if file.is_file()] if path.is_dir() else [path]
-    named = [(split, file) for file in inside for split in _splits_in_name(file, files)]
-    if (
-        files == "folder"
-        and path.is_dir()
-        and unnamed
-        and not {"train", unnamed} & {split for split, _ in named}
-    ):
-        return [(unnamed, path)]
+def _existing(text: str) -> list[Path]:
+    """A path, or the matches of a glob."""
+    path = Path(text).expanduser()
+    if text and path.exists():
+        return [path.absolute()]
+    if not any(mark in text for mark in "*?["):
+        raise InputError(
+            f"the data file or folder {path.absolute()} does not exist. Give its place with --data."
+        )
+    matches = [Path(name).absolute() for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    if not matches:
+        raise InputError(f"the data file {path.absolute()} does not exist, and no file matches it as a glob.")
+    return in_order([match for match in matches if match.is_file()] if "**" in text else matches)
+
+
+def _search(entry: str, unnamed: str | None, files: Files, found: _Found) -> None:
+    paths = _existing(entry)
+    if not Path(entry).expanduser().exists():
+        found.gathered.update(paths)
+        _search_among(entry, paths, None, unnamed, files, found)
+    elif paths[0].is_dir():
+        _search_among(entry, sorted(paths[0].glob("[!.]*")), paths[0], unnamed, files, found)
+    else:
+        is_title = files == "folder" and (not is_data(paths[0]) or reads_as_title(paths[0]))
+        splits = ([] if is_title else splits_in_name(paths[0])) or ([unnamed] if unnamed else [])
+        if not splits:
+            raise InputError(f"--data {entry}: its name tells no split. Write --data train={entry}.")
+        found.seen += paths
+        found.gathered.update(paths if splits == [EVAL] or (files == "folder" and is_title) else ())
+        for split in splits:
+            found.add(split, paths)
+
+
+def _search_among(
+    entry: str, paths: list[Path], folder: Path | None, unnamed: str | None, files: Files, found: _Found
+) -> None:
+    """Sorts what a folder holds, or what a glob matched."""
+    named = _named_paths(paths, files)
+    if folder is None:  # A glob may reach into the splits' folders, as */*.tsv does.
+        named = {p: splits_in_name(p.parent) for p in paths if p.is_file() and is_bare(p.parent)} | named
+    rest = [path for path in paths if path not in named and not is_about_data(path)]
+    if files == "folder" and folder and not _is_split_up(named, rest):
+        found.add(unnamed or "train", [folder])
+        if seeming := [
+            path.name for path in paths if is_bare(path) or (is_data(path) and splits_in_name(path))
+        ]:
+            found.remarks.append(
+                f"Not taken for a split, and read with the rest: {listed(seeming, 4)} "
+                "(--data SPLIT=PATH names a split)"
+            )
+        return
+
+    found.seen += paths
+    for path, splits in named.items():
+        inside = [path]
+        if path.is_dir() and files != "folder":
+            inside = [file for file in files_under(path) if not is_about_data(file)]
+        found.gathered.update(inside if path.is_dir() else ())
+        for split in splits:
+            found.add(split, inside)
+
+    if files == "folder":
+        rest = [path for path in rest if path.is_dir() or _is_text(path) or not folder] or rest
+        found.gathered.update(rest)
+    else:
+        rest = [path for path in rest if path.is_file()]
+        rest = [path for path in rest if is_data(path) or not named] or rest
     if named:
-        return named
-    inside = [file for file in inside if file == path or file.stem.lower() not in _NOT_DATA]
-    if unnamed and inside:
-        return [(unnamed, file) for file in inside]
-    if path.is_dir():
+        found.spare += rest if unnamed or files == "folder" else []
+    elif rest and (unnamed or files == "folder"):
+        found.add(unnamed or "train", rest)
+    else:
         raise InputError(
             f"--data {entry}: no file in it has train, valid, val, dev or test in its name. "
             "Name each file's split, as in --data train=FILE --data valid=FILE."
         )
-    raise InputError(f"--data {entry}: its name tells no split. Write --data train={entry}.")
 
 
-def _refuse_ambiguity(split: str, paths: list[Path], files: Files) -> None:
-    named = [path for path in paths if _splits_in_name(path, files)]
-    if len({"one": paths, "several": [], "folder": named}[files]) > 1:
+def _named_paths(paths: list[Path], files: Files) -> dict[Path, list[str]]:
+    """The files and subfolders that are named for splits. A subfolder gives way to a file of its split."""
+    plain = [path for path in paths if path.is_file()]
+    named = {
+        path: splits
+        for path in (files_naming_splits(plain) if files == "folder" else plain)
+        if (splits := splits_in_name(path))
+    }
+    if files == "folder":  # Beside train.txt, train.json is more likely a program's settings.
+        texts = [splits for path, splits in named.items() if is_plain_text(path)]
+        named = {path: splits for path, splits in named.items() if is_plain_text(path) or splits not in texts}
+    folders = [path for path in paths if path.is_dir() and is_bare(path) and any(path.iterdir())]
+    return named | {
+        path: splits_in_name(path) for path in folders if splits_in_name(path) not in named.values()
+    }
+
+
+def _is_split_up(named: dict[Path, list[str]], rest: list[Path]) -> bool:
+    """Whether a folder holds splits, unlike a program that has a `test` folder or a `train.csv`."""
+    if not named:
+        return False
+    if all(_holds_only_text(path) for path in rest):
+        return True
+    for path, splits in named.items():
+        if "train" in splits and (_holds_only_text(path) if path.is_dir() else is_plain_text(path)):
+            return True
+        if splits == ["valid"] and path.is_file() and is_plain_text(path) and is_bare(path):
+            return True
+    return False
+
+
+def _is_text(file: Path) -> bool:
+    return is_data(file) or suffix_of(file) in _PROSE
+
+
+def _holds_only_text(path: Path) -> bool:
+    return all(map(_is_text, files_under(path))) if path.is_dir() else _is_text(path)
+
+
+def _like_training(evals: list[Path], training: list[Path]) -> list[Path]:
+    """Leaves out the likes of `eval.py` and `eval_results.json`."""
+    suffixes = {suffix_of(path) for path in training}
+    return [
+        path
+        for path in evals
+        if not training or path.is_dir() or suffix_of(path) in suffixes or (is_bare(path) and is_data(path))
+    ]
+
+
+def _refuse_ambiguity(split: str, wholes: dict[Path, list[Path]], gathered: set[Path], files: Files) -> None:
+    firsts = [shards[0] for shards in wholes.values() if shards[0] not in gathered]
+    named = [path for path in firsts if path.is_file() and splits_in_name(path)]
+    rivals = {
+        "one": firsts,
+        "parallel": firsts if any(map(is_table, firsts)) else [],
+        "several": [],
+        "folder": named,
+    }[files]
+    if len(rivals) > 1:
         raise InputError(
-            f"there are {len(paths)} candidates for the {split} split: {', '.join(map(str, paths))}. "
-            f"Choose with --data {split}=FILE."
+            f"there are {len(rivals)} candidates for the {split} split: {listed(rivals)}. Choose with "
+            f"--data {split}=FILE, which may be repeated or be a glob, to read more than one."
         )
     for path in named:
-        if len(splits := _splits_in_name(path, files)) > 1:
+        if len(splits := splits_in_name(path)) > 1:
             raise InputError(
                 f"{path} could be the {' or the '.join(splits)} split. Say which: --data {split}=FILE."
             )
 
 
-def _existing(text: str) -> Path:
-    path = Path(text).expanduser().absolute()
-    if not text or not path.exists():
-        raise InputError(f"the data file or folder {path} does not exist. Give its place with --data.")
-    return path
+def _warn_of_missing_shards(wholes: dict[Path, list[Path]]) -> None:
+    for shards in wholes.values():
+        if (stated := stated_shards(shards[0])) and stated != len(shards):
+            warn(f"{shards[0]} is one of {stated:,} shards, but {len(shards):,} of them were found.")
 
 
-def _splits_in_name(file: Path, files: Files) -> list[str]:
-    if file.is_dir() or (files == "folder" and file.suffix.lower() not in _PLAIN_TEXT):
-        return []
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", file.name)
-    return sorted({_SPLIT_OF_WORD[word.lower()] for word in words if word.lower() in _SPLIT_OF_WORD})
+def _reason(path: Path, offered_for: str | None, sources: Sources) -> str:
+    split = offered_for or next(iter(splits_in_name(path) if is_bare(path) else ()), None)
+    if split is None:
+        return _NO_SPLIT
+    split = split.replace(EVAL, "valid")
+    return f"the {split} split has other data" if split in sources else "not like the training data"
+
+
+def _shown(paths: Iterable[Path]) -> str:
+    here = Path.cwd()
+    return listed((p.relative_to(here) if p.is_relative_to(here) and p != here else p for p in paths), 4)

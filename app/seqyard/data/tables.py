@@ -1,177 +1,227 @@
-"""Reading two columns from a TSV, CSV or JSON Lines file."""
+"""Opening a table of any format, and telling its titles and header from its rows."""
 
-import csv
-import json
 import re
-import warnings
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from seqyard.data.files import NO_CHARACTER, read_lines
-from seqyard.errors import InputError, suggest
+from seqyard.data.cells import Grid, Layout, Row, as_text, is_blank, is_number
+from seqyard.data.delimited import read_delimited
+from seqyard.data.json_tables import read_json
+from seqyard.data.names import JSON_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, compression_of, suffix_of
+from seqyard.data.parquet import read_parquet
+from seqyard.data.reading import listed, note_loss, warn
+from seqyard.data.workbooks import read_workbook
+from seqyard.errors import InputError
 
-Column = int | str | None
-Row = tuple[int, list[str]]  # With its line number
-
-LONGEST_PAIR_LINE = 500_000
-_ROWS_COMPARED = 2000
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-TABLE_SUFFIXES = (".tsv", ".csv", *JSON_SUFFIXES)
 SOURCE_WORDS = ("source", "src", "input", "inputs", "question", "prompt")
 TARGET_WORDS = ("target", "tgt", "trg", "output", "outputs", "targets", "answer", "completion")
 _HEADINGS = {
     *SOURCE_WORDS,
     *TARGET_WORDS,
     *("id", "text", "word", "spelling", "graphemes", "phonemes", "pronunciation", "ipa"),
-    *("sentence", "translation", "label", "summary"),
+    *("sentence", "translation", "label", "summary", "instruction", "category", "intent", "tokens", "tags"),
 }
+_UNREAD_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".7z", ".tar", ".tgz", ".arrow", ".feather")
+_ROWS_COMPARED = 2000
+_MOST_TITLES = 20
 
 
-def pair_lines(path: Path, encoding: str) -> Iterator[str]:
-    return read_lines(path, encoding, longest=LONGEST_PAIR_LINE)
+@dataclass(frozen=True)
+class Expected:
+    """What the caller knows of a table, by which its header is recognised."""
+
+    columns: int = 1  # The fewest that it can have
+    asked: Sequence[str] = ()  # Names that the header must have
+    likely: Sequence[str] = ()  # Names that it may have, such as the training file's
+    continues: Sequence[str] | None = None  # The header of an earlier shard, which this one may not repeat
 
 
-def read_table(
-    path: Path, source: Column, target: Column, header: bool | None, separator: str | None, encoding: str
-) -> Iterator[tuple[str, str]]:
-    if path.suffix.lower() in JSON_SUFFIXES:
-        yield from _json_pairs(path, source, target, encoding)
+@dataclass
+class Table:
+    path: Path
+    grid: Grid
+    first: int  # The number of the header's row, or else of the first row
+    width: int  # The cells in that row
+    names: list[str]  # Empty without a header
+    head: list[Row] = field(repr=False)  # The first of `rows`
+    rows: Iterator[Row]
+    header_guessed: bool = False
+
+    def where(self, number: int | None = None) -> str:
+        return f"{self.path}, {self.grid.unit} {number or self.first}"
+
+    def sample(self, place: int) -> list[Any]:
+        """The filled cells among a column's first."""
+        return [cells[place] for _, cells in self.head if place < len(cells) and not is_blank(cells[place])]
+
+    def evened(self, number: int, cells: list[Any], needed: int) -> list[Any]:
+        """A row of another width than the first. Writers add or drop empty cells at the end of a row."""
+        if self.grid.names is not None:
+            return cells
+        if self.grid.unit == "row" and self.grid.by_hand:  # A sheet has no end to its rows.
+            cells = cells + [""] * (needed - len(cells))
+        if len(cells) < needed or (self.grid.by_hand and not all(map(is_blank, cells[self.width :]))):
+            found = f"{len(cells):,} column{'s' * (len(cells) != 1)}"
+            raise InputError(
+                f"{self.where(number)}: found {found}, and {self.grid.unit} {self.first} has {self.width}. "
+                f"Mend or remove the row, which begins {_shown(cells)}."
+            )
+        return cells
+
+
+def open_table(path: Path, layout: Layout, expected: Expected, *, nested: bool = False) -> Table | None:
+    """None if it is empty. Unless `nested`, the keys within an object are columns, under dotted names."""
+    grid = _grid(path, layout, expected, nested)
+    head = list(islice(grid.rows, 1))
+    if grid.names is not None:
+        width = len(grid.names)  # Before later objects add keys
+        head += islice(grid.rows, _ROWS_COMPARED)
+        return Table(path, grid, head[0][0] if head else 1, width, grid.names, head, chain(head, grid.rows))
+    head += islice(grid.rows, _ROWS_COMPARED)
+    if not head:
+        return None
+
+    if titles := _count_titles(path, grid, head, layout.header, expected):
+        note_loss(
+            f"{path}: passed over the rows above the table, which begins at {grid.unit} {head[titles][0]}: "
+            f"{listed((_shown(cells) for _, cells in head[:titles]), 3)}"
+        )
+    (first, cells), *below = head = head[titles:]
+    has_header = _has_header(grid, cells, below, layout.header, expected)
+    names = [as_text(cell).strip() for cell in cells] if has_header else list(expected.continues or ())
+    head = below if has_header else head
+    width = len(names or cells)
+    if grid.unit == "row" and grid.by_hand:  # A sheet's rows stop at their last filled cell.
+        width = max([width, *(len(cells) for _, cells in head[:_MOST_TITLES] if len(cells) <= width + 10)])
+        names += [""] * (width - len(names)) if names else []
+    guessed = layout.header is None and not names and not layout.lexicon
+    return Table(path, grid, first, width, names, head, chain(head, grid.rows), guessed)
+
+
+def folded(name: Any) -> str:
+    """A column's name as it is compared."""
+    return unicodedata.normalize("NFKC", as_text(name)).strip().lower()
+
+
+def doubt_first_row(table: Table, places: Sequence[int], example: str) -> None:
+    """Warns if a table that was taken to have no header may have one after all."""
+    if not table.header_guessed:
         return
-    rows = (row for row in _rows(path, separator, encoding) if any(cell.strip() for cell in row[1]))
-    if (first := next(rows, None)) is None:
+    for number, cells in table.head[:10]:
+        if _hits(cells, _HEADINGS) >= 2:
+            warn(
+                f"{table.where(number)}: {_shown(cells)} is read as {example}, but looks like a header. "
+                "If it is one, remove any rows above it and set params.header to true; otherwise to false."
+            )
+            return
+    first, *below = ([as_text(cell) for cell in cells] for _, cells in table.head)
+    if len(below) < 20 or max(places) >= len(first) or not table.grid.by_hand:
         return
-    names = [cell.strip() for cell in first[1]]
-    if len(names) < 2:
-        raise InputError(
-            f"{path}, line {first[0]}: found 1 column, and wanted a source and a target. "
-            "Remove the line if it is a title. If the columns are parted by neither a tab nor, "
-            "in a .csv file, a comma, set params.separator."
+    names = {at: first[at].strip() for at in places}
+    # It could be names, and has a character that the rest of its column never has.
+    if all(re.fullmatch(r"[^\W\d][\w ()-]{0,30}", name) for name in names.values()) and any(
+        set(name) - set().union(*(row[at] for row in below if at < len(row))) for at, name in names.items()
+    ):
+        warn(
+            f"{table.where()}: {', '.join(map(repr, names.values()))} is read as {example}, but is "
+            "unlike the rows below. Set params.header to true if it is a header, and otherwise to false."
         )
-    if header is None and sum(map(bool, names)) < 2:
-        raise InputError(
-            f"{path}, line {first[0]}: only one cell is filled. Remove the line if it is a title, "
-            "or set params.header to false if it is a pair."
-        )
-    if path.suffix.lower() != ".csv" and all(re.fullmatch('".*"', name) for name in names):
-        warnings.warn(
-            f"{path}: its quote marks are read as data. If they only wrap the cells, name the file .csv.",
-            stacklevel=1,
-        )
-    guessed = header is None
-    if header is None:
-        named = isinstance(source, str) or isinstance(target, str)
-        header = named or len({name.lower() for name in names} & _HEADINGS) >= 2
-    left, right = _columns(f"{path}, line {first[0]}", names, header, source, target)
-    ahead = list(islice(rows, _ROWS_COMPARED))
-    if guessed and not header and _stands_out(names, [cells for _, cells in ahead], (left, right)):
-        warnings.warn(
-            f"{path}, line {first[0]}: {names[left]!r}, {names[right]!r} is read as a pair, but is "
-            "unlike the rows below. Set params.header to true if it is a header, and otherwise to false.",
-            stacklevel=1,
-        )
-    for number, cells in chain([] if header else [first], ahead, rows):
-        # Spreadsheets add empty cells at the end of a row, and some writers drop them.
-        if len(cells) <= max(left, right) or any(cell.strip() for cell in cells[len(names) :]):
-            found = f"{len(cells)} column{'s' * (len(cells) > 1)}"
-            raise InputError(f"{path}, line {number}: found {found}, and line {first[0]} has {len(names)}.")
-        yield cells[left], cells[right]
 
 
-def _stands_out(first: list[str], below: list[list[str]], columns: tuple[int, int]) -> bool:
-    """Whether `first` could be names, and has a character that the rest of its column never has."""
+def _grid(path: Path, layout: Layout, expected: Expected, nested: bool) -> Grid:
+    suffix = suffix_of(path)
+    if suffix in _UNREAD_FORMATS:
+        raise InputError(f"cannot read {path}: unpack it, or save it as CSV, JSON Lines, Parquet or .xlsx.")
+    if suffix in (*PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES) and compression_of(path):
+        raise InputError(f"cannot read {path}: a {suffix} file has its own compression. Unpack it first.")
+    if suffix in PARQUET_SUFFIXES:
+        return read_parquet(path, nested)
+    if suffix in WORKBOOK_SUFFIXES:
+        return read_workbook(path, layout)
+    if suffix in JSON_SUFFIXES:
+        return read_json(path, layout, nested)
+    return read_delimited(path, layout, expected.columns)
+
+
+def _has_header(
+    grid: Grid, cells: list[Any], below: list[Row], header: bool | None, expected: Expected
+) -> bool:
+    if expected.continues is not None:
+        names = set(map(folded, expected.continues)) - {""}
+        return bool(names) and (_hits(cells, names) >= min(2, len(names)) or _hits(cells, _HEADINGS) >= 2)
+    if header is not None:
+        return header
+    if not grid.by_hand:
+        return any(not name.isdigit() for name in expected.asked)
+    if expected.asked or _names_columns(cells, expected):
+        return True
+    # A word over a column of numbers. In a table of only pairs, that may as well be a pair.
+    words = all(not is_number(as_text(cell)) for cell in cells) and _filled(cells) >= len(cells) - 1
+    columns = zip(*(row for _, row in below if len(row) == len(cells)), strict=True)
     return (
-        len(below) >= 20
-        and all(re.fullmatch(r"[^\W\d][\w ()-]{0,30}", first[at]) for at in columns)
-        and any(set(first[at]) - set().union(*(row[at] for row in below if at < len(row))) for at in columns)
+        words
+        and (expected.columns == 1 or len(cells) > 2)
+        and any(len(column) > 1 and all(is_number(as_text(c)) for c in column) for column in columns)
     )
 
 
-def _rows(path: Path, separator: str | None, encoding: str) -> Iterator[Row]:
-    if path.suffix.lower() != ".csv":  # TSV has no quoting: a quote mark is data.
-        for number, line in enumerate(pair_lines(path, encoding), 1):
-            yield number, line.split(separator or "\t")
-        return
-    if separator and len(separator) != 1:
-        raise InputError(f"params.separator should be one character for {path}; found {separator!r}.")
-    lines = (f"{line}\n" for line in pair_lines(path, encoding))
-    reader = csv.reader(lines, delimiter=separator or _csv_separator(path, encoding), strict=True)
-    start = 1
-    try:
-        for cells in reader:
-            yield start, cells
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {start}: not valid CSV ({error}). Check its quote marks.") from None
+def _names_columns(cells: list[Any], expected: Expected) -> bool:
+    if expected.asked:
+        return _hits(cells, set(map(folded, expected.asked))) == len(set(map(folded, expected.asked)))
+    likely = set(map(folded, expected.likely))
+    return _hits(cells, _HEADINGS | likely) >= 2 or (expected.columns == 1 and _hits(cells, likely) > 0)
 
 
-def _csv_separator(path: Path, encoding: str) -> str:
-    """A comma, a semicolon or a tab: the one that parts the most of the first rows."""
-    lines = [line[:10_000] for line in islice(pair_lines(path, encoding), 200) if "\r" not in line]
-    return max(",;\t", key=lambda mark: sum(len(row) > 1 for row in csv.reader(lines, delimiter=mark)))
+def _count_titles(path: Path, grid: Grid, head: list[Row], header: bool | None, expected: Expected) -> int:
+    """How many rows stand above the table: a title, an export's details, or the names of column groups."""
+    if not grid.by_hand or expected.continues is not None:
+        return 0
+    top = head[: _MOST_TITLES + 1]
+    for at, (number, cells) in enumerate(top if header is not False else ()):
+        if _names_columns(cells, expected):
+            # A pair such as (question, answer) may come anywhere, so the rows above must look different.
+            unlike = all(_filled(row) < _filled(cells) or _is_remark(row) for _, row in top[:at])
+            if unlike or expected.asked or number > top[at - 1][0] + 1:
+                return at
+
+    full = next((at for at, (_, cells) in enumerate(top) if _filled(cells) > 1), 0)
+    if not full or (expected.columns == 1 and 2 * sum(_filled(row) > 1 for _, row in head) <= len(head)):
+        return 0
+    set_apart = top[full][0] > top[full - 1][0] + 1
+    is_sheet = grid.separator is None
+    if all(_is_remark(row) or (len(row) == 1 and not is_sheet) for _, row in top[:full]):
+        return full
+    if header is False:
+        return 0
+    if header:  # `,text` is the header of a table with an index.
+        return 0 if full == 1 and not set_apart and _is_lone_heading(top[0][1]) else full
+    if set_apart:
+        return full
+    raise InputError(
+        f"{path}, {grid.unit} {top[0][0]}: only one cell is filled ({_shown(top[0][1])}). Remove the row if "
+        "it is a title. Otherwise set params.header: to true if a header follows, or to false if it is data."
+    )
 
 
-def _columns(where: str, names: list[str], named: bool, source: Column, target: Column) -> tuple[int, int]:
-    """The places of the source and the target among `names`."""
-    folded = [name.lower() for name in names] if named else []
-
-    def place(side: str, column: Column, usual: tuple[str, ...]) -> int | None:
-        if column is None:
-            return next((folded.index(word) for word in usual if word in folded), None)
-        if isinstance(column, int) and 1 <= column <= len(names):
-            return column - 1
-        if isinstance(column, str) and column.lower() in folded:
-            return folded.index(column.lower())
-        known = f"{names}" if named else f"1 to {len(names)}"
-        raise InputError(
-            f"{where}: params.{side} is {column!r}, and the columns are {known}."
-            f"{suggest(str(column), folded)}"
-        )
-
-    left, right = place("source", source, SOURCE_WORDS), place("target", target, TARGET_WORDS)
-    if left == right and (source is None) != (
-        target is None
-    ):  # The chosen side overrides the other's heading.
-        left, right = (None, right) if source is None else (left, None)
-    filled = max(2, max((at + 1 for at, name in enumerate(names) if name), default=0))
-    others = [at for at in range(filled) if at not in (left, right)]
-    if None in (left, right) and filled > 2:
-        raise InputError(
-            f"{where}: there are {filled} columns, {names}. Choose two by name or number, "
-            "as in --set params.source=1 --set params.target=2."
-        )
-    left = others.pop(0) if left is None else left
-    return left, others.pop(0) if right is None else right
+def _is_lone_heading(cells: list[Any]) -> bool:
+    return is_blank(cells[0]) or folded(cells[0]) in _HEADINGS
 
 
-def _json_pairs(path: Path, source: Column, target: Column, encoding: str) -> Iterator[tuple[str, str]]:
-    keys: list[str] = []
-    for number, line in enumerate(pair_lines(path, encoding), 1):
-        if not line.strip():
-            continue
-        where = f"{path}, line {number}"
-        try:
-            record = _flattened(json.loads(line, parse_int=str, parse_float=str, parse_constant=str))
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{where}: wanted one JSON object a line ({error}).") from None
-        if not keys:
-            if len(record) < 2:
-                raise InputError(f"{where}: wanted a JSON object with a source and a target.")
-            keys = [list(record)[at] for at in _columns(where, list(record), True, source, target)]
-        for key in keys:
-            if not isinstance(record.get(key), str):
-                found = json.dumps(record[key]) if key in record else "no such key"
-                raise InputError(f"{where}: wanted text under '{key}'; found {found[:60]}.")
-            if found_half := NO_CHARACTER.search(record[key]):
-                raise InputError(f"{where}: {found_half[0]!a} under '{key}' is half of a character.")
-        yield record[keys[0]], record[keys[1]]
+def _is_remark(cells: list[Any]) -> bool:
+    return as_text(cells[0]).startswith("# ")
 
 
-def _flattened(value: Any, prefix: str = "") -> dict[str, Any]:
-    """Nested objects under dotted keys, and a top-level list under 1, 2, ..."""
-    if isinstance(value, list) and not prefix:
-        return {str(number): item for number, item in enumerate(value, 1)}
-    if not isinstance(value, dict):
-        return {prefix[:-1]: value}
-    return {k: v for key, item in value.items() for k, v in _flattened(item, f"{prefix}{key}.").items()}
+def _filled(cells: list[Any]) -> int:
+    return sum(not is_blank(cell) for cell in cells)
+
+
+def _hits(cells: list[Any], names: set[str]) -> int:
+    return len(set(map(folded, cells)) & names)
+
+
+def _shown(cells: list[Any]) -> str:
+    return repr(", ".join(islice((as_text(cell) for cell in cells if not is_blank(cell)), 4))[:40])

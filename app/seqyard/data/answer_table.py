@@ -1,0 +1,122 @@
+"""Answering the source column of a table, and writing its rows back with the answers."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from seqyard.data.cells import ABSENT, Layout, Row
+from seqyard.data.columns import Choice, Request, find_columns, parts, text_columns
+from seqyard.data.names import PARQUET_SUFFIXES, suffix_of
+from seqyard.data.pair_files import JOINER, joined
+from seqyard.data.parquet import read_arrow
+from seqyard.data.reading import note_loss
+from seqyard.data.records import values_of
+from seqyard.data.table_writers import Sheet, require_writable, unused_name, write_table
+from seqyard.data.tables import SOURCE_WORDS, TARGET_WORDS, Table, doubt_first_row, folded, open_table
+from seqyard.errors import InputError
+
+
+def answer_table(
+    source: Path,
+    target: Path,
+    answer: Callable[[Iterable[str]], Iterable[Mapping[str, Any]]],
+    *,
+    columns: Mapping[str, Any],
+    column: Choice = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    encoding: str = "utf-8",
+    quoting: bool | None = None,
+    sheet: int | str | None = None,
+) -> int:
+    """Writes the rows of `source` to the new file `target`, with what `answer` gives. Returns their number.
+
+    Args:
+        answer: yields the cells to add for each text. A row that has no text is not asked, and gets none.
+        columns: the run's `ReadLog.columns`, which tell the column to read unless `column` does.
+    """
+    require_writable(target)
+    _refuse_existing(target)
+    layout = Layout(header, separator, encoding, quoting, sheet=sheet)
+    texts, original = _read(source, layout, column, columns)
+    try:
+        # Made before the answers, so that a folder that cannot be written costs no time.
+        scratch = tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-")
+    except OSError as error:
+        raise InputError(f"cannot write {target}: {error.strerror}.") from None
+    with scratch:
+        asked = [at for at, text in enumerate(texts) if text.strip()]
+        if len(asked) < len(texts):
+            note_loss(f"{source}: rows with no text, which get no answer: {len(texts) - len(asked):,}")
+        _add(original, dict(zip(asked, answer(texts[at] for at in asked), strict=True)))
+        if suffix_of(source) in PARQUET_SUFFIXES and suffix_of(target) in PARQUET_SUFFIXES:
+            original.arrow = read_arrow(source)
+        partial = Path(scratch.name, target.name)
+        try:
+            write_table(partial, original)
+            _refuse_existing(target)
+            partial.rename(target)
+        except OSError as error:
+            raise InputError(f"cannot write {target}: {error.strerror or error}.") from None
+    return len(texts)
+
+
+def _refuse_existing(target: Path) -> None:
+    if target.exists() or target.is_symlink():
+        raise InputError(f"{target} exists already. Remove it, or give --output another name.")
+
+
+def _read(path: Path, layout: Layout, column: Choice, trained: Mapping[str, Any]) -> tuple[list[str], Sheet]:
+    """Each row's text, and the table as it is."""
+    # A language model's table has a `column` where a pair's has a `source`.
+    chosen = {} if column is not None else {"source": trained.get("column"), **trained}
+    chosen = chosen if chosen.get("source") is not None else {}
+    answers = {*TARGET_WORDS, *map(folded, parts(trained.get("target")))}
+
+    def likeliest(table: Table, places: list[int]) -> list[int]:
+        places = [at for at in places if not table.names or folded(table.names[at]) not in answers]
+        if table.width == 2 and not table.names:
+            return places[:1]
+        places = text_columns(table, places) or places
+        return places[:1] if table.width == 2 else places
+
+    usual = (*SOURCE_WORDS, "text")
+    request = Request({"source": column}, {"source": usual}, likeliest, headings=usual)
+    expected = request.expected(chosen)
+    if (table := open_table(path, layout, expected)) is None:
+        raise InputError(f"{path} has no rows to answer.")
+    places = find_columns(table, request, chosen)["source"]
+    doubt_first_row(table, places, "a text to answer")
+
+    rows = _whole_rows(table)
+    table.rows = ((number, [None if cell is ABSENT else cell for cell in cells]) for number, cells in rows)
+    joiner = trained.get(JOINER, " ")
+    texts = [joined(values, joiner) for _, values in values_of(table, places, required=())]
+
+    if table.grid.names and any("." in name for name in table.names):  # Nested objects stay nested.
+        table = open_table(path, layout, expected, nested=True) or table
+        rows = _whole_rows(table)
+    width = max([table.width, *(len(cells) for _, cells in rows)])
+    names = [*table.names, *[""] * width][:width]
+    sheet = Sheet(names, [cells for _, cells in rows], has_header=bool(table.names))
+    if table.grid.separator:
+        sheet.untyped, sheet.separator = width, ";" if table.grid.separator == ";" else ","
+    return texts, sheet
+
+
+def _whole_rows(table: Table) -> list[Row]:
+    """All the rows, each as wide as the others."""
+    rows = [(number, table.evened(number, cells, 0)) for number, cells in table.rows]
+    if table.grid.by_hand:
+        return [(number, (cells + [""] * table.width)[: table.width]) for number, cells in rows]
+    width = max([table.width, *(len(cells) for _, cells in rows)])
+    return [(number, cells + [ABSENT] * (width - len(cells))) for number, cells in rows]
+
+
+def _add(sheet: Sheet, answers: Mapping[int, Mapping[str, Any]]) -> None:
+    keys = list(dict.fromkeys(key for cells in answers.values() for key in cells))
+    for key in keys:
+        sheet.names.append(unused_name(key, sheet.names))
+    for at, row in enumerate(sheet.rows):
+        row.extend(answers.get(at, {}).get(key) for key in keys)

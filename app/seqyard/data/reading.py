@@ -1,0 +1,63 @@
+"""What the readers carry from one split to the next, and what they have to tell the user."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class ReadLog:
+    """One log serves all the splits of a run, the training split first.
+
+    Attributes:
+        columns: the column, or list of columns, of each role in the first table that was read: a name, or
+            a number from 1 where it has none. Keys that begin with `_` hold the rest that carries over.
+        notes: lines for the user, each once.
+    """
+
+    columns: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+_LOG: ContextVar[ReadLog | None] = ContextVar("read_log", default=None)
+
+
+@contextmanager
+def reading(log: ReadLog) -> Iterator[ReadLog]:
+    """Readers use `log` within this block. They are lazy, so consume them within it too."""
+    token = _LOG.set(log)
+    try:
+        yield log
+    finally:
+        _LOG.reset(token)
+
+
+def chosen_columns() -> dict[str, Any]:
+    """The log's own `columns`. Without a log, a new mapping, so that the choice lasts for one call."""
+    log = _LOG.get()
+    return {} if log is None else log.columns
+
+
+def note(text: str) -> None:
+    if (log := _LOG.get()) and text not in log.notes:
+        log.notes.append(text)
+
+
+def note_loss(text: str) -> None:
+    """A note that data was left out. That must not go unsaid, so without a log it is a warning."""
+    if _LOG.get() is None:
+        warn(text)
+    note(text)
+
+
+def warn(text: str) -> None:
+    warnings.warn(text, stacklevel=1)
+
+
+def listed(items: Iterable[object], most: int = 6) -> str:
+    """The first few of `items`, and a count of the others."""
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")

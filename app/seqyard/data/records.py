@@ -1,0 +1,147 @@
+"""Reading chosen columns from the tables of one split. Every task's tables come this way."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from seqyard.data.cells import ABSENT, LONGEST_TABLE_LINE, Layout, Row, as_text, is_missing
+from seqyard.data.columns import Choice, Places, Request, find_columns
+from seqyard.data.files import NO_CHARACTER
+from seqyard.data.names import files_under, is_about_data, join_shards
+from seqyard.data.reading import chosen_columns, note_loss
+from seqyard.data.tables import Table, doubt_first_row, open_table
+from seqyard.errors import InputError
+
+Paths = Sequence[str | PathLike[str]] | str | PathLike[str]
+
+
+class Record(dict[str, Any]):
+    """One row's values by role, with the `file` and the `line` (or row) that it came from."""
+
+    file: str
+    line: int
+
+
+def read_table(
+    paths: Paths,
+    columns: Mapping[str, Choice] | None = None,
+    *,
+    usual: Mapping[str, Sequence[str]] | None = None,
+    keep_missing: bool = False,
+    header: bool | None = None,
+    separator: str | None = None,
+    encoding: str = "utf-8",
+    quoting: bool | None = None,
+    sheet: int | str | None = None,
+    longest: int = LONGEST_TABLE_LINE,
+) -> Iterator[Record]:
+    """The rows of CSV, TSV, JSON, JSON Lines, Parquet or .xlsx files, which may be compressed or shards.
+
+    A value is a string as the file spells it, a list of strings where the cell holds a list, or None.
+
+    Args:
+        columns: for each role, a column's name, its number from 1, a list of those (which gives a list
+            of values), or None to guess it. Messages call the role's setting `params.ROLE`. By default,
+            every column under its own name, and the first row is then the header.
+        usual: for each role, the names that tell its column.
+        keep_missing: yield rows that have a missing value, rather than count them and leave them out.
+    """
+    layout = Layout(header, separator, encoding, quoting, sheet=sheet, longest=longest)
+    if columns is None:
+        layout = replace(layout, header=header is not False)
+    for table, places in tables_of(as_files(paths), layout, Request(columns or {}, usual or {})):
+        names = table.names or [str(at + 1) for at in range(table.width)]
+        places = places or {name: [names.index(name)] for name in names if name}
+        several = {role for role in columns or () if isinstance((columns or {})[role], list | tuple)}
+        flat = [at for ats in places.values() for at in ats]
+        groups = [] if keep_missing else _spans(places)
+        for number, values in values_of(table, flat, required=groups, lists=True):
+            cells = iter(values)
+            record = Record(
+                (role, [next(cells) for _ in ats] if role in several or ats[1:] else next(cells))
+                for role, ats in places.items()
+            )
+            record.file, record.line = str(table.path), number
+            yield record
+
+
+def as_files(paths: Paths) -> list[Path]:
+    """`paths`, with each folder replaced by the files under it."""
+    given = [Path(paths)] if isinstance(paths, str | PathLike) else list(map(Path, paths))
+    return [
+        file
+        for path in given
+        for file in ([f for f in files_under(path) if not is_about_data(f)] if path.is_dir() else [path])
+    ]
+
+
+def tables_of(
+    files: Sequence[Path], layout: Layout, request: Request, example: str = "data"
+) -> Iterator[tuple[Table, Places]]:
+    """Each table that is not empty, with the places of the requested columns in it."""
+    chosen = chosen_columns()
+    for shards in join_shards(files).values():
+        header = None
+        for path in shards:
+            table = open_table(path, layout, replace(request.expected(chosen), continues=header))
+            if table is None or (not table.head and not table.width):
+                continue
+            places = find_columns(table, request, chosen) if request.choices else {}
+            if places and header is None:
+                doubt_first_row(table, [at for ats in places.values() for at in ats], example)
+            if table.names and table.grid.by_hand:
+                header = table.names
+            yield table, places
+
+
+def values_of(
+    table: Table, places: Sequence[int], required: Sequence[slice], lists: bool = False
+) -> Iterator[Row]:
+    """The cells at `places` as text, or None where they are missing.
+
+    A row is counted and left out if, of any of the `required` runs of those cells, all are missing.
+    """
+    needed, width, typed = max(places, default=-1) + 1, table.width, table.grid.separator is None
+    left_out, first = 0, 0
+    for number, cells in table.rows:
+        if len(cells) != width:
+            cells = table.evened(number, cells, needed)
+        if not typed:
+            yield number, [cells[at] for at in places]
+            continue
+        values = [_value(table, number, at, cells[at] if at < len(cells) else ABSENT, lists) for at in places]
+        if None in values and any(all(value is None for value in values[run]) for run in required):
+            left_out, first = left_out + 1, first or number
+        else:
+            yield number, values
+    if left_out:
+        note_loss(
+            f"{table.path}: rows left out for a missing value (null, NaN or an error): {left_out:,}, "
+            f"the first at {table.grid.unit} {first}"
+        )
+
+
+def _spans(places: Places) -> list[slice]:
+    spans = [slice(0, 0)]
+    for columns in places.values():
+        spans.append(slice(spans[-1].stop, spans[-1].stop + len(columns)))
+    return spans[1:]
+
+
+def _value(table: Table, number: int, place: int, cell: Any, lists: bool) -> Any:
+    if type(cell) is str and cell.isascii():
+        return cell
+    name = table.names[place] if place < len(table.names) else place + 1
+    if isinstance(cell, list) and lists:
+        return [_value(table, number, place, item, lists) for item in cell]
+    if cell is ABSENT or isinstance(cell, list | dict | tuple):
+        found = "no such key" if cell is ABSENT else json.dumps(cell, default=str)[:60]
+        raise InputError(f"{table.where(number)}: wanted text under '{name}'; found {found}.")
+    if is_missing(cell):
+        return None
+    if half := NO_CHARACTER.search(text := as_text(cell)):
+        raise InputError(f"{table.where(number)}: {half[0]!a} under '{name}' is half of a character.")
+    return text

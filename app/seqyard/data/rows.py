@@ -1,0 +1,136 @@
+"""Rows that are given from Python, written as files so that they are read like any other data."""
+
+import datetime
+import decimal
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from seqyard.data.cells import as_text
+from seqyard.data.files import NO_CHARACTER
+from seqyard.data.split_names import EVAL, SPLIT_OF_WORD
+from seqyard.errors import InputError, suggest
+
+
+def is_rows(data: object) -> bool:
+    """Whether `data` is rows, a frame, or a mapping of splits, rather than paths. It consumes nothing."""
+    if isinstance(data, Mapping) or _is_frame(data):
+        return True
+    if isinstance(data, str | bytes | PathLike) or not isinstance(data, Iterable):
+        return False
+    if isinstance(data, Iterator):  # As zip(sources, targets) is. Paths have always had to be a sequence.
+        return True
+    return any(not isinstance(item, str | PathLike) for item in data)
+
+
+def write_rows(data: Any, folder: Path) -> list[str]:
+    """Writes each split's rows under `folder`, and returns the `SPLIT=FILE` entries that name them."""
+    entries = []
+    for split, given in _by_split(data).items():
+        if isinstance(given, str | PathLike):
+            entries.append(f"{split}={fspath(given)}")
+            continue
+        rows = list(_rows_of(split, given))
+        if not rows:
+            raise InputError(f"the data given for the {split} split has no rows.")
+        if all(isinstance(row, PathLike) for row in rows):
+            entries += [f"{split}={fspath(path)}" for path in rows]
+            continue
+        is_text = all(isinstance(row, str) for row in rows)
+        lines = [row.removesuffix("\n") for row in rows] if is_text else list(_json_lines(split, rows))
+        for number, line in enumerate(lines, 1):
+            if half := NO_CHARACTER.search(line):
+                raise InputError(f"the {split} data, row {number}: {half[0]!a} is half of a character.")
+        path = folder.absolute() / f"{split}.{'txt' if is_text else 'jsonl'}"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with path.open("w", encoding="utf-8", newline="\n") as file:
+                file.writelines(f"{line}\n" for line in lines)
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}.") from None
+        entries.append(f"{split}={path}")
+    return entries
+
+
+def _by_split(data: Any) -> dict[str, Any]:
+    if not isinstance(data, Mapping):
+        return {"train": data}
+    splits: dict[str, Any] = {}
+    for name, given in data.items():
+        split = SPLIT_OF_WORD.get(str(name).lower(), "").replace(EVAL, "valid")
+        if not split:
+            raise InputError(
+                f"data has the key {name!r}, and its keys should be splits: train, valid or test."
+                f"{suggest(str(name), SPLIT_OF_WORD)} Give columns as a frame, or as list(zip(a, b))."
+            )
+        if split in splits:
+            raise InputError(f"data has two keys for the {split} split; the second is {name!r}.")
+        if given is not None:
+            splits[split] = given
+    return splits
+
+
+def _is_frame(data: object) -> bool:
+    return hasattr(data, "columns") and (hasattr(data, "itertuples") or hasattr(data, "iter_rows"))
+
+
+def _rows_of(split: str, given: Any) -> Iterable[Any]:
+    if isinstance(given, Mapping | set | frozenset) or not isinstance(given, Iterable):
+        raise InputError(
+            f"the {split} data should be a list of rows, a frame or a path; found a {type(given).__name__}."
+        )
+    if not _is_frame(given):
+        return given
+    frame: Any = given
+    names = list(frame.columns)
+    if len(set(map(str, names))) < len(names):
+        raise InputError(f"the {split} frame has two columns of one name: {names}. Rename one.")
+    rows = frame.itertuples(index=False, name=None) if hasattr(frame, "itertuples") else frame.iter_rows()
+    if names == list(range(len(names))):  # pandas's numbers for columns that have no names
+        return list(rows)
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _json_lines(split: str, rows: list[Any]) -> Iterator[str]:
+    records = []
+    for number, row in enumerate(rows, 1):
+        try:
+            record = _plain(row._asdict() if hasattr(row, "_asdict") else row)
+        except TypeError as error:
+            raise InputError(f"the {split} data, row {number}: {error}") from None
+        if not isinstance(record, dict | list) or (records and type(record) is not type(records[0])):
+            raise InputError(
+                f"the {split} data, row {number}: found {repr(row)[:60]}. "
+                "The rows should be all tuples or lists, all dicts, or all strings."
+            )
+        if isinstance(record, list) and records and len(record) != len(records[0]):
+            raise InputError(
+                f"the {split} data, row {number}: found {len(record)} values; row 1 has {len(records[0])}."
+            )
+        records.append(record)
+    if isinstance(records[0], dict):  # A key that a row lacks is a missing value, as it is in a frame.
+        keys = dict.fromkeys(key for record in records for key in record)
+        records = [{key: record.get(key) for key in keys} for record in records]
+    return (json.dumps(record, ensure_ascii=False) for record in records)
+
+
+def _plain(value: Any) -> Any:
+    """`value` in JSON's types."""
+    if value is None or isinstance(value, str | bool | int):
+        return value
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas's missing values
+        return None
+    if isinstance(value, float):
+        return None if math.isnan(value) else value
+    if isinstance(value, bytes | datetime.date | datetime.time | datetime.timedelta | decimal.Decimal):
+        return as_text(value)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, Sequence):
+        return [_plain(item) for item in value]
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return _plain(value.tolist())
+    raise TypeError(f"found a {type(value).__name__}, and wanted text, a number, a date or a list of them.")

@@ -1,0 +1,178 @@
+"""Writing a table in the format that its suffix names, so that no text becomes a spreadsheet's formula."""
+
+import csv
+import datetime
+import decimal
+import io
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+from seqyard.data.cells import ABSENT, Numeral, as_text, is_missing, is_number
+from seqyard.data.compression import open_to_write
+from seqyard.data.names import JSON_SUFFIXES, PARQUET_SUFFIXES, compression_of, suffix_of
+from seqyard.errors import InputError
+
+_TEXT_FORMATS = (".csv", ".tsv", *JSON_SUFFIXES)
+_FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
+# What XML cannot hold or would change, and what would be taken for the escape of such a character
+_NEEDS_ESCAPE = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+# One that a sheet shows as it was written, unlike 007, 1.50 or a card's 16 digits
+_EXACT_NUMBER = re.compile(r"(?=.{1,15}\Z)(?!-0\Z|-?0\.0000)-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+
+
+@dataclass
+class Sheet:
+    names: list[str]
+    rows: list[list[Any]]
+    has_header: bool = True  # Formats that can do without names then have none.
+    separator: str = ","  # For CSV
+    untyped: int = 0  # How many of the first columns come from CSV, where a number is not told from text
+    arrow: Any = None  # The first columns as a `pyarrow.Table`, whose types Parquet then keeps
+
+    def with_header(self) -> list[list[Any]]:
+        return [self.names, *self.rows] if self.has_header else self.rows
+
+    def keys(self) -> list[str]:
+        """The names, for formats in which each column needs one of its own."""
+        keys: list[str] = []
+        for number, name in enumerate(self.names, 1):
+            keys.append(
+                name if name and name not in keys else unused_name(name or str(number), self.names + keys)
+            )
+        return keys
+
+
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    """`answer`, or else `answer_2`, and so on."""
+    used = {other.lower() for other in taken}
+    return next(new for new in chain([name], (f"{name}_{n}" for n in count(2))) if new.lower() not in used)
+
+
+def require_writable(path: Path) -> None:
+    suffix = suffix_of(path)
+    if suffix not in _TEXT_FORMATS and (suffix not in (*PARQUET_SUFFIXES, ".xlsx") or compression_of(path)):
+        raise InputError(
+            f"cannot tell how to write {path}. End its name in .parquet or .xlsx; or in .csv, .tsv, .jsonl "
+            "or .json, which .gz, .bz2, .xz or .zst may follow."
+        )
+
+
+def write_table(path: Path, sheet: Sheet) -> None:
+    suffix = suffix_of(path)
+    if suffix in PARQUET_SUFFIXES:
+        return _write_parquet(path, sheet)
+    if suffix == ".xlsx":
+        return _write_workbook(path, sheet)
+    if suffix in JSON_SUFFIXES:
+        keys = sheet.keys()
+        objects = (_json(dict(zip(keys, row, strict=True))) for row in sheet.rows)
+        lines: Iterable[str] = ["[", ",\n".join(objects), "]"] if suffix == ".json" else objects
+    else:
+        lines = _delimited(sheet.with_header(), "\t" if suffix == ".tsv" else sheet.separator)
+    with open_to_write(path) as file:
+        for line in lines:
+            file.write(f"{line}\n".encode(errors="backslashreplace"))
+
+
+def _delimited(rows: Iterable[list[Any]], separator: str) -> Iterator[str]:
+    for row in rows:
+        line = io.StringIO()
+        # The writer quotes a cell for holding a character of its line end, so that has both for now.
+        csv.writer(line, delimiter=separator, lineterminator="\r\n").writerow(map(_defused, map(_text, row)))
+        yield line.getvalue().removesuffix("\r\n")
+
+
+def _defused(text: str) -> str:
+    """A spreadsheet takes what follows an apostrophe for text. CSV has no other way to say so."""
+    return f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
+
+
+def _text(value: Any) -> str:
+    return _json(value) if isinstance(value, list | tuple | dict) else as_text(value)
+
+
+def _json(value: Any) -> str:
+    """`json.dumps`, but that numbers stay as they were written."""
+    if isinstance(value, dict):
+        items = (f"{_json(str(key))}: {_json(item)}" for key, item in value.items() if item is not ABSENT)
+        return f"{{{', '.join(items)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_json, value))}]"
+    if is_missing(value) or (isinstance(value, float) and math.isinf(value)):
+        return "null"
+    if isinstance(value, Numeral | decimal.Decimal):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False, default=as_text)
+
+
+def _native(value: Any) -> Any:
+    """`value` with JSON's numbers as Python's."""
+    if isinstance(value, dict):
+        return {key: _native(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_native, value))
+    return json.loads(value) if isinstance(value, Numeral) else None if value is ABSENT else value
+
+
+def _write_parquet(path: Path, sheet: Sheet) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    columns = list(sheet.arrow.columns) if sheet.arrow is not None else []
+    for at in range(len(columns), len(sheet.names)):
+        cells = [row[at] for row in sheet.rows]
+        values = list(map(_native, cells))
+        if any(not isinstance(value, str | None) for value in values):  # A sheet's empty cell among numbers
+            values = [None if value == "" else value for value in values]
+        try:
+            columns.append(pa.array(values))
+        except (pa.ArrowException, OverflowError):  # A column has one type, so a mixed one is text.
+            columns.append(pa.array([None if is_missing(cell) else _text(cell) for cell in cells]))
+    with path.open("wb") as file:
+        pq.write_table(pa.table(columns, names=sheet.keys()), file)
+
+
+def _write_workbook(path: Path, sheet: Sheet) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    rows = [list(map(_sheet_value, row)) for row in sheet.with_header()]
+    body = rows[sheet.has_header :]
+    for at in range(sheet.untyped):
+        if all(row[at] is None or _EXACT_NUMBER.fullmatch(row[at]) for row in body):
+            for row in body:
+                row[at] = row[at] and json.loads(row[at])
+    longest = max((len(value) for row in rows for value in row if isinstance(value, str)), default=0)
+    if len(rows) > _SHEET_ROWS or len(sheet.names) > _SHEET_COLUMNS or longest > _CELL_CHARACTERS:
+        raise InputError(
+            f"a workbook holds {_SHEET_ROWS:,} rows of {_SHEET_COLUMNS:,} cells of {_CELL_CHARACTERS:,} "
+            f"characters, and this table has {len(rows):,} of {len(sheet.names):,} of up to {longest:,}. "
+            "Write it as CSV or Parquet."
+        )
+    book = Workbook(write_only=True)
+    page = book.create_sheet()
+    for row in rows:
+        cells = [WriteOnlyCell(page, value) for value in row]
+        for cell in cells:
+            if isinstance(cell.value, str):
+                cell.data_type = "s"  # openpyxl has taken =A1 for a formula, and #N/A for an error.
+        page.append(cells)
+    book.save(path)
+
+
+def _sheet_value(cell: Any) -> Any:
+    value = _native(cell) if isinstance(cell, Numeral) else cell
+    if is_missing(value) or value == "":
+        return None
+    if isinstance(value, int | float | decimal.Decimal) and abs(value) < 10**15:  # It keeps 15 digits.
+        return value
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return as_text(value) if getattr(value, "tzinfo", None) else value
+    return _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", _text(cell))

@@ -1,0 +1,124 @@
+"""Reading running text from files, from folders of them, and from a column of tables."""
+
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+
+from seqyard.data.cells import Layout
+from seqyard.data.columns import Column, Request, text_columns
+from seqyard.data.compression import ExpandsTooFar
+from seqyard.data.files import LONGEST_FILE_LINE, read_lines
+from seqyard.data.json_tables import NotATable, read_json
+from seqyard.data.names import in_order, is_about_data, is_table, suffix_of
+from seqyard.data.reading import listed, note, note_loss, warn
+from seqyard.data.records import Paths, tables_of, values_of
+from seqyard.errors import InputError
+
+_NOT_SOURCE = {"__pycache__", "node_modules", "site-packages"}
+_TEXT_WORDS = ("text", "content", "body", "sentence", "document")
+
+
+def read_texts(
+    paths: Paths,
+    column: Column | None = None,
+    *,
+    table: bool | None = None,
+    pattern: str = "*",
+    header: bool | None = None,
+    separator: str | None = None,
+    encoding: str = "utf-8",
+    quoting: bool | None = None,
+    sheet: int | str | None = None,
+) -> Iterator[str]:
+    """The lines of text files, of the files in folders that match `pattern`, or of a column of tables.
+
+    Args:
+        column: a name or a number from 1. By default, the one column that holds text.
+        table: whether the files are tables. By default a suffix tells; but the tables in a folder that
+            has other files too, such as source code, are text like the rest.
+    """
+    layout = Layout(header, separator, encoding, quoting, sheet=sheet, longest=LONGEST_FILE_LINE)
+    request = Request({"column": column}, narrow=text_columns, headings=_TEXT_WORDS)
+    waiting: list[Path] = []  # Tables that follow one another are read together, since they may be shards.
+    for path in [Path(paths)] if isinstance(paths, str | PathLike) else map(Path, paths):
+        if path.is_dir():
+            files = _files_in(path, pattern)
+            tables = [] if table is False else _tables_among(path, files, layout, bool(table or column))
+        else:
+            files = [path]
+            tables = files if table or (table is None and _holds_rows(path, layout)) else []
+        waiting += tables
+        if not tables:
+            yield from _column_lines(waiting, layout, request)
+            waiting = []
+            yield from _text_lines(files, encoding) if path.is_dir() else read_lines(path, encoding)
+    yield from _column_lines(waiting, layout, request)
+
+
+def _files_in(folder: Path, pattern: str) -> list[Path]:
+    """Leaves out hidden files, installed packages and run folders."""
+    runs = {
+        manifest.parent for manifest in folder.rglob("run.json") if manifest.with_name("checkpoints").is_dir()
+    }
+    return [
+        file
+        for file in sorted(folder.rglob(pattern))
+        if file.is_file()
+        and not runs & set(file.parents)
+        and not any(part[0] == "." or part in _NOT_SOURCE for part in file.relative_to(folder).parts)
+    ]
+
+
+def _tables_among(folder: Path, files: list[Path], layout: Layout, asked: bool) -> list[Path]:
+    """The tables to read in place of all `files`, if any."""
+    data = [file for file in files if not is_about_data(file)]
+    if not asked and not all(map(is_table, data)):
+        sizes = {file: file.stat().st_size for file in data}
+        tables = [file for file in data if is_table(file) and suffix_of(file) != ".json"]
+        if 2 * sum(sizes[file] for file in tables) > sum(sizes.values()):
+            warn(
+                f"{folder} is mostly tables, such as {tables[0].name}, but has other files too, so all are "
+                "read as plain text. Set params.table to true to read a column, and otherwise to false."
+            )
+        return []
+    tables = [file for file in data if _holds_rows(file, layout)]
+    if not asked and len(tables) < len(data) and all(suffix_of(file) == ".json" for file in tables):
+        return []  # JSON documents, of which some happen to be lists
+    if tables and (others := sorted(set(files) - set(tables))):
+        tell = note if all(map(is_about_data, others)) else note_loss
+        tell(f"{folder}: passed over, for not being tables: {listed(f.relative_to(folder) for f in others)}")
+    return in_order(tables)
+
+
+def _holds_rows(path: Path, layout: Layout) -> bool:
+    """A .json file may as well be one document, such as a program's settings."""
+    if suffix_of(path) != ".json":
+        return is_table(path)
+    try:
+        grid = read_json(path, layout, nested=True)
+    except NotATable:
+        return False
+    return grid.unit == "row" or sum(1 for _ in zip(range(2), grid.rows, strict=False)) > 1
+
+
+def _column_lines(files: list[Path], layout: Layout, request: Request) -> Iterator[str]:
+    for table, places in tables_of(files, layout, request, "text"):
+        for _, (text,) in values_of(table, places["column"], required=[slice(1)]):
+            yield from (line.rstrip("\r") for line in text.removesuffix("\n").split("\n"))
+
+
+def _text_lines(files: list[Path], encoding: str) -> Iterator[str]:
+    skipped = []
+    for file in files:
+        try:
+            lines = list(read_lines(file, encoding))
+        except ExpandsTooFar:
+            raise
+        except InputError:
+            lines = ["\0"]
+        if any("\0" in line for line in lines):
+            skipped.append(file)
+        else:
+            yield from lines
+    if skipped:
+        warn(f"files left out as not {encoding} text: {len(skipped)}, such as {skipped[0]}.")
