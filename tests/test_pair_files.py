@@ -49,12 +49,6 @@ def test_each_kind_of_table_gives_the_same_pairs(name, text, options):
     assert list(read_pairs([saved(name, text)], **options)) == PAIRS
 
 
-def test_a_tsv_with_every_cell_quoted_is_pointed_out():
-    with pytest.warns(UserWarning, match="name the file .csv"):
-        assert list(read_pairs([saved("a.tsv", '"a"\t"b"')])) == [('"a"', '"b"')]
-    assert list(read_pairs([saved("a.csv", '"a"\t"b"')])) == [("a", "b")]
-
-
 def test_json_numbers_and_quoted_line_ends_stay_as_written():
     assert list(read_pairs([saved("a.jsonl", '{"q": 1.50, "a": 10}')])) == [("1.50", "10")]
     assert list(read_pairs([saved("a.csv", '"a\r\nb",c\r\n')])) == [("a\nb", "c")]
@@ -65,9 +59,7 @@ def test_json_numbers_and_quoted_line_ends_stay_as_written():
     [
         ("a.tsv", TSV + "\nlonely\n", {}, "a.tsv, line 5: found 1 column, and line 1 has 2"),
         ("a.tsv", TSV + "a\tb\tc\n", {}, "line 4: found 3 columns"),
-        ("a.tsv", "My words\n" + TSV, {}, "line 1: found 1 column.*title"),
         ("a.csv", "My words,\n" + CSV, {}, "line 1: only one cell is filled.*title"),
-        ("a.tsv", TSV.replace("\n", "\r"), {}, "a.tsv, line 1: its lines end with a bare carriage return"),
         ("a.tsv", "a\tb\tc\n", {}, "there are 3 columns.*params.source=1"),
         ("a.tsv", TSV, {"source": 3}, "params.source is 3, and the columns are 1 to 2"),
         ("a.csv", "word,ipa\n", {"target": "ipaa"}, "Did you mean 'ipa'"),
@@ -78,7 +70,7 @@ def test_json_numbers_and_quoted_line_ends_stay_as_written():
             {},
             "line 2: wanted text under 'c'; found no such key",
         ),
-        ("a.jsonl", '{"a": "b", "c": null}', {}, "line 1: wanted text under 'c'; found null"),
+        ("a.jsonl", '{"a": "b", "c": [1]}', {}, "line 1: wanted text under 'c'; found a list"),
         ("a.json", "[\n", {}, "line 1: wanted one JSON object a line"),
     ],
 )
@@ -118,3 +110,45 @@ def test_parallel_files_say_which_way_they_were_taken():
 def test_files_that_are_not_parallel(names, message):
     with pytest.raises(InputError, match=message):
         list(read_pairs([saved(names[0], "a\nb\nc\n"), saved(names[1], "a\nb\n")]))
+
+
+def test_shards_of_a_table_follow_one_another_with_or_without_its_header():
+    names = [saved("t-10.csv", "k,K\n"), saved("t-1.csv", "en,de\nA,a\n"), saved("t-2.csv", "de,en\nb,B\n")]
+    names += [saved(f"t-{number}.csv", f"{number},n\n") for number in range(3, 10)]
+    assert list(read_pairs(names, "de", "en")) == [
+        ("a", "A"),
+        ("b", "B"),
+        *(("n", str(number)) for number in range(3, 10)),
+        ("K", "k"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "name", ["train.{side}.0{n}", "train-0000{n}-of-00002.{side}", "train.{n}.{side}", "{side}_part{n}.txt"]
+)
+def test_shards_of_parallel_files(name):
+    texts = {("de", 0): "eins\nzwei\n", ("de", 1): "drei", ("en", 0): "one\ntwo\n", ("en", 1): "three"}
+    names = [saved(name.format(side=side, n=n), text) for (side, n), text in texts.items()]
+    pairs = list(read_pairs(names[::-1], "en"))
+    assert pairs == [("one", "eins"), ("two", "zwei"), ("three", "drei")]
+    assert [(pair.file, pair.line) for pair in pairs] == [(names[2], 1), (names[2], 2), (names[3], 1)]
+
+
+def test_two_numbered_files_are_shards_if_they_have_columns_and_otherwise_parallel():
+    assert list(read_pairs([saved("t.0", "a\tb"), saved("t.1", "c\td")])) == [("a", "b"), ("c", "d")]
+    assert list(read_pairs([saved("u.1", "a"), saved("u.2", "b")], source=2)) == [("b", "a")]
+
+
+def test_a_folder_stands_for_its_files():
+    Path("d").mkdir()
+    for name, text in {"b.txt": "c\td", "a.txt": "a\tb", "README.md": "About"}.items():
+        saved(f"d/{name}", text)
+    assert list(read_pairs(["d"])) == [("a", "b"), ("c", "d")]
+
+
+def test_a_pair_knows_where_it_began():
+    pairs = list(read_pairs([saved("a.csv", 'sep=,\nsource,target\n\n"a\nb",c\nd,e\n')]))
+    assert [(*pair, pair.file, pair.line) for pair in pairs] == [
+        ("a\nb", "c", "a.csv", 4),
+        ("d", "e", "a.csv", 6),
+    ]

@@ -39,6 +39,7 @@ def what_is_learned(data):
 ANY_FILE = {
     "byte-order mark": lambda text: codecs.BOM_UTF8 + text.encode(),
     "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "bare carriage returns": lambda text: text.replace("\n", "\r"),
     "no last newline": lambda text: text[:-1],
     "decomposed": lambda text: unicodedata.normalize("NFD", text),
 }
@@ -96,8 +97,7 @@ def test_an_odd_character_shifts_no_pair_and_the_vocabulary_reloads(odd, unit, t
             table().encode("cp1252"),
             r"a\.tsv, line 31: .*0xe9.*--set params\.encoding=cp1252",
         ),
-        ("text", "a.txt", table().encode("utf-16"), r"a\.txt, line 1: .*not utf-8.*params\.encoding"),
-        ("pairs", "a.tsv", "My words\n" + table(), r"a\.tsv, line 1: found 1 column.*title"),
+        ("text", "a.txt", table().encode("utf-16"), r"a\.txt, line 1: .*not utf-8.*encoding=utf-16"),
         (
             "pairs",
             "a.csv",
@@ -105,7 +105,6 @@ def test_an_odd_character_shifts_no_pair_and_the_vocabulary_reloads(odd, unit, t
             r"a\.csv, line 1: only one cell is filled.*title",
         ),
         ("pairs", "a.tsv", table() + "alone\n", r"a\.tsv, line 35: found 1 column"),
-        ("pairs", "a.tsv", table().replace("\n", "\r"), r"a\.tsv, line 1: .*carriage return"),
         (
             "pairs",
             "a.jsonl",

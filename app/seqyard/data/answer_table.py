@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from seqyard.data.cells import ABSENT, Layout, Row
+from seqyard.data.cells import ABSENT, Layout, Row, is_blank
 from seqyard.data.columns import Choice, Request, find_columns, parts, text_columns
 from seqyard.data.names import PARQUET_SUFFIXES, suffix_of
 from seqyard.data.pair_files import JOINER, joined
@@ -59,6 +59,8 @@ def answer_table(
             partial.rename(target)
         except OSError as error:
             raise InputError(f"cannot write {target}: {error.strerror or error}.") from None
+        except UnicodeError as error:
+            raise InputError(f"cannot write {target}: a cell holds half of a character ({error}).") from None
     return len(texts)
 
 
@@ -90,9 +92,9 @@ def _read(path: Path, layout: Layout, column: Choice, trained: Mapping[str, Any]
     doubt_first_row(table, places, "a text to answer")
 
     rows = _whole_rows(table)
-    table.rows = ((number, [None if cell is ABSENT else cell for cell in cells]) for number, cells in rows)
+    table.rows = iter(rows)
     joiner = trained.get(JOINER, " ")
-    texts = [joined(values, joiner) for _, values in values_of(table, places, required=())]
+    texts = [joined(values, joiner) for _, values in values_of(table, places, required=(), sparse=True)]
 
     if table.grid.names and any("." in name for name in table.names):  # Nested objects stay nested.
         table = open_table(path, layout, expected, nested=True) or table
@@ -107,11 +109,14 @@ def _read(path: Path, layout: Layout, column: Choice, trained: Mapping[str, Any]
 
 def _whole_rows(table: Table) -> list[Row]:
     """All the rows, each as wide as the others."""
-    rows = [(number, table.evened(number, cells, 0)) for number, cells in table.rows]
-    if table.grid.by_hand:
-        return [(number, (cells + [""] * table.width)[: table.width]) for number, cells in rows]
-    width = max([table.width, *(len(cells) for _, cells in rows)])
-    return [(number, cells + [ABSENT] * (width - len(cells))) for number, cells in rows]
+    rows = list(table.rows)
+    if not table.grid.by_hand:
+        width = max([table.width, *(len(cells) for _, cells in rows)])
+        return [(number, cells + [ABSENT] * (width - len(cells))) for number, cells in rows]
+    for number, cells in rows:
+        if not all(map(is_blank, cells[table.width :])):
+            raise table.uneven(number, cells)
+    return [(number, (cells + [""] * table.width)[: table.width]) for number, cells in rows]
 
 
 def _add(sheet: Sheet, answers: Mapping[int, Mapping[str, Any]]) -> None:

@@ -38,6 +38,10 @@ class Grid:
     separator: str | None = None
     by_hand: bool = True  # Whether people type such files, and so put titles and headers in them
 
+    @property
+    def is_sheet(self) -> bool:
+        return self.by_hand and self.separator is None
+
 
 class Numeral(str):
     """A JSON number as it was written, so that 1.50 keeps its zero."""

@@ -51,7 +51,7 @@ def find_columns(table: Table, request: Request, chosen: dict[str, Any]) -> Plac
         return _found_again(table, request, chosen)
     places = _choose(table, request, request.choices)
     for role, columns in places.items():
-        labels = [_label(table.names, at) for at in columns]
+        labels = [label_of(table.names, at) for at in columns]
         chosen[role] = labels if len(labels) > 1 else labels[0]
     chosen.setdefault(HEADER, table.names[: table.width] or [""] * table.width)
     _report(table, request, places)
@@ -91,7 +91,7 @@ def _choose(table: Table, request: Request, choices: Mapping[str, Choice]) -> Pl
         if len(free) > len(left) and request.narrow:
             free = request.narrow(table, free) or free
         if len(free) != len(left):
-            labels = [_label(table.names, at) for at in free or range(table.width)]
+            labels = [label_of(table.names, at) for at in free or range(table.width)]
             example = " ".join(f"--set params.{r}={_typed(c)}" for r, c in zip(left, labels, strict=False))
             shown = table.names or [as_text(cell)[:30] for cell in table.head[0][1]]
             raise InputError(
@@ -131,7 +131,8 @@ def _found_again(table: Table, request: Request, chosen: Mapping[str, Any]) -> P
     # A number counts the training file's columns, so it stands for the name that it has there.
     wanted = {
         role: [
-            _label(header, c - 1) if isinstance(c, int) and 0 < c <= len(header) else c for c in parts(choice)
+            label_of(header, c - 1) if isinstance(c, int) and 0 < c <= len(header) else c
+            for c in parts(choice)
         ]
         for role, choice in request.choices.items()
     }
@@ -192,7 +193,7 @@ def _report(table: Table, request: Request, places: Places) -> None:
     rest = f"; not used: {listed(_title(table, at) for at in unused)}" if unused else ""
     note(f"Columns of {table.path}: {_told(table, places)}{rest}")
     if "source" in places and "target" in places and (texts := text_columns(table, unused)):
-        joined = ", ".join(str(_label(table.names, at)) for at in sorted([texts[0], *places["source"]]))
+        joined = ", ".join(str(label_of(table.names, at)) for at in sorted([texts[0], *places["source"]]))
         tell = warn if request.choices["source"] is None else note
         tell(
             f"{table.path}: {listed(_title(table, at) for at in texts)} {'are' if texts[1:] else 'is'} not "
@@ -217,7 +218,7 @@ def _named(names: Sequence[str], name: str) -> list[int]:
     return exact or [at for at, other in enumerate(names) if folded(other) == folded(name)]
 
 
-def _label(names: Sequence[str], place: int) -> Column:
+def label_of(names: Sequence[str], place: int) -> Column:
     """A column's name, if that tells it from the others, and otherwise its number."""
     return names[place] if names and names[place] and names.count(names[place]) == 1 else place + 1
 
@@ -227,7 +228,7 @@ def _number(header: Sequence[str], column: Column) -> Column:
 
 
 def _title(table: Table, place: int) -> str:
-    label = _label(table.names, place)
+    label = label_of(table.names, place)
     return repr(label) if isinstance(label, str) else f"column {label}"
 
 

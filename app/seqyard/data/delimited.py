@@ -24,7 +24,7 @@ def read_delimited(path: Path, layout: Layout, fewest_columns: int) -> Grid:
     csv.field_size_limit(max(csv.field_size_limit(), layout.longest))
     lines = read_lines(path, layout.encoding, longest=layout.longest)
     head = list(islice(lines, _LINES_SNIFFED))
-    if head and "\r" in head[0] and sum(line.count("\r") for line in head) > max(2, 2 * len(head)):
+    if head and head[0].count("\r") > 1 and "".join(head).count("\r") >= 2 * sum(map(bool, head)):
         # Rows end in carriage returns, and the few line feeds are within cells or at the very end.
         lines = (part for line in chain(head, lines) for part in line.split("\r"))
         head = list(islice(lines, _LINES_SNIFFED))
@@ -81,30 +81,31 @@ def _quoted(
 
 def _perhaps_quoted(path: Path, lines: Iterator[str], separator: str) -> Iterator[Row]:
     """Both readings agree up to the first quote mark, so the choice waits until there is one."""
-    bare_rows = False
+    bare_rows, width = False, 0
     for number, line in enumerate(lines, 1):
         if '"' in line:
             ahead, rest = tee(chain([line], lines))
-            quoted = _is_quoted(path, ahead, separator, bare_rows)
+            quoted = _is_quoted(path, ahead, separator, bare_rows, width)
             del ahead  # Or `tee` would keep every line for it.
             yield from _quoted(path, rest, separator, number) if quoted else _plain(rest, separator, number)
             return
         cells = line.split(separator)
         if cells[0].strip() or "".join(cells).strip():
-            bare_rows = bare_rows or _has_bare_text(cells)
+            bare_rows, width = bare_rows or _has_bare_text(cells), len(cells)
             yield number, cells
 
 
-def _is_quoted(path: Path, lines: Iterator[str], separator: str, bare_rows: bool) -> bool:
+def _is_quoted(path: Path, lines: Iterator[str], separator: str, bare_rows: bool, width: int) -> bool:
     """Whether a TSV's quote marks are a writer's. A sentence may be a quotation, so that takes proof.
 
-    Every mark must be where a CSV writer would put it. Then the proof is a doubled mark, a cell that
-    holds the separator or a line end, or marks round every text in the file.
+    Every mark must be where a CSV writer would put it. Then the proof is a doubled mark, rows that
+    are even only if a cell may hold the separator or a line end, or marks round every text in the file.
+    `bare_rows` and `width` tell of the lines before these, which had no marks.
     """
     mark = re.escape(separator)
     cell = re.compile(rf'(?:^|(?<={mark}))(?:"(?:[^"]|"")*+"|[^"{mark}]*+)(?={mark}|\Z)')
     doubled = enclosing = full_rows = False
-    widths = set()  # Of the lines, were their quote marks data
+    plain_widths, quoted_widths = {width} - {0}, {width} - {0}
     wrapped = 0
     for line in lines:
         parts, marks = [line], line.count('"')
@@ -124,10 +125,14 @@ def _is_quoted(path: Path, lines: Iterator[str], separator: str, bare_rows: bool
         bare_rows = bare_rows or _has_bare_text(cells)
         full_rows |= bool(insides) and len(cells) > 1
         if record.strip():
-            widths.update(part.count(separator) + 1 for part in parts)
-            widths.add(len(cells))
+            plain_widths.update(part.count(separator) + 1 for part in parts if part.strip())
+            quoted_widths.add(len(cells))
     else:
-        if doubled or (enclosing and len(widths) > 1) or (full_rows and not bare_rows):
+        evener = len(plain_widths) - len(quoted_widths)
+        all_wrapped = full_rows and not bare_rows
+        if enclosing and evener <= 0:
+            return False  # Stray marks that happen to pair up, as in a file of one token a line
+        if evener > 0 or doubled or all_wrapped:
             note(f"{path}: its cells are quoted, as in a CSV file")
             return True
     warn(
@@ -157,13 +162,15 @@ def _entries(path: Path, lines: Iterable[str], separator: str | None) -> Iterato
 def _sniffed(path: Path, head: list[str], fewest_columns: int) -> str:
     """The separator that parts the most rows, and of those the one that parts them most evenly."""
 
-    def fit(separator: str) -> tuple[int, int]:
-        parted = [width for width in _widths(head, separator, _is_spaced(head, separator)) if width > 1]
-        return len(parted), max(Counter(parted).values(), default=0)
+    def fit(separator: str) -> tuple[int, int, int]:
+        rows = _first_rows(head, separator, _is_spaced(head, separator))
+        parted = Counter(len(cells) for cells in rows if len(cells) > 1)
+        marks = sum(cell.count('"') for cells in rows for cell in cells)  # A wrong separator leaves more.
+        return parted.total(), max(parted.values(), default=0), -marks
 
     fits = {separator: fit(separator) for separator in _SEPARATORS}
-    parted, _ = best = max(fits.values())
-    if not parted or (fewest_columns == 1 and 2 * parted <= len(_widths(head, ","))):
+    parted, *_ = best = max(fits.values())
+    if not parted or (fewest_columns == 1 and 2 * parted <= len(_first_rows(head, ","))):
         return ","
     first, *others = [separator for separator in fits if fits[separator] == best]
     if others:
@@ -175,14 +182,14 @@ def _sniffed(path: Path, head: list[str], fewest_columns: int) -> str:
     return first
 
 
-def _widths(head: list[str], separator: str, spaced: bool = False) -> list[int]:
-    """The number of cells in each row, as far as the lines are valid CSV with this separator."""
-    widths = []
+def _first_rows(head: list[str], separator: str, spaced: bool = False) -> list[list[str]]:
+    """The rows, as far as the lines are valid CSV with this separator."""
+    rows = []
     with suppress(csv.Error):
         for cells in csv.reader(head, delimiter=separator, strict=True, skipinitialspace=spaced):
             if len(cells) > 1 or "".join(cells).strip():
-                widths.append(len(cells))
-    return widths
+                rows.append(cells)
+    return rows
 
 
 def _is_spaced(head: list[str], separator: str) -> bool:
@@ -192,5 +199,5 @@ def _is_spaced(head: list[str], separator: str) -> bool:
         separator != " "
         and any(f'{separator} "' in line for line in parted)
         and all(f"{separator} " in line for line in parted)
-        and len(_widths(head, separator, True)) >= len(_widths(head, separator))
+        and len(_first_rows(head, separator, True)) >= len(_first_rows(head, separator))
     )

@@ -28,7 +28,7 @@ class NotATable(InputError):
 def read_json(path: Path, layout: Layout, nested: bool) -> Grid:
     """The content tells lines from an array, since either is found under either suffix."""
     read = read_lines(path, layout.encoding, longest=max(layout.longest, LARGEST_DOCUMENT))
-    lines = ((number, line) for number, line in enumerate(read, 1) if line.strip())
+    lines: Iterator[tuple[int, str]] = ((number, line) for number, line in enumerate(read, 1) if line.strip())
     if (first := next(lines, None)) is None:
         return Grid(iter(()))
     second = next(lines, None)
@@ -39,10 +39,8 @@ def read_json(path: Path, layout: Layout, nested: bool) -> Grid:
     document = _document(path, lines) if spread or not second else None
     if (items := _items(path, document, spread)) is not None:
         records, unit = enumerate(items, 1), "row"
-    elif second:
-        records, unit = _each_line(path, lines, layout.longest), "line"
     else:
-        records, unit = _each_line(path, [first], layout.longest), "line"
+        records, unit = _each_line(path, lines if second else [first], layout.longest), "line"
 
     if (record := next(records, None)) is None:
         return Grid(iter(()))
@@ -74,7 +72,8 @@ def _document(path: Path, lines: Iterable[tuple[int, str]]) -> Any:
 
 def _items(path: Path, document: Any, spread: bool) -> list[Any] | None:
     """The records of a whole-file document, or None if it is itself one record on one line."""
-    if isinstance(document, list) and (spread or all(isinstance(item, dict | list) for item in document)):
+    record = (dict, list) if suffix_of(path) == ".json" else dict
+    if isinstance(document, list) and (spread or all(isinstance(item, record) for item in document)):
         return document
     if isinstance(document, dict) and suffix_of(path) == ".json":
         lists = [key for key, value in document.items() if isinstance(value, list) and len(value) > 1]

@@ -8,9 +8,10 @@ from pathlib import Path
 from seqyard.data.cells import LONGEST_TABLE_LINE, Layout
 from seqyard.data.columns import Choice, Request
 from seqyard.data.files import read_lines
-from seqyard.data.names import is_table, join_shards, unpacked
+from seqyard.data.names import is_table, join_shards, suffix_of, unpacked
 from seqyard.data.reading import chosen_columns, listed, warn
 from seqyard.data.records import Paths, as_files, tables_of, values_of
+from seqyard.data.split_names import splits_in_name
 from seqyard.data.tables import SOURCE_WORDS, TARGET_WORDS
 from seqyard.errors import InputError
 
@@ -67,16 +68,16 @@ def joined(values: Iterable[str | None], joiner: str) -> str:
 
 
 def _are_tables(files: list[Path], wholes: dict[Path, list[Path]], layout: Layout) -> bool:
+    """Whether `files` follow one another, rather than stand side by side."""
     if len(files) == 1 or layout.lexicon:
         return True
     if all(map(is_table, files)):
         # Not if they are one table twice, as train.csv and train.tsv are.
         return len({unpacked(whole).with_suffix("") for whole in wholes}) == len(wholes)
-    if len(wholes) > 1:
-        return False
-    # Numbered files are shards, unless there are two and they have no columns.
-    first = next((line for line in _lines(files[0], layout.encoding) if line.strip()), "")
-    return len(files) > 2 or (layout.separator or "\t") in first
+    # Other files have to be shards, or alike and in a split's folder or a glob; and they need columns.
+    alike = len(set(map(suffix_of, files))) == 1 and not any(map(splits_in_name, files))
+    firsts = (next((line for line in _lines(file, layout.encoding) if line.strip()), None) for file in files)
+    return (len(wholes) == 1 or alike) and all((layout.separator or "\t") in line for line in firsts if line)
 
 
 def _from_tables(

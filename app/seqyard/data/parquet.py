@@ -41,22 +41,37 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _refuse_expansion(path: Path, file: Any) -> None:
-    """The footer counts a repeated value once, so the values are also decoded and measured."""
+    """The footer counts a repeated value once, so the values are also read and measured."""
+    import pyarrow.parquet as pq
+
     groups = [file.metadata.row_group(at) for at in range(file.metadata.num_row_groups)]
     chunks = [[group.column(at) for at in range(group.num_columns)] for group in groups]
     stated = [sum(chunk.total_uncompressed_size + 8 * chunk.num_values for chunk in row) for row in chunks]
     require_within_limit(path, stated, _ADVICE)
+
     # No value is larger than the group that holds it, so a batch of so many rows is within the limit.
-    rows = max(1, expansion_limit(path) // max([1, *stated]))
-    require_within_limit(path, (_size(batch) for batch in file.iter_batches(min(rows, 4096))), _ADVICE)
+    rows = min(4096, max(1, expansion_limit(path) // max([1, *stated])))
+    # But one list may repeat a value any number of times, so there each value is kept only once.
+    repeated = {c.path_in_schema for row in chunks for c in row if c.has_dictionary_page}
+    lists = [leaf.path for leaf in file.schema if leaf.max_repetition_level and leaf.path in repeated]
+    with path.open("rb") as raw:
+        compact = pq.ParquetFile(raw, read_dictionary=lists)
+        batches = (batch for at in range(len(groups)) for batch in compact.iter_batches(rows, [at]))
+        require_within_limit(path, (_size(column) for batch in batches for column in batch.columns), _ADVICE)
 
 
-def _size(batch: Any) -> int:
-    return sum(_decoded(column).nbytes for column in batch.columns)
+def _size(array: Any) -> int:
+    """Its bytes, with every repeat of a value counted."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
 
-
-def _decoded(column: Any) -> Any:
-    return column.dictionary_decode() if hasattr(column, "dictionary_decode") else column
+    if pa.types.is_dictionary(array.type):
+        values = array.dictionary
+        is_text = values.type in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
+        return int(pc.sum(pc.binary_length(values).take(array.indices)).as_py() or 0) if is_text else 0
+    if pa.types.is_struct(array.type):
+        return sum(map(_size, array.flatten()))
+    return _size(array.values) if pa.types.is_nested(array.type) else int(array.nbytes)
 
 
 def _rows(path: Path, nested: bool) -> Iterator[Row]:
@@ -66,11 +81,19 @@ def _rows(path: Path, nested: bool) -> Iterator[Row]:
     with _opened(path) as file:
         for batch in file.iter_batches(4096):
             table = _shaped(pa.Table.from_batches([batch]), nested)
-            # By way of its digits, so that a float32 0.1 is not 0.10000000149.
-            columns = [c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c for c in table]
-            for cells in zip(*(column.to_pylist() for column in columns), strict=True):
+            for cells in zip(*(_for_python(column).to_pylist() for column in table.columns), strict=True):
                 number += 1
                 yield number, list(cells)
+
+
+def _for_python(column: Any) -> Any:
+    import pyarrow as pa
+
+    if column.type == pa.float32():  # By way of its digits, so that 0.1 is not 0.10000000149.
+        return column.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_timestamp(column.type):  # Python has no nanoseconds.
+        return column.cast(pa.timestamp("us", column.type.tz), safe=False)
+    return column
 
 
 def _shaped(table: Any, nested: bool) -> Any:

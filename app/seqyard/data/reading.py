@@ -22,6 +22,7 @@ class ReadLog:
     notes: list[str] = field(default_factory=list)
 
 
+_MOST_NOTES = 40  # Each of a thousand shards may have one.
 _LOG: ContextVar[ReadLog | None] = ContextVar("read_log", default=None)
 
 
@@ -42,8 +43,10 @@ def chosen_columns() -> dict[str, Any]:
 
 
 def note(text: str) -> None:
-    if (log := _LOG.get()) and text not in log.notes:
-        log.notes.append(text)
+    log = _LOG.get()
+    if log is None or text in log.notes or len(log.notes) > _MOST_NOTES:
+        return
+    log.notes.append(text if len(log.notes) < _MOST_NOTES else "There are more notes like these.")
 
 
 def note_loss(text: str) -> None:

@@ -1,6 +1,5 @@
 """Reading chosen columns from the tables of one split. Every task's tables come this way."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seqyard.data.cells import ABSENT, LONGEST_TABLE_LINE, Layout, Row, as_text, is_missing
-from seqyard.data.columns import Choice, Places, Request, find_columns
+from seqyard.data.columns import Choice, Places, Request, find_columns, label_of
 from seqyard.data.files import NO_CHARACTER
 from seqyard.data.names import files_under, is_about_data, join_shards
 from seqyard.data.reading import chosen_columns, note_loss
@@ -52,17 +51,15 @@ def read_table(
     layout = Layout(header, separator, encoding, quoting, sheet=sheet, longest=longest)
     if columns is None:
         layout = replace(layout, header=header is not False)
+    several = {role for role, choice in (columns or {}).items() if isinstance(choice, list | tuple)}
     for table, places in tables_of(as_files(paths), layout, Request(columns or {}, usual or {})):
-        names = table.names or [str(at + 1) for at in range(table.width)]
-        places = places or {name: [names.index(name)] for name in names if name}
-        several = {role for role in columns or () if isinstance((columns or {})[role], list | tuple)}
+        places = places or _every_column(table)
         flat = [at for ats in places.values() for at in ats]
-        groups = [] if keep_missing else _spans(places)
-        for number, values in values_of(table, flat, required=groups, lists=True):
-            cells = iter(values)
+        spans = _spans(places)
+        for number, values in values_of(table, flat, () if keep_missing else spans, lists=True, sparse=True):
             record = Record(
-                (role, [next(cells) for _ in ats] if role in several or ats[1:] else next(cells))
-                for role, ats in places.items()
+                (role, values[span] if role in several or span.stop - span.start > 1 else values[span.start])
+                for role, span in zip(places, spans, strict=True)
             )
             record.file, record.line = str(table.path), number
             yield record
@@ -92,27 +89,36 @@ def tables_of(
             places = find_columns(table, request, chosen) if request.choices else {}
             if places and header is None:
                 doubt_first_row(table, [at for ats in places.values() for at in ats], example)
-            if table.names and table.grid.by_hand:
+            if header is None and table.names and table.grid.by_hand:
                 header = table.names
             yield table, places
 
 
 def values_of(
-    table: Table, places: Sequence[int], required: Sequence[slice], lists: bool = False
+    table: Table,
+    places: Sequence[int],
+    required: Sequence[slice],
+    *,
+    lists: bool = False,
+    sparse: bool = False,
 ) -> Iterator[Row]:
     """The cells at `places` as text, or None where they are missing.
 
     A row is counted and left out if, of any of the `required` runs of those cells, all are missing.
+    `lists` allows a cell to hold a list, and `sparse` allows a JSON object to lack a key.
     """
     needed, width, typed = max(places, default=-1) + 1, table.width, table.grid.separator is None
     left_out, first = 0, 0
     for number, cells in table.rows:
-        if len(cells) != width:
+        if len(cells) != width or width < needed:
             cells = table.evened(number, cells, needed)
         if not typed:
             yield number, [cells[at] for at in places]
             continue
-        values = [_value(table, number, at, cells[at] if at < len(cells) else ABSENT, lists) for at in places]
+        values = [
+            None if sparse and cells[at] is ABSENT else _value(table, number, at, cells[at], lists)
+            for at in places
+        ]
         if None in values and any(all(value is None for value in values[run]) for run in required):
             left_out, first = left_out + 1, first or number
         else:
@@ -122,6 +128,12 @@ def values_of(
             f"{table.path}: rows left out for a missing value (null, NaN or an error): {left_out:,}, "
             f"the first at {table.grid.unit} {first}"
         )
+
+
+def _every_column(table: Table) -> Places:
+    """Under its name, or else its number. An empty column without a name is none."""
+    labels = {at: label_of(table.names, at) for at in range(max(table.width, len(table.names)))}
+    return {str(label): [at] for at, label in labels.items() if isinstance(label, str) or table.sample(at)}
 
 
 def _spans(places: Places) -> list[slice]:
@@ -138,7 +150,7 @@ def _value(table: Table, number: int, place: int, cell: Any, lists: bool) -> Any
     if isinstance(cell, list) and lists:
         return [_value(table, number, place, item, lists) for item in cell]
     if cell is ABSENT or isinstance(cell, list | dict | tuple):
-        found = "no such key" if cell is ABSENT else json.dumps(cell, default=str)[:60]
+        found = "no such key" if cell is ABSENT else "an object" if isinstance(cell, dict) else "a list"
         raise InputError(f"{table.where(number)}: wanted text under '{name}'; found {found}.")
     if is_missing(cell):
         return None

@@ -21,8 +21,8 @@ def is_rows(data: object) -> bool:
         return True
     if isinstance(data, str | bytes | PathLike) or not isinstance(data, Iterable):
         return False
-    if isinstance(data, Iterator):  # As zip(sources, targets) is. Paths have always had to be a sequence.
-        return True
+    if isinstance(data, Iterator):  # It cannot be looked into, and may be paths, as from Path.glob.
+        return isinstance(data, zip)
     return any(not isinstance(item, str | PathLike) for item in data)
 
 
@@ -95,7 +95,7 @@ def _rows_of(split: str, given: Any) -> Iterable[Any]:
 
 
 def _json_lines(split: str, rows: list[Any]) -> Iterator[str]:
-    records = []
+    records: list[Any] = []
     for number, row in enumerate(rows, 1):
         try:
             record = _plain(row._asdict() if hasattr(row, "_asdict") else row)

@@ -15,6 +15,7 @@ SPLIT_OF_WORD = {
 }
 _PLAIN_TEXT = ("", ".txt", ".text", ".tokens", ".raw")
 _ARRAYS = (".npy", ".npz", ".h5", ".tfrecord", ".tfrecords")
+_BESIDE_TEXTS = ("vocab", "requirements")
 _FILLERS = {"set", "data", "split", "part", "shard", "of"}
 _TITLE_WORDS = {"the", "a", "an", "of", "on", "to", "and", "from", "for", "with", "at", "by"}
 
@@ -27,7 +28,8 @@ def splits_in_name(path: Path) -> list[str]:
 
 def is_bare(path: Path) -> bool:
     """Whether the name says a split and nothing else, as `test`, `dev-set` and `train-01.txt` do."""
-    return len(splits_in_name(path)) == 1 and not set(_other_words(path)) - _FILLERS
+    is_chapter = path.name[:1].isdigit()
+    return len(splits_in_name(path)) == 1 and not is_chapter and not set(_other_words(path)) - _FILLERS
 
 
 def is_plain_text(path: Path) -> bool:
@@ -42,29 +44,35 @@ def is_data(path: Path) -> bool:
 def reads_as_title(path: Path) -> bool:
     """As `the-last-train.txt` and `A Test of Courage.txt` do."""
     words = _other_words(path)
-    return not is_bare(path) and len(words) > 1 and bool(_TITLE_WORDS.intersection(words))
+    return not is_bare(path) and ("the" in words or (len(words) > 1 and bool(_TITLE_WORDS & set(words))))
+
+
+def says_validation(path: Path) -> bool:
+    """As `my_valid.txt` does. Titles seldom end in such a word."""
+    return any(SPLIT_OF_WORD.get(word) == "valid" for word in _words(unpacked(path).stem)[-1:])
 
 
 def files_naming_splits(files: Sequence[Path]) -> list[Path]:
     """Of texts that lie together, those that are named for a split, unlike `night-train.txt` among books."""
     data = [file for file in files if is_data(file) and not is_about_data(file)]
+    data = [file for file in data if not file.name.startswith(_BESIDE_TEXTS)]
     splits_of_stem: dict[tuple[str, ...], set[tuple[str, ...]]] = {}
     for file in data:
         splits_of_stem.setdefault(_other_words(file), set()).add(tuple(splits_in_name(file)))
-    among_books = any(not splits_in_name(file) and not file.name.startswith("vocab") for file in data)
+    among_books = any(not splits_in_name(file) for file in data)
 
     def names_a_split(file: Path) -> bool:
         has_twin = len(splits_of_stem[_other_words(file)]) > 1  # As wiki_train.txt has in wiki_test.txt
         dotted = any(part in SPLIT_OF_WORD for part in file.name.lower().split(".")[1:])  # ptb.train.txt
         if is_bare(file) or has_twin or dotted:
             return True
-        return not reads_as_title(file) and (splits_in_name(file) == ["valid"] or not among_books)
+        return says_validation(file) or not (among_books or reads_as_title(file))
 
     return [file for file in data if splits_in_name(file) and names_a_split(file)]
 
 
 def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\x00-\x7f]+", name)]
 
 
 def _other_words(path: Path) -> tuple[str, ...]:

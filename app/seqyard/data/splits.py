@@ -79,19 +79,23 @@ def find_sources(data: Iterable[str], unnamed: str | None = None, files: Files =
     """
     stated: dict[str, list[Path]] = {}
     found = _Found()
+    data = list(data)
+    given = [Path(entry).expanduser().absolute() for entry in data]
     for entry in data:
         word, equals, rest = entry.partition("=")
         if equals and word in SPLIT_OF_WORD:
             stated.setdefault(SPLIT_OF_WORD[word].replace(EVAL, "valid"), []).extend(_existing(rest))
         else:
-            _search(entry, unnamed, files, found)
+            _search(entry, given, unnamed, files, found)
 
     claimed = {path for paths in stated.values() for path in paths}
     guessed = {split: [p for p in paths if p not in claimed] for split, paths in found.named.items()}
     evals = guessed.pop(EVAL, [])
     if unnamed not in stated and not guessed.get(unnamed or "train") and "train" not in stated | guessed:
         spare = [path for path in found.spare if path not in claimed]
-        guessed[unnamed or "train"], evals = (spare, evals) if spare else (evals, [])
+        if not spare and not stated and not guessed:  # By itself, eval.tsv is a file like any other.
+            spare, evals = evals, []
+        guessed[unnamed or "train"] = spare
     if not guessed.get("valid"):
         guessed["valid"] = _like_training(evals, stated.get("train") or guessed.get("train", []))
 
@@ -100,7 +104,6 @@ def find_sources(data: Iterable[str], unnamed: str | None = None, files: Files =
         wholes = join_shards(paths)
         _refuse_ambiguity(split, wholes, found.gathered, files)
         _warn_of_missing_shards(wholes)
-        guessed[split] = [path for shards in wholes.values() for path in shards]
 
     sources = Sources((split, list(map(str, paths))) for split, paths in (guessed | stated).items())
     used = claimed.union(*guessed.values())
@@ -147,22 +150,30 @@ def _existing(text: str) -> list[Path]:
     return in_order([match for match in matches if match.is_file()] if "**" in text else matches)
 
 
-def _search(entry: str, unnamed: str | None, files: Files, found: _Found) -> None:
+def _search(entry: str, given: list[Path], unnamed: str | None, files: Files, found: _Found) -> None:
     paths = _existing(entry)
     if not Path(entry).expanduser().exists():
         found.gathered.update(paths)
         _search_among(entry, paths, None, unnamed, files, found)
     elif paths[0].is_dir():
-        _search_among(entry, sorted(paths[0].glob("[!.]*")), paths[0], unnamed, files, found)
+        inside = sorted(paths[0].glob("[!.]*"))
+        _search_among(
+            entry, inside if files == "several" else in_order(inside), paths[0], unnamed, files, found
+        )
     else:
-        is_title = files == "folder" and (not is_data(paths[0]) or reads_as_title(paths[0]))
+        is_title = files == "folder" and _names_no_split(paths[0], given)
         splits = ([] if is_title else splits_in_name(paths[0])) or ([unnamed] if unnamed else [])
         if not splits:
             raise InputError(f"--data {entry}: its name tells no split. Write --data train={entry}.")
         found.seen += paths
-        found.gathered.update(paths if splits == [EVAL] or (files == "folder" and is_title) else ())
+        found.gathered.update(paths if splits == [EVAL] or is_title else ())
         for split in splits:
             found.add(split, paths)
+
+
+def _names_no_split(text: Path, given: list[Path]) -> bool:
+    """Whether a text that was given by itself is source code or has a title, whatever words are in it."""
+    return not is_data(text) or (reads_as_title(text) and text not in files_naming_splits(given))
 
 
 def _search_among(
@@ -197,8 +208,8 @@ def _search_among(
         rest = [path for path in rest if path.is_dir() or _is_text(path) or not folder] or rest
         found.gathered.update(rest)
     else:
-        rest = [path for path in rest if path.is_file()]
-        rest = [path for path in rest if is_data(path) or not named] or rest
+        suffixes = set(map(suffix_of, named))
+        rest = [p for p in rest if p.is_file() and (not named or is_data(p) or suffix_of(p) in suffixes)]
     if named:
         found.spare += rest if unnamed or files == "folder" else []
     elif rest and (unnamed or files == "folder"):

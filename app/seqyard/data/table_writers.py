@@ -171,7 +171,7 @@ def _sheet_value(cell: Any) -> Any:
     value = _native(cell) if isinstance(cell, Numeral) else cell
     if is_missing(value) or value == "":
         return None
-    if isinstance(value, int | float | decimal.Decimal) and abs(value) < 10**15:  # It keeps 15 digits.
+    if isinstance(value, int | float | decimal.Decimal) and -(10**15) < value < 10**15:  # It keeps 15 digits.
         return value
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return as_text(value) if getattr(value, "tzinfo", None) else value

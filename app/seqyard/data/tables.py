@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from seqyard.data.cells import Grid, Layout, Row, as_text, is_blank, is_number
+from seqyard.data.cells import ABSENT, Grid, Layout, Row, as_text, is_blank, is_number
 from seqyard.data.delimited import read_delimited
 from seqyard.data.json_tables import read_json
 from seqyard.data.names import JSON_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, compression_of, suffix_of
@@ -59,18 +59,24 @@ class Table:
         return [cells[place] for _, cells in self.head if place < len(cells) and not is_blank(cells[place])]
 
     def evened(self, number: int, cells: list[Any], needed: int) -> list[Any]:
-        """A row of another width than the first. Writers add or drop empty cells at the end of a row."""
+        """A row of another width than the first, with at least `needed` cells.
+
+        In a CSV file that may mean that its cells have shifted, unless only empty ones at the end differ.
+        """
         if self.grid.names is not None:
-            return cells
-        if self.grid.unit == "row" and self.grid.by_hand:  # A sheet has no end to its rows.
-            cells = cells + [""] * (needed - len(cells))
+            return cells + [ABSENT] * (needed - len(cells))
+        if self.grid.is_sheet:
+            return cells + [""] * (needed - len(cells))
         if len(cells) < needed or (self.grid.by_hand and not all(map(is_blank, cells[self.width :]))):
-            found = f"{len(cells):,} column{'s' * (len(cells) != 1)}"
-            raise InputError(
-                f"{self.where(number)}: found {found}, and {self.grid.unit} {self.first} has {self.width}. "
-                f"Mend or remove the row, which begins {_shown(cells)}."
-            )
+            raise self.uneven(number, cells)
         return cells
+
+    def uneven(self, number: int, cells: list[Any]) -> InputError:
+        found = f"{len(cells):,} column{'s' * (len(cells) != 1)}"
+        return InputError(
+            f"{self.where(number)}: found {found}, and {self.grid.unit} {self.first} has {self.width}. "
+            f"Mend or remove the row, which begins {_shown(cells)}."
+        )
 
 
 def open_table(path: Path, layout: Layout, expected: Expected, *, nested: bool = False) -> Table | None:
@@ -95,8 +101,8 @@ def open_table(path: Path, layout: Layout, expected: Expected, *, nested: bool =
     names = [as_text(cell).strip() for cell in cells] if has_header else list(expected.continues or ())
     head = below if has_header else head
     width = len(names or cells)
-    if grid.unit == "row" and grid.by_hand:  # A sheet's rows stop at their last filled cell.
-        width = max([width, *(len(cells) for _, cells in head[:_MOST_TITLES] if len(cells) <= width + 10)])
+    if grid.is_sheet:  # Its rows stop at their last filled cell, which may be a stray one far away.
+        width = max([width, *(len(cells) for _, cells in head if len(cells) <= width + 100)])
         names += [""] * (width - len(names)) if names else []
     guessed = layout.header is None and not names and not layout.lexicon
     return Table(path, grid, first, width, names, head, chain(head, grid.rows), guessed)
@@ -172,13 +178,13 @@ def _has_header(
 def _names_columns(cells: list[Any], expected: Expected) -> bool:
     if expected.asked:
         return _hits(cells, set(map(folded, expected.asked))) == len(set(map(folded, expected.asked)))
-    likely = set(map(folded, expected.likely))
+    likely = set(map(folded, [*expected.likely, *(expected.continues or ())])) - {""}
     return _hits(cells, _HEADINGS | likely) >= 2 or (expected.columns == 1 and _hits(cells, likely) > 0)
 
 
 def _count_titles(path: Path, grid: Grid, head: list[Row], header: bool | None, expected: Expected) -> int:
     """How many rows stand above the table: a title, an export's details, or the names of column groups."""
-    if not grid.by_hand or expected.continues is not None:
+    if not grid.by_hand:
         return 0
     top = head[: _MOST_TITLES + 1]
     for at, (number, cells) in enumerate(top if header is not False else ()):
@@ -189,11 +195,11 @@ def _count_titles(path: Path, grid: Grid, head: list[Row], header: bool | None, 
                 return at
 
     full = next((at for at, (_, cells) in enumerate(top) if _filled(cells) > 1), 0)
-    if not full or (expected.columns == 1 and 2 * sum(_filled(row) > 1 for _, row in head) <= len(head)):
+    one_column = expected.columns == 1 and 2 * sum(_filled(row) > 1 for _, row in head) <= len(head)
+    if not full or one_column or expected.continues:
         return 0
     set_apart = top[full][0] > top[full - 1][0] + 1
-    is_sheet = grid.separator is None
-    if all(_is_remark(row) or (len(row) == 1 and not is_sheet) for _, row in top[:full]):
+    if all(_is_remark(row) or (len(row) == 1 and not grid.is_sheet) for _, row in top[:full]):
         return full
     if header is False:
         return 0

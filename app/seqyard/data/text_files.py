@@ -1,6 +1,8 @@
 """Reading running text from files, from folders of them, and from a column of tables."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 
@@ -41,18 +43,28 @@ def read_texts(
     request = Request({"column": column}, narrow=text_columns, headings=_TEXT_WORDS)
     waiting: list[Path] = []  # Tables that follow one another are read together, since they may be shards.
     for path in [Path(paths)] if isinstance(paths, str | PathLike) else map(Path, paths):
-        if path.is_dir():
-            files = _files_in(path, pattern)
-            tables = [] if table is False else _tables_among(path, files, layout, bool(table or column))
-        else:
-            files = [path]
-            tables = files if table or (table is None and _holds_rows(path, layout)) else []
+        files = _files_in(path, pattern) if path.is_dir() else [path]
+        with _hinting():
+            tables = [] if table is False else _tables_among(path, files, layout, table, column is not None)
         waiting += tables
-        if not tables:
-            yield from _column_lines(waiting, layout, request)
-            waiting = []
-            yield from _text_lines(files, encoding) if path.is_dir() else read_lines(path, encoding)
+        if tables:
+            continue
+        yield from _column_lines(waiting, layout, request)
+        waiting = []
+        if column is not None:
+            note(f"{path} is read as plain text. If it is a table, set params.table to true.")
+        yield from _text_lines(files, encoding) if path.is_dir() else read_lines(path, encoding)
     yield from _column_lines(waiting, layout, request)
+
+
+@contextmanager
+def _hinting() -> Iterator[None]:
+    try:
+        yield
+    except ExpandsTooFar:
+        raise
+    except InputError as error:
+        raise InputError(f"{error} If it is not meant as a table, set params.table to false.") from None
 
 
 def _files_in(folder: Path, pattern: str) -> list[Path]:
@@ -69,42 +81,47 @@ def _files_in(folder: Path, pattern: str) -> list[Path]:
     ]
 
 
-def _tables_among(folder: Path, files: list[Path], layout: Layout, asked: bool) -> list[Path]:
+def _tables_among(
+    path: Path, files: list[Path], layout: Layout, forced: bool | None, has_column: bool
+) -> list[Path]:
     """The tables to read in place of all `files`, if any."""
-    data = [file for file in files if not is_about_data(file)]
-    if not asked and not all(map(is_table, data)):
-        sizes = {file: file.stat().st_size for file in data}
-        tables = [file for file in data if is_table(file) and suffix_of(file) != ".json"]
-        if 2 * sum(sizes[file] for file in tables) > sum(sizes.values()):
+    data = [file for file in files if file == path or not is_about_data(file)]
+    tables = [file for file in data if is_table(file)]
+    if forced or has_column:
+        tables = tables or (data if forced else [])
+    elif len(tables) < len(data):
+        sizes = {file: file.stat().st_size for file in data if file.is_file()}
+        if 2 * sum(sizes[file] for file in tables if suffix_of(file) != ".json") > sum(sizes.values()):
             warn(
-                f"{folder} is mostly tables, such as {tables[0].name}, but has other files too, so all are "
-                "read as plain text. Set params.table to true to read a column, and otherwise to false."
+                f"{path} is mostly tables, but has other files too, so all are read as plain text. "
+                "Set params.table to true to read a column of the tables, and otherwise to false."
             )
         return []
-    tables = [file for file in data if _holds_rows(file, layout)]
-    if not asked and len(tables) < len(data) and all(suffix_of(file) == ".json" for file in tables):
-        return []  # JSON documents, of which some happen to be lists
-    if tables and (others := sorted(set(files) - set(tables))):
-        tell = note if all(map(is_about_data, others)) else note_loss
-        tell(f"{folder}: passed over, for not being tables: {listed(f.relative_to(folder) for f in others)}")
+    else:
+        tables = [file for file in tables if _holds_rows(file, layout)]
+        if len(tables) < len(data) and all(suffix_of(file) == ".json" for file in tables):
+            return []  # JSON documents, of which some may happen to be lists
+    if tables and (others := sorted(set(data) - set(tables))):
+        note_loss(f"{path}: passed over, for not being tables: {listed(f.relative_to(path) for f in others)}")
     return in_order(tables)
 
 
 def _holds_rows(path: Path, layout: Layout) -> bool:
     """A .json file may as well be one document, such as a program's settings."""
     if suffix_of(path) != ".json":
-        return is_table(path)
+        return True
     try:
         grid = read_json(path, layout, nested=True)
     except NotATable:
         return False
-    return grid.unit == "row" or sum(1 for _ in zip(range(2), grid.rows, strict=False)) > 1
+    return grid.unit == "row" or len(list(islice(grid.rows, 2))) > 1
 
 
 def _column_lines(files: list[Path], layout: Layout, request: Request) -> Iterator[str]:
-    for table, places in tables_of(files, layout, request, "text"):
-        for _, (text,) in values_of(table, places["column"], required=[slice(1)]):
-            yield from (line.rstrip("\r") for line in text.removesuffix("\n").split("\n"))
+    with _hinting():
+        for table, places in tables_of(files, layout, request, "text"):
+            for _, (text,) in values_of(table, places["column"], required=[slice(1)]):
+                yield from (line.rstrip("\r") for line in text.removesuffix("\n").split("\n"))
 
 
 def _text_lines(files: list[Path], encoding: str) -> Iterator[str]:

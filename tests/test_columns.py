@@ -1,0 +1,84 @@
+"""Columns are chosen once, on the training split, and found by name in the others."""
+
+import json
+
+import pytest
+
+from seqyard import InputError, read_pairs
+from seqyard.data.reading import ReadLog
+from table_files import logged, saved, table
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def trained(name, text, **options):
+    """The log as a run would store and restore it."""
+    log = ReadLog()
+    logged(saved(name, text), log, **options)
+    return ReadLog(json.loads(json.dumps(log.columns)))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet", "xlsx"])
+@pytest.mark.parametrize("options", [{}, {"source": 1, "target": 2}])
+def test_later_files_are_read_by_name(suffix, options):
+    log = trained("train.jsonl", '{"one": "cat", "many": "cats"}', **options)
+    assert (log.columns["source"], log.columns["target"]) == ("one", "many")
+    dev = table(f"dev.{suffix}", ("id", "MANY", "One"), [(1, "ants", "ant")])
+    assert logged(dev, log, **options)[0] == [("ant", "ants")]
+
+
+def test_a_plugin_may_read_one_file_in_both_directions():
+    log = trained("a.csv", "source,target\ncat,cats")
+    assert logged("a.csv", log, source=2)[0] == logged("a.csv", log, target="source")[0] == [("cats", "cat")]
+    assert logged("a.csv", log)[0] == [("cat", "cats")]
+
+
+def test_a_header_in_validation_does_not_change_how_training_is_read_again():
+    log = trained("train.csv", "cat,cats")
+    assert logged(saved("dev.csv", "target,source\nants,ant"), log)[0] == [("ant", "ants")]
+    assert logged("train.csv", log)[0] == [("cat", "cats")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "warning"),
+    [
+        ("dev.csv", "output,input\nants,ant", None),
+        ("dev.csv", "ants,ant", "has no header, so it is read in the training data's order"),
+        ("dev.jsonl", '{"x": "ant", "y": "ants"}', "had 'source' and 'target', and this file has not"),
+        ("dev.jsonl", '{"y": "ants", "source": "ant"}', "had 'target', and this file has not"),
+    ],
+)
+def test_a_file_without_the_training_names(name, text, warning, recwarn):
+    log = trained("train.csv", "target,source\ncats,cat")
+    assert logged(saved(name, text), log)[0] == [("ant", "ants")]
+    assert [warning in str(found.message) for found in recwarn] == ([True] if warning else [])
+
+
+def test_a_file_that_cannot_be_matched_is_refused():
+    log = trained("train.jsonl", '{"one": "cat", "many": "cats"}')
+    with pytest.raises(InputError, match=r"there are 3 columns.*the training data had 'one' and 'many'"):
+        logged(saved("dev.jsonl", '{"a": "1", "b": "2", "c": "3"}'), log)
+
+
+def test_an_unused_column_is_named_with_the_way_to_join_it():
+    rows = [(1, "shout", "cat", "CAT"), (2, "greet", None, "hello")]
+    table("a.jsonl", ("id", "instruction", "input", "output"), rows)
+    with pytest.warns(UserWarning, match=r"'instruction' is not used.*params\.source=\[instruction, input\]"):
+        assert logged("a.jsonl")[0] == [("cat", "CAT")]
+    assert list(read_pairs(["a.jsonl"], ["instruction", 3])) == [("shout cat", "CAT"), ("greet", "hello")]
+    assert next(read_pairs(["a.jsonl"], [3, 2], joiner=" | ")) == ("cat | shout", "CAT")
+
+
+def test_a_file_that_is_read_twice_is_noted_once():
+    log = ReadLog()
+    for _ in range(2):
+        logged(saved("a.csv", "Title\nid,source,target\n1,a,b"), log)
+    assert log.notes == [
+        "a.csv: passed over the rows above the table, which begins at line 2: 'Title'",
+        "Columns of a.csv: source = 'source', target = 'target'; not used: 'id'",
+    ]
+
+
+def test_columns_of_one_name_are_kept_apart():
+    log = trained("a.csv", "text,text\ncat,cats", header=True)
+    assert logged("a.csv", log, header=True)[0] == [("cat", "cats")]
