@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 import xlsxwriter
 
 from seqyard import read_pairs
@@ -63,3 +64,9 @@ def logged(name, log=None, **options):
     """A file's pairs, and the log's notes as one text."""
     with reading(log or ReadLog()) as log:
         return list(read_pairs([name], **options)), "\n".join(log.notes)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """In place of conftest's, which spends longer finding the plugins than these tests take."""
+    monkeypatch.chdir(tmp_path)

@@ -14,7 +14,7 @@ import pytest
 from seqyard import InputError
 from seqyard.data.answer_table import answer_table
 from seqyard.data.reading import ReadLog
-from table_files import logged, saved, table, workbook
+from table_files import isolated, logged, saved, table, workbook  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

@@ -6,7 +6,7 @@ import pytest
 
 from seqyard import InputError, read_pairs
 from seqyard.data.reading import ReadLog
-from table_files import logged, saved, table
+from table_files import isolated, logged, saved, table  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

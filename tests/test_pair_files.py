@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from seqyard import InputError, read_pairs
+from table_files import isolated  # noqa: F401
 
 PAIRS = [("nan", "null"), ('"a", b', "é; <unk>"), ("007", "x\u2028y\x85\xa0z")]
 TSV = "".join(f"{source}\t{target}\n" for source, target in PAIRS)

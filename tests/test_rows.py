@@ -12,6 +12,7 @@ import pytest
 from seqyard import InputError, read_pairs, read_table, read_texts
 from seqyard.data.rows import is_rows, write_rows
 from seqyard.data.splits import find_sources
+from table_files import isolated  # noqa: F401
 
 PAIRS = [("nan", 'a "b",\tc'), ("two\nlines\r", "é\u2028北"), ("007", "")]
 OBJECTS = [{"target": target, "source": source} for source, target in PAIRS]

@@ -7,6 +7,7 @@ import pytest
 from seqyard import InputError
 from seqyard.data.splits import as_entries, find_sources, sources_to_score
 from support import write
+from table_files import isolated  # noqa: F401
 
 
 def sources(*entries, **options):

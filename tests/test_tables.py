@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from seqyard import InputError, read_lines, read_pairs, read_table
 from seqyard.data import compression, json_tables
-from table_files import PACKERS, logged, saved, table, workbook
+from table_files import PACKERS, isolated, logged, saved, table, workbook  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -288,3 +288,6 @@ def test_a_json_array_has_a_limit_that_json_lines_have_not(monkeypatch):
     with pytest.raises(InputError, match=r"the limit is 100 characters\. Save it as JSON Lines"):
         next(read_pairs([table("a.json", HEADER, PAIRS)]))
     assert list(read_pairs([table("a.jsonl", HEADER, PAIRS)])) == PAIRS
+    monkeypatch.setattr(json_tables, "MOST_VALUES", 20)
+    with pytest.raises(InputError, match="too many values"):
+        next(read_pairs([saved("b.json", json.dumps([{}] * 11))]))

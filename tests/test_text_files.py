@@ -8,7 +8,7 @@ import pytest
 from seqyard import InputError, read_texts
 from seqyard.data.reading import ReadLog, reading
 from seqyard.text.splitter import Splitter, learn_subwords
-from table_files import saved, table
+from table_files import isolated, saved, table  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

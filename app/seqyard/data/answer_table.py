@@ -96,7 +96,7 @@ def _read(path: Path, layout: Layout, column: Choice, trained: Mapping[str, Any]
     joiner = trained.get(JOINER, " ")
     texts = [joined(values, joiner) for _, values in values_of(table, places, required=(), sparse=True)]
 
-    if table.grid.names and any("." in name for name in table.names):  # Nested objects stay nested.
+    if table.grid.names:  # Again, so that nested objects stay nested.
         table = open_table(path, layout, expected, nested=True) or table
         rows = _whole_rows(table)
     width = max([table.width, *(len(cells) for _, cells in rows)])

@@ -14,6 +14,8 @@ from seqyard.errors import InputError
 
 LARGEST_DOCUMENT = 100_000_000  # In characters. It is parsed whole, into several times as many bytes.
 
+MOST_VALUES = 10_000_000  # Each takes up to 100 bytes, however few characters spell it.
+_MOST_KEYS = 100  # An object of counts by word may bring new keys in every row, and they are no columns.
 _DECODER = json.JSONDecoder(
     parse_int=Numeral,
     parse_float=Numeral,
@@ -93,6 +95,11 @@ def _each_line(path: Path, lines: Iterable[tuple[int, str]], longest: int) -> It
 
 
 def _parsed(path: Path, text: str, first_line: int) -> Any:
+    if len(text) > MOST_VALUES and sum(map(text.count, ",[{")) > MOST_VALUES:
+        raise InputError(
+            f"{path}, line {first_line}: too many values in one piece of JSON; the limit is {MOST_VALUES:,} "
+            "commas and opening brackets. Save it as JSON Lines, with one object a line."
+        )
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
@@ -118,7 +125,7 @@ def _rows(
             yield number, record if isinstance(record, list) else [record]
             continue
         cells = record if nested else flattened(record)
-        if not known.issuperset(cells):
+        if (nested or len(names) < _MOST_KEYS) and not known.issuperset(cells):
             names.extend(key for key in cells if key not in known)
             known.update(cells)
         yield number, [cells[name] if name in cells else _lacking(cells, name) for name in names]
