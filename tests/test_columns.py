@@ -82,3 +82,11 @@ def test_a_file_that_is_read_twice_is_noted_once():
 def test_columns_of_one_name_are_kept_apart():
     log = trained("a.csv", "text,text\ncat,cats", header=True)
     assert logged("a.csv", log, header=True)[0] == [("cat", "cats")]
+
+
+def test_an_unusual_header_in_another_order_is_pointed_out():
+    log = trained("train.csv", "one,many\ncat,cats")
+    with pytest.warns(UserWarning, match=r"dev\.csv, line 1: .* swapped columns.*params\.header"):
+        logged(saved("dev.csv", "many,one\nants,ant"), log)
+    log = trained("train.csv", "one,many\ncat,cats", header=True)
+    assert logged("dev.csv", log, header=True)[0] == [("ant", "ants")]

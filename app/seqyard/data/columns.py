@@ -15,6 +15,7 @@ Choice = Column | Sequence[Column] | None  # None leaves it to be guessed.
 Places = dict[str, list[int]]  # Each role's columns, from 0
 
 HEADER = "_header"  # In `ReadLog.columns`: the first table's names, each empty if it had none
+_FIRST_ROW = "_first_row"  # Of the first table that seemed to have no header
 
 _NAMES_AN_ID = re.compile(r"(.*[_ .])?(id|idx|index|uuid|guid)|__index_level_\d+__|unnamed: \d+")
 _DATE_OR_ADDRESS = re.compile(r"\d[\d\-/.:+ TZ]*|https?://\S+|true|false")
@@ -47,6 +48,8 @@ def parts(choice: Choice) -> list[Column]:
 
 def find_columns(table: Table, request: Request, chosen: dict[str, Any]) -> Places:
     """The places of the requested columns. The first table's choice is put in `chosen`, for the others."""
+    if table.header_guessed:
+        _compare_first_rows(table, chosen)
     if any(role in chosen for role in request.choices):
         return _found_again(table, request, chosen)
     places = _choose(table, request, request.choices)
@@ -183,6 +186,17 @@ def _found_again(table: Table, request: Request, chosen: Mapping[str, Any]) -> P
             "If that is wrong, give its columns the training data's names and order."
         )
     return places
+
+
+def _compare_first_rows(table: Table, chosen: dict[str, Any]) -> None:
+    """A header of unusual names shows itself when another file has the same names in another order."""
+    cells = [folded(cell)[:30] for cell in table.head[0][1][:20]]
+    first = chosen.setdefault(_FIRST_ROW, cells)
+    if cells != first and sorted(cells) == sorted(first):
+        warn(
+            f"{table.where()}: it has the cells of the training data's first row in another order, so it "
+            "may be a header of swapped columns. Set params.header to true if so, and otherwise to false."
+        )
 
 
 def _report(table: Table, request: Request, places: Places) -> None:
