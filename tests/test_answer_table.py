@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqyard import InputError
-from seqyard.data.answer_table import answer_table
 from seqyard.data.reading import ReadLog
+from seqyard.data.tables.answers import answer_table
 from table_files import isolated, logged, saved, table, workbook  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

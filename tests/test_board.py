@@ -2,11 +2,13 @@
 
 import html
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from matplotlib import font_manager
 from PIL import Image
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugin_util import markdown_to_safe_html
@@ -245,3 +247,24 @@ def test_hyperparameters_have_one_type_each():
     }
     wanted = {"data": '["a"]', "params.source": "1", "params.target": "de", "optimizer.beta": 0}
     assert hyperparameters(settings) == wanted
+
+
+def test_looking_for_a_font_logs_nothing(caplog, monkeypatch):
+    """The one font that has the letter lacks a normal weight, as some CJK fonts do."""
+    manager = font_manager.fontManager
+    bold = replace(
+        next(font for font in manager.ttflist if font.name == "STIXGeneral"), name="Bold only", weight=700
+    )
+    monkeypatch.setattr(
+        manager, "ttflist", [*(font for font in manager.ttflist if font.name == "DejaVu Sans"), bold]
+    )
+    letter = min(
+        set(font_manager.get_font(bold.fname).get_charmap())
+        - pictures._letters_of("DejaVu Sans")
+        - set(range(0x2900))
+    )
+    caplog.clear()
+    pictures._font_with.cache_clear()
+    pictures.heat_map(HeatMap(np.eye(1), ["猫"], [chr(letter)]))
+    assert (pictures._font_with(chr(letter)), caplog.messages) == ("Bold only", [])
+    pictures._font_with.cache_clear()

@@ -101,7 +101,7 @@ def test_tasks_lists_what_works_and_reports_what_does_not():
         r"warning: the plugin .* at \S*bad\.py:2: ZeroDivisionError: division by zero\n", done.stderr
     )
     write("plugins/again.py", PARITY)
-    assert re.search(r"parity\.py:4 and .*again\.py:4", cli("tasks", status=2).stderr)
+    assert re.search(r"again\.py:4 and .*parity\.py:4", cli("tasks", status=2).stderr)
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,7 @@ def test_two_workers_with_no_shared_folder_and_only_the_chief_writes():
     assert_as_one_device("sort", "chief/runs/sort", 20)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_stops_the_other_and_the_run_carries_on():
     words = *arguments("ptb"), "--steps", 150, "--run", "run", "--resume"
     with workers(*words) as (chief, other):

@@ -28,6 +28,7 @@ def test_the_plugin_pages_task_is_learnt():
     assert seqyard.train("odd", quiet=True).predict(["3 1 4 1"]) == ["1 0 0 1"]
 
 
+@pytest.mark.slow
 def test_the_python_page(capsys):
     for code in examples("python.md"):
         exec(code, {})

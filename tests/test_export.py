@@ -41,6 +41,7 @@ def served(*jobs):
     return json.loads(done.stdout)
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are unknown")
 def test_text_in_and_text_out_as_predict_gives_it():
     copied = [(f"say|w{n} x|now", f"w{n} x") for n in range(150)]
     cases = {

@@ -36,8 +36,8 @@ NO_DRAWS = {"model.dropout": 0, "model.input_dropout": 0, "model.softmax_samples
 @pytest.mark.parametrize(
     ("task", "overrides", "lines"),
     [
-        ("addition", TINY, ["12 + 345", "7"]),
-        ("sort", TINY, ["3 -1 2", "5"]),
+        pytest.param("addition", TINY, ["12 + 345", "7"], marks=pytest.mark.slow),
+        pytest.param("sort", TINY, ["3 -1 2", "5"], marks=pytest.mark.slow),
         ("ptb", {**TINY_LM, **NO_DRAWS}, ["the cat", "a"]),
         ("pairs", {**TINY_PAIRS, "training.batch_size": 7}, ["abc", "edcba", "a"]),
     ],

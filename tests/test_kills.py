@@ -37,6 +37,7 @@ def wait_for(happened, process):
 
 
 @pytest.mark.filterwarnings("error:cannot load")
+@pytest.mark.slow
 def test_nothing_past_the_last_checkpoint_is_lost():
     data = write_corpus("text").absolute()
     train = partial(seqyard.train, "ptb", data=data, steps=40 * KILLS, overrides=OVERRIDES, quiet=True)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from seqyard import InputError
 from seqyard.api.preview import preview
 from seqyard.api.scaffold import write_plugin
-from seqyard.data.overlap import overlap
+from seqyard.data.quality import overlap
 from seqyard.testing import assert_dataset_matches, check_task
 from support import PARITY, ROOT, cli, is_sure, reversals, task_data, train_until, write, write_pairs
 
@@ -116,6 +116,7 @@ def test_a_leak_between_files_fails_the_command_and_a_small_task_only_warns():
     write_pairs("data/train.tsv", pairs[:250])
     write_pairs("data/valid.tsv", pairs[200:])
     done = cli("check", "--task", "pairs", "--data", "data", status=2)
+    assert "warning: 50 of 100 validation examples are in training too" in done.stderr
     assert "overlap: 50.0% of 100 validation examples are among 250" in done.stderr
     assert "ok      masks" in done.stdout
     write("plugins/parity.py", PARITY)

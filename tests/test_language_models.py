@@ -132,6 +132,7 @@ def test_a_folder_of_source_code_is_one_text():
     assert text_of(data, "train") == "if z.md:\n\tgo()\n" * 2
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are unknown")
 def test_a_folder_of_named_splits_keeps_them_apart():
     data = task_data("text", {"params.unit": "word", "params.vocab_size": 3, **SMALL}, [write_corpus("d")])
     data.prepare()

@@ -49,6 +49,7 @@ def assert_trains_from(site, task, model):
     assert f"with the model {model}" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_wheel_holds_every_source_file_under_one_name_and_trains(source):
     wanted = {f"seqyard/{path.relative_to(source)}" for path in source.glob("*/*.*")}
     wanted |= {str(path.relative_to(source / "app")) for path in source.glob("app/**/*.*")}

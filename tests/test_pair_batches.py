@@ -20,6 +20,7 @@ def one_epoch(data, seed=0, epoch=0):
     return list(islice(data.training_batches(seed), epoch * steps, (epoch + 1) * steps))
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are unknown")
 def test_one_file_is_split_by_source_whatever_its_order():
     pairs = [(source, target + tail) for source, target in reversals(1000) for tail in ("", " A")]
     data, valid = prepared(pairs)
@@ -55,6 +56,7 @@ def test_under_xla_batches_come_in_few_shapes_and_added_rows_are_not_scored():
     assert sum(batch.mask.sum() for batch in batches) == sum(len(s) + 1 for s, _ in set(pairs) - set(valid))
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are unknown")
 def test_unknown_targets_point_at_their_first_place_in_the_source():
     words = {"params.source_unit": "word", "params.target_unit": "word"}
     data, _ = prepared([("a b", "b")], words, valid=[("a new b new", "new other b")])
@@ -65,6 +67,7 @@ def test_unknown_targets_point_at_their_first_place_in_the_source():
     assert data.text_of([4, 2], "a new b new") == "new b"
 
 
+@pytest.mark.filterwarnings("ignore:.*are in training too")
 def test_delimiters_and_decomposed_text():
     pairs = [("한국", "h|a n|é"), ("국", "k")]
     decomposed = [tuple(unicodedata.normalize("NFD", text) for text in pair) for pair in pairs]

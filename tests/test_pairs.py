@@ -1,11 +1,13 @@
 """Training on pairs, and answering with the result."""
 
+import csv
 import json
 import os
 import pty
 import re
 import subprocess
 import time
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +17,17 @@ import sacrebleu
 import seqyard
 from forked import Forked
 from seqyard import InputError
+from seqyard.api.settings import resolve_settings
 from seqyard.data.vectors import read_vectors
+from seqyard.kinds.pairs.metrics import bleu_tokenizer, has_bleu
 from support import (
     COMMAND,
+    CURVES,
     ROOT,
     TINY_PAIRS,
     cli,
     is_sure,
+    killed_at,
     log_softmax,
     logged,
     reversals,
@@ -77,13 +83,18 @@ def test_metrics_and_wrong_examples_come_from_the_predictions(run):
     assert metrics["symbol_error"] == pytest.approx(edits / sum(len(t.split()) for t in targets))
     assert metrics["bleu"] == pytest.approx(sacrebleu.corpus_bleu(answers, [targets]).score)
     assert metrics["chrf"] == pytest.approx(sacrebleu.corpus_chrf(answers, [targets]).score)
-    assert sorted(tuple(json.loads(line).values()) for line in seqyard.read_lines("wrong.jsonl")) == sorted(
-        wrong
-    )
+    records = list(map(json.loads, seqyard.read_lines("wrong.jsonl")))
+    assert [(record["input"], record["answer"], record["expected"]) for record in records] == wrong
+    for record, (best,) in zip(records, run.answers([source for source, _, _ in wrong]), strict=True):
+        assert (Path(record["file"]).name, pairs[record["line"] - 1][0]) == ("spoilt.tsv", record["input"])
+        assert record["edit_distance"] == edit_distance(record["answer"].split(), record["expected"].split())
+        assert record["score"] == pytest.approx(best.score, abs=1e-4)
+    assert "|tok:13a|" in metrics["bleu_signature"]
     with pytest.raises(InputError, match="need a new file"):
         run.evaluate(errors="spoilt.tsv")
 
 
+@pytest.mark.filterwarnings("ignore:line .* reached the length limit")
 def test_nbest_scores_are_the_models_own_and_need_no_batch(run):
     lines = ["abc", "", "e?d", "aabbccdde"]
     together = list(run.answers(lines, nbest=4))
@@ -121,6 +132,83 @@ def test_a_file_given_to_evaluate_is_scored_whole_whatever_its_name(run):
     assert run.evaluate(data=run.path.parent / "data/train.tsv")["examples"] == 1000
 
 
+def test_several_right_answers_are_one_example_in_every_metric(run):
+    sources = [source for source, _ in TEST if len(source) == 5][:30]
+    answers = run.predict(sources)
+    # A third have the model's answer among three, a third two wrong ones, and a third just the answer.
+    near = [f"{answer} A" for answer in answers]
+    references = [
+        [["E E", a, n], ["E E", n], [a]][i % 3] for i, (a, n) in enumerate(zip(answers, near, strict=True))
+    ]
+    rows = [(source, target) for source, own in zip(sources, references, strict=True) for target in own]
+    metrics = run.evaluate(data=rows[::2] + rows[1::2], errors="wrong.jsonl")
+    nearest = [near[i] if i % 3 == 1 else answers[i] for i in range(30)]
+    assert (metrics["examples"], metrics["sequence_error"]) == (30, 1 / 3)
+    assert metrics["symbol_error"] == pytest.approx(10 / sum(len(text.split()) for text in nearest))
+    columns = list(zip_longest(*references))
+    assert metrics["bleu"] == pytest.approx(sacrebleu.corpus_bleu(answers, columns).score)
+    assert metrics["chrf"] == pytest.approx(sacrebleu.corpus_chrf(answers, columns).score)
+    assert "nrefs:var|" in metrics["bleu_signature"]
+    likeliest = run.evaluate(data=list(zip(sources, nearest, strict=True)))
+    for name in ("loss", "token_accuracy", "tokens"):
+        assert metrics[name] == pytest.approx(likeliest[name], rel=1e-4)
+    assert {len(json.loads(line)["references"]) for line in seqyard.read_lines("wrong.jsonl")} == {2}
+
+
+def test_bleu_is_left_out_for_short_targets_and_follows_their_script(run):
+    assert not {"bleu", "bleu_signature"} & set(
+        run.evaluate(data=[pair for pair in PAIRS if len(pair[0]) < 3])
+    )
+    chinese = ["我们明天去北京。", "今天天气很好, OK"]
+    assert not has_bleu(chinese, "13a") and has_bleu(chinese, "zh")
+    for targets, wanted in (
+        (chinese, "zh"),
+        (["明日は東京へ行きます"], "char"),
+        (["สวัสดีครับ"], "char"),
+        (["안녕 하세요", "the word 猫 is cat"], "13a"),
+    ):
+        assert (bleu_tokenizer("auto", targets), bleu_tokenizer("none", targets)) == (wanted, "none")
+
+
+def test_a_line_of_mostly_unknown_tokens_is_pointed_out(run):
+    done = cli("predict", run.path, "--json", stdin="abc\nab?\nxyza\n")
+    assert [json.loads(line)["unknown"] for line in done.stdout.splitlines()] == [0, 1, 3]
+    assert re.findall("line (.): (.) of its (.) tokens are unknown", done.stderr) == [("3", "3", "4")]
+
+
+def test_a_table_comes_back_with_its_answers(run):
+    write("in.csv", "note,source\n=1+1,abc\n,de\n")
+    assert "2 rows" in cli("predict", run.path, "--input", "in.csv", "--output", "out.jsonl").stderr
+    assert list(map(json.loads, seqyard.read_lines("out.jsonl"))) == [
+        {"note": "=1+1", "source": "abc", "answer": "C B A"},
+        {"note": "", "source": "de", "answer": "E D"},
+    ]
+    write("other.csv", "id,letters,more\n1,abc,de\n")
+    run.predict_table("other.csv", "out.csv", column="more", nbest=2)
+    (row,) = csv.DictReader(seqyard.read_lines("out.csv"))
+    first, second = next(run.answers(["de"], nbest=2))
+    assert (row["answer"], row["answer_2"], float(row["score_2"])) == (
+        first.text,
+        second.text,
+        pytest.approx(second.score),
+    )
+
+
+def test_a_split_that_has_changed_since_training_is_not_passed_off_as_the_runs(run):
+    file = run.path.parent / "data/test.tsv"
+    before = file.read_text()
+    try:
+        file.write_text(before.replace("\n", "\r\n"))
+        assert "data_changed" not in run.evaluate("test")
+        file.write_text(before + "abc\tC B A\n")
+        done = cli("evaluate", run.path, "--split", "test")
+    finally:
+        file.write_text(before)
+    assert re.search(r"test\.tsv\) has changed since training: 100 pairs then, 101 pairs now", done.stderr)
+    assert "of the test split, which has changed since training:" in done.stdout
+
+
+@pytest.mark.filterwarnings("ignore:.*tokens are unknown")
 def test_a_table_given_to_predict_is_pointed_out(run):
     with pytest.warns(UserWarning, match="cut -f1"):
         run.predict(["abc\tC B A"])
@@ -166,14 +254,21 @@ def test_on_a_terminal_each_line_is_answered_at_once(run):
         os.close(end)
 
 
-def test_starting_from_another_run_keeps_its_model_and_vocabulary(run):
-    overrides = {"training.init_from": str(run.path), "optimizer.learning_rate": 1e-7}
-    few = write_pairs("few.tsv", [pair for pair in PAIRS[:200] if "e" not in pair[0]])
-    tuned = seqyard.train("pairs", data=few, steps=1, overrides=overrides, quiet=True)
-    assert tuned.settings.model == run.settings.model
-    for found, wanted in zip(tuned.model.get_weights(), run.model.get_weights(), strict=True):
-        np.testing.assert_allclose(found, wanted, atol=1e-5)
+def test_fine_tuning_keeps_the_model_and_the_start_until_it_is_beaten(run):
+    # Training teaches the opposite of what validation wants.
+    data = {"train": [(s, t[::-1]) for s, t in PAIRS[:200] if "e" not in s], "valid": TEST}
+    overrides = {**CURVES, "training": {"init_from": str(run.path), "eval_every": 20, "checkpoint_every": 99}}
+    with killed_at(3):
+        seqyard.train("pairs", data=data, steps=40, run="tuned", overrides=overrides, quiet=True)
+    tuned = seqyard.train(run="tuned", resume=True, quiet=True)
+    assert (tuned.settings.model, tuned.settings.optimizer.learning_rate) == (run.settings.model, 0.0004)
+    assert [record["step"] for record in logged("tuned", "valid")] == [0, 20, 40]
+    assert (tuned.step, tuned.metrics["best_step"], seqyard.load("tuned").step) == (0, 0, 0)
+    assert tuned.metrics["loss"] == pytest.approx(run.evaluate("test")["loss"])
+    np.testing.assert_equal(tuned.model.get_weights(), run.model.get_weights())
     assert tuned.predict(["eed"]) == run.predict(["eed"])
+    own_rate = {**overrides, "optimizer.learning_rate": 0.01}
+    assert resolve_settings(None, own_rate, {"task": "pairs"})[1].optimizer.learning_rate == 0.01
     with pytest.raises(InputError, match="is for pairs, and this task for examples"):
         seqyard.train("sort", overrides={"training.init_from": str(run.path)})
 
@@ -199,6 +294,7 @@ def test_pretrained_embeddings():
             seqyard.train("pairs", data=data, overrides=overrides | change)
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are unknown")
 def test_copying_writes_words_that_it_has_never_seen():
     write(
         "plugins/greet.py",
@@ -224,6 +320,8 @@ def test_copying_writes_words_that_it_has_never_seen():
     assert run.predict(["Zoë meets 李"]) == ["hello 李 from Zoë"]
 
 
+@pytest.mark.filterwarnings("ignore:3 of 3 validation examples")
+@pytest.mark.slow
 def test_a_transformer_under_xla_memorises_subwords_with_their_spacing():
     pairs = [("guten Morgen", "good  morning, <unk>!"), ("안녕", "你好 世界"), ("zwei", "line\none")]
     for name in ("train", "valid"):

@@ -96,7 +96,7 @@ def test_a_graph_gives_the_same(name, mask, form):
 
 
 @pytest.mark.parametrize("name", ["LSTM", "GRU"])
-@pytest.mark.filterwarnings("ignore:Layer .bidirectional")  # Keras's wrapper hands no mask on.
+@pytest.mark.filterwarnings("ignore:Layer .(bidirectional|forward_|backward_)")  # Of Keras's own layers
 def test_it_works_in_kerass_bidirectional_wrapper_and_saves(name):
     def network(home):
         both = keras.layers.Bidirectional(getattr(home, name)(4, return_sequences=True))

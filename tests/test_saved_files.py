@@ -65,6 +65,7 @@ def test_a_table_gives_the_clean_files_pairs(form):
 
 
 @pytest.mark.parametrize("form", ANY_FILE)
+@pytest.mark.filterwarnings("ignore:.*tokens are unknown")
 def test_running_text_gives_the_clean_files_stream(form):
     clean = prepared("text", "clean.txt", table())
     assert what_is_learned(prepared("text", "OTHER.TXT", ANY_FILE[form](table()))) == what_is_learned(clean)
@@ -72,6 +73,7 @@ def test_running_text_gives_the_clean_files_stream(form):
 
 @pytest.mark.parametrize("odd", ["\u2028", "\u0085", "\r", "\u00a0", "\0", "\x0c", "\x1c"], ids=ascii)
 @pytest.mark.parametrize("unit", ["char", "word", "subword"])
+@pytest.mark.filterwarnings("ignore:.*are in training too")
 def test_an_odd_character_shifts_no_pair_and_the_vocabulary_reloads(odd, unit, tmp_path):
     pairs = [("ab", "B A"), (f"a{odd}b", "ONE"), ("two", f"C{odd}D"), *reversals(20, seed=1)]
     for split in ("train", "valid"):
@@ -129,6 +131,7 @@ def test_a_first_row_that_may_be_a_header_gets_a_warning():
         prepared("pairs", "a.tsv", "French\tSounds\n" + table())
 
 
+@pytest.mark.filterwarnings("ignore:.*tokens are unknown")
 def test_a_word_seen_only_in_validation_is_unknown_to_training():
     write("text/train.txt", "a b nan null <s>\n" * 9)
     write("text/valid.txt", "a zebra <unk> nan\n")

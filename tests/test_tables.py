@@ -16,7 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqyard import InputError, read_lines, read_pairs, read_table
-from seqyard.data import compression, json_tables
+from seqyard.data import compression
+from seqyard.data.tables import json_rows
 from table_files import PACKERS, isolated, logged, saved, table, workbook  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -284,10 +285,10 @@ def test_parquet_that_expands_too_far(small_limit, column):
 
 
 def test_a_json_array_has_a_limit_that_json_lines_have_not(monkeypatch):
-    monkeypatch.setattr(json_tables, "LARGEST_DOCUMENT", 100)
+    monkeypatch.setattr(json_rows, "LARGEST_DOCUMENT", 100)
     with pytest.raises(InputError, match=r"the limit is 100 characters\. Save it as JSON Lines"):
         next(read_pairs([table("a.json", HEADER, PAIRS)]))
     assert list(read_pairs([table("a.jsonl", HEADER, PAIRS)])) == PAIRS
-    monkeypatch.setattr(json_tables, "MOST_VALUES", 20)
+    monkeypatch.setattr(json_rows, "MOST_VALUES", 20)
     with pytest.raises(InputError, match="too many values"):
         next(read_pairs([saved("b.json", json.dumps([{}] * 11))]))

@@ -215,6 +215,21 @@ def test_the_wrong_examples_of_a_generated_task(run):
     assert len(records) == round(250 * metrics["sequence_error"])
     assert [r["expected"] for r in records] == [str(sum(map(int, r["input"].split(" + ")))) for r in records]
     assert [r["answer"] for r in records] == run.predict([r["input"] for r in records])
+    data = task_data("addition", {"training.eval_examples": 250})
+    rows = [
+        batch.rows(slice(at, at + 1))
+        for batch in data.evaluation_batches("valid")
+        for at in range(len(batch))
+    ]
+    for record in records[:3]:
+        row = rows[record["line"] - 1]
+        ids = run.model.answer(row.features())
+        logs = log_softmax(run.model(row.features(), labels=ids)[0]).max(axis=-1)[row.mask > 0]
+        assert (data.describe(row)[0], record["score"]) == (
+            record["input"],
+            pytest.approx(logs.mean(), rel=1e-3),
+        )
+        assert 0 < record["edit_distance"] <= (np.array(ids) != row.labels).sum()
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from seqyard.data.files import read_lines as read_lines
     from seqyard.data.fingerprint import Fingerprint as Fingerprint
     from seqyard.data.pair_files import read_pairs as read_pairs
-    from seqyard.data.records import read_table as read_table
     from seqyard.data.shapes import Shapes as Shapes
+    from seqyard.data.tables.records import read_table as read_table
     from seqyard.data.text_files import read_texts as read_texts
     from seqyard.errors import CheckFailed as CheckFailed
     from seqyard.errors import InputError as InputError
@@ -87,7 +87,7 @@ _HOMES = {
     "raise_if_failed": "objectives.checks",
     "read_lines": "data.files",
     "read_pairs": "data.pair_files",
-    "read_table": "data.records",
+    "read_table": "data.tables.records",
     "read_texts": "data.text_files",
     "register": "api.register",
     "register_kind": "kinds.registry",

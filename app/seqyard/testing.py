@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from seqyard.api.check import Verdict, verdicts
-from seqyard.api.settings import Config, open_data
+from seqyard.api.settings import Config, Data, data_entries, open_data
 from seqyard.config.layers import Overrides
 from seqyard.errors import InputError
 from seqyard.plugin.discovery import Paths
@@ -27,13 +27,14 @@ def check_task(
     name: str | None = None,
     *,
     config: Config = None,
-    data: Paths = (),
+    data: Data = (),
     overrides: Overrides = (),
     plugins: Paths = (),
 ) -> list[Verdict]:
     """What `seqyard check` runs; the arguments are those of `train`. Raises `TaskFailed` if a check fails."""
-    settings, opener = open_data(name, config, data, overrides, plugins)
-    found = list(verdicts(settings, opener))
+    with data_entries(data) as (entries, _):
+        settings, opener = open_data(name, config, entries, overrides, plugins)
+        found = list(verdicts(settings, opener))
     if any(verdict.status == "failed" for verdict in found):
         raise TaskFailed(settings.task, found)
     return found

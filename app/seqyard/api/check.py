@@ -9,7 +9,7 @@ import numpy as np
 from seqyard.api.settings import name_notices
 from seqyard.config.schema import Settings
 from seqyard.data.batch import Array, Batch
-from seqyard.data.overlap import overlap
+from seqyard.data.quality import is_beyond_chance, overlap
 from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.plugin.adapters import preserved_random_state
@@ -17,7 +17,7 @@ from seqyard.startup import load_engine
 
 _BATCHES = 100
 _MOST_EXAMPLES = 50_000  # Of each split, for the overlap
-_BEYOND_CHANCE, _MOSTLY = 0.05, 0.5
+_MOSTLY = 0.5
 _ROWS_ALONE = 3
 
 
@@ -41,6 +41,7 @@ def verdicts(settings: Settings, open_data: Callable[[], Dataset]) -> Iterator[V
     except InputError as error:
         yield Verdict("shapes", "failed", str(error))
         return
+    yield from (Verdict("data", "ok", note) for note in trial.notes)
     checks = {
         "shapes": trial.shapes,
         "masks": trial.masks,
@@ -70,6 +71,7 @@ class _Trial:
         self._data = open_data()
         self._shapes, valid = self._data.prepare()
         self._splits = {"train": self._training(self._data), "valid": valid}
+        self.notes = self._data.report()
         self._model = self._new_model()
         self.of_the_kind = self._data.checks(self._shapes, valid)
 
@@ -166,7 +168,7 @@ class _Trial:
             return "not judged, as a split has no example that is long enough to tell"
         found, by_chance = overlap(train, valid)
         detail = f"{found:.1%} of {len(valid):,} validation examples are among {len(train):,} of training"
-        if found > by_chance + _BEYOND_CHANCE + 2 * (by_chance * (1 - by_chance) / len(valid)) ** 0.5:
+        if is_beyond_chance(found, by_chance, len(valid)):
             raise InputError(
                 f"{detail}, where chance would give {by_chance:.1%}. Give each split its own examples: "
                 "`training` and `data_sources` tell which one is asked for."

@@ -18,7 +18,7 @@ def preview(data: Dataset, split: str, count: int) -> str:
     lines = [
         f"{task.name}, from {task.origin}",
         *TASKS.notices(task.name, task.source),
-        *data.notes,
+        *data.report(),
         "",
         f"The first {split} batch:",
     ]

@@ -33,6 +33,7 @@ def register(
     files: Files = "one",
     harder: Callable[..., Mapping[str, Any]] | None = None,
     replaceable: bool = False,
+    hold_out: float = 0.0,
 ) -> Callable[[InputFn], InputFn]:
     """Registers `input_fn(data_sources, params, training)` as the task `name`. See docs/plugins.md.
 
@@ -46,9 +47,10 @@ def register(
         metrics: name -> `(answer, expected)` -> a number for one example; the mean is reported. To say
             which way is better, give `(function, "highest")` or `(function, "lowest")`.
         default_data: `(params)` -> the folder to read when no `--data` is given.
-        files: what a split may consist of: `one` file, `several`, or a whole `folder`.
+        files: what a split may consist of: `one` file, `several`, two `parallel` ones, or a whole `folder`.
         harder: `(params)` -> the parameters to change for examples past the trained difficulties.
         replaceable: whether another plugin may take this name.
+        hold_out: for batches, the share of the examples to validate on where no file is given for that.
     """
     origin = Origin.of_caller()
     if callable(name):
@@ -57,8 +59,16 @@ def register(
         raise InputError(f"kind should be one of {', '.join(KINDS.names())}; found {kind!r}.")
     if files not in get_args(Files):
         raise InputError(f"files should be one of {', '.join(get_args(Files))}; found {files!r}.")
+    if isinstance(hold_out, bool) or not 0 <= hold_out < 1:
+        raise InputError(f"hold_out should be a share from 0 to below 1, such as 0.1; found {hold_out!r}.")
     chosen = KINDS.get(kind, "built-in" if origin.is_built_in else None)
-    options: dict[str, Any] = {"parse": parse, "format": format, "describe": describe, "harder": harder}
+    options: dict[str, Any] = {
+        "parse": parse,
+        "format": format,
+        "describe": describe,
+        "harder": harder,
+        "hold_out": hold_out,
+    }
     for option, value in (options | {"metrics": metrics}).items():
         if value and option not in chosen.options:
             raise InputError(f"a task of the kind '{kind}' takes no {option}.")

@@ -1,25 +1,30 @@
 """`seqyard.load`, and what can be done with a trained run."""
 
 import json
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqyard.api.settings import changed
+from seqyard.api.settings import Data, changed, data_entries
 from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings
 from seqyard.data.splits import entries_for, sources_to_score
+from seqyard.data.tables.answers import answer_table
+from seqyard.data.tables.columns import Choice
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.predictor import Answer, LineScore, Outcome, Predictor, WorkedExample
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.adapters import preserved_random_state
-from seqyard.plugin.discovery import Paths, as_list, discover
+from seqyard.plugin.discovery import Paths, discover
 from seqyard.plugin.task import Task
 from seqyard.runs.checkpoints import Checkpoints, Which
+from seqyard.runs.folder import Manifest
 from seqyard.startup import load_engine
 from seqyard.text.tokenizer import Tokenizer
 
@@ -29,6 +34,7 @@ if TYPE_CHECKING:
 
 
 _LARGEST_CACHE = 20_000
+_LAYOUT = ("header", "separator", "quoting", "sheet")  # The parameters that say how a table is laid out
 
 
 class Run:
@@ -48,6 +54,7 @@ class Run:
         path: Path,
         task: Task,
         settings: Settings,
+        manifest: Manifest,
         model: "SequenceModel",
         tokenizers: Mapping[str, Tokenizer],
         step: int,
@@ -59,6 +66,7 @@ class Run:
         self.step = step
         self.metrics: dict[str, Any] = {}
         self.examples: list[WorkedExample] = []
+        self._manifest = manifest
         self._tokenizers = tokenizers
         self._predictors: dict[int, Predictor] = {}  # By the width of the beam
 
@@ -89,6 +97,35 @@ class Run:
             raise InputError(f"nbest should be from 1 to the beam's width, {width}; found {nbest}.")
         ahead = predictor.batches_ahead if read_ahead or isinstance(lines, Sequence) else 1
         return (found[:nbest] for found in predictor.predict(lines, batch_size, ahead))
+
+    def predict_table(
+        self,
+        table: str | PathLike[str],
+        output: str | PathLike[str],
+        batch_size: int = 64,
+        *,
+        column: Choice = None,
+        encoding: str = "utf-8",
+        beam: int | None = None,
+        nbest: int | None = None,
+    ) -> int:
+        """Writes the rows of `table` to the new table `output`, with an `answer` each. Returns their number.
+
+        It reads the column that was the source in training, unless `column` names another. With `nbest`,
+        it adds that many answers and their scores.
+        """
+
+        def cells(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
+            for found in self.answers(lines, batch_size, beam=beam, nbest=nbest or 1, read_ahead=True):
+                yield _cells(found, nbest)
+
+        layout = {
+            key: getattr(self._data.params, key, None) for key in _LAYOUT if key in self.settings.params
+        }
+        source, target = Path(table).expanduser(), Path(output).expanduser()
+        return answer_table(
+            source, target, cells, columns=self._manifest.columns, column=column, encoding=encoding, **layout
+        )
 
     def generate(
         self,
@@ -123,7 +160,7 @@ class Run:
         self,
         split: str = "valid",
         *,
-        data: Paths = (),
+        data: Data = (),
         overrides: Overrides = (),
         errors: str | PathLike[str] | None = None,
         cache: int = 0,
@@ -131,7 +168,8 @@ class Run:
         """The metrics on `valid` or `test`.
 
         Args:
-            data: files to use in place of the run's own.
+            data: files or rows to use in place of the run's own. If those have changed since training, there
+                is a warning, and the result has `data_changed`.
             overrides: changes to `params`, `training` and `decoding`, such as longer examples.
             errors: a new file for each wrong example, as JSON Lines.
             cache: for a language model, also report `cache`, the perplexity with a neural cache of this
@@ -148,23 +186,29 @@ class Run:
         settings, names_precision = changed(self.task, self.settings, overrides)
         if names_precision:
             raise InputError("training.precision is built into the model; give it to `seqyard.load`.")
-        dataset = self._data_to_score(split, data, settings)
-        batches, evaluator = dataset.evaluation_batches(split), Evaluator(self.model, dataset, settings)
-        cached = {}
+        with data_entries(data, split) as (entries, _):
+            dataset = self._data_to_score(split, entries, settings)
+            batches = dataset.evaluation_batches(split)
+        evaluator = Evaluator(self.model, dataset, settings)
+        more: dict[str, Any] = (
+            {} if entries or self._is_as_trained(split, dataset) else {"data_changed": True}
+        )
         if cache:
-            is_own = split == "valid" and not data
+            is_own = split == "valid" and not entries
             own = (
-                batches if is_own else self._data_to_score("valid", (), settings).evaluation_batches("valid")
+                batches if is_own else self._data_to_score("valid", [], settings).evaluation_batches("valid")
             )
-            cached["cache"] = evaluator.predictor.with_cache(cache, own, batches)
+            more["cache"] = evaluator.predictor.with_cache(cache, own, batches)
         mistakes: list[Outcome] = []
         values = evaluator(batches, split, mistakes if errors else None)
         if errors:
-            records = ({"input": m.line, "answer": m.answer.text, "expected": m.expected} for m in mistakes)
+            records = sorted(
+                map(_mistake, mistakes), key=lambda record: (record.get("file", ""), record["line"])
+            )
             Path(errors).write_text(
                 "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8"
             )
-        return {"step": self.step, **values, **cached}
+        return {"step": self.step, **values, **more}
 
     def export(self, folder: str | PathLike[str]) -> "Export":
         """Writes a SavedModel and a `.keras` file into `folder/1`, or else its next free number."""
@@ -180,10 +224,26 @@ class Run:
             model.set_weights(self.model.get_weights())
         return export(model, self._data, self.settings.decoding, Path(folder).expanduser())
 
-    def _data_to_score(self, split: str, data: Paths, settings: Settings) -> Dataset:
-        entries = as_list(data) or entries_for(split, settings.data) or settings.data
+    def _is_as_trained(self, split: str, dataset: Dataset) -> bool:
+        """Warns if a split's files no longer hold what they did in training."""
+        for name, now in dataset.fingerprints.items():
+            then = self._manifest.data.get(name, now)
+            if then != now and (files := dataset.files_of(split)):
+                size = "as many but with other content" if now.size == then.size else now.size
+                warnings.warn(
+                    f"the {split} split ({', '.join(files)}) has changed since training: {then.size} then, "
+                    f"{size} now. These figures do not compare with the run's own.",
+                    stacklevel=1,
+                )
+                return False
+        return True
+
+    def _data_to_score(self, split: str, data: list[str], settings: Settings) -> Dataset:
+        entries = data or entries_for(split, settings.data) or settings.data
         sources = sources_to_score(split, list(entries), self.task.files)
-        return open_dataset(self.task, settings, sources, self._tokenizers)
+        dataset = open_dataset(self.task, settings, sources, self._tokenizers, self._manifest.columns)
+        dataset.log.is_shown = False
+        return dataset
 
     @cached_property
     def _data(self) -> Dataset:
@@ -198,6 +258,32 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run of {self.settings.task} at step {self.step} in {self.path}>"
+
+
+def _cells(answers: Sequence[Answer], nbest: int | None) -> dict[str, Any]:
+    """`answer`, or for an n-best list `answer`, `score`, `answer_2`, `score_2`, ..."""
+    if nbest is None:
+        return {"answer": answers[0].text}
+    cells: dict[str, Any] = {}
+    for rank, answer in zip_longest(range(1, nbest + 1), answers):
+        suffix = f"_{rank}" if rank > 1 else ""
+        cells |= {f"answer{suffix}": answer and answer.text, f"score{suffix}": answer and answer.score}
+    return cells
+
+
+def _mistake(outcome: Outcome) -> dict[str, Any]:
+    file, line = outcome.place or (None, None)
+    record = {
+        "input": outcome.line,
+        "answer": outcome.answer.text,
+        "expected": outcome.expected,
+        "references": outcome.references if len(outcome.references) > 1 else None,
+        "file": file,
+        "line": line,
+        "score": outcome.answer.score,
+        "edit_distance": outcome.edit_distance,
+    }
+    return {key: value for key, value in record.items() if value is not None}
 
 
 def _require_lines(lines: Iterable[str], batch_size: int) -> None:
@@ -229,4 +315,4 @@ def load(
     with preserved_random_state():  # Keras seeds its initializers from `random`.
         model = build_model(settings.model, stored.manifest.shapes, (), precision, source)
     step = Checkpoints(stored.folder.checkpoints).load_weights(model, checkpoint)
-    return Run(stored.folder.path, task, settings, model, tokenizers, step)
+    return Run(stored.folder.path, task, settings, stored.manifest, model, tokenizers, step)

@@ -1,15 +1,19 @@
 """From what a caller gives to the settings of a run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Layer, Overrides, config_layer, merge, override_layer, task_recipe
-from seqyard.config.schema import Options, Settings
+from seqyard.config.schema import OptimizerSettings, Options, Settings
 from seqyard.config.validation import validate
 from seqyard.config.yaml_text import read_yaml
+from seqyard.data.rows import is_rows, write_rows
 from seqyard.data.splits import find_sources
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
@@ -19,6 +23,10 @@ from seqyard.plugin.registry import BUILT_IN_TASKS, MODELS, Source
 from seqyard.plugin.released import KEEP_THEIR_RECIPE
 from seqyard.plugin.task import TASKS, Task
 
+FINE_TUNING = 0.1  # Of the rate that the task would have from scratch
+
+# Paths; or rows, a pandas or polars frame, or a mapping of splits to any of those
+Data = Any
 Config = str | PathLike[str] | Mapping[str, Any] | None
 
 
@@ -27,8 +35,8 @@ def resolve_settings(
 ) -> tuple[Task, Settings]:
     """Later wins: defaults, the task's recipe, `config`, `overrides`, and those `flags` that are given.
 
-    A run that `training.init_from` names supplies the model in place of the recipe. The settings of a run
-    that is `resumed` take the place of both.
+    A run that `training.init_from` names supplies the model in place of the recipe, and the recipe's rate is
+    lowered. The settings of a run that is `resumed` take the place of both.
     """
     file_layer = config_layer(config)
     flag_layer = override_layer({key: value for key, value in flags.items() if value not in (None, [])})
@@ -40,12 +48,28 @@ def resolve_settings(
     draft = validate(Settings, merge(base, asked))
     if draft.training.init_from and not resumed:
         base["model"] = StoredRun(draft.training.init_from).settings.model
+        rate = base.get("optimizer", {}).get("learning_rate", OptimizerSettings().learning_rate)
+        base = merge(base, {"optimizer": {"learning_rate": round(FINE_TUNING * rate, 12)}})
     schemas = _schemas(task, merge(base, asked)["model"].get("name"))
     return task, validate(Settings, merge(base, file_layer, override_layer(overrides, schemas), flag_layer))
 
 
+@contextmanager
+def data_entries(data: Data, unnamed: str = "train") -> Iterator[tuple[list[str], Path | None]]:
+    """`data` as `--data` entries. Rows are written to a temporary folder, which comes second.
+
+    Rows that name no split belong to `unnamed`.
+    """
+    data = list(data) if isinstance(data, Iterator) else data
+    if not is_rows(data):
+        yield as_list(data), None
+        return
+    with TemporaryDirectory(prefix="seqyard-rows-") as folder:
+        yield write_rows(data, Path(folder), unnamed), Path(folder)
+
+
 def sources_of(task: Task, settings: Settings) -> dict[str, list[str]]:
-    return find_sources(settings.data, task.kind.unnamed_split, task.files)
+    return find_sources(settings.data, "train" if task.hold_out else task.kind.unnamed_split, task.files)
 
 
 def open_data(

@@ -17,11 +17,14 @@ class StoredRun:
         self.settings, self.manifest = self.folder.read()
 
     def task(self) -> Task:
-        """Plugins must have been discovered."""
+        """Plugins must have been discovered. Adds any parameter that keeps the task as it was then."""
         name, manifest = self.settings.task, self.manifest
-        return TASKS.get(
+        task = TASKS.get(
             name, manifest.sources.get("task") or released.task_source(name, manifest.replaceable_task)
         )
+        params = released.former_params(task) | self.settings.params
+        self.settings = self.settings.model_copy(update={"params": params})
+        return task
 
     def model_source(self, name: str) -> Source | None:
         """Where the model `name` came from, if it is this run's."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from seqyard.api.resume import require_one_run, require_same_data, require_same_settings
 from seqyard.api.run import Run
-from seqyard.api.settings import Config, name_notices, resolve_settings, sources_of
+from seqyard.api.settings import Config, Data, data_entries, name_notices, resolve_settings, sources_of
 from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings
@@ -16,7 +16,7 @@ from seqyard.data.splits import as_entries
 from seqyard.errors import InputError
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.adapters import preserved_random_state
-from seqyard.plugin.discovery import Paths, as_list, discover
+from seqyard.plugin.discovery import Paths, discover
 from seqyard.plugin.registry import MODELS
 from seqyard.plugin.task import Task
 from seqyard.runs.checkpoints import Checkpoints
@@ -31,7 +31,7 @@ def train(
     task: str | None = None,
     *,
     config: Config = None,
-    data: Paths = (),
+    data: Data = (),
     run: str | PathLike[str] | None = None,
     steps: int | None = None,
     seed: int | None = None,
@@ -46,7 +46,8 @@ def train(
     Args:
         task: its name; optional if `config` names it.
         config: a YAML file, the name of a recipe, or a mapping of settings.
-        data: folders, files or `SPLIT=FILE` entries.
+        data: folders, files or `SPLIT=FILE` entries. Or a list of rows, a pandas or polars frame, or a
+            mapping of splits to those; the run keeps a copy of them.
         run: the folder to create; by default a new one under `./runs`.
         overrides: single settings, as `{"model.units": 32}` or `["model.units=32"]`.
         plugins: files or folders to search as well as the usual places.
@@ -61,11 +62,12 @@ def train(
         Interrupted: a signal stopped training, after a checkpoint was saved.
         WorkerLost: with `TF_CONFIG`, another worker has failed.
     """
-    flags = {"task": task, "data": as_list(data), "training.steps": steps, "training.seed": seed}
     overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides)
     path = None if run is None else Path(run).expanduser()
     cluster = join_cluster(quiet)
     with cluster.together(), preserved_random_state(), ExitStack() as cleanup:
+        entries, rows = cleanup.enter_context(data_entries(data))
+        flags = {"task": task, "data": entries, "training.steps": steps, "training.seed": seed}
         discover(plugins)
         if resume and not path:
             path = newest_run(resolve_settings(config, overrides, flags)[0].name)
@@ -75,8 +77,8 @@ def train(
         if path and not resumed and cluster.is_chief:
             require_unused(path)
         load_engine()  # It takes seconds, so the mistakes that can be caught without it have come first.
-        job.prepare(require_gpu)
-        return job.run(job.open_folder(path, cleanup), quiet)
+        job.prepare(require_gpu, quiet)
+        return job.run(job.open_folder(path, rows, cleanup), quiet)
 
 
 def _reopened(path: Path, cluster: Cluster, cleanup: ExitStack) -> StoredRun | None:
@@ -112,7 +114,7 @@ class _Job:
         self._open_data = partial(open_dataset, task, settings, self._sources, tokenizers)
         self._data = self._open_data()
 
-    def prepare(self, needs_gpu: bool) -> None:
+    def prepare(self, needs_gpu: bool, quiet: bool) -> None:
         """Reads the data, fills in the settings that depend on it, and builds the model."""
         from seqyard.models.building import resolve_model
         from seqyard.training.distributed.gpu import require_gpu
@@ -123,6 +125,7 @@ class _Job:
         data, asked = self._data, self._settings
         self._devices = choose_devices(asked.training.devices, self._cluster)
         model_section = resolve_model(asked.model, self._model_source)
+        data.log.is_shown = not quiet
         shapes, self._validation = data.prepare()
         filled_in = {
             "data": as_entries(self._sources),
@@ -137,27 +140,31 @@ class _Job:
         shapes = self._parent.manifest.shapes if self._parent else shapes
         with self._devices.scope():
             self._model = new_model(settings, shapes, self._validation, self._model_source)
-        self._notes = [*name_notices(self._task, settings, self._model_source), *data.notes]
+        self._notes = [*name_notices(self._task, settings, self._model_source), *data.report()]
         if not self._continues:
             self._notes += initialise(self._model, data, self._start.folder if self._start else None)
 
-    def open_folder(self, path: Path | None, cleanup: ExitStack) -> RunFolder | None:
+    def open_folder(self, path: Path | None, rows: Path | None, cleanup: ExitStack) -> RunFolder | None:
         """For the chief, a new run folder, or the resumed one in the present format and settings."""
-        if not self._cluster.is_chief:
-            return None
-        manifest = Manifest(
+        self._manifest = manifest = Manifest(
             format=FORMAT,
             shapes=self._model.shapes,
             data=self._data.fingerprints,
+            columns=self._data.log.columns,
+            own_data=self._own_data(rows),
             sources={
                 "task": self._task.source,
                 "model": MODELS.entry(self._settings.model["name"], self._model_source).source,
             },
         )
+        if not self._cluster.is_chief:
+            return None
         if self._resumed:
+            if rows and manifest.own_data:
+                self._resumed.folder.keep_rows(rows)
             self._resumed.folder.describe(self._settings, manifest)
             return self._resumed.folder
-        folder = RunFolder.create(path, self._settings, manifest, self._data.tokenizers)
+        folder = RunFolder.create(path, self._settings, manifest, self._data.tokenizers, rows)
         cleanup.callback(folder.unlock)
         return folder
 
@@ -181,9 +188,29 @@ class _Job:
         trainer.run()
         best = cluster.gather(folder and Checkpoints(folder.checkpoints).load_weights(model))[0]
         cluster.share_weights(model)
-        result = Run(path, task, settings, model, self._data.tokenizers, best)
+        result = Run(
+            path,
+            task,
+            RunFolder(path).located(settings, self._manifest),
+            self._manifest,
+            model,
+            self._data.tokenizers,
+            best,
+        )
         result.metrics, result.examples = {"step": trainer.step, **trainer.best}, trainer.examples
         return result
+
+    def _own_data(self, rows: Path | None) -> dict[str, str]:
+        """The file of each split that has just been given as rows, or that the resumed run already holds."""
+        places = [
+            rows,
+            *([self._resumed.folder.data] if self._resumed and self._resumed.manifest.own_data else []),
+        ]
+        return {
+            split: Path(paths[0]).name
+            for split, paths in self._sources.items()
+            if Path(paths[0]).parent in places
+        }
 
     def _require_unchanged(self, run: StoredRun) -> None:
         from seqyard.models.building import resolve_model

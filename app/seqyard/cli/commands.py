@@ -9,7 +9,7 @@ from functools import partial
 from importlib import metadata
 from itertools import tee
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -31,7 +31,7 @@ from seqyard.cli.options import (
 )
 from seqyard.cli.output import answer_line, training_report
 from seqyard.data.files import read_lines, read_standard_input
-from seqyard.errors import Interrupted
+from seqyard.errors import InputError, Interrupted
 from seqyard.kinds.predictor import LONGEST_LINE
 from seqyard.reporting.results import metrics_table
 
@@ -123,6 +123,14 @@ def evaluate(
 def predict(
     run: RunPath,
     file: Input = "-",
+    output: Annotated[
+        str | None,
+        Option(metavar="TABLE", help="Read --input as a table, and write its rows here with answers."),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="With --output, the column to read, if not the run's source."),
+    ] = None,
     encoding: Encoding = "utf-8",
     beam: Annotated[int | None, Option(metavar="N", help="For pairs, the beam's width; 1 is greedy.")] = None,
     nbest: Annotated[
@@ -134,8 +142,25 @@ def predict(
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Write the model's answer to each line."""
+    """Write the model's answer to each line, or add it to each row of a table."""
+    if (output and (file == "-" or as_json)) or (column and not output):
+        raise InputError(
+            "a table needs both --input TABLE and --output TABLE, whose ending tells the format."
+        )
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
+    if output:
+        names = [int(name) if name.isdecimal() else name for name in column or []]
+        options: dict[str, Any] = {
+            "column": names[0] if len(names) == 1 else names or None,
+            "encoding": encoding,
+            "beam": beam,
+            "nbest": nbest,
+        }
+        print(
+            f"Wrote {loaded.predict_table(file, output, batch_size, **options):,} rows to {output}",
+            file=sys.stderr,
+        )
+        return
     lines, echoed, batch_size = _input(file, encoding, batch_size)
     found = loaded.answers(
         lines, batch_size, beam=beam, nbest=1 if nbest is None else nbest, read_ahead=Path(file).is_file()

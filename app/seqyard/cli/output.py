@@ -24,6 +24,8 @@ def training_report(run: "Run", plugins: list[str]) -> str:
             f"Stopped early at step {run.metrics['step']}: {training.best_metric} had not improved for "
             f"{training.patience} evaluations.",
         )
+    if run.step == 0:
+        parts.insert(0, "Training did not improve on the weights that it started from, so those are kept.")
     return "\n" + "\n\n".join(parts)
 
 
@@ -31,7 +33,7 @@ def _next_commands(run: "Run", plugins: list[str]) -> str:
     place = shlex.join([str(run.path), *(word for path in plugins for word in ("--plugins", path))])
     data = run.settings.data
     split = "test" if not data or any(entry.startswith("test=") for entry in data) else "valid"
-    line = shlex.quote(run.examples[0].line if run.examples else "")
+    line = shlex.quote(next((example.line for example in run.examples if example.line), "YOUR LINE"))
     commands = [command.format(run=place, line=line) for command in run.task.kind.commands]
     commands += [
         f"seqyard evaluate {place} --split {split}",
@@ -43,8 +45,9 @@ def _next_commands(run: "Run", plugins: list[str]) -> str:
 def answer_line(line: str, answers: list[Answer], nbest: bool, as_json: bool) -> str:
     """Always one line. A plain n-best list is answer, score, answer, score, ... between tabs."""
     if as_json:
-        others = {"nbest": [_record(answer) for answer in answers]} if nbest else {}
-        return json.dumps({"input": line, **_record(answers[0]), **others}, ensure_ascii=False)
+        best, others = answers[0], {"nbest": [_record(answer) for answer in answers]} if nbest else {}
+        unknown = {"unknown": best.unknown} if best.unknown or best.score is not None else {}
+        return json.dumps({"input": line, **_record(best), **unknown, **others}, ensure_ascii=False)
     if nbest and answers[0].score is not None:
         return "\t".join(
             one_line(answer.text).replace("\t", "\\t") + f"\t{answer.score:.4f}" for answer in answers

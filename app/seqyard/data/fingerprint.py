@@ -27,3 +27,8 @@ class Fingerprint:
             else:
                 digest.update(np.ascontiguousarray(part).data)
         return cls(size, digest.hexdigest())
+
+
+def hashed(content: bytes) -> float:
+    """A fixed number from 0 to 1, by which an example is held out wherever it stands in its file."""
+    return int.from_bytes(hashlib.blake2b(content, digest_size=6).digest()) / 2**48

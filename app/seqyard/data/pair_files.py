@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from pathlib import Path
 
-from seqyard.data.cells import LONGEST_TABLE_LINE, Layout
-from seqyard.data.columns import Choice, Request
 from seqyard.data.files import read_lines
 from seqyard.data.names import is_table, join_shards, suffix_of, unpacked
 from seqyard.data.reading import chosen_columns, listed, warn
-from seqyard.data.records import Paths, as_files, tables_of, values_of
 from seqyard.data.split_names import splits_in_name
-from seqyard.data.tables import SOURCE_WORDS, TARGET_WORDS
+from seqyard.data.tables.cells import LONGEST_TABLE_LINE, Layout
+from seqyard.data.tables.columns import Choice, Request
+from seqyard.data.tables.records import Paths, as_files, tables_of, values_of
+from seqyard.data.tables.table import SOURCE_WORDS, TARGET_WORDS
 from seqyard.errors import InputError
 
 JOINER = "_joiner"  # In `ReadLog.columns`: what stands between the columns of a source

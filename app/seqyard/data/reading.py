@@ -16,10 +16,12 @@ class ReadLog:
         columns: the column, or list of columns, of each role in the first table that was read: a name, or
             a number from 1 where it has none. Keys that begin with `_` hold the rest that carries over.
         notes: lines for the user, each once.
+        is_shown: whether anyone will print the notes.
     """
 
     columns: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    is_shown: bool = True
 
 
 _MOST_NOTES = 40  # Each of a thousand shards may have one.
@@ -50,8 +52,8 @@ def note(text: str) -> None:
 
 
 def note_loss(text: str) -> None:
-    """A note that data was left out. That must not go unsaid, so without a log it is a warning."""
-    if _LOG.get() is None:
+    """A note that data was left out. That must not go unsaid, so it is a warning where no note is shown."""
+    if (log := _LOG.get()) is None or not log.is_shown:
         warn(text)
     note(text)
 

@@ -9,9 +9,9 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from seqyard.data.cells import as_text
 from seqyard.data.files import NO_CHARACTER
 from seqyard.data.split_names import EVAL, SPLIT_OF_WORD
+from seqyard.data.tables.cells import as_text
 from seqyard.errors import InputError, suggest
 
 
@@ -26,10 +26,10 @@ def is_rows(data: object) -> bool:
     return any(not isinstance(item, str | PathLike) for item in data)
 
 
-def write_rows(data: Any, folder: Path) -> list[str]:
+def write_rows(data: Any, folder: Path, unnamed: str = "train") -> list[str]:
     """Writes each split's rows under `folder`, and returns the `SPLIT=FILE` entries that name them."""
     entries = []
-    for split, given in _by_split(data).items():
+    for split, given in _by_split(data, unnamed).items():
         if isinstance(given, str | PathLike):
             entries.append(f"{split}={fspath(given)}")
             continue
@@ -55,9 +55,9 @@ def write_rows(data: Any, folder: Path) -> list[str]:
     return entries
 
 
-def _by_split(data: Any) -> dict[str, Any]:
+def _by_split(data: Any, unnamed: str) -> dict[str, Any]:
     if not isinstance(data, Mapping):
-        return {"train": data}
+        return {unnamed: data}
     splits: dict[str, Any] = {}
     for name, given in data.items():
         split = SPLIT_OF_WORD.get(str(name).lower(), "").replace(EVAL, "valid")

@@ -6,14 +6,14 @@ from itertools import islice
 from os import PathLike
 from pathlib import Path
 
-from seqyard.data.cells import Layout
-from seqyard.data.columns import Column, Request, text_columns
 from seqyard.data.compression import ExpandsTooFar
 from seqyard.data.files import LONGEST_FILE_LINE, read_lines
-from seqyard.data.json_tables import NotATable, read_json
 from seqyard.data.names import in_order, is_about_data, is_table, suffix_of
 from seqyard.data.reading import listed, note, note_loss, warn
-from seqyard.data.records import Paths, tables_of, values_of
+from seqyard.data.tables.cells import Layout
+from seqyard.data.tables.columns import Column, Request, text_columns
+from seqyard.data.tables.json_rows import NotATable, read_json
+from seqyard.data.tables.records import Paths, tables_of, values_of
 from seqyard.errors import InputError
 
 _NOT_SOURCE = {"__pycache__", "node_modules", "site-packages"}

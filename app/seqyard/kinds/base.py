@@ -39,7 +39,7 @@ class Kind:
         metrics: what evaluation reports. The first chooses the best checkpoint.
         params: the class that its tasks' parameters extend.
         defaults: the settings that suit it. A task's recipe goes over them.
-        options: which of `register`'s `parse`, `format`, `describe`, `harder` and `metrics` it takes.
+        options: those of `register`'s keywords, from `parse` to `hold_out`, that not every kind takes.
         unnamed_split: the split of a `--data` file whose name tells none, or None to ask the user.
         has_vocabulary: whether its runs store tokenizers.
         any_length: whether its batches have so many lengths that one graph should serve them all.
@@ -90,8 +90,9 @@ class Kind:
             Metric(name, partial(self._own_totals, function), best=task.best_is.get(name))
             for name, function in task.metrics.items()
         ]
+        loss = [] if any(metric.name == LOSS.name for metric in self.metrics) else [LOSS]
         count = [] if any(metric.role == "size" for metric in self.metrics) else [EXAMPLES]
-        return MetricSet([*self.metrics[:1], *own, *self.metrics[1:], LOSS, *count])
+        return MetricSet([*self.metrics[:1], *own, *self.metrics[1:], *loss, *count])
 
     def compared(self, results: Results) -> Iterable[tuple[Any, Any]]:
         """Each example's `(answer, expected)`, as a task's own metrics take them: by default, as text."""

@@ -1,17 +1,19 @@
 """What training, evaluation and `predict` need of a task, whatever its kind."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from os import fspath
-from typing import Any
+from typing import Any, TypeVar
 
 from seqyard.config.schema import TrainingSettings
 from seqyard.data.batch import Array, Batch
 from seqyard.data.fingerprint import Fingerprint
+from seqyard.data.reading import ReadLog, reading
 from seqyard.data.shapes import Shapes
-from seqyard.data.splits import find_sources
+from seqyard.data.splits import Sources, find_sources
 from seqyard.errors import InputError
 from seqyard.plugin.adapters import Seeder, preserved_random_state
 from seqyard.plugin.params import Params
@@ -20,6 +22,7 @@ from seqyard.text.tokenizer import Tokenizer
 
 # Each has its own random stream, numbered by its place here.
 SPLITS = ("train", "valid", "test")
+T = TypeVar("T")
 
 
 class Dataset(ABC):
@@ -31,8 +34,9 @@ class Dataset(ABC):
         params: after `prepare`, with whatever was chosen from the data filled in.
         tokenizers: for a text task, a run's own, or else those that `prepare` builds.
         fingerprints: after `prepare`, those of `train` and `valid`, and maybe of `train files` and so on.
-            A run is not resumed if they have changed.
+            A run is not resumed if they have changed. `evaluation_batches` adds that of its split.
         notes: what `prepare` found and chose, for the user.
+        log: the columns that were chosen in the training split, and what the readers have noted.
     """
 
     def __init__(
@@ -49,6 +53,7 @@ class Dataset(ABC):
         self.tokenizers = dict(tokenizers)
         self.notes: list[str] = []
         self.fingerprints: dict[str, Fingerprint] = {}
+        self.log = ReadLog()
         self._given = sources
 
     @abstractmethod
@@ -100,6 +105,11 @@ class Dataset(ABC):
         """How often each class occurs in training, where that is known beforehand."""
         return None
 
+    def report(self) -> list[str]:
+        """After `prepare`, all that the user should know of the data: its files, and then its content."""
+        files = self._sources.notes() if isinstance(self._sources, Sources) else []
+        return [*files, *self.log.notes, *self.notes]
+
     def blame(self, error: InputError, split: str, number: int) -> InputError:
         """`error`, with the task and the batch that caused it."""
         return InputError(
@@ -124,14 +134,22 @@ class Dataset(ABC):
         """The paths that a split comes from, also where it is held out of the training files."""
         return self.paths("train" if split == "valid" and self._holds_out() else split)
 
+    def _read_test(self, read: Callable[[str], T]) -> T | None:
+        """The test split, if it has files. It is only looked over, so a fault in it stops nothing."""
+        try:
+            return read("test") if "test" in self._sources else None
+        except InputError as error:
+            warnings.warn(f"the test split cannot be read: {error}", stacklevel=1)
+            return None
+
     def _holds_out(self) -> bool:
-        """Whether a text task's validation split has to come out of its training files."""
+        """Whether the validation split has to come out of its training files."""
         return "train" in self._sources and "valid" not in self._sources
 
     @contextmanager
     def read(self, split: str) -> Iterator[Any]:
         """What the input function gives for a split. Within this scope, the global generators are seeded."""
-        with preserved_random_state():
+        with preserved_random_state(), reading(self.log):
             Seeder(SPLITS.index(split)).seed(0)
             yield self.task.input_fn(self.paths(split), self.params, split == "train")
 

@@ -15,7 +15,13 @@ from seqyard.data.batch import Array
 from seqyard.kinds.predictor import Outcome, Predictor
 
 Values = dict[str, Any]  # Each metric's value on a split
-NOT_METRICS = ("step", "best_step", "split", "run")  # Keys that are reported beside the metrics
+NOT_METRICS = (
+    "step",
+    "best_step",
+    "split",
+    "run",
+    "data_changed",
+)  # Keys that are reported beside the metrics
 _MOST_LEVELS = 32
 
 

@@ -15,15 +15,24 @@ if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
 
 LONGEST_LINE = 100_000
+_MOST_WARNINGS = 20  # Of lines that are mostly unknown
 # Long lines go through in smaller batches, so that memory stays bounded.
 _STEPS_A_BATCH = 4096
 
 
-class Answer(NamedTuple):
+class _Answer(NamedTuple):
     text: str
     score: float | None = None  # What a search ranked it by: its log-probability, normalised for length
     log_probability: float | None = None
     cut: bool = False  # Whether it reached the length limit
+
+
+class Answer(_Answer):
+    """Attributes:
+    unknown: how many of the line's tokens the model does not know, if it reads text.
+    """
+
+    unknown = 0
 
 
 class WorkedExample(NamedTuple):
@@ -37,8 +46,11 @@ class Outcome(NamedTuple):
 
     line: str
     answer: Answer
-    expected: str
+    expected: str  # Of several right answers, the nearest
     is_right: bool
+    edit_distance: int | None = None
+    references: tuple[str, ...] = ()  # Every right answer, where they are known
+    place: tuple[str | None, int] | None = None  # Its file and its line, or else its number in the split
 
 
 class LineScore(NamedTuple):
@@ -134,6 +146,7 @@ class Predictor(ABC):
         def parse(line: str) -> tuple[Any, int]:
             return self.parse(line) if line.strip() else (None, 0)
 
+        doubted = 0
         for read in in_batches(lines, parse, batches_ahead * batch_size, batches_ahead * _STEPS_A_BATCH):
             asked = [question for question in read if question.parsed is not None]
             lengths = np.array([[question.steps] for question in asked])
@@ -141,8 +154,14 @@ class Predictor(ABC):
             for rows in by_length(lengths, batch_size, _STEPS_A_BATCH) if asked else []:
                 numbers, texts, parsed, _ = map(list, zip(*(asked[row] for row in rows), strict=True))
                 found |= zip(numbers, self.answer(texts, parsed), strict=True)
-            for number, *_ in read:
+            for number, line, *_ in read:
                 answers = found.get(number, [Answer("")])
+                unknown, tokens = self.unknown_tokens(line)
+                for answer in answers:
+                    answer.unknown = unknown
+                if 2 * unknown > tokens and not getattr(self.model, "copies", False):
+                    doubted += 1
+                    _warn_of_unknown(number, unknown, tokens, doubted)
                 if answers[0].cut:
                     warnings.warn(
                         f"line {number}: the answer reached the length limit, "
@@ -150,6 +169,10 @@ class Predictor(ABC):
                         stacklevel=1,
                     )
                 yield answers
+
+    def unknown_tokens(self, line: str) -> tuple[int, int]:
+        """How many of a line's tokens are outside the vocabulary, and how many it has."""
+        return 0, 0
 
     def review(self, batch: Any, predictions: Array) -> list[Outcome]:
         """Each scored example of an evaluation batch, with the answer that `predict` would give."""
@@ -195,6 +218,16 @@ class Predictor(ABC):
 
     def _no_language_model(self) -> InputError:
         return InputError(f"this run is no language model: its task is '{self.data.task.name}'. Use predict.")
+
+
+def _warn_of_unknown(number: int, unknown: int, tokens: int, so_far: int) -> None:
+    if so_far <= _MOST_WARNINGS:
+        last = " Later lines like it get no warning." if so_far == _MOST_WARNINGS else ""
+        warnings.warn(
+            f"line {number}: {unknown} of its {tokens} tokens are unknown to the model, so the answer is a "
+            f"guess.{last}",
+            stacklevel=1,
+        )
 
 
 def require_short(line: str) -> None:

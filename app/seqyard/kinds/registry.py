@@ -1,7 +1,7 @@
 """The table of kinds."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from seqyard.config.schema import Settings
 from seqyard.kinds.base import Kind
@@ -30,8 +30,15 @@ register_kind(Stream)
 
 
 def open_dataset(
-    task: Task, settings: Settings, sources: dict[str, list[str]], tokenizers: Mapping[str, Tokenizer]
+    task: Task,
+    settings: Settings,
+    sources: dict[str, list[str]],
+    tokenizers: Mapping[str, Tokenizer],
+    columns: Mapping[str, Any] | None = None,
 ) -> Dataset:
+    """`tokenizers` and `columns` are a stored run's. Otherwise they are chosen in the training split."""
     kind: Kind = task.kind
     params = task.make_params(settings.params, settings.training.batch_size)
-    return kind.dataset(task, params, settings.training, sources, tokenizers)
+    data = kind.dataset(task, params, settings.training, sources, tokenizers)
+    data.log.columns |= columns or {}
+    return data

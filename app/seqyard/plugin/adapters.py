@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from seqyard.data.reading import ReadLog, reading
 from seqyard.errors import ContractError
 
 
@@ -53,7 +54,10 @@ class Pass:
         finite: true once the source is known to end, as a list or a dataset of known size does.
     """
 
-    def __init__(self, make_source: Callable[[], Any], seeder: Seeder, first: bool = True) -> None:
+    def __init__(
+        self, make_source: Callable[[], Any], seeder: Seeder, log: ReadLog, first: bool = True
+    ) -> None:
+        self._log = log
         self._first = first
         self._make_source = make_source
         self._seeder = seeder
@@ -63,7 +67,7 @@ class Pass:
         batches = self._open()  # Its first item comes from draw 0, which also covers the input function.
         for draw in count():
             try:
-                with preserved_random_state():
+                with preserved_random_state(), reading(self._log):
                     self._seeder.seed(draw)
                     batch = next(batches, self)
             except AttributeError as error:

@@ -1,7 +1,9 @@
 """Rules that hold for the names which were built in when run format 2 came. These lists never grow."""
 
+from typing import Any
+
 from seqyard.plugin.registry import Source
-from seqyard.plugin.task import TASKS
+from seqyard.plugin.task import TASKS, Task
 
 # A user's file of one of these names is taken for an edited copy, and keeps the built-in task's recipe.
 KEEP_THEIR_RECIPE = ("addition", "pairs", "ptb", "sort", "text")
@@ -25,3 +27,8 @@ def task_source(name: str, replaceable: bool) -> Source:
 def model_source(name: str) -> Source:
     """For a run or a `.keras` file that recorded only the name, which no plugin could then take."""
     return "built-in" if name in _MODELS else "plugin"
+
+
+def former_params(task: Task) -> dict[str, Any]:
+    """The values that a run which lacks these parameters was trained with, where the default now differs."""
+    return {"table": False} if (task.name, task.source) == ("text", "built-in") else {}

@@ -1,5 +1,8 @@
 """Heat maps and charts as pixels `[height, width, 3]`. It never touches pyplot's global state."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -63,7 +66,8 @@ def _axes(width: float, height: float, left: float, below: float) -> Any:
 
 def _pixels(axes: Any) -> Array:
     canvas: Any = FigureCanvasAgg(axes.figure)
-    canvas.draw()
+    with _quiet_font_search():
+        canvas.draw()
     return np.array(canvas.buffer_rgba())[..., :3]
 
 
@@ -87,5 +91,18 @@ def _font_with(letter: str) -> str | None:
 
 @cache
 def _letters_of(font: str) -> frozenset[int]:
-    path = font_manager.findfont(font_manager.FontProperties(family=[font]))
+    with _quiet_font_search():
+        path = font_manager.findfont(font_manager.FontProperties(family=[font]))
     return frozenset(font_manager.get_font(path).get_charmap())
+
+
+@contextmanager
+def _quiet_font_search() -> Iterator[None]:
+    """Matplotlib logs a warning at each use of a font with no normal weight, and many CJK fonts are so."""
+    logger = logging.getLogger(font_manager.__name__)
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -22,7 +22,8 @@ def metrics_table(metrics: MetricSet, values: Mapping[str, Any], split: str, ste
     width = max(len(metric.name) for metric, _ in scores)
     lines = [f"{metric.name:<{width}}  {value:{metric.style}}" for metric, value in scores]
     lines += filter(None, (metric.text(value) for metric, value in metrics.among(values, "detail")))
-    heading = f"The checkpoint of step {step}, on {size:,} {unit.name} of the {split} split:"
+    changed = ", which has changed since training" if values.get("data_changed") else ""
+    heading = f"The checkpoint of step {step}, on {size:,} {unit.name} of the {split} split{changed}:"
     return "\n".join([heading, *(textwrap.indent(line, "  ") for line in lines)])
 
 
@@ -30,8 +31,9 @@ def examples_list(examples: Examples) -> str:
     lines = ["Examples:"]
     for line, answer, expected in examples:
         verdict = "correct" if answer == expected else f"expected {shortened(expected)}"
-        lines += [f"  {shortened(line)}", f"    -> {shortened(answer)}  ({verdict})"]
-    return "\n".join(lines)
+        given = shortened(line) if line else "(to see the input, give the task a `describe`)"
+        lines += [f"  {given}", f"    -> {shortened(answer)}  ({verdict})"]
+    return "\n".join(lines) if examples else "To see worked examples here, give the task a `describe`."
 
 
 def one_line(text: str) -> str:

@@ -3,8 +3,10 @@
 import json
 import platform
 import re
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from importlib import metadata
 from itertools import count
 from pathlib import Path
@@ -20,7 +22,7 @@ from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.plugin.registry import Source
-from seqyard.runs.files import read_json, write_json, write_text
+from seqyard.runs.files import read_json, write_atomically, write_json, write_text
 from seqyard.runs.tokenizers import save_tokenizers, tokenizer_checksums
 from seqyard.text.tokenizer import Tokenizer
 
@@ -36,6 +38,8 @@ class Manifest(BaseModel):
     shapes: Shapes
     checksums: dict[str, str] = {}
     data: dict[str, Fingerprint] = {}
+    columns: dict[str, Any] = {}  # Those that were chosen in the training split's table
+    own_data: dict[str, str] = {}  # For each split that was given as rows, its file in `data/`
     sources: dict[str, Source] = {}  # Of the `task` and the `model`, as several may have one name
     replaceable_task: bool = False  # All that a run without `sources` says of them
 
@@ -45,6 +49,7 @@ class RunFolder:
         self.path = path
         self.tensorboard = path / "tensorboard"
         self.checkpoints = path / "checkpoints"
+        self.data = path.absolute() / "data"
         self.failures = path / "failures"
         self._manifest = path / "run.json"
         self._config = path / "config.yaml"
@@ -53,9 +58,17 @@ class RunFolder:
 
     @classmethod
     def create(
-        cls, path: Path | None, settings: Settings, manifest: Manifest, tokenizers: Mapping[str, Tokenizer]
+        cls,
+        path: Path | None,
+        settings: Settings,
+        manifest: Manifest,
+        tokenizers: Mapping[str, Tokenizer],
+        rows: Path | None = None,
     ) -> "RunFolder":
-        """A new, locked run at `path`, or else at the first free one of `runs/<task>`, `-2`, `-3`, ..."""
+        """A new, locked run at `path`, or else at the first free one of `runs/<task>`, `-2`, `-3`, ...
+
+        `rows` is the folder that holds the files of `manifest.own_data`.
+        """
         try:
             folder = cls(path or _new_folder(settings.task))
             require_unused(folder.path)
@@ -65,6 +78,8 @@ class RunFolder:
             folder.checkpoints.mkdir(exist_ok=True)
             if tokenizers:
                 save_tokenizers(folder.path, tokenizers)
+            if rows and manifest.own_data:
+                folder.keep_rows(rows)
             folder.describe(settings, manifest)
         except OSError as error:
             raise InputError(
@@ -103,13 +118,19 @@ class RunFolder:
 
     def describe(self, settings: Settings, manifest: Manifest) -> None:
         """Writes the settings and then the manifest, with the libraries' versions and the checksums."""
-        write_text(self._config, dump_yaml(settings.model_dump(mode="json")))
+        write_text(self._config, dump_yaml(self.located(settings, manifest).model_dump(mode="json")))
         versions = {d.name: d.version for name in _PACKAGES for d in metadata.distributions(name=name)}
         found = {
             "versions": {"python": platform.python_version(), **versions},
             "checksums": tokenizer_checksums(self.path),
         }
         write_json(self._manifest, manifest.model_dump(mode="json") | found)
+
+    def keep_rows(self, rows: Path) -> None:
+        """Copies in the files that rows from Python were written to."""
+        self.data.mkdir(exist_ok=True)
+        for file in rows.iterdir():
+            write_atomically(self.data / file.name, partial(shutil.copyfile, file))
 
     def manifest(self) -> Manifest:
         if not self.exists():
@@ -135,7 +156,14 @@ class RunFolder:
 
     def read(self) -> tuple[Settings, Manifest]:
         manifest = self.manifest()  # First, as it refuses a newer format.
-        return validate(Settings, read_yaml(self._config)), manifest
+        return self.located(validate(Settings, read_yaml(self._config)), manifest), manifest
+
+    def located(self, settings: Settings, manifest: Manifest) -> Settings:
+        """With the data that the run holds itself where it is now, as the folder may have moved."""
+        own = {split: f"{split}={self.data / Path(name).name}" for split, name in manifest.own_data.items()}
+        return settings.model_copy(
+            update={"data": tuple(own.get(entry.partition("=")[0], entry) for entry in settings.data)}
+        )
 
     def log(self, record: Mapping[str, Any]) -> None:
         with self._metrics.open("a", encoding="utf-8") as file:

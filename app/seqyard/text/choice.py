@@ -4,15 +4,17 @@ import math
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from typing import TypeVar
 
 from seqyard.text.splitter import Form, Unit
 
 # Up to this many, a set of tokens counts as an inventory of symbols rather than as a language's words.
 MOST_SYMBOLS = 500
+T = TypeVar("T")
 _SAMPLE = 100_000
 
 
-def sample(texts: Sequence[str]) -> Sequence[str]:
+def sample(texts: Sequence[T]) -> Sequence[T]:
     """Evenly spread, since files are often sorted."""
     return texts[:: -(-len(texts) // _SAMPLE) or 1]
 

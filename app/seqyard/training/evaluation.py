@@ -39,13 +39,18 @@ class Evaluator:
         Raises `BatchFailure` if an assertion fails.
         """
         totals: dict[str, list[Any]] = defaultdict(list)
+        seen = 0
         for results, measures in self._results(batches, split):
             for metric in self._metrics:
                 totals[metric.name] += metric.totals(results)
             for name, entries in _entries(results.batch, measures):
                 totals[name] += entries
             if mistakes is not None:
-                mistakes += (outcome for outcome in results.outcomes if not outcome.is_right)
+                placed = (
+                    o._replace(place=o.place or (None, n)) for n, o in enumerate(results.outcomes, seen + 1)
+                )
+                mistakes += (outcome for outcome in placed if not outcome.is_right)
+                seen += len(results.outcomes)
         values = {name: self._metrics.of(name).value(entries) for name, entries in totals.items() if entries}
         return {name: value for name, value in values.items() if value is not None}
 

@@ -82,6 +82,8 @@ class Trainer:
                 for reporter in self._reporters:
                     stack.enter_context(reporter).began(self.step)
                     reporter.chose(self.step, self.best)
+                if self._settings.training.init_from and not (self.step or self.best):
+                    self._score_the_start()
                 self._check_best()
                 if not self._is_done():
                     seed = self._settings.training.seed
@@ -145,8 +147,13 @@ class Trainer:
         state = self._cluster.gather_arrays(self._monitor.reopen() if self._monitor else {})[0]
         self._cluster.share_weights(self._model)
         self.step, self._progress = int(state["step"]), Progress.from_json(str(state["progress"]))
-        if self.step:
+        if "optimizer_0" in state:
             self._train_step.restore(state)
+
+    def _score_the_start(self) -> None:
+        """Weights from another run stay the best checkpoint until training has improved on them."""
+        if self._monitor:
+            self._monitor.save(0, self._progress, self._monitor.validate(0, self._progress))
 
     def _check_best(self) -> None:
         """Makes sure that the figures which are reported belong to weights that the run still has."""

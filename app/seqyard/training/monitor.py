@@ -52,7 +52,7 @@ class Monitor:
     def reopen(self) -> dict[str, Any]:
         """Loads the newest checkpoint's weights, and returns its state with its `step` and `progress`."""
         step, state = self._checkpoints.restore(self._model) if self._checkpoints.exist() else (0, {})
-        log = self._folder.rewind_log(step)
+        log = self._folder.rewind_log(step if state else -1)
         return {"progress": Progress.from_log(log, self._settings.training).to_json(), **state, "step": step}
 
     def replace_lost_best(self, step: int, progress: Progress) -> None:
@@ -113,7 +113,9 @@ class Monitor:
     def last_checkpoint(self) -> str:
         """A sentence for the end of an error."""
         latest = self._checkpoints.steps().get("latest")
-        return f"The checkpoint of step {latest} is untouched." if latest else "No checkpoint was saved."
+        return (
+            "No checkpoint was saved." if latest is None else f"The checkpoint of step {latest} is untouched."
+        )
 
     def _pictures_due(self, step: int) -> bool:
         """Whether this is the last evaluation, or the first since a multiple of `board.pictures_every`."""

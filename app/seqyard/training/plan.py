@@ -55,6 +55,6 @@ def _direction(name: str, data: Dataset, batch: Batch) -> Direction:
 
 
 def rank(metrics: dict[str, Any], training: TrainingSettings) -> tuple[float, float]:
-    """Lower is better. The loss breaks a tie."""
-    value = metrics[training.best_metric or "loss"]
+    """Lower is better. The loss breaks a tie, also where the metric has no value on this data."""
+    value = metrics.get(training.best_metric or "loss", 0.0)
     return -value if training.best_is == "highest" else value, metrics["loss"]

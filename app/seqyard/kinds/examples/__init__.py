@@ -78,7 +78,7 @@ class Examples(Kind):
             "by_difficulty", "error by difficulty", ".1%", totals=_missed_by_level, tag="error_by_difficulty"
         ),
     )
-    options = ("parse", "format", "describe", "harder", "metrics")
+    options = ("parse", "format", "describe", "harder", "hold_out", "metrics")
     unnamed_split = None
     template = _TEMPLATE
 

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from seqyard.data import quality
 from seqyard.data.batch import Array, Batch, StepBatch
-from seqyard.data.fingerprint import Fingerprint
+from seqyard.data.fingerprint import Fingerprint, hashed
 from seqyard.data.shapes import Shapes
 from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import SPLITS, Dataset
@@ -23,6 +24,7 @@ from seqyard.plugin.params import OpenParams, Params
 # generator's examples change with the size that it is asked for.
 EVAL_BATCH_SIZE = 100
 _SAMPLE_BATCHES = 20
+_MOST_EMPTY = 1000  # Batches in a row with no example for one side of a hold-out
 
 
 class ExampleDataset(Dataset):
@@ -53,9 +55,11 @@ class ExampleDataset(Dataset):
         for split, batches in (("train", sample), ("valid", validation)):
             arrays = (part for batch in batches for part in (batch.inputs, batch.labels, batch.mask))
             self.fingerprints[split] = Fingerprint.of(f"{len(batches)} batches", arrays)
-            if files := [path for path in map(Path, self.paths(split)) if path.is_file()]:
-                size = sum(file.stat().st_size for file in files)
-                self.fingerprints[f"{split} files"] = Fingerprint.of(f"{size:,} bytes", files)
+            self._note_files(split)
+        if "test" in self._sources:
+            self._note_files("test")
+        if self._sources or self._holds_out():  # A generator may repeat itself, and `check` judges that.
+            self._examine(sample, validation)
         return Shapes.read(sample + validation, *sizes), validation
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[StepBatch]:
@@ -75,10 +79,10 @@ class ExampleDataset(Dataset):
         for epoch in count():
             start = step
             try:
-                for raw in self._pass("train", self.params, seed, epoch):
-                    yield to_batch(raw)
+                for raw, batch in self._side(self._pass("train", self.params, seed, epoch), "train"):
                     if not step:
                         self._unused_features = [str(name) for name in raw[0] if name not in FEATURES]
+                    yield batch
                     step += 1
             except ContractError as error:
                 raise self.blame(error, "train", step + 1) from None
@@ -87,20 +91,20 @@ class ExampleDataset(Dataset):
 
     def evaluation_batches(self, split: str) -> list[StepBatch]:
         """All of a source that is known to end, and otherwise its first `training.eval_examples`."""
+        self._note_files(split)
         source = self._pass(split, self.params.with_batch_size(EVAL_BATCH_SIZE))
         batches: list[StepBatch] = []
         room = examples = self.training.eval_examples
         try:
-            for raw in source:
+            for _, batch in self._side(source, split):
                 if not source.finite and room <= 0:
-                    if self.paths(split):
+                    if self.files_of(split):
                         warnings.warn(
                             f"only the first {examples} examples of the {split} split are scored; "
                             "training.eval_examples sets how many.",
                             stacklevel=1,
                         )
                     break
-                batch = to_batch(raw)
                 batches.append(batch if source.finite else batch.rows(slice(room)))
                 room -= len(batch)
         except ContractError as error:
@@ -166,31 +170,114 @@ class ExampleDataset(Dataset):
         order = order[(batch.mask[order] > 0).any(axis=(1, 2))]
         picked = [part[-1] for part in np.array_split(order, count) if len(part)]
         rows = [batch.rows(slice(row, row + 1)) for row in picked]
-        return [(self._line(row), row) for row in rows]
+        return [(self.line_of(row), row) for row in rows]
 
     def worked_answer(self, answer: Array, line: str) -> str:
-        """`format` may rely on its line, which only the task's own `describe` can write."""
-        return self.format(answer, line) if self.task.describe else number_lines.write(answer)
+        """`format` for a line from `samples`, or the ids where that would need a line that is not known."""
+        return (
+            self.format(answer, line)
+            if line or self.formats_without_line(answer)
+            else number_lines.write(answer)
+        )
+
+    def formats_without_line(self, answer: Array) -> bool:
+        try:
+            return self.format(answer, "") == self.format(answer, "a 1 " * len(answer))
+        except Exception:  # It is the plugin's own code, on lines that it was not written for.
+            return False
 
     def describe(self, row: StepBatch) -> tuple[str, str]:
-        line, answer = self._line(row), row.answer(row.labels)
-        return line, self.worked_answer(answer, line) if len(answer) else "nothing is scored"
+        line, answer = self.line_of(row), row.answer(row.labels)
+        expected = self.worked_answer(answer, line) if len(answer) else "nothing is scored"
+        return line or number_lines.write(row.inputs[0, : row.seq_length[0]]), expected
 
-    def _line(self, row: StepBatch) -> str:
+    def line_of(self, row: StepBatch) -> str:
+        """A batch of one as a line that `predict` reads, or nothing if only the plugin could write that."""
         length = int(row.seq_length[0])
-        if not self.task.describe:
-            return number_lines.write(row.inputs[0, :length])
-        mask = row.mask[0] if row.has_places else row.mask[0, :, 0]
-        features = {"inputs": row.inputs[0], "seq_length": length, "target_mask": mask}
-        return str(self.task.describe(features, self.params))
+        if self.task.describe:
+            mask = row.mask[0] if row.has_places else row.mask[0, :, 0]
+            features = {"inputs": row.inputs[0], "seq_length": length, "target_mask": mask}
+            return str(self.task.describe(features, self.params))
+        inputs = row.inputs[0, :length]
+        numbers = number_lines.write(inputs)
+        return numbers if not self.task.parse or self._reads_back(numbers, inputs) else ""
+
+    def _reads_back(self, line: str, inputs: Array) -> bool:
+        assert self.task.parse
+        try:
+            found = to_question(self.task.parse(line, self.params), 1, False)
+        except Exception:  # As in `formats_without_line`
+            return False
+        found_inputs = found.inputs[0, : found.seq_length[0]]
+        return found_inputs.shape == inputs.shape and np.allclose(found_inputs, inputs, rtol=1e-3)
 
     def _pass(self, split: str, params: Params, seed: int = 0, epoch: int = 0) -> Pass:
-        paths, key = self.paths(split), (seed, epoch) if split == "train" else ()
+        if split == "test" and self._holds_out() and not self._sources:
+            raise InputError(
+                f"the task '{self.task.name}' has no test split. Give one with --data test=FILE."
+            )
+        paths, key = self.files_of(split), (seed, epoch) if split == "train" else ()
         seeder = Seeder(SPLITS.index(split), *key)
-        return Pass(lambda: self.task.input_fn(paths, params, split == "train"), seeder, first=epoch == 0)
+        return Pass(
+            lambda: self.task.input_fn(paths, params, split == "train"), seeder, self.log, first=epoch == 0
+        )
+
+    def _holds_out(self) -> bool:
+        return (
+            bool(self.task.hold_out)
+            and set(self._sources) - {"test"} <= {"train"}
+            and set(self._sources) != {"test"}
+        )
+
+    def _side(self, source: Pass, split: str) -> Iterator[tuple[Any, StepBatch]]:
+        """Each batch as given and as checked. With a hold-out, a hash of its inputs sends a row to one side.
+
+        In training the rows that stay fill the places of the others, so that batches keep their size.
+        """
+        empty = 0
+        for raw in source:
+            batch = to_batch(raw)
+            if split != "test" and self._holds_out():
+                held = np.array([hashed(key) < self.task.hold_out for key in _keys(batch)])
+                rows = np.flatnonzero(held == (split == "valid"))
+                empty = 0 if len(rows) else empty + 1
+                if empty == _MOST_EMPTY and not source.finite:
+                    raise InputError(
+                        f"the task '{self.task.name}' has too few distinct examples to hold out "
+                        f"{self.task.hold_out:.0%}. Give a validation file with --data valid=FILE."
+                    )
+                if not len(rows):
+                    continue
+                batch = batch.rows(rows if split == "valid" else np.resize(rows, len(batch)))
+            yield raw, batch
+
+    def _note_files(self, split: str) -> None:
+        if files := [path for path in map(Path, self.files_of(split)) if path.is_file()]:
+            size = sum(file.stat().st_size for file in files)
+            self.fingerprints[f"{split} files"] = Fingerprint.of(f"{size:,} bytes", files)
+
+    def _examine(self, sample: Sequence[StepBatch], validation: Sequence[StepBatch]) -> None:
+        """Of training only the first batches are in hand, in which a repeat may be a new epoch."""
+        if self._holds_out():
+            self.notes.append(f"{self.task.hold_out:.0%} of the examples are held out for validation")
+        examples = [
+            (key, batch.answer(batch.labels, row).tobytes())
+            for batch in validation
+            for row, key in enumerate(_keys(batch))
+        ]
+        self.notes += quality.repeats(list(dict.fromkeys(examples)), "valid", "examples")
+        train, valid = list(self.comparable("train", sample)), list(self.comparable("valid", validation))
+        found, by_chance = quality.overlap(train, valid)
+        if quality.is_beyond_chance(found, by_chance, len(valid)):
+            quality.warn_of_leak("at least " + quality.leak(round(found * len(valid)), len(valid), "valid"))
 
     def _stated_size(self, name: str) -> int | None:
         size = getattr(self.params, name, None)
         if size is not None and (type(size) is not int or size < 1):
             raise InputError(f"params.{name}: should be a positive whole number; found {size!r}.")
         return size
+
+
+def _keys(batch: Batch) -> list[bytes]:
+    """Each row's inputs, without their padding."""
+    return [inputs[:length].tobytes() for inputs, length in zip(batch.inputs, batch.seq_length, strict=True)]

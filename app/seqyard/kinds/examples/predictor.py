@@ -15,8 +15,9 @@ from seqyard.kinds.base import Signature
 from seqyard.kinds.examples import number_lines
 from seqyard.kinds.examples.dataset import ExampleDataset
 from seqyard.kinds.predictor import Answer, ByDifficulty, HeatMap, Outcome, WorkedExample
-from seqyard.models.base import SequenceModel
+from seqyard.models.base import Features, SequenceModel
 from seqyard.models.compiling import compile_for, heat_map_weights
+from seqyard.objectives.cross_entropy import loss_and_checks
 
 
 class ExamplePredictor(AlignedPredictor):
@@ -25,16 +26,32 @@ class ExamplePredictor(AlignedPredictor):
     def __init__(self, model: SequenceModel, data: ExampleDataset) -> None:
         super().__init__(model, data)
         self._measure = compile_for(model, model.measures)
+        self._losses = compile_for(model, self._losses_of)
         self._takes_harder = True
 
     def review(self, batch: StepBatch, predictions: Array) -> list[Outcome]:
-        outcomes = []
+        from rapidfuzz.distance import Levenshtein
+
+        outcomes, chosen = [], np.where(batch.asked, predictions, -1).astype(np.int32)
+        losses = self._losses(batch.features(), chosen, batch.mask > 0)  # Of its own answers
         for row in np.flatnonzero(batch.scored_rows()):
-            line, expected = self.data.describe(batch.rows(slice(row, row + 1)))
-            ids = batch.answer(predictions, row)
-            is_right = bool((ids == batch.answer(batch.labels, row)).all())
-            outcomes.append(Outcome(line, Answer(self.data.worked_answer(ids, line)), expected, is_right))
+            one = batch.rows(slice(row, row + 1))
+            (line, expected), ids = self.data.describe(one), batch.answer(predictions, row)
+            total = -float(losses[row].sum())
+            answer = Answer(
+                self.data.worked_answer(ids, self.data.line_of(one)),
+                total / np.count_nonzero(one.mask),
+                total,
+            )
+            edits = Levenshtein.distance(ids.ravel().tolist(), one.answer(one.labels).ravel().tolist())
+            outcomes.append(Outcome(line, answer, expected, not edits, edits))
         return outcomes
+
+    def worked_examples(self, batches: Sequence[StepBatch], count: int) -> list[WorkedExample]:
+        """There are none where they could be shown only as ids, which a task with a `parse` never shows."""
+        shown = self.data.samples(batches, count)
+        can_show = all(line or self.data.formats_without_line(row.answer(row.labels)) for line, row in shown)
+        return super().worked_examples(batches, count) if can_show else []
 
     def heat_maps(
         self, validation: Sequence[StepBatch], examples: Sequence[WorkedExample]
@@ -74,6 +91,11 @@ class ExamplePredictor(AlignedPredictor):
             )
             for name, levels in known.items()
         }
+
+    def _losses_of(self, features: Features, ids: Tensor, scored: Tensor) -> Tensor:
+        state = self.model.initial_state(ops.shape(ids)[0])
+        logits, ids, _ = self.model.for_loss(features, ids, state, training=False)
+        return loss_and_checks(logits, ids, scored, reduction="none")[0]
 
     def _results(
         self, batches: Sequence[StepBatch], has_measures: bool

@@ -1,7 +1,7 @@
 """Pairs of texts, split into tokens and ready to be batched."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,12 +13,29 @@ Pair = tuple[str, str]
 Split = Callable[[str], list[str]]
 
 
+class PlacedPair(tuple[str, str]):
+    """A pair that knows where it stands: at a `line` of a `file`, or else at that number in its split."""
+
+    file: str | None
+    line: int
+
+
+class Example(NamedTuple):
+    """In evaluation, the rows that give one source several right answers share one of these."""
+
+    number: int
+    references: tuple[str, ...]
+    place: tuple[str | None, int] | None
+
+
 class PairBatch(StepBatch):
     """`inputs` `[B, S]` and `labels` `[B, T, 1]` each end in `<eos>`, and S need not be T.
 
     The feature `copy_ids` `[B, S]` has each source token as a target id. With V target tokens, the id V + i
     stands for a token that is unknown to the target vocabulary and first occurs at position i of the
     source. A model that cannot copy reads it as `<unk>`.
+
+    `info` has the rows' `pairs`. In evaluation it has their `examples` too, and which row `leads` each.
     """
 
     @property
@@ -60,9 +77,16 @@ class PairCorpus:
         )  # [N, 2], with <eos>
         self._ids: dict[str, Array] = {}
 
-    def counts(self, side: str) -> dict[str, int]:
-        counts = np.bincount(self._sides[side].flat, minlength=len(self._types))
+    def counts(self, side: str, rows: Array) -> dict[str, int]:
+        """Each token's count, in the pairs for which `rows` is true."""
+        tokens = self._sides[side]
+        counts = np.bincount(tokens.flat[np.repeat(rows, tokens.lengths)], minlength=len(self._types))
         return {token: count for token, count in zip(self._types, counts.tolist(), strict=True) if count}
+
+    def unknown_share(self, side: str, tokenizer: Tokenizer, rows: Array | None = None) -> float:
+        tokens = self._sides[side]
+        flat = tokens.flat if rows is None else tokens.flat[np.repeat(rows, tokens.lengths)]
+        return float(np.count_nonzero(self._ids[side][flat] == tokenizer.unknown) / max(1, len(flat)))
 
     def look_up(self, tokenizers: Mapping[str, Tokenizer]) -> "PairCorpus":
         """Finds each token's ids. The last entry of a table is for the -1 that follows a sequence."""
@@ -98,5 +122,24 @@ class PairCorpus:
             },
             {"labels": np.where(scored, as_target_ids(target), np.int32(-1))[..., None]},
             {"labels": scored[..., None].astype(np.float32)},
-            {"pairs": np.fromiter((self.pairs[row] for row in rows), object, len(rows))},
+            {"pairs": objects(self.pairs[row] for row in rows)},
         )
+
+
+def objects(items: Iterable[object]) -> Array:
+    """One row for each, where `np.array` would take tuples apart."""
+    return np.fromiter(items, object)
+
+
+def examples_of(pairs: Sequence[Pair]) -> list[Example]:
+    """Each pair's example. Pairs with one source and different targets are one, at the first one's number."""
+    targets: dict[str, dict[str, None]] = {}
+    for source, target in pairs:
+        targets.setdefault(source, {})[target] = None
+    shared: dict[str, Example] = {}
+    examples = []
+    for number, pair in enumerate(pairs):
+        place = (pair.file, pair.line) if isinstance(pair, PlacedPair) else None
+        example = Example(number, tuple(targets[pair[0]]), place)
+        examples.append(shared.setdefault(pair[0], example) if len(example.references) > 1 else example)
+    return examples

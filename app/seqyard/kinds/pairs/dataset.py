@@ -1,24 +1,34 @@
 """Reading a plugin's pairs, holding some out, and batching them by length."""
 
-import hashlib
 import math
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import chain, count
+from itertools import chain, compress, count
 from typing import Any
 
 import numpy as np
 
+from seqyard.data import quality
 from seqyard.data.batch import Array, Batch
 from seqyard.data.batching import bucket, by_length
-from seqyard.data.fingerprint import Fingerprint
+from seqyard.data.fingerprint import Fingerprint, hashed
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.pairs.corpus import Pair, PairBatch, PairCorpus
-from seqyard.kinds.pairs.fitting import SIDES, PairParams, fit_length_limit, fit_splitters, fit_tokenizer
+from seqyard.kinds.pairs.corpus import Pair, PairBatch, PairCorpus, PlacedPair, examples_of, objects
+from seqyard.kinds.pairs.fitting import (
+    SIDES,
+    PairParams,
+    fit_length_limit,
+    fit_splitters,
+    fit_tokenizer,
+    outliers,
+)
+from seqyard.kinds.pairs.metrics import bleu_tokenizer, has_bleu
+from seqyard.text.choice import sample
 
 LONGEST_TEXT = 1024  # In tokens, where max_length is not higher
 _MOST_GENERATED = 100_000
@@ -33,23 +43,21 @@ class PairDataset(Dataset):
 
     def prepare(self) -> tuple[Shapes, list[PairBatch]]:
         pairs, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
-        for split, texts in (("train", pairs), ("valid", valid)):
-            self.fingerprints[split] = Fingerprint.of(f"{len(texts):,} pairs", chain.from_iterable(texts))
-        splitters: Mapping[str, Any] = self.tokenizers or fit_splitters(pairs, self.params)
-        corpus = PairCorpus(pairs, splitters["source"].split, splitters["target"].split)
-        if not self.tokenizers:
-            self.tokenizers = {
-                side: fit_tokenizer(corpus, side, splitters[side], self.params) for side in SIDES
-            }
-        self._train, self._usable = corpus.look_up(self.tokenizers), self._short_enough(corpus)
-        self._chose(**{f"{side}_unit": splitters[side].unit for side in SIDES})
-        self._chose(**fit_length_limit(corpus.lengths[self._usable], self.params))
-
+        self._note("train", pairs)
+        self._fit(pairs)
+        self._chose(
+            bleu_tokenizer=bleu_tokenizer(self.params.bleu_tokenizer, [target for _, target in sample(pairs)])
+        )
+        validation = self._fixed_batches(valid, "valid")
         held = " held out" if self._holds_out() else ""
         self.notes.append(f"Pairs: {len(self._usable):,} for training, {len(valid):,}{held} for validation")
         self.notes += [f"{side.title()}: {self.tokenizers[side]}" for side in SIDES]
+        others = {"valid": valid}
+        if test := self._read_test(self._read):
+            self._note("test", others.setdefault("test", test))
+        self._examine(others)
         tokens, classes = (len(self.tokenizers[side].tokens) for side in SIDES)
-        return Shapes(None, tokens, 1, classes, kind="pairs"), self._fixed_batches(valid, "valid")
+        return Shapes(None, tokens, 1, classes, kind="pairs"), validation
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[PairBatch]:
         """Epochs differ a little in their number of batches, so the earlier ones are counted, not made."""
@@ -136,14 +144,81 @@ class PairDataset(Dataset):
         steps = int(bucket(self._train.lengths[rows].max()))
         return max(1, min(self.params.batch_size, self.training.batch_tokens // steps)), steps
 
+    def _fit(self, pairs: Sequence[Pair]) -> None:
+        """Chooses the tokens unless the run has its own, and finds the pairs that are short enough."""
+        is_typical = ~outliers(pairs, self.params.max_length)
+        splitters: Mapping[str, Any] = self.tokenizers or fit_splitters(
+            list(compress(pairs, is_typical)), self.params
+        )
+        corpus = PairCorpus(pairs, splitters["source"].split, splitters["target"].split)
+        self._usable = self._short_enough(corpus)
+        counted = is_typical.copy()
+        counted[self._usable] = True
+        self.tokenizers = self.tokenizers or {
+            side: fit_tokenizer(corpus.counts(side, counted), splitters[side], self.params) for side in SIDES
+        }
+        self._train = corpus.look_up(self.tokenizers)
+        self._chose(**{f"{side}_unit": splitters[side].unit for side in SIDES})
+        self._chose(**fit_length_limit(corpus.lengths[self._usable], self.params))
+
+    def _examine(self, others: Mapping[str, Sequence[Pair]]) -> None:
+        """Notes what is wrong with the training pairs and with those of the `others` splits."""
+        pairs, corpora = self._train.pairs, {split: self.corpus(found) for split, found in others.items()}
+        used = np.isin(np.arange(len(pairs)), self._usable)
+        for side in SIDES:
+            tokenizer = self.tokenizers[side]
+            shares = {split: corpus.unknown_share(side, tokenizer) for split, corpus in corpora.items()}
+            shares = {"train": self._train.unknown_share(side, tokenizer, used), **shares}
+            advice = f"Try params.{side}_unit=subword or char, unless model.copying is on to copy them."
+            self.notes.append(quality.unknown_shares(f"{side} tokens", shares, advice))
+        for split, found in {"train": pairs, **others}.items():
+            self.notes += quality.repeats(found, split, "pairs")
+        sources = {source for source, _ in pairs}
+        for split, found in others.items():
+            asked = [found[example.number][0] for example in dict.fromkeys(examples_of(found))]
+            if leaked := sum(source in sources for source in asked):
+                sentence = quality.leak(leaked, len(asked), split)
+                if self._sources:
+                    quality.warn_of_leak(sentence)
+                else:  # A generator repeats itself by chance, and `check` judges whether that explains it.
+                    self.notes.append(sentence)
+        asked_for = self.training.best_metric
+        if asked_for == "bleu" and not has_bleu(
+            [target for _, target in others["valid"]], self.params.bleu_tokenizer
+        ):
+            warnings.warn(
+                "training.best_metric: the targets are too short for BLEU, so the loss chooses the best "
+                "checkpoint. Use chrf or sequence_error.",
+                stacklevel=1,
+            )
+
+    def _note(self, split: str, pairs: Sequence[Pair]) -> None:
+        self.fingerprints[split] = Fingerprint.of(f"{len(pairs):,} pairs", chain.from_iterable(pairs))
+
     def _fixed_batches(self, pairs: Sequence[Pair], split: str) -> list[PairBatch]:
+        self._note(split, pairs)
         corpus = self.corpus(pairs)
+        fits = corpus.lengths.max(axis=1) - 1 <= self.longest_source
+        if split == "valid" and self._holds_out() and fits.any() and not fits.all():
+            # The user did not choose these for validation, so they go as they would from training.
+            warnings.warn(
+                f"{np.count_nonzero(~fits):,} of the held-out pairs are longer than {self.longest_source:,} "
+                "tokens, and are left out.",
+                stacklevel=1,
+            )
+            corpus = self.corpus(pairs := list(compress(pairs, fits)))
         try:
             self.require_length(corpus.lengths.max() - 1)
         except InputError as error:
             longest = pairs[corpus.lengths.max(axis=1).argmax()][0]
             raise InputError(f"the {split} pair that begins {longest[:40]!r}: {error}.") from None
-        return [corpus.batch(rows) for rows in by_length(corpus.lengths, _EVAL_ROWS, _EVAL_TOKENS)]
+        examples = objects(examples_of(pairs))
+        leads = np.array([example.number for example in examples]) == np.arange(len(pairs))
+        batches = ((corpus.batch(rows), rows) for rows in by_length(corpus.lengths, _EVAL_ROWS, _EVAL_TOKENS))
+        return [
+            replace(b, info={**b.info, "examples": examples[rows], "leads": leads[rows]})
+            for b, rows in batches
+        ]
 
     def _short_enough(self, corpus: PairCorpus) -> Array:
         longest = corpus.lengths.max(axis=1) - 1
@@ -159,7 +234,7 @@ class PairDataset(Dataset):
     def _held_out(self) -> tuple[list[Pair], list[Pair]]:
         """Splits by a hash of the source, so that no source is on both sides and order does not matter."""
         pairs = self._read("train")
-        places = np.array([_hashed(source) for source, _ in pairs])
+        places = np.array([hashed(source.encode(errors="replace")) for source, _ in pairs])
         if places.min() == places.max():
             raise InputError(
                 f"{', '.join(self.paths('train'))} has only one source, so none can be held out."
@@ -177,15 +252,15 @@ class PairDataset(Dataset):
         pairs: list[Pair] = []
         no_source = 0
         with self.read(split) as given:
-            for source, target in self._checked(given):
+            for pair in self._checked(given, split != "train" or self._holds_out()):
                 if len(pairs) == most:
                     warnings.warn(
                         f"only the task's first {most:,} pairs are used for the {split} split.", stacklevel=1
                     )
                     break
-                if source:
-                    pairs.append((source, target))
-                no_source += bool(target and not source)
+                if pair[0]:
+                    pairs.append(pair)
+                no_source += bool(pair[1] and not pair[0])
         where = f"the {split} split ({', '.join(paths) or 'no --data was given'})"
         if not pairs:
             raise InputError(f"{where} has no pairs.")
@@ -197,20 +272,20 @@ class PairDataset(Dataset):
             )
         return pairs
 
-    def _checked(self, given: Any) -> Iterator[Pair]:
-        """What the input function gave, stripped and in NFC."""
+    def _checked(self, given: Any, is_placed: bool) -> Iterator[Pair]:
+        """What the input function gave, stripped and in NFC. Pairs that may be scored keep their place."""
         wanted = f"the task '{self.task.name}' ({self.task.origin}) should yield (source, target) strings"
         if not isinstance(given, Iterable):
             raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
-        for pair in given:
+        for number, pair in enumerate(given, 1):
             if not (
                 isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(t, str) for t in pair)
             ):
                 raise InputError(f"{wanted}; it yielded {repr(pair)[:80]}.")
             source, target = (unicodedata.normalize("NFC", text.strip()) for text in pair)
-            yield source, target
-
-
-def _hashed(text: str) -> float:
-    """A fixed number from 0 to 1."""
-    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest()) / 2**48
+            if not is_placed:
+                yield source, target
+                continue
+            placed = PlacedPair((source, target))
+            placed.file, placed.line = getattr(pair, "file", None), getattr(pair, "line", number)
+            yield placed

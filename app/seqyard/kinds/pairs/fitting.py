@@ -1,14 +1,14 @@
 """The parameters of pairs, and choosing those left open: each side's tokens, and the length limit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from seqyard.data.batch import Array
-from seqyard.kinds.pairs.corpus import Pair, PairCorpus
+from seqyard.kinds.pairs.corpus import Pair
 from seqyard.plugin.params import Fraction, TextParams
 from seqyard.text import choice
 from seqyard.text.splitter import Form, Splitter, Unit, learn_subwords
@@ -17,6 +17,8 @@ from seqyard.text.vocabulary import Vocabulary
 
 SIDES = ("source", "target")
 _MOST_TOKENS = 50_000
+_FAR_LONGER, _FEW = 10, 0.05  # Times the median, and the share of the pairs
+_LONGEST_TOKEN = 16  # Characters: SentencePiece's limit
 
 
 Delimiter = Annotated[str, Field(min_length=1)]
@@ -34,7 +36,17 @@ class PairParams(TextParams):
     valid_fraction: Fraction | None = None
     length_ratio: Annotated[float, Field(ge=0, le=1000)] | None = None
     length_slack: Annotated[int, Field(ge=0, le=10_000)] | None = None
-    bleu_tokenizer: Literal["13a", "none", "char", "intl", "zh"] = "13a"
+    bleu_tokenizer: Literal["auto", "13a", "none", "char", "intl", "zh"] = "auto"
+
+
+def outliers(pairs: Sequence[Pair], max_length: int) -> Array:
+    """True for the few pairs that are far longer than the rest. Nothing is chosen from those."""
+    sizes = np.array([(len(source), len(target)) for source, target in pairs])
+    longest = sizes.max(axis=1)
+    is_far = (sizes > np.maximum(max_length, _FAR_LONGER * np.median(sizes, axis=0))).any(axis=1)
+    if is_far.sum() > max(1, _FEW * len(pairs)):  # Then they are part of the task, if any unit can hold them.
+        is_far = longest > _LONGEST_TOKEN * max_length
+    return np.asarray(is_far & ~is_far.all())
 
 
 def fit_splitters(pairs: Sequence[Pair], params: PairParams) -> dict[str, Splitter]:
@@ -69,8 +81,7 @@ def fit_splitters(pairs: Sequence[Pair], params: PairParams) -> dict[str, Splitt
     }
 
 
-def fit_tokenizer(corpus: PairCorpus, side: str, splitter: Splitter, params: PairParams) -> Tokenizer:
-    counts = corpus.counts(side)
+def fit_tokenizer(counts: Mapping[str, int], splitter: Splitter, params: PairParams) -> Tokenizer:
     # Leaving out a language's rarest words gives the model practice with unknown ones.
     open_ended = splitter.unit == "word" and len(counts) > choice.MOST_SYMBOLS
     min_count = params.min_count or 1 + open_ended

@@ -11,7 +11,7 @@ from seqyard.config.schema import DecodingSettings
 from seqyard.data.batch import Array
 from seqyard.data.batching import bucket
 from seqyard.decoding.beam import Hypotheses, beam_search, widened
-from seqyard.kinds.pairs.corpus import PairBatch
+from seqyard.kinds.pairs.corpus import Example, PairBatch
 from seqyard.kinds.pairs.dataset import PairDataset
 from seqyard.kinds.pairs.fitting import SIDES
 from seqyard.kinds.predictor import Answer, HeatMap, Outcome, Predictor, WorkedExample
@@ -56,9 +56,27 @@ class PairPredictor(Predictor):
         return target if tokenizer.unit == "subword" else tokenizer.join(tokenizer.split(target))
 
     def review(self, batch: PairBatch, predictions: Array) -> list[Outcome]:
-        found = zip(batch.pairs, self.search(batch), strict=True)
-        results = ((source, best, self.expected(target)) for (source, target), (best, *_) in found)
-        return [Outcome(source, best, wanted, best.text == wanted) for source, best, wanted in results]
+        """One for each example, however many rows it has."""
+        leading = batch.rows(batch.info["leads"])
+        found = zip(
+            leading.pairs, leading.info["examples"], self.search(leading) if len(leading) else [], strict=True
+        )
+        return [self._outcome(source, answers[0], example) for (source, _), example, answers in found]
+
+    def unknown_tokens(self, line: str) -> tuple[int, int]:
+        source = self.data.tokenizers["source"]
+        ids = source.encode(source.split(line.strip()))
+        return int((ids == source.unknown).sum()), len(ids)
+
+    def _outcome(self, source: str, answer: Answer, example: Example) -> Outcome:
+        from rapidfuzz.distance import Levenshtein
+
+        references, symbols = tuple(dict.fromkeys(map(self.expected, example.references))), self.data.symbols
+        edits = {text: Levenshtein.distance(symbols(answer.text), symbols(text)) for text in references}
+        nearest = min(references, key=lambda text: (edits[text], text != answer.text, -len(text), text))
+        return Outcome(
+            source, answer, nearest, nearest == answer.text, edits[nearest], references, example.place
+        )
 
     def heat_maps(
         self, validation: Sequence[PairBatch], examples: Sequence[WorkedExample]
@@ -79,21 +97,22 @@ class PairPredictor(Predictor):
         return found
 
     def worked_examples(self, batches: Sequence[PairBatch], count: int) -> list[WorkedExample]:
-        pairs = [pair for batch in batches for pair in batch.pairs]
+        leading = (batch.rows(batch.info["leads"]) for batch in batches)
+        rows = [row for batch in leading for row in zip(batch.pairs, batch.info["examples"], strict=True)]
         shown = [
-            pairs[part[len(part) // 2]] for part in np.array_split(np.arange(len(pairs)), count) if len(part)
+            rows[part[len(part) // 2]] for part in np.array_split(np.arange(len(rows)), count) if len(part)
         ]
-        sources = [source for source, _ in shown]
+        sources = [source for (source, _), _ in shown]
         return [
-            WorkedExample(source, answers[0].text, self.expected(target))
-            for (source, target), answers in zip(shown, self.answer(sources, sources), strict=True)
+            WorkedExample(source, best.text, self._outcome(source, best, example).expected)
+            for ((source, _), example), (best, *_) in zip(shown, self.answer(sources, sources), strict=True)
         ]
 
     def parse(self, line: str) -> tuple[str, int]:
         source = self.data.tokenizers["source"]
         if "\t" in line.strip() and "\t" not in source.tokens:
             warnings.warn(
-                "a line holds a tab, and is read whole. To give only a table's sources, use cut -f1.",
+                "a line holds a tab, and is read whole. For a table, use --input with --output, or cut -f1.",
                 stacklevel=1,
             )
         tokens = len(source.split(line.strip()))

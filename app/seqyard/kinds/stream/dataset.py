@@ -3,13 +3,14 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Literal
 
 import numpy as np
 from pydantic import PositiveInt
 
+from seqyard.data import quality
 from seqyard.data.batch import Array, Batch, StepBatch
 from seqyard.data.batching import ptb_producer, scoring_windows
 from seqyard.data.fingerprint import Fingerprint
@@ -25,6 +26,7 @@ from seqyard.text.vocabulary import END_OF_LINE, Vocabulary
 # Each row of an evaluation starts with no context. With rows this long, that hardly shows.
 _SHORTEST_EVAL_ROW = 4096
 _DISTINCTIVE_LINE = 40  # Characters; shorter lines recur in any text.
+_USUAL_REPEATS = 0.05  # Any long text repeats some of its longer lines too.
 _SAMPLE_CONTEXT = {"char": 40, "word": 12, "subword": 12}
 
 
@@ -51,14 +53,18 @@ class StreamDataset(Dataset):
             self.tokenizers["text"] = self._fitted(lines)
         self._chose(unit=self.tokenizer.unit)
         self._train_ids, valid_ids = self.encode(lines), self.encode(valid)
-        for split, ids in (("train", self._train_ids), ("valid", valid_ids)):
-            self.fingerprints[split] = Fingerprint.of(f"{len(ids):,} tokens", [ids])
+        texts = {"train": (lines, self._train_ids), "valid": (valid, valid_ids)}
+        if test := self._read_test(self._read):
+            texts["test"] = test, self.encode(test)
+        for split, (_, ids) in texts.items():
+            self._note(split, ids)
         next(self.training_batches(0))  # Refuses a text that is shorter than one batch.
         self.notes.append(f"Text: {len(self._train_ids):,} tokens; {self.tokenizer}")
         if self._holds_out():
             self.notes.append(
                 f"The last {self.params.valid_fraction:.0%} of the text is held out for validation"
             )
+        self._examine(texts)
         size = len(self.tokenizer.tokens)
         shapes = Shapes(features=None, tokens=size, outputs=1, classes=size, kind="stream")
         return shapes, self._scoring_batches(valid_ids)
@@ -71,7 +77,8 @@ class StreamDataset(Dataset):
             first = 0
 
     def evaluation_batches(self, split: str) -> list[StepBatch]:
-        return self._scoring_batches(self.encode(self.lines(split)))
+        self._note(split, ids := self.encode(self.lines(split)))
+        return self._scoring_batches(ids)
 
     def lines(self, split: str) -> list[str]:
         shared = split != "test" and self._holds_out()
@@ -108,7 +115,7 @@ class StreamDataset(Dataset):
         return self.decode(row.inputs[0]), self.decode(row.answer(row.labels))
 
     def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[str]:
-        return (line for line in self.lines(split) if len(line) >= _DISTINCTIVE_LINE)
+        return _distinctive(self.lines(split))
 
     def question(self, line: str, shapes: Shapes) -> StepBatch:
         """The question is the line's next token."""
@@ -147,6 +154,27 @@ class StreamDataset(Dataset):
         mask = np.zeros(labels.shape, np.float32)
         labels[0, -1], mask[0, -1] = next_token, 1
         return StepBatch.of(inputs, np.array([inputs.shape[1]], np.int32), labels, mask)
+
+    def _note(self, split: str, ids: Array) -> None:
+        self.fingerprints[split] = Fingerprint.of(f"{len(ids):,} tokens", [ids])
+
+    def _examine(self, texts: Mapping[str, tuple[list[str], Array]]) -> None:
+        """`texts` are each split's lines and ids."""
+        shares = {split: float((ids == self.tokenizer.unknown).mean()) for split, (_, ids) in texts.items()}
+        self.notes.append(quality.unknown_shares("tokens", shares, "Try params.unit=subword or char."))
+        long = {split: list(_distinctive(lines)) for split, (lines, _) in texts.items()}
+        known, noun = set(long["train"]), f"lines of {_DISTINCTIVE_LINE} characters or more"
+        if copies := len(long["train"]) - len(known):
+            self.notes.append(
+                f"Duplicates: {copies:,} of {len(long['train']):,} training {noun} repeat an earlier one"
+            )
+        for split in [split for split in texts if split != "train"]:
+            if found := sum(line in known for line in long[split]):
+                sentence = quality.leak(found, len(long[split]), split, noun)
+                if found > _USUAL_REPEATS * len(long[split]):
+                    quality.warn_of_leak(sentence)
+                else:
+                    self.notes.append(sentence)
 
     def _fitted(self, lines: list[str]) -> Tokenizer:
         params, characters = self.params, sum(map(len, lines))
@@ -192,6 +220,10 @@ def _cut(lines: list[str], fraction: float) -> tuple[list[str], list[str]]:
     if gap := re.search("\n", near) or re.search(" ", near):
         return text[: at + gap.start()].split("\n"), text[at + gap.end() :].split("\n")
     return text[:at].split("\n"), text[at:].split("\n")
+
+
+def _distinctive(lines: Iterable[str]) -> Iterator[str]:
+    return (line for line in lines if len(line) >= _DISTINCTIVE_LINE)
 
 
 def _tokens(split: Callable[[str], list[str]], lines: Iterable[str], end: str) -> Iterator[str]:

@@ -67,6 +67,10 @@ class LanguageModel(AlignedPredictor):
         """With the same seeds each time, so that only the model's learning changes them."""
         return [self.generate("", _SAMPLE_TOKENS, 1.0, 0.95, seed) for seed in range(_SAMPLES)]
 
+    def unknown_tokens(self, line: str) -> tuple[int, int]:
+        ids = self.data.encode([line])[:-1]
+        return int((ids == self.data.tokenizer.unknown).sum()), len(ids)
+
     def review(self, batch: Batch, predictions: Array) -> list[Outcome]:
         raise InputError("a language model has no wrong examples to write; `score` rates single lines.")
 

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from seqyard.data.cells import ABSENT, Layout, Row, is_blank
-from seqyard.data.columns import Choice, Request, find_columns, parts, text_columns
 from seqyard.data.names import PARQUET_SUFFIXES, suffix_of
 from seqyard.data.pair_files import JOINER, joined
-from seqyard.data.parquet import read_arrow
 from seqyard.data.reading import note_loss
-from seqyard.data.records import values_of
-from seqyard.data.table_writers import Sheet, require_writable, unused_name, write_table
-from seqyard.data.tables import SOURCE_WORDS, TARGET_WORDS, Table, doubt_first_row, folded, open_table
+from seqyard.data.tables.cells import ABSENT, Layout, Row, is_blank
+from seqyard.data.tables.columns import Choice, Request, find_columns, parts, text_columns
+from seqyard.data.tables.parquet import read_arrow
+from seqyard.data.tables.records import values_of
+from seqyard.data.tables.table import SOURCE_WORDS, TARGET_WORDS, Table, doubt_first_row, folded, open_table
+from seqyard.data.tables.writers import Sheet, require_writable, unused_name, write_table
 from seqyard.errors import InputError
 
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 from itertools import chain, islice, tee
 from pathlib import Path
 
-from seqyard.data.cells import Grid, Layout, Row, is_number
 from seqyard.data.files import read_lines
 from seqyard.data.names import suffix_of
 from seqyard.data.reading import note, note_loss, warn
+from seqyard.data.tables.cells import Grid, Layout, Row, is_number
 from seqyard.errors import InputError
 
 _LINES_SNIFFED = 200

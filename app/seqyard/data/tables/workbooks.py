@@ -13,9 +13,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from seqyard.data.cells import Grid, Layout, Row, is_blank
 from seqyard.data.compression import require_within_limit
 from seqyard.data.reading import listed, note_loss
+from seqyard.data.tables.cells import Grid, Layout, Row, is_blank
 from seqyard.errors import InputError, suggest
 
 _ADVICE = "clear any cells far outside the table, or save the sheet as CSV"

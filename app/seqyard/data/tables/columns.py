@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from seqyard.data.cells import as_text, is_number
 from seqyard.data.reading import listed, note, warn
-from seqyard.data.tables import Expected, Table, folded
+from seqyard.data.tables.cells import as_text, is_number
+from seqyard.data.tables.table import Expected, Table, folded
 from seqyard.errors import InputError, suggest
 
 Column = int | str  # A number from 1, or a name

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from seqyard.data.cells import Grid, Row
 from seqyard.data.compression import expansion_limit, require_within_limit
+from seqyard.data.tables.cells import Grid, Row
 from seqyard.errors import InputError
 
 _ADVICE = "save it as JSON Lines or CSV"

@@ -6,12 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from seqyard.data.cells import ABSENT, LONGEST_TABLE_LINE, Layout, Row, as_text, is_missing
-from seqyard.data.columns import Choice, Places, Request, find_columns, label_of
 from seqyard.data.files import NO_CHARACTER
 from seqyard.data.names import files_under, is_about_data, join_shards
 from seqyard.data.reading import chosen_columns, note_loss
-from seqyard.data.tables import Table, doubt_first_row, open_table
+from seqyard.data.tables.cells import ABSENT, LONGEST_TABLE_LINE, Layout, Row, as_text, is_missing
+from seqyard.data.tables.columns import Choice, Places, Request, find_columns, label_of
+from seqyard.data.tables.table import Table, doubt_first_row, open_table
 from seqyard.errors import InputError
 
 Paths = Sequence[str | PathLike[str]] | str | PathLike[str]

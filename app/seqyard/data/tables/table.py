@@ -8,13 +8,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from seqyard.data.cells import ABSENT, Grid, Layout, Row, as_text, is_blank, is_number
-from seqyard.data.delimited import read_delimited
-from seqyard.data.json_tables import read_json
 from seqyard.data.names import JSON_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, compression_of, suffix_of
-from seqyard.data.parquet import read_parquet
 from seqyard.data.reading import listed, note_loss, warn
-from seqyard.data.workbooks import read_workbook
+from seqyard.data.tables.cells import ABSENT, Grid, Layout, Row, as_text, is_blank, is_number
+from seqyard.data.tables.delimited import read_delimited
+from seqyard.data.tables.json_rows import read_json
+from seqyard.data.tables.parquet import read_parquet
+from seqyard.data.tables.workbooks import read_workbook
 from seqyard.errors import InputError
 
 SOURCE_WORDS = ("source", "src", "input", "inputs", "question", "prompt")

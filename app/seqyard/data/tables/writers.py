@@ -13,9 +13,9 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from seqyard.data.cells import ABSENT, Numeral, as_text, is_missing, is_number
 from seqyard.data.compression import open_to_write
 from seqyard.data.names import JSON_SUFFIXES, PARQUET_SUFFIXES, compression_of, suffix_of
+from seqyard.data.tables.cells import ABSENT, Numeral, as_text, is_missing, is_number
 from seqyard.errors import InputError
 
 _TEXT_FORMATS = (".csv", ".tsv", *JSON_SUFFIXES)

@@ -1,0 +1,1 @@
+"""Reading and writing tables: one file for each format, and `records.py` over them all."""
