@@ -3,8 +3,9 @@ PYTHON ?= python3
 TASK ?= addition
 BIN := .venv/bin
 JAX_BIN := .venv/jax/bin
-ON_BOTH := tests/test_models.py tests/test_micro_batches.py -k 'not mixed or lstm_lm or attention'
-QUICK := contract decoding discovery generators gpu_setup ops pair_batches pair_files settings splits stored_runs text tuned_step
+ON_JAX := KERAS_BACKEND=jax $(JAX_BIN)/pytest --numprocesses 2 --dist worksteal tests/test_models.py tests/test_micro_batches.py
+QUICK := answer_table columns contract decoding discovery generators gpu_setup limits ops pair_batches pair_files \
+	rows settings splits stored_runs tables text text_files tuned_step
 PYTEST := SEQYARD_TEST_JAX=$(abspath $(JAX_BIN)/python) $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: train test test-quick test-slow test-image test-gpu lint benchmark speed install install-jax
@@ -15,13 +16,14 @@ train: install
 
 test: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) $(ARGS)
-	$(if $(ARGS),,KERAS_BACKEND=jax $(JAX_BIN)/pytest --numprocesses 2 --dist worksteal $(ON_BOTH))
+	$(if $(ARGS),,$(ON_JAX) -k 'not gru and (not mixed or lstm_lm)')
 
 test-quick: .venv/installed-dev
 	$(PYTEST) $(QUICK:%=tests/test_%.py) $(ARGS)
 
-test-slow: .venv/installed-dev
+test-slow: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) -m slow $(ARGS)
+	$(if $(ARGS),,$(ON_JAX) -k gru)
 
 # make test-image VARIANT=gpu builds the large one, and checks its CUDA libraries too.
 test-image: .venv/installed-dev

@@ -90,3 +90,13 @@ def test_an_unusual_header_in_another_order_is_pointed_out():
         logged(saved("dev.csv", "many,one\nants,ant"), log)
     log = trained("train.csv", "one,many\ncat,cats", header=True)
     assert logged("dev.csv", log, header=True)[0] == [("ant", "ants")]
+
+
+@pytest.mark.parametrize(
+    ("first", "is_noted"), [("singular,plural", True), ("source,target", False), ("3 July,07-03", False)]
+)
+def test_a_first_row_that_may_be_a_header_is_not_read_as_data_in_silence(first, is_noted):
+    log = ReadLog()
+    logged(saved("train.csv", f"{first}\ncat,cats"), log)
+    assert any("read as data: 'singular', 'plural'" in note for note in log.notes) == is_noted
+    assert any("read as data" in note for note in log.notes) == is_noted

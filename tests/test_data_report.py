@@ -16,6 +16,7 @@ from seqyard import InputError
 from seqyard.api.preview import preview
 from seqyard.api.settings import open_data
 from seqyard.cli.output import training_report
+from seqyard.data import quality
 from seqyard.testing import check_task
 from support import CURVES, ROOT, TINY, cli, killed_at, outcome, reversals, task_data, write, write_pairs
 
@@ -225,3 +226,9 @@ def test_a_task_with_no_describe_is_never_shown_in_ids_that_it_does_not_read(par
     assert re.search(shown, report, re.DOTALL)
     assert parse != AS_LETTERS or not re.search(r"\d \d+ \d", report)
     assert "inputs" in preview(task_data("letters"), "valid", 1)
+
+
+@pytest.mark.parametrize(("unit", "advice"), [("word", "unit=subword or char"), ("char", "too small")])
+def test_the_advice_on_unknown_tokens_fits_the_unit(unit, advice):
+    with pytest.warns(UserWarning, match=f"30% of the test tokens are unknown.*{advice}"):
+        quality.unknown_shares("tokens", {"train": 0.5, "valid": 0.1, "test": 0.3}, unit, "params.unit")

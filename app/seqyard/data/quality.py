@@ -35,8 +35,16 @@ def warn_of_leak(sentence: str) -> None:
     warnings.warn(f"{sentence}, so that split's figures will flatter the model.", stacklevel=1)
 
 
-def unknown_shares(what: str, shares: Mapping[str, float], advice: str) -> str:
-    """A note on the share of `what` outside the vocabulary, by split. A large one is a warning too."""
+def unknown_shares(what: str, shares: Mapping[str, float], unit: str, setting: str) -> str:
+    """A note on the share of `what` outside the vocabulary, by split. A large one is a warning too.
+
+    `setting` is the one that chose the `unit` of the tokens.
+    """
+    advice = (
+        f"Try {setting}=subword or char, unless the model copies words."
+        if unit == "word"
+        else "The training data may be too small, or of another kind."
+    )
     for split, share in shares.items():
         if share > _MANY_UNKNOWN and split != "train":
             warnings.warn(

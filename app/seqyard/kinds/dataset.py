@@ -1,11 +1,13 @@
 """What training, evaluation and `predict` need of a task, whatever its kind."""
 
+import re
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from os import fspath
+from os import fspath, sep
+from pathlib import Path
 from typing import Any, TypeVar
 
 from seqyard.config.schema import TrainingSettings
@@ -108,7 +110,8 @@ class Dataset(ABC):
     def report(self) -> list[str]:
         """After `prepare`, all that the user should know of the data: its files, and then its content."""
         files = self._sources.notes() if isinstance(self._sources, Sources) else []
-        return [*files, *self.log.notes, *self.notes]
+        here = re.compile(rf"(?<!\S){re.escape(f'{Path.cwd()}{sep}')}")  # Left off the paths, for brevity
+        return [*files, *(here.sub("", note) for note in self.log.notes), *self.notes]
 
     def blame(self, error: InputError, split: str, number: int) -> InputError:
         """`error`, with the task and the batch that caused it."""

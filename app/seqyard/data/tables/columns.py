@@ -18,6 +18,7 @@ HEADER = "_header"  # In `ReadLog.columns`: the first table's names, each empty 
 _FIRST_ROW = "_first_row"  # Of the first table that seemed to have no header
 
 _NAMES_AN_ID = re.compile(r"(.*[_ .])?(id|idx|index|uuid|guid)|__index_level_\d+__|unnamed: \d+")
+_LIKE_A_NAME = re.compile(r"[^\W\d][\w-]{0,29}( [\w-]{2,29}){0,2}")
 _DATE_OR_ADDRESS = re.compile(r"\d[\d\-/.:+ TZ]*|https?://\S+|true|false")
 
 
@@ -189,8 +190,14 @@ def _found_again(table: Table, request: Request, chosen: Mapping[str, Any]) -> P
 
 
 def _compare_first_rows(table: Table, chosen: dict[str, Any]) -> None:
-    """A header of unusual names shows itself when another file has the same names in another order."""
-    cells = [folded(cell)[:30] for cell in table.head[0][1][:20]]
+    """A header of unusual names looks like data, unless another file has the same names in another order."""
+    row = table.head[0][1][:20]
+    cells = [folded(cell)[:30] for cell in row]
+    if _FIRST_ROW not in chosen and all(_LIKE_A_NAME.fullmatch(as_text(cell).strip()) for cell in row):
+        note(
+            f"{table.path}: its first row is read as data: {listed(repr(as_text(cell)) for cell in row)}. "
+            "If it is a header, set params.header=true."
+        )
     first = chosen.setdefault(_FIRST_ROW, cells)
     if cells != first and sorted(cells) == sorted(first):
         warn(

@@ -169,8 +169,9 @@ class PairDataset(Dataset):
             tokenizer = self.tokenizers[side]
             shares = {split: corpus.unknown_share(side, tokenizer) for split, corpus in corpora.items()}
             shares = {"train": self._train.unknown_share(side, tokenizer, used), **shares}
-            advice = f"Try params.{side}_unit=subword or char, unless model.copying is on to copy them."
-            self.notes.append(quality.unknown_shares(f"{side} tokens", shares, advice))
+            self.notes.append(
+                quality.unknown_shares(f"{side} tokens", shares, tokenizer.unit, f"params.{side}_unit")
+            )
         for split, found in {"train": pairs, **others}.items():
             self.notes += quality.repeats(found, split, "pairs")
         sources = {source for source, _ in pairs}

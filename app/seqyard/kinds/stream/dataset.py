@@ -161,7 +161,7 @@ class StreamDataset(Dataset):
     def _examine(self, texts: Mapping[str, tuple[list[str], Array]]) -> None:
         """`texts` are each split's lines and ids."""
         shares = {split: float((ids == self.tokenizer.unknown).mean()) for split, (_, ids) in texts.items()}
-        self.notes.append(quality.unknown_shares("tokens", shares, "Try params.unit=subword or char."))
+        self.notes.append(quality.unknown_shares("tokens", shares, self.tokenizer.unit, "params.unit"))
         long = {split: list(_distinctive(lines)) for split, (lines, _) in texts.items()}
         known, noun = set(long["train"]), f"lines of {_DISTINCTIVE_LINE} characters or more"
         if copies := len(long["train"]) - len(known):
