@@ -16,14 +16,14 @@ train: install
 
 test: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) $(ARGS)
-	$(if $(ARGS),,$(ON_JAX) -k 'not gru and (not mixed or lstm_lm)')
+	$(if $(ARGS),,$(ON_JAX) -k 'not gru')
 
 test-quick: .venv/installed-dev
 	$(PYTEST) $(QUICK:%=tests/test_%.py) $(ARGS)
 
 test-slow: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) -m slow $(ARGS)
-	$(if $(ARGS),,$(ON_JAX) -k gru)
+	$(if $(ARGS),,$(ON_JAX) -m '' -k 'gru or overfitted')
 
 # make test-image VARIANT=gpu builds the large one, and checks its CUDA libraries too.
 test-image: .venv/installed-dev

@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,17 @@ def graph_optimizer(request):
 
         is_wanted = getattr(request.module, "OPTIMISED_GRAPHS", False)
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not is_wanted})
+
+
+@pytest.fixture(autouse=True, scope="module")
+def graphs_released():
+    """`tf.custom_gradient` registers each use for good, which keeps every traced graph: gigabytes in all."""
+    yield
+    if operations := sys.modules.get("tensorflow.python.framework.ops"):
+        registry = operations._gradient_registry._registry
+        for name in [name for name in registry if name.startswith("CustomGradient")]:
+            del registry[name]
+    gc.collect()
 
 
 @pytest.fixture

@@ -43,6 +43,12 @@ TINY_PAIRS = {
     "optimizer.learning_rate": 0.02,
 }
 
+
+def slow(*values):
+    """A case of a parametrized test that only `make test-slow` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 PARITY = """
     import numpy as np
     from seqyard import register

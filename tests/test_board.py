@@ -29,6 +29,7 @@ from support import (
     TINY_PAIRS,
     outcome,
     reversals,
+    slow,
     task_data,
     write,
     write_corpus,
@@ -80,6 +81,7 @@ def test_sort_has_its_pointer_and_its_error_past_the_trained_range(inspection):
     assert len(set(values.values())) > 1
 
 
+@pytest.mark.slow
 def test_ponder_is_drawn_too_and_a_model_of_fixed_size_stays_within_its_range(inspection):
     small = {"name": "act", "units": 4, "max_updates": 2}
     for task, highest in (("parity", 8), ("sort", 8)):  # Twice 4 bits, and the two halves of 4 values
@@ -93,7 +95,9 @@ def test_ponder_is_drawn_too_and_a_model_of_fixed_size_stays_within_its_range(in
 
 
 @pytest.mark.parametrize(
-    "model", [{}, {"name": "transformer", "units": 8, "encoder_layers": 1, "decoder_layers": 1}], ids=str
+    "model",
+    [{}, slow({"name": "transformer", "units": 8, "encoder_layers": 1, "decoder_layers": 1})],
+    ids=str,
 )
 def test_attention_is_drawn_for_the_models_own_answer(model, inspection):
     overrides = {**({"model": model} if model else TINY_PAIRS), **ALL, "decoding.beam": 1}

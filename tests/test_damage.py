@@ -179,6 +179,7 @@ def test_a_changed_vocabulary_is_caught_and_the_data_is_not_needed():
         ("pairs", "words.tsv", TINY_PAIRS),
     ],
 )
+@pytest.mark.slow
 def test_a_rate_of_1e9_is_stopped_or_stays_finite(task, data, overrides):
     write_corpus("text")
     write_pairs("words.tsv", reversals(50))

@@ -13,7 +13,7 @@ import seqyard
 from forked import Forked
 from seqyard import InputError
 from seqyard.training.distributed.cluster import read_cluster
-from support import TINY, TINY_LM, cli, logged, write, write_corpus
+from support import TINY, TINY_LM, cli, logged, slow, write, write_corpus
 
 COMMON = {"training.log_every": 4, "training.eval_every": 10, "training.checkpoint_every": 10}
 TASKS = {
@@ -65,7 +65,7 @@ def wait_for_a_checkpoint(chief, after=0):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize(("task", "more"), [("sort", {"training.accumulate": 2}), ("ptb", {})])
+@pytest.mark.parametrize(("task", "more"), [slow("sort", {"training.accumulate": 2}), ("ptb", {})])
 def test_logical_devices(task, more):
     done = cli(*arguments(task, **more, **{"training.devices": 2}), "--steps", 20, "--run", "run")
     assert "on 2 logical CPUs, into run" in done.stderr

@@ -87,6 +87,7 @@ def test_text_in_and_text_out_as_predict_gives_it():
         serve.signatures["serving_default"](text=tf.constant(["a" * 1025]))
 
 
+@pytest.mark.slow
 def test_subwords_and_tensors_give_what_predict_gives():
     import sentencepiece
 

@@ -101,6 +101,7 @@ def test_batches_are_fresh_repeatable_and_apart_from_the_other_splits(form):
 
 
 @pytest.mark.parametrize("form", ["np_random", "tf_ops", "py_func_of_lists", "dataset"])
+@pytest.mark.slow
 def test_a_bare_plugin_learns(form):
     plugin(FORMS[form])
     run = train_until(has_learnt, "sign", overrides=TINY)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import seqyard
-from support import ROOT, TINY, TINY_LM, TINY_PAIRS, logged, reversals, write_corpus, write_pairs
+from support import ROOT, TINY, TINY_LM, TINY_PAIRS, logged, reversals, slow, write_corpus, write_pairs
 
 # `make test` sets this to a Python that has JAX and Seqyard, and no TensorFlow.
 PYTHON = os.environ.get("SEQYARD_TEST_JAX")
@@ -36,10 +36,10 @@ NO_DRAWS = {"model.dropout": 0, "model.input_dropout": 0, "model.softmax_samples
 @pytest.mark.parametrize(
     ("task", "overrides", "lines"),
     [
-        pytest.param("addition", TINY, ["12 + 345", "7"], marks=pytest.mark.slow),
-        pytest.param("sort", TINY, ["3 -1 2", "5"], marks=pytest.mark.slow),
+        slow("addition", TINY, ["12 + 345", "7"]),
+        slow("sort", TINY, ["3 -1 2", "5"]),
         ("ptb", {**TINY_LM, **NO_DRAWS}, ["the cat", "a"]),
-        ("pairs", {**TINY_PAIRS, "training.batch_size": 7}, ["abc", "edcba", "a"]),
+        slow("pairs", {**TINY_PAIRS, "training.batch_size": 7}, ["abc", "edcba", "a"]),
     ],
 )
 def test_a_run_goes_to_jax_and_back_and_ends_as_on_tensorflow_alone(task, overrides, lines):

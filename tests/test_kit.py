@@ -152,6 +152,7 @@ def test_parity_is_what_it_says():
         assert batch.answer(batch.labels, row).tolist() == wanted
 
 
+@pytest.mark.slow
 def test_the_example_model_learns_a_built_in_task():
     overrides = {"model": {"name": "tcn", "units": 16, "layers": 2}, "params.max_length": 3}
     run = train_until(is_sure, "reverse", plugins=ROOT / "docs/examples/tcn.py", overrides=overrides)

@@ -39,6 +39,7 @@ def run(request, tmp_path_factory):
     return seqyard.load(run.path)
 
 
+@pytest.mark.slow
 def test_greedy_generation_finishes_the_sentence(run):
     assert run.generate("the dog runs", tokens=20, temperature=0).startswith("the dog runs in parks\n")
     prompt = "火\nthe cat sits on mats\nthe dog runs"

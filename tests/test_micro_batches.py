@@ -15,7 +15,7 @@ from seqyard.config.schema import Settings
 from seqyard.models.building import build_model
 from seqyard.plugin.contract import to_batch
 from seqyard.training import optimizers
-from support import TINY, train_step, write
+from support import TINY, slow, train_step, write
 from test_models import CASES, shapes_of
 
 PLAIN_SGD = {"name": "sgd", "clip_norm": None}
@@ -72,8 +72,9 @@ def test_each_micro_batch_and_each_step_has_its_own_dropout():
 @pytest.mark.parametrize(
     ("name", "precision"),
     [
-        *((name, "float16") for name in CASES if "-" not in name and name != "attention"),
-        ("attention-gru-copying", "float16"),
+        *(slow(name, "float16") for name in CASES if "-" not in name and name not in ("attention", "rnn")),
+        ("rnn", "float16"),
+        slow("attention-gru-copying", "float16"),
         ("lstm_lm", "bfloat16"),
     ],
 )

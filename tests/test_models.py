@@ -200,6 +200,7 @@ def test_save_and_load_agree(case):
     np.testing.assert_array_equal(logits_of(other, batch), logits_of(model, batch))
 
 
+@pytest.mark.slow
 def test_a_tiny_batch_is_overfitted(case):
     """At a rate that is far from diverging, until it is learnt, which takes a small share of the steps."""
     model, batch, _ = case

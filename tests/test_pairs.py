@@ -295,6 +295,7 @@ def test_pretrained_embeddings():
 
 
 @pytest.mark.filterwarnings("ignore:.*tokens are unknown")
+@pytest.mark.slow
 def test_copying_writes_words_that_it_has_never_seen():
     write(
         "plugins/greet.py",

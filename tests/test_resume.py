@@ -20,6 +20,7 @@ from support import (
     logged,
     outcome,
     reversals,
+    slow,
     write,
     write_corpus,
     write_pairs,
@@ -65,6 +66,7 @@ CASES = {
     "shapes that vary": ("shapes", {**CURVES, "model.units": 192, "model.embedding": 4}),
     "early stopping": ("contrary", {**TINY, "training.patience": 3}),
 }
+LONGEST = ("a nested carried state", "shuffled pairs", "shapes that vary")
 
 
 def train(task=None, overrides=(), **options):
@@ -85,7 +87,7 @@ def inputs(isolated):
     write("plugins/contrary.py", contrary)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [slow(case) if case in LONGEST else case for case in CASES])
 def test_a_killed_run_ends_bit_for_bit_as_a_whole_one(case):
     task, overrides = CASES[case]
     whole = train(task, overrides | EVERY, steps=24, run="whole")

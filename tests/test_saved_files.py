@@ -141,6 +141,7 @@ def test_a_word_seen_only_in_validation_is_unknown_to_training():
     assert set(data.tokenizer.tokens) == {"a", "b", "nan", "null", "<s>", "<eos>", "<unk>"}
 
 
+@pytest.mark.slow
 def test_chinese_under_an_ascii_locale_and_input_in_another_encoding():
     plain = {**os.environ, "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     run = STORED / "lstm_lm"

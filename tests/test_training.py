@@ -259,6 +259,7 @@ def test_zarembas_schedule_halves_the_rate_after_four_epochs():
         seqyard.train("sort", overrides={"optimizer.epoch_decay": 0.9})
 
 
+@pytest.mark.slow
 def test_sort_learns_and_runs_past_its_trained_length():
     run = train_until(
         lambda metrics: metrics["loss"] < 0.2, "sort", overrides={"training.eval_examples": 100}

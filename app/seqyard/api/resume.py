@@ -66,7 +66,7 @@ def require_same_data(run: StoredRun, data: Dataset, read_again: Callable[[], Da
 
 
 def require_one_run(cluster: Cluster, settings: Settings, data: Dataset, resumes: bool) -> None:
-    """All members of a cluster have been asked for the same run. `data` has been prepared."""
+    """All workers of a cluster have been asked for the same run. `data` has been prepared."""
     own = {
         "whether there is a run to resume": resumes,
         **{key: value for key, value in flattened(settings.model_dump(mode="json")) if key != "data"},
@@ -83,7 +83,7 @@ def require_one_run(cluster: Cluster, settings: Settings, data: Dataset, resumes
             for key in chiefs | other
             if chiefs.get(key) != other.get(key)
         ]:
-            heading = f"the chief and member {number} of {cluster.size} would not train the same run:"
+            heading = f"the chief and worker {number} of {cluster.size} would not train the same run:"
             advice = "Each needs the same command, plugin and data, and to resume, the run folder in sight."
             raise InputError("\n".join([heading, *lines, advice]))
 

@@ -34,7 +34,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 class Trainer:
     """Trains a model into a run folder, from that folder's newest checkpoint if it has one.
 
-    In a cluster every member runs this loop, and only the chief has a folder.
+    In a cluster every worker runs this loop, and only the chief has a folder.
 
     Attributes:
         step: the last step that was taken.

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 def join_cluster(quiet: bool = False) -> Cluster:
     """The cluster that `TF_CONFIG` describes, once all of it has come."""
-    members, own = read_cluster(os.environ.get("TF_CONFIG") or "{}")
-    if len(members) < 2:
+    workers, own = read_cluster(os.environ.get("TF_CONFIG") or "{}")
+    if len(workers) < 2:
         return Cluster()
     load_engine()
     from seqyard.backend import ON_TENSORFLOW
@@ -23,7 +23,7 @@ def join_cluster(quiet: bool = False) -> Cluster:
         raise InputError("TF_CONFIG names several workers, which needs KERAS_BACKEND=tensorflow.")
     from seqyard.training.distributed.workers import connect
 
-    return connect(members, members.index(own), quiet)
+    return connect(workers, workers.index(own), quiet)
 
 
 def choose_devices(count: int | None, cluster: Cluster) -> "Devices":

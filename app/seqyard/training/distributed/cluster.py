@@ -13,9 +13,9 @@ from seqyard.errors import InputError
 
 
 class Cluster:
-    """One process alone. The chief is the member that validates and writes the run folder.
+    """One process alone. The chief is the worker that validates and writes the run folder.
 
-    Every member must make the same calls in the same order, as each call waits for all of them.
+    Every worker must make the same calls in the same order, as each call waits for all of them.
     """
 
     size, rank = 1, 0
@@ -26,16 +26,16 @@ class Cluster:
         return self.rank == 0
 
     def exchange(self, message: bytes) -> list[bytes]:
-        """Every member's message, the chief's first."""
+        """Every worker's message, the chief's first."""
         return [message]
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """An error that leaves this scope on one member is raised on all."""
+        """An error that leaves this scope on one worker is raised on all."""
         yield
 
     def gather(self, value: Any) -> list[Any]:
-        """Every member's JSON value."""
+        """Every worker's JSON value."""
         if self.size == 1:
             return [value]
         return [json.loads(message) for message in self.exchange(json.dumps(value).encode())]
@@ -47,14 +47,14 @@ class Cluster:
         return [dict(np.load(io.BytesIO(message))) for message in self.exchange(file.getvalue())]
 
     def share_weights(self, model: Any) -> None:
-        """Gives every member the chief's weights."""
+        """Gives every worker the chief's weights."""
         if self.size > 1:
             own = {str(i): weight for i, weight in enumerate(model.get_weights())} if self.is_chief else {}
             model.set_weights(list(self.gather_arrays(own)[0].values()))
 
 
 def read_cluster(text: str) -> tuple[tuple[str, ...], str]:
-    """The members' names with the chief's first, and this process's."""
+    """The workers' names with the chief's first, and this process's."""
     example = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
     try:
         config = json.loads(text)

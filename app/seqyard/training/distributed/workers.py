@@ -27,9 +27,9 @@ _PEER_ERRORS = (
 
 
 class Workers(Cluster):
-    def __init__(self, members: tuple[str, ...], rank: int) -> None:
-        self.size, self.rank = len(members), rank
-        self._members = members
+    def __init__(self, workers: tuple[str, ...], rank: int) -> None:
+        self.size, self.rank = len(workers), rank
+        self._workers = workers
         self._told = False  # Whether all know of the error that is being raised
         self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
 
@@ -38,19 +38,19 @@ class Workers(Cluster):
         if failed.any():
             self._told = True
             kind, text, check = json.loads(messages[failed.argmax()])
-            text = f"on {self._members[failed.argmax()]}: {text}"
+            text = f"on {self._workers[failed.argmax()]}: {text}"
             raise CheckFailed(text, check) if check else InputError(text) if kind else WorkerLost(text)
         return messages
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """A member that fails says so in place of its next message."""
+        """A worker that fails says so in place of its next message."""
         self._told = False
         try:
             yield
         except _PEER_ERRORS as error:
             raise WorkerLost(
-                f"{self._members[self.rank]} has lost another worker ({type(error).__name__}). "
+                f"{self._workers[self.rank]} has lost another worker ({type(error).__name__}). "
                 "Start all of them again with --resume."
             ) from None
         except Interrupted:
@@ -64,7 +64,7 @@ class Workers(Cluster):
             raise
 
     def _exchange(self, message: bytes, is_error: bool, seconds: int = 0) -> tuple[list[bytes], Array]:
-        """Each member fills its own part of an array of zeros, and the arrays are added up."""
+        """Each worker fills its own part of an array of zeros, and the arrays are added up."""
         heads = np.zeros((self.size, 2), np.int64)
         heads[self.rank] = len(message), is_error
         sizes, failed = self._summed(heads, 0, seconds).T
@@ -92,12 +92,12 @@ class Workers(Cluster):
 
 
 @cache  # TensorFlow can join one cluster in the life of a process.
-def connect(members: tuple[str, ...], rank: int, quiet: bool) -> Workers:
+def connect(workers: tuple[str, ...], rank: int, quiet: bool) -> Workers:
     if not quiet:
-        print(f"This is {members[rank]}, waiting for all {len(members)} of TF_CONFIG", file=sys.stderr)
+        print(f"This is {workers[rank]}, waiting for all {len(workers)} of TF_CONFIG", file=sys.stderr)
     try:
         with _interruptible():
-            return Workers(members, rank)
+            return Workers(workers, rank)
     except RuntimeError as error:
         raise InputError(
             f"cannot join the workers of TF_CONFIG after TensorFlow has been used: {error}"
