@@ -1,5 +1,6 @@
 import gc
 import os
+import random
 import sys
 from pathlib import Path
 
@@ -26,6 +27,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Each test has its own working folder and cache, and starts with the built-in plugins alone."""
+    random.seed(0)  # Keras draws its layers' seeds from it, which must not depend on the order of the tests.
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SEQYARD_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("SEQYARD_PLUGINS", raising=False)

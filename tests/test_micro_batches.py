@@ -93,15 +93,15 @@ def test_an_overflow_lowers_the_scale_and_loses_no_step(monkeypatch):
     monkeypatch.setattr(optimizers, "_STEPS_TO_DOUBLE", 2)
     batch = to_batch(({"inputs": [[1]]}, [[0]]))
     model = build_model({"name": "rnn", "units": 2}, Shapes(None, 2, 1, 2), precision="mixed_float16")
+    model.head.kernel.assign(np.zeros((2, 2)))
     step = train_step(model, optimizer=PLAIN_SGD, training={"precision": "float16"})
     step.restore({**step.state(), "loss_scale": np.array([2.0**22, 0])})
-    # The logits' gradient is about 0.5, and float16 ends just short of 2**16.
+    # The logits' gradient is 0.5 and no other is larger, and float16 ends just short of 2**16.
     assert all(step(batch, 1.0).checks.values())
     assert model.head.bias.numpy() == pytest.approx([0.5, -0.5], abs=0.1)
-    scale = step.state()["loss_scale"][0]
-    assert scale in (2**16, 2**17)
+    assert step.state()["loss_scale"][0] == 2**16
     step(batch, 0.0)
-    assert step.state()["loss_scale"].tolist() == [2 * scale, 0]
+    assert step.state()["loss_scale"].tolist() == [2**17, 0]
 
 
 def test_a_mixed_run_opens_in_float32_unless_asked():
