@@ -194,6 +194,7 @@ def test_answers_are_the_argmax_given_the_models_own_answers(case):
 def test_save_and_load_agree(case):
     model, batch, section = case
     model.save_weights("model.weights.h5")
+    keras.utils.set_random_seed(SEED + 1)
     other = build_model(section, model.shapes)
     assert not np.allclose(logits_of(other, batch), logits_of(model, batch))
     other.load_weights("model.weights.h5")
