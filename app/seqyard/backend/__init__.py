@@ -28,6 +28,7 @@ else:
 Compiled: TypeAlias = core.Compiled
 Update: TypeAlias = update.Update
 affine = kernels.affine
+reversed_rows = kernels.reversed_rows
 sparse_cross_entropy = kernels.sparse_cross_entropy
 after_assert = core.after_assert
 before_each_variable = core.before_each_variable

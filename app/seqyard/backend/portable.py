@@ -20,6 +20,13 @@ def sparse_cross_entropy(logits: Tensor, ids: Tensor, scored: Tensor) -> Tensor:
     )
 
 
+def reversed_rows(x: Tensor, lengths: Tensor) -> Tensor:
+    """`[B, T, ...]` with each row reversed within its length. The padding stays where it is."""
+    step = ops.arange(ops.shape(x)[1], dtype="int32")
+    places = ops.where(step < lengths[:, None], lengths[:, None] - 1 - step, step)
+    return ops.take_along_axis(x, places[(..., *[None] * (ops.ndim(x) - 2))], axis=1)
+
+
 class Update:
     """Applies gradients with a Keras optimizer, which holds the moments and counts the steps.
 

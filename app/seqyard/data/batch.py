@@ -59,6 +59,10 @@ class Batch:
         """What a model may see when it answers."""
         return {**self.x, "asked": self.asked}
 
+    def step_features(self) -> list[str]:
+        """The names of the features that have a value for each step of the inputs."""
+        return [name for name, values in self.x.items() if values.shape[1:2] == self.inputs.shape[1:2]]
+
     def scored_rows(self) -> Array:
         """`[B]`, true for each example that has a place that counts."""
         return np.asarray(self.mask.reshape(len(self), -1).any(axis=1))
@@ -128,7 +132,9 @@ class StepBatch(Batch):
 
     def unpadded(self, row: int) -> Self:
         steps = max(1, self.seq_length[row])
-        return super().unpadded(row)._mapped(lambda values: values[:, :steps] if values.ndim > 1 else values)
+        one = super().unpadded(row)
+        cut = {name: one.x[name][:, :steps] for name in self.step_features()}
+        return one.replaced(**cut, labels=one.labels[:, :steps], mask=one.mask[:, :steps])
 
     def cut(self, values: Array) -> Array:
         return values[: len(self), : self.mask.shape[1]]
@@ -155,11 +161,13 @@ def padded(values: Array, steps: int, fill: int = 0) -> Array:
 
 
 def stack(batches: Sequence[StepBatch]) -> StepBatch:
-    """One batch from several that differ only in B and T."""
+    """One batch from several that differ only in B and T. Any further features must have the same shapes."""
     steps = max(batch.inputs.shape[1] for batch in batches)
     inputs, labels, mask = (
         np.concatenate([padded(getattr(batch, name), steps, fill) for batch in batches])
         for name, fill in (("inputs", 0), ("labels", -1), ("mask", 0))
     )
-    lengths = np.concatenate([batch.seq_length for batch in batches])
-    return StepBatch.of(inputs, lengths, labels, mask, has_places=batches[0].has_places)
+    x = {name: np.concatenate([b.x[name] for b in batches]) for name in batches[0].x if name != "inputs"}
+    return StepBatch(
+        {**x, "inputs": inputs}, {"labels": labels}, {"labels": mask}, has_places=batches[0].has_places
+    )

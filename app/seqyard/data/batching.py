@@ -34,6 +34,11 @@ class Ragged:
         return grid
 
 
+def objects(items: Iterable[object]) -> Array:
+    """One row for each, where `np.array` would take tuples apart."""
+    return np.fromiter(items, object)
+
+
 def by_length(
     lengths: Array, most_rows: int, most_tokens: int, rng: np.random.Generator | None = None
 ) -> list[Array]:

@@ -6,8 +6,9 @@ from typing import Any
 
 from seqyard.data.batch import Array, StepBatch, stack
 from seqyard.kinds.predictor import Answer, Predictor, WorkedExample
-from seqyard.models.base import SequenceModel
+from seqyard.models.base import Features, SequenceModel
 from seqyard.models.compiling import compile_for
+from seqyard.objectives.base import Objective
 
 
 class AlignedPredictor(Predictor):
@@ -16,12 +17,14 @@ class AlignedPredictor(Predictor):
     def __init__(self, model: SequenceModel, data: Any, banned: Sequence[int] = ()) -> None:
         """`banned` are the classes that it never writes."""
         super().__init__(model, data)
-        self.runs_free = model.feeds_back
         # A built-in model takes any B and T, so one graph serves them all, and it ignores padding.
         self._is_built_in = not model.autograph
         self.choose = compile_for(
             model, lambda features: model.answer(features, banned), any_length=self._is_built_in
         )
+
+    def predictions(self, features: Features, outputs: Any, objective: Objective) -> Any:
+        return self.model.answer(features) if self.model.feeds_back else objective.decode(outputs)
 
     def parse(self, line: str) -> tuple[StepBatch, int]:
         question = self.data.question(line, self.model.shapes)
@@ -46,7 +49,8 @@ class AlignedPredictor(Predictor):
         groups = defaultdict(list)
         for index, question in enumerate(questions):
             sizes = question.inputs.shape[2 if self._is_built_in else 1 :]
-            groups[sizes, question.mask.shape[2]].append(index)
+            extras = tuple((name, values.shape) for name, values in question.x.items() if name != "inputs")
+            groups[sizes, extras, question.mask.shape[2]].append(index)
         answers: dict[int, Array] = {}
         for indices in groups.values():
             ids = self.choose(stack([questions[index] for index in indices]).features())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from seqyard.config.schema import DecodingSettings
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import EXAMPLES, LOSS, Metric, MetricSet, Results
-from seqyard.kinds.predictor import Predictor
+from seqyard.kinds.predictor import LONGEST_LINE, Predictor
 from seqyard.plugin.params import Params
 from seqyard.plugin.task import Task
 
@@ -39,9 +39,12 @@ class Kind:
         metrics: what evaluation reports. The first chooses the best checkpoint.
         params: the class that its tasks' parameters extend.
         defaults: the settings that suit it. A task's recipe goes over them.
-        options: those of `register`'s keywords, from `parse` to `hold_out`, that not every kind takes.
+        options: those of `register`'s keywords, from `parse` to `objective`, that not every kind takes.
         unnamed_split: the split of a `--data` file whose name tells none, or None to ask the user.
         has_vocabulary: whether its runs store tokenizers.
+        reads_lines: whether `predict` answers each line, rather than a table as a whole.
+        longest_line: the most characters that `predict` takes in a line.
+        splits_apart: whether a split can be scored without the files of the others.
         any_length: whether its batches have so many lengths that one graph should serve them all.
         template: the plugin that `seqyard new` writes, with NAME for the task's name.
         commands: what to suggest after training, with `{run}` and an example's `{line}`.
@@ -56,6 +59,9 @@ class Kind:
     options: ClassVar[Sequence[str]] = ("metrics",)
     unnamed_split: ClassVar[str | None] = "train"
     has_vocabulary: ClassVar[bool] = False
+    reads_lines: ClassVar[bool] = True
+    longest_line: ClassVar[int] = LONGEST_LINE
+    splits_apart: ClassVar[bool] = True
     any_length: ClassVar[bool] = False
     template: ClassVar[str] = ""
     commands: ClassVar[Sequence[str]] = ("echo {line} | seqyard predict {run}",)
@@ -82,17 +88,27 @@ class Kind:
 
     def best_metric(self, data: Any) -> str:
         """What chooses the best checkpoint if the settings do not say. `data` has been prepared."""
-        return next(iter(self.metrics_for(data.task))).name
+        return next(iter(self.metrics_for(data.task, data))).name
 
-    def metrics_for(self, task: Task) -> MetricSet:
-        """The kind's metrics and the task's own, and always the loss and a count."""
+    def metrics_for(self, task: Task, data: Any = None) -> MetricSet:
+        """The kind's metrics and the task's own, and always the loss and a count.
+
+        Given `data`, it leaves out those that do not apply to it.
+        """
+        kept = [
+            metric
+            for metric in self.metrics
+            if metric.name not in task.metrics
+            and not (metric.baseline and metric.baseline.of in task.metrics)
+            and (data is None or metric.applies is None or metric.applies(data))
+        ]
         own = [
             Metric(name, partial(self._own_totals, function), best=task.best_is.get(name))
             for name, function in task.metrics.items()
         ]
         loss = [] if any(metric.name == LOSS.name for metric in self.metrics) else [LOSS]
         count = [] if any(metric.role == "size" for metric in self.metrics) else [EXAMPLES]
-        return MetricSet([*self.metrics[:1], *own, *self.metrics[1:], *loss, *count])
+        return MetricSet([*kept[:1], *own, *kept[1:], *loss, *count])
 
     def compared(self, results: Results) -> Iterable[tuple[Any, Any]]:
         """Each example's `(answer, expected)`, as a task's own metrics take them: by default, as text."""

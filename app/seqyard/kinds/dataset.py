@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from seqyard.config.schema import TrainingSettings
 from seqyard.data.batch import Array, Batch
 from seqyard.data.fingerprint import Fingerprint
+from seqyard.data.pair_files import joined
 from seqyard.data.reading import ReadLog, reading
 from seqyard.data.shapes import Shapes
 from seqyard.data.splits import Sources, find_sources
@@ -35,6 +36,9 @@ class Dataset(ABC):
     Attributes:
         params: after `prepare`, with whatever was chosen from the data filled in.
         tokenizers: for a text task, a run's own, or else those that `prepare` builds.
+        fitted: whatever else `prepare` takes from the training data and a trained run needs, such as its
+            labels, in JSON's types. It is stored with the run. What the weights depend on is already there
+            when a run is resumed or fine-tuned, and must then be kept.
         fingerprints: after `prepare`, those of `train` and `valid`, and maybe of `train files` and so on.
             A run is not resumed if they have changed. `evaluation_batches` adds that of its split.
         notes: what `prepare` found and chose, for the user.
@@ -53,6 +57,7 @@ class Dataset(ABC):
         self.params = params
         self.training = training
         self.tokenizers = dict(tokenizers)
+        self.fitted: dict[str, Any] = {}
         self.notes: list[str] = []
         self.fingerprints: dict[str, Fingerprint] = {}
         self.log = ReadLog()
@@ -85,6 +90,18 @@ class Dataset(ABC):
     def usual_steps(self) -> int:
         """After `prepare`, how long to train if the settings do not say."""
         return 2000
+
+    def model_defaults(self, name: str) -> Mapping[str, Any]:
+        """After `prepare`, the settings of the built-in model `name` that suit this data."""
+        return {}
+
+    def input_columns(self) -> Sequence[str]:
+        """The roles of the columns that `predict` reads in a table."""
+        return ("source",)
+
+    def line_of_cells(self, cells: Mapping[str, Sequence[str | None]], joiner: str) -> str:
+        """The line for `predict` that a row's cells make, which are given by role."""
+        return joined(cells["source"], joiner)
 
     def harder_batches(self, examples: int) -> Sequence[Batch]:
         """Validation batches past the trained difficulties, where the task can make them."""

@@ -4,9 +4,9 @@ the batch size."""
 import math
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,11 @@ def ratio(totals: Sequence[tuple[float, float]]) -> float:
     return above / (below or 1)
 
 
+class Baseline(NamedTuple):
+    of: str  # The metric that it is the trivial figure for
+    method: str  # Such as "the commonest class"
+
+
 @dataclass(frozen=True)
 class Metric:
     """Attributes:
@@ -55,9 +60,12 @@ class Metric:
     best: which way is better, if that is known.
     style: the format in which a score is printed.
     role: a `score` is printed and can choose the best checkpoint. A `size` says how much was scored. A
-        `detail` is anything else, such as a table.
+        `baseline` is what a trivial method scores. A `detail` is anything else, such as a table.
     text: from a detail's value to what the terminal shows of it, which may be nothing.
+    full_text: the same for TensorBoard, if that shows more.
     tag: TensorBoard's name for it, if that is another.
+    applies: from a dataset to whether it has this metric, if not every task of the kind does. A task may then
+        give the name to a metric of its own.
     """
 
     name: str
@@ -65,9 +73,26 @@ class Metric:
     value: Callable[[Sequence[Any]], Any] = ratio
     best: Direction | None = None
     style: str = ".4g"
-    role: Literal["score", "size", "detail"] = "score"
+    role: Literal["score", "size", "baseline", "detail"] = "score"
     text: Callable[[Any], str] = lambda _: ""
     tag: str = ""
+    applies: Callable[[Any], Any] | None = None
+    baseline: Baseline | None = None
+    full_text: Callable[[Any], str] | None = None
+
+    def trivially(
+        self, method: str, totals: Callable[[Results], Iterable[Any]], applies: Callable[[Any], Any] = bool
+    ) -> "Metric":
+        """The metric `baseline_NAME`: this one, from the `totals` of a trivial `method`."""
+        own = self.applies or bool
+        return replace(
+            self,
+            name=f"baseline_{self.name}",
+            totals=totals,
+            role="baseline",
+            applies=lambda data: own(data) and applies(data),
+            baseline=Baseline(self.name, method),
+        )
 
 
 class MetricSet:
@@ -91,6 +116,25 @@ class MetricSet:
         """Those of `values` that have one of `roles`, each with its metric."""
         found = ((self.of(name), value) for name, value in values.items() if name not in NOT_METRICS)
         return [(metric, value) for metric, value in found if metric.role in roles]
+
+    def baselines(self, values: Mapping[str, Any]) -> dict[str, tuple[str, float]]:
+        """For each metric in `values` that has a baseline there, its method and its figure."""
+        found = ((metric.baseline, value) for metric, value in self.among(values, "baseline"))
+        return {one.of: (one.method, value) for one, value in found if one and one.of in values}
+
+    def shortfall(self, values: Mapping[str, Any], name: str | None) -> str | None:
+        """A warning if the model is no better than the baseline of `name`, or else than the first one."""
+        if not (baselines := self.baselines(values)):
+            return None
+        metric = self.of(name if name in baselines else next(iter(baselines)))
+        (method, trivial), own = baselines[metric.name], values[metric.name]
+        if own > trivial if metric.best == "highest" else own < trivial:
+            return None
+        return (
+            f"the model does not beat a trivial baseline: its {metric.name} is {own:{metric.style}}, and "
+            f"{method} gives {trivial:{metric.style}}. Try more steps or more data, and check the data with "
+            "`seqyard preview`."
+        )
 
 
 def by_level(name: str, heading: str, style: str, **fields: Any) -> Metric:
@@ -126,4 +170,5 @@ TOKEN_ACCURACY = Metric(
     style=".2%",
 )
 TOKENS = Metric("tokens", lambda r: [_scored_places(r)], sum, role="size")
+ROWS = Metric("examples", lambda r: [len(r.batch)], sum, role="size")  # Also those that the loss cannot score
 EXAMPLES = Metric("examples", lambda r: [int(r.batch.scored_rows().sum())], sum, role="size")

@@ -13,6 +13,7 @@ from seqyard.errors import InputError
 
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
+    from seqyard.objectives.base import Objective
 
 LONGEST_LINE = 100_000
 _MOST_WARNINGS = 20  # Of lines that are mostly unknown
@@ -30,9 +31,15 @@ class _Answer(NamedTuple):
 class Answer(_Answer):
     """Attributes:
     unknown: how many of the line's tokens the model does not know, if it reads text.
+    details: what else its kind tells of it, such as a label's `probability`, in JSON's types.
     """
 
     unknown = 0
+    details: Mapping[str, Any] | None = None
+
+    def told(self, **details: Any) -> "Answer":
+        self.details = details
+        return self
 
 
 class WorkedExample(NamedTuple):
@@ -63,6 +70,14 @@ class HeatMap(NamedTuple):
     weights: Array  # [outputs, inputs], from 0 to 1
     outputs: list[str]
     inputs: list[str]
+    titles: tuple[str, str] = ("answer", "input")  # Of those two axes
+
+
+class ForecastPlot(NamedTuple):
+    title: str
+    history: Array  # [L], and NaN where a value is missing
+    future: Array  # [H]
+    quantiles: Array  # [H, 3]
 
 
 class ByDifficulty(NamedTuple):
@@ -82,6 +97,7 @@ def in_batches(
     parse: Callable[[str], tuple[Any, int]],
     batch_size: int,
     most_steps: int = _STEPS_A_BATCH,
+    longest_line: int = LONGEST_LINE,
 ) -> Iterator[list[Question]]:
     """`parse` gives what is needed of a line, and its length in steps.
 
@@ -92,7 +108,8 @@ def in_batches(
     try:
         for number, line in enumerate(lines, 1):
             try:
-                require_short(line)
+                if len(line) > longest_line:
+                    raise ValueError(f"it has {len(line):,} characters, and the limit is {longest_line:,}")
                 parsed, steps = parse(line)
             except ValueError as error:
                 raise InputError(f"line {number}: {str(error).rstrip('.')}.") from None
@@ -115,12 +132,10 @@ class Predictor(ABC):
 
     Attributes:
         has_beam: whether it takes `--beam` and `--nbest`.
-        runs_free: whether evaluation should predict with `model.answer`, which sees no label.
         batches_ahead: how many batches of a file are worth reading at once, to regroup them by length.
     """
 
     has_beam = False
-    runs_free = False
     batches_ahead = 1
 
     def __init__(self, model: "SequenceModel", data: Any) -> None:
@@ -147,7 +162,8 @@ class Predictor(ABC):
             return self.parse(line) if line.strip() else (None, 0)
 
         doubted = 0
-        for read in in_batches(lines, parse, batches_ahead * batch_size, batches_ahead * _STEPS_A_BATCH):
+        limits = batches_ahead * batch_size, batches_ahead * _STEPS_A_BATCH, self.data.task.kind.longest_line
+        for read in in_batches(lines, parse, *limits):
             asked = [question for question in read if question.parsed is not None]
             lengths = np.array([[question.steps] for question in asked])
             found: dict[int, list[Answer]] = {}
@@ -173,6 +189,17 @@ class Predictor(ABC):
     def unknown_tokens(self, line: str) -> tuple[int, int]:
         """How many of a line's tokens are outside the vocabulary, and how many it has."""
         return 0, 0
+
+    def predictions(self, features: Any, outputs: Any, objective: "Objective") -> Any:
+        """What the metrics are given for an evaluation batch. It runs within the compiled call."""
+        return objective.decode(outputs)
+
+    def calibrate(self, validation: Sequence[Any]) -> None:  # noqa: B027
+        """Before each evaluation in training, fits what of the model is fitted on validation data."""
+
+    def ranked(self, mistakes: Sequence[Outcome]) -> list[Outcome]:
+        """The order of `evaluate --errors`: by default, that of the files."""
+        return sorted(mistakes, key=lambda one: (one.place[0] or "", one.place[1]) if one.place else ("", 0))
 
     def review(self, batch: Any, predictions: Array) -> list[Outcome]:
         """Each scored example of an evaluation batch, with the answer that `predict` would give."""
@@ -201,9 +228,20 @@ class Predictor(ABC):
         """The validation metrics that go by difficulty, continued on the `harder` batches."""
         return {}
 
+    def charts(
+        self, values: Mapping[str, Any], validation: Sequence[Any]
+    ) -> dict[str, HeatMap | ForecastPlot]:
+        """Pictures of the validation results, by tag."""
+        return {}
+
     def samples(self) -> list[str]:
         """Texts that the model writes by itself."""
         return []
+
+    # For forecasts
+
+    def forecast(self, paths: list[str], encoding: str) -> list[dict[str, Any]]:
+        raise InputError(f"this run makes no forecasts: its task is '{self.data.task.name}'. Use predict.")
 
     # For language models
 
@@ -228,8 +266,3 @@ def _warn_of_unknown(number: int, unknown: int, tokens: int, so_far: int) -> Non
             f"guess.{last}",
             stacklevel=1,
         )
-
-
-def require_short(line: str) -> None:
-    if len(line) > LONGEST_LINE:
-        raise InputError(f"it has {len(line):,} characters, and the limit is {LONGEST_LINE:,}")

@@ -19,7 +19,13 @@ class Loss(NamedTuple):
 
 
 class Objective:
-    """A subclass gives `losses`, and `decode` unless the model's outputs are its predictions."""
+    """A subclass gives `losses`, and `decode` unless the model's outputs are its predictions.
+
+    Attributes:
+        width: how many outputs it needs for each float target, on a last axis. None is one, with no axis.
+    """
+
+    width: int | None = None
 
     def losses(self, outputs: Tensor, targets: Tensors) -> Tensor:
         """The loss at each place, shaped as the mask, and never negative."""
@@ -28,6 +34,10 @@ class Objective:
     def decode(self, outputs: Tensor) -> Tensor:
         """The predictions that metrics are given."""
         return outputs
+
+    def point(self, predictions: Array) -> Array:
+        """The one value for each float target that is its answer: of several outputs, the first."""
+        return predictions[..., 0] if self.width else predictions
 
     def __call__(self, outputs: Tensor, targets: Tensors, weights: Tensors, training: bool = False) -> Loss:
         """Nothing at an unscored place, not even NaN, changes the loss or its gradient.

@@ -21,6 +21,7 @@ RULES = {
     "mask_sum": "the mask's sum must be positive",
     "rows_not_empty": "every row of the mask must have a positive sum",
     "labels_in_range": "scored labels must be in range",
+    "labels_fit": "an unaligned target must not need more steps than its input has",
     "loss_finite": "the loss must be finite",
     "loss_non_negative": "the loss must be non-negative",
     "gradient_finite": "the gradient norm must be finite",

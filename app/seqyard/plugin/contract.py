@@ -14,21 +14,27 @@ from seqyard.data.batch import Array, StepBatch
 from seqyard.errors import ContractError
 
 FEATURES = ("inputs", "seq_length", "difficulty", "target_mask")
+_TAKEN = ("asked", "copy_ids", "labels", "y")  # Names that a batch has for its own use
 _SYNONYMS = {"mask": "target_mask", "length": "seq_length", "seq_len": "seq_length"}
 
 
 def to_batch(raw: Any) -> StepBatch:
     """From a plugin's `(features, y)`."""
-    if not isinstance(raw, tuple | list) or len(raw) != 2:
-        raise ContractError(f"wanted a pair (features, y); found {_kind(raw)}.")
-    inputs, lengths, mask, difficulty = _features(raw[0])
-    labels, classes, has_places = _labels(_array("y", raw[1]), mask, inputs.shape[:2], lengths)
+    require_pair(raw)
+    x, mask, difficulty = _features(raw[0])
+    inputs, lengths = x["inputs"], x["seq_length"]
+    labels, classes, has_places = _labels(as_array("y", raw[1]), mask, inputs.shape[:2], lengths)
     if mask is None:
-        mask = (labels != -1) & _within(lengths, inputs.shape[1])[..., None]
+        mask = (labels != -1) & within(lengths, inputs.shape[1])[..., None]
     mask = mask.reshape(labels.shape).astype(np.float32)
     labels = np.where(mask == 0, -1, labels).astype(np.int32)
     info = {} if difficulty is None else {"difficulty": difficulty}
-    return StepBatch.of(inputs, lengths, labels, mask, info=info, classes=classes, has_places=has_places)
+    return StepBatch(x, {"labels": labels}, {"labels": mask}, info, classes=classes, has_places=has_places)
+
+
+def require_pair(raw: Any) -> None:
+    if not isinstance(raw, tuple | list) or len(raw) != 2:
+        raise ContractError(f"wanted a pair (features, y); found {_kind(raw)}.")
 
 
 def to_question(example: Any, outputs: int, has_places: bool) -> StepBatch:
@@ -37,55 +43,81 @@ def to_question(example: Any, outputs: int, has_places: bool) -> StepBatch:
     Without a `target_mask`, all `outputs` places of every step are asked for.
     """
     features = example if isinstance(example, Mapping) else {"inputs": example}
-    inputs, lengths, mask, _ = _features({key: [value] for key, value in features.items()})
+    x, mask, _ = _features({key: [value] for key, value in features.items()})
+    inputs, lengths = x["inputs"], x["seq_length"]
     if mask is None:
-        mask = np.repeat(_within(lengths, inputs.shape[1])[..., None], outputs, axis=2)
+        mask = np.repeat(within(lengths, inputs.shape[1])[..., None], outputs, axis=2)
     else:
         has_places = mask.ndim == 3
     mask = mask.reshape(*inputs.shape[:2], -1).astype(np.float32)
-    return StepBatch.of(inputs, lengths, np.full(mask.shape, -1, np.int32), mask, has_places=has_places)
+    return StepBatch(
+        x, {"labels": np.full(mask.shape, -1, np.int32)}, {"labels": mask}, has_places=has_places
+    )
 
 
-def _features(features: Any) -> tuple[Array, Array, Array | None, Array | None]:
+def read_inputs(features: Any) -> dict[str, Array]:
+    """What a model reads: `inputs`, `seq_length`, and each further feature that is numbers by example."""
     if not isinstance(features, Mapping):
         raise ContractError(f"wanted the features as a dict with 'inputs'; found {_kind(features)}.")
     _refuse_misspelt(features)
     if features.get("inputs") is None:
         raise ContractError(f"the features have no 'inputs'; found {list(features)}.")
-    given = {name: _array(name, features[name]) for name in FEATURES if features.get(name) is not None}
+    given = {name: as_array(name, features[name]) for name in FEATURES if features.get(name) is not None}
 
     inputs = given["inputs"]
     if inputs.size and inputs.ndim == 3:
         inputs = inputs.astype(np.float32)
     elif inputs.size and inputs.ndim == 2 and inputs.dtype.kind in "biu":
-        inputs = _whole("inputs", inputs)
+        inputs = whole("inputs", inputs)
     else:
-        raise _wrong("inputs", inputs, "floats [B, T, F] or integer token ids [B, T], with no size 0")
+        raise wrong_shape("inputs", inputs, "floats [B, T, F] or integer token ids [B, T], with no size 0")
     size, steps = inputs.shape[:2]
 
     for name in ("seq_length", "difficulty"):
         if name in given and given[name].shape != (size,):
-            raise _wrong(name, given[name], f"[B] = [{size}]")
-    lengths = _whole("seq_length", given.get("seq_length", np.full(size, steps)))
+            raise wrong_shape(name, given[name], f"[B] = [{size}]")
+    lengths = whole("seq_length", given.get("seq_length", np.full(size, steps)))
     if (outside := (lengths < 0) | (lengths > steps)).any():
         row = outside.argmax()
         raise ContractError(f"'seq_length' is {lengths[row]} for example {row}; wanted 0 to T = {steps}.")
-    within = _within(lengths, steps)
-    inputs[~within] = 0
+    inputs[~within(lengths, steps)] = 0
+    extras = {name: _extra(value, size) for name, value in features.items() if name not in FEATURES}
+    passed = {
+        name: e
+        for name, e in extras.items()
+        if e is not None and isinstance(name, str) and name not in _TAKEN
+    }
+    return {"inputs": inputs, "seq_length": lengths, **passed}
 
-    mask = given.get("target_mask")
+
+def _extra(value: Any, size: int) -> Array | None:
+    try:
+        array = as_array("", value)
+        array = array.astype(np.float32) if array.dtype.kind == "f" else whole("", array)
+    except ContractError:
+        return None
+    return array if array.shape[:1] == (size,) else None
+
+
+def _features(features: Any) -> tuple[dict[str, Array], Array | None, Array | None]:
+    x = read_inputs(features)
+    (size, steps), lengths = x["inputs"].shape[:2], x["seq_length"]
+    mask, difficulty = (
+        None if features.get(name) is None else as_array(name, features[name])
+        for name in ("target_mask", "difficulty")
+    )
     if mask is not None:
         if mask.ndim not in (2, 3) or mask.shape[:2] != (size, steps) or not mask.size:
-            raise _wrong(
+            raise wrong_shape(
                 "target_mask", mask, f"[B, T] = [{size}, {steps}] or [B, T, K] = [{size}, {steps}, K]"
             )
-        if (late := (mask.reshape(size, steps, -1) > 0).any(axis=2) & ~within).any():
+        if (late := (mask.reshape(size, steps, -1) > 0).any(axis=2) & ~within(lengths, steps)).any():
             row, step = np.argwhere(late)[0]
             raise ContractError(
                 f"'target_mask' scores step {step} of example {row}, but its 'seq_length' is {lengths[row]}. "
                 "seq_length counts the steps that answer as well as those that read."
             )
-    return inputs, lengths, mask, given.get("difficulty")
+    return x, mask, difficulty
 
 
 def _refuse_misspelt(features: Mapping[str, Any]) -> None:
@@ -106,18 +138,18 @@ def _labels(
     if len(shape) == 3:
         wanted += f", which may be flattened to [{size[0]}, {size[1]}, {shape[2]}*C]"
     if y.shape[:2] != size or not y.size:
-        raise _wrong("y", y, wanted)
-    if mask is None and (y.ndim == 4 or (y.ndim == 3 and y.dtype.kind in "iu" and not _one_hot(y).all())):
+        raise wrong_shape("y", y, wanted)
+    if mask is None and (y.ndim == 4 or (y.ndim == 3 and y.dtype.kind in "iu" and not is_one_hot(y).all())):
         shape = y.shape[:3]
     places = shape[2] if len(shape) == 3 else 1
-    counts = _within(lengths, size[1])[..., None] if mask is None else mask.reshape(*size, places) != 0
+    counts = within(lengths, size[1])[..., None] if mask is None else mask.reshape(*size, places) != 0
 
     if y.shape in (shape, (*size, places)):
-        return _whole("y", np.where(counts, y.reshape(*size, places), 0)), None, len(shape) == 3
+        return whole("y", np.where(counts, y.reshape(*size, places), 0)), None, len(shape) == 3
     if y.shape[:-1] != shape and not (y.ndim == 3 and y.shape[2] % places == 0):
-        raise _wrong("y", y, wanted)
+        raise wrong_shape("y", y, wanted)
     rows = y.reshape(*size, places, -1)  # [B, T, K, C]
-    if (faulty := counts & ~_one_hot(rows)).any():
+    if (faulty := counts & ~is_one_hot(rows)).any():
         at = tuple(np.argwhere(faulty)[0])
         raise ContractError(
             f"'y' has the shape {list(y.shape)}, so its rows should be one-hot, but example {at[0]} has "
@@ -127,17 +159,17 @@ def _labels(
     return np.where(rows.any(axis=-1), rows.argmax(axis=-1), -1), rows.shape[-1], len(shape) == 3
 
 
-def _one_hot(rows: Array) -> Array:
+def is_one_hot(rows: Array) -> Array:
     """True for each row that is one-hot or all zero."""
     ones = (rows == 1).sum(axis=-1)
     return np.asarray((ones <= 1) & (ones == np.count_nonzero(rows, axis=-1)))
 
 
-def _within(lengths: Array, steps: int) -> Array:
+def within(lengths: Array, steps: int) -> Array:
     return np.asarray(np.arange(steps) < lengths[:, None])
 
 
-def _array(name: str, value: Any) -> Array:
+def as_array(name: str, value: Any) -> Array:
     try:
         array = np.array(value)  # A copy: the plugin may fill the same buffer again.
     except ValueError:
@@ -147,15 +179,15 @@ def _array(name: str, value: Any) -> Array:
     return array
 
 
-def _whole(name: str, array: Array) -> Array:
+def whole(name: str, array: Array) -> Array:
     with np.errstate(invalid="ignore"):
-        whole = array.astype(np.int32)
-    if (whole != array).any():
-        raise ContractError(f"'{name}' should hold whole 32-bit numbers; found {array[whole != array][0]}.")
-    return whole
+        ints = array.astype(np.int32)
+    if (ints != array).any():
+        raise ContractError(f"'{name}' should hold whole 32-bit numbers; found {array[ints != array][0]}.")
+    return ints
 
 
-def _wrong(name: str, found: Array, wanted: str) -> ContractError:
+def wrong_shape(name: str, found: Array, wanted: str) -> ContractError:
     return ContractError(f"'{name}' has the shape {list(found.shape)} ({found.dtype}); wanted {wanted}.")
 
 

@@ -36,6 +36,21 @@ class TextParams(Params):
     vocab_size: PositiveInt | None = None
 
 
+class TableParams(Params):
+    """For a task that reads tables: how they are laid out, where that cannot be told from them."""
+
+    encoding: str = "utf-8"
+    header: bool | None = None
+    separator: str | None = None
+    quoting: bool | None = None
+    sheet: int | str | None = None
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """As keywords for a reader."""
+        return {name: getattr(self, name) for name in TableParams.model_fields}
+
+
 class MissingParam(InputError, AttributeError):
     """Also an AttributeError, so that `getattr(params, name, default)` works."""
 

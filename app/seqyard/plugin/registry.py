@@ -13,7 +13,19 @@ from seqyard.errors import InputError, suggest
 
 PLUGINS = Path(str(resources.files("seqyard.plugins"))).resolve()
 # In a clone, users put their own plugins into that same folder, so the built-in ones are listed.
-BUILT_IN_TASKS = ("addition", "copy", "pairs", "parity", "ptb", "reverse", "sort", "text")
+BUILT_IN_TASKS = (
+    "addition",
+    "classify",
+    "copy",
+    "forecast",
+    "pairs",
+    "parity",
+    "ptb",
+    "reverse",
+    "sort",
+    "tag",
+    "text",
+)
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 # Where an entry comes from. Of those that share a name, the later in this list wins.

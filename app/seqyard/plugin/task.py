@@ -30,6 +30,7 @@ class Task:
     describe: Callable[..., str] | None = None
     harder: Callable[..., Mapping[str, Any]] | None = None
     hold_out: float = 0.0
+    objective: Any = None
     default_data: Callable[..., str | PathLike[str]] | None = None
     metrics: Mapping[str, Callable[..., float]] = field(default_factory=dict)
     best_is: Mapping[str, Direction] = field(default_factory=dict)  # Of those metrics that state it

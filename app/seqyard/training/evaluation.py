@@ -26,7 +26,7 @@ class Evaluator:
         self.predictor = kind.predictor(model, data, settings.decoding)
         self._model = model
         self._data = data
-        self._metrics = kind.metrics_for(data.task)
+        self._metrics = kind.metrics_for(data.task, data)
         self._objective = kind.objective(data)
         # XLA would compile again for each length.
         self._forward = compile_for(
@@ -77,7 +77,7 @@ class Evaluator:
         model = self._model
         outputs, labels, state = model.for_loss(features, targets["labels"], state, training=False)
         loss = self._objective(outputs, {**targets, "labels": labels}, weights)
-        predictions = model.answer(features) if self.predictor.runs_free else self._objective.decode(outputs)
+        predictions = self.predictor.predictions(features, outputs, self._objective)
         return loss.values, predictions, model.measures(features), loss.checks, state
 
 

@@ -40,6 +40,9 @@ def _diagnose(check: str, batch: Batch, losses: Array, invalid: Array, wanted: s
     if check == "mask_sum":
         found = f"target_mask is 0 everywhere in examples 0 to {len(batch) - 1}"
         return found, "a plugin that scores at least one output in each batch"
+    if invalid.any() and check == "labels_fit":
+        rows = ", ".join(map(str, np.flatnonzero(invalid.any(axis=1))[:_LISTED]))
+        return f"the target is too long in example {rows}; {wanted}", "inputs with more steps"
     if invalid.any():
         return (
             f"{_places('the label', labels, invalid)}; {wanted}",

@@ -15,11 +15,18 @@ from seqyard.data.vectors import read_vectors
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.models.base import SequenceModel
-from seqyard.models.building import build_model
+from seqyard.models.building import build_model, models, resolve_model
 from seqyard.plugin.registry import Source
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import RunFolder
 from seqyard.training.memory import require_room, weights_that_fit
+
+
+def model_section(asked: Mapping[str, Any], data: Dataset, source: Source | None = None) -> dict[str, Any]:
+    """The `model` settings with nothing left open. `data` has been prepared."""
+    name = str(asked["name"])
+    is_built_in = models().entry(name, source).source == "built-in"
+    return resolve_model({**(data.model_defaults(name) if is_built_in else {}), **asked}, source)
 
 
 def new_model(
@@ -34,6 +41,17 @@ def new_model(
     with weights_that_fit(settings.optimizer):
         model: SequenceModel = build_model(
             settings.model, shapes, validation, settings.training.precision, source
+        )
+    if unread := [
+        name
+        for name in shapes.extras
+        if name not in model.extra_inputs and name not in shapes.more.get("optional", ())
+    ]:
+        warnings.warn(
+            f"the task gives {', '.join(map(repr, unread))}, which the model "
+            f"{settings.model['name']} does not "
+            "read. Join a feature to 'inputs', or write a model that reads it.",
+            stacklevel=1,
         )
     return model
 

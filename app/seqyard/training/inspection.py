@@ -43,6 +43,7 @@ class Inspector:
         }
         if pictures:
             makers["heat_maps"] = partial(self._heat_maps, examples)
+            makers["charts"] = partial(self._predictor.charts, values, self._validation)
             makers["by_difficulty"] = partial(self._predictor.by_difficulty, values, self._harder)
         found: dict[str, Any] = {}
         for name in makers.keys() - self._broken:

@@ -126,6 +126,7 @@ class Monitor:
 
     def _scores(self) -> tuple[Values, list[WorkedExample]]:
         with self._train_step.average.in_place():
+            self._evaluate.predictor.calibrate(self._validation)
             values = self._evaluate(self._validation, "valid")
             return values, self._evaluate.predictor.worked_examples(self._validation, _WORKED_EXAMPLES)
 

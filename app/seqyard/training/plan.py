@@ -24,7 +24,7 @@ def planned(settings: Settings, data: Dataset, validation: Sequence[Batch]) -> T
     steps = training.steps or (
         math.ceil(training.epochs * epoch) if training.epochs and epoch else data.usual_steps()
     )
-    name, metrics = training.best_metric or kind.best_metric(data), kind.metrics_for(data.task)
+    name, metrics = training.best_metric or kind.best_metric(data), kind.metrics_for(data.task, data)
     if name not in (known := [metric.name for metric in metrics if metric.role == "score"]):
         raise InputError(
             f"training.best_metric: the task has no metric '{name}'.{suggest(name, known)} "

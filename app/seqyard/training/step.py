@@ -73,7 +73,7 @@ class TrainStep:
         else:
             self._step = Compiled(self._whole_step, training.jit, any_length, model.autograph, variables)
         self._carried: State = ()
-        self._traced: set[tuple[int, ...]] = set()
+        self._traced: set[tuple[Any, ...]] = set()
 
     def __call__(self, batch: Batch, learning_rate: float, sampled: bool = False) -> StepResult:
         controls = np.float32(learning_rate), np.bool_(sampled)
@@ -97,8 +97,8 @@ class TrainStep:
 
         Which graph serves a shape depends on the shapes before it, and two graphs may round differently.
         """
-        if batch.mask.shape not in self._traced:
-            self._traced.add(batch.mask.shape)
+        if (sizes := tuple(values.shape for values in batch.arrays().values())) not in self._traced:
+            self._traced.add(sizes)
             if self._micro_batches:
                 self._micro_batches.trace(batch)
             else:

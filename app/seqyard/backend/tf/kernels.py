@@ -23,6 +23,10 @@ def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = Fa
     return product if bias is None else tf.nn.bias_add(product, bias)
 
 
+def reversed_rows(x: Tensor, lengths: Tensor) -> Tensor:
+    return tf.reverse_sequence(x, lengths, seq_axis=1, batch_axis=0)
+
+
 def unfused(x: Tensor) -> Tensor:
     """`x`, which Grappler can no longer merge into the operation that reads it. It has no gradient."""
     return tf.raw_ops.Snapshot(input=x)

@@ -1,28 +1,21 @@
-"""Tasks whose plugin makes batches of separate examples, with class ids at their steps."""
+"""Tasks whose plugin makes batches of separate examples."""
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqyard.config.schema import DecodingSettings
-from seqyard.data.batch import Array, StepBatch
+from seqyard.data.batch import Array
 from seqyard.kinds.base import Kind, Signature
 from seqyard.kinds.examples.dataset import ExampleDataset
-from seqyard.kinds.metrics import (
-    EXAMPLES,
-    LOSS,
-    TOKEN_ACCURACY,
-    TOKENS,
-    Metric,
-    Results,
-    by_level,
-    wrong_places,
-)
-from seqyard.kinds.predictor import Predictor
+from seqyard.kinds.examples.metrics import METRICS, compared
+from seqyard.kinds.examples.objectives import objective_for
+from seqyard.kinds.metrics import LOSS, Results
 
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
+    from seqyard.objectives.base import Objective
 
 _TEMPLATE = '''"""NAME: at each step, name the largest token so far.
 
@@ -54,54 +47,44 @@ def input_fn(data_sources, params, training):
 '''
 
 
-def _missed(results: Results) -> Array:
-    """For each scored example, whether any of its outputs is wrong."""
-    return np.asarray(wrong_places(results)[results.batch.scored_rows()].any(axis=(1, 2)))
-
-
-def _missed_by_level(results: Results) -> Iterable[tuple[float, bool]]:
-    levels = results.batch.difficulty
-    return () if levels is None else zip(levels[results.batch.scored_rows()], _missed(results), strict=True)
-
-
 class Examples(Kind):
     name = "examples"
     dataset = ExampleDataset
     model = "rnn"
-    metrics = (
-        Metric("sequence_error", lambda r: ((miss, 1) for miss in _missed(r)), best="lowest", style=".2%"),
-        TOKEN_ACCURACY,
-        LOSS,
-        EXAMPLES,
-        TOKENS,
-        by_level(
-            "by_difficulty", "error by difficulty", ".1%", totals=_missed_by_level, tag="error_by_difficulty"
-        ),
-    )
-    options = ("parse", "format", "describe", "harder", "hold_out", "metrics")
+    metrics = METRICS
+    options = ("parse", "format", "describe", "harder", "hold_out", "metrics", "objective")
     unnamed_split = None
     template = _TEMPLATE
 
-    def predictor(
-        self, model: "SequenceModel", data: ExampleDataset, decoding: DecodingSettings
-    ) -> Predictor:
-        from seqyard.kinds.examples.predictor import ExamplePredictor
+    def objective(self, data: ExampleDataset) -> "Objective":
+        if data.target is None:
+            return super().objective(data)
+        return objective_for(data.task.objective, data.target, data.training.label_smoothing)
 
-        return ExamplePredictor(model, data)
+    def predictor(self, model: "SequenceModel", data: ExampleDataset, decoding: DecodingSettings) -> Any:
+        from seqyard.kinds.examples.predictor import ExamplePredictor
+        from seqyard.kinds.examples.target_predictor import TargetPredictor
+
+        return ExamplePredictor(model, data) if data.target is None else TargetPredictor(model, data)
 
     def signature(
         self, model: "SequenceModel", data: ExampleDataset, decoding: DecodingSettings
     ) -> Signature:
-        from seqyard.kinds.examples.predictor import signature
+        signature: Signature = self.predictor(model, data, decoding).signature()
+        return signature
 
-        return signature(model)
+    def best_metric(self, data: ExampleDataset) -> str:
+        """Floats have several objectives, and each is best judged by itself."""
+        return LOSS.name if data.form == "floats" else super().best_metric(data)
 
     def compared(self, results: Results) -> Iterator[tuple[Array, Array]]:
-        batch = results.batch
-        for row in np.flatnonzero(batch.scored_rows()):
-            yield batch.answer(results.predictions, row), batch.answer(batch.labels, row)
+        return compared(results)
 
-    def contrasts(self, data: ExampleDataset, batch: StepBatch) -> Iterator[tuple[Array, Array]]:
-        guesses = np.random.default_rng(0).integers(0, max(2, batch.labels.max() + 1), batch.labels.shape)
+    def contrasts(self, data: ExampleDataset, batch: Any) -> Iterator[tuple[Array, Array]]:
+        labels, rng = batch.labels, np.random.default_rng(0)
+        if data.form == "floats":
+            guesses = labels + rng.normal(0, labels.std() or 1, labels.shape)
+        else:
+            guesses = rng.integers(0, max(2, labels.max() + 1), labels.shape)
         for row in np.flatnonzero(batch.scored_rows()):
-            yield batch.answer(guesses, row), batch.answer(batch.labels, row)
+            yield batch.answer(guesses, row), batch.answer(labels, row)

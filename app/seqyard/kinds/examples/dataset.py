@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
@@ -16,14 +17,19 @@ from seqyard.data.shapes import Shapes
 from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import SPLITS, Dataset
 from seqyard.kinds.examples import number_lines
+from seqyard.kinds.examples.objectives import form_for, shapes_for
 from seqyard.plugin.adapters import Pass, Seeder
 from seqyard.plugin.contract import FEATURES, to_batch, to_question
 from seqyard.plugin.params import OpenParams, Params
+from seqyard.plugin.targets import Form, Target, TargetBatch, detected
+
+ExampleBatch = StepBatch | TargetBatch
 
 # Validation and test examples are drawn at this size whatever the run's batch size is, since a
 # generator's examples change with the size that it is asked for.
 EVAL_BATCH_SIZE = 100
 _SAMPLE_BATCHES = 20
+_DIGITS = 6  # Of a float answer
 _MOST_EMPTY = 1000  # Batches in a row with no example for one side of a hold-out
 
 
@@ -31,7 +37,23 @@ class ExampleDataset(Dataset):
     _unused_features: Sequence[str] = ()
     trained_range: tuple[float, float] | None = None  # After `prepare`, of the first batches' difficulties
 
-    def prepare(self) -> tuple[Shapes, list[StepBatch]]:
+    _is_new = False  # Whether the next batch is to tell the target
+
+    @property
+    def target(self) -> Target | None:
+        """What `y` is, unless it is class ids at each step. The first training batch tells."""
+        return Target(**self.fitted["target"]) if self.fitted.get("target") else None
+
+    @property
+    def form(self) -> Form:
+        return self.target.form if self.target else "classes"
+
+    @property
+    def has_quantiles(self) -> bool:
+        return self.form == "floats" and hasattr(self.task.kind.objective(self), "quantiles")
+
+    def prepare(self) -> tuple[Shapes, list[ExampleBatch]]:
+        self._is_new = "target" not in self.fitted
         sample = list(islice(self.training_batches(self.training.seed), _SAMPLE_BATCHES))
         validation = self.evaluation_batches("valid")
         if all(np.array_equal(batch.inputs, sample[0].inputs) for batch in sample):
@@ -42,10 +64,10 @@ class ExampleDataset(Dataset):
             )
         if levels := [batch.difficulty for batch in sample if batch.difficulty is not None]:
             self.trained_range = float(min(map(np.min, levels))), float(max(map(np.max, levels)))
-        if self._unused_features:
+        if unused := [name for name in self._unused_features if name not in sample[0].x]:
             warnings.warn(
-                f"the task '{self.task.name}' gives {', '.join(map(repr, self._unused_features))}, which no "
-                "model reads. To use a feature, join it to 'inputs'.",
+                f"the task '{self.task.name}' gives {', '.join(map(repr, unused))}, which no "
+                "model can read. A feature should be numbers, with a row for each example.",
                 stacklevel=1,
             )
         sizes = [self._stated_size(name) for name in ("vocab_size", "num_classes")]
@@ -60,21 +82,50 @@ class ExampleDataset(Dataset):
             self._note_files("test")
         if self._sources or self._holds_out():  # A generator may repeat itself, and `check` judges that.
             self._examine(sample, validation)
-        return Shapes.read(sample + validation, *sizes), validation
+        return self._shapes(sample, validation, *sizes), validation
 
-    def training_batches(self, seed: int, start: int = 0) -> Iterator[StepBatch]:
+    def _shapes(
+        self, sample: list[Any], validation: list[Any], tokens: int | None, classes: int | None
+    ) -> Shapes:
+        """Also finds the trivial answer, for the baseline."""
+        if self.form == "classes":
+            ids, counts = np.unique(
+                np.concatenate([b.labels[b.mask > 0] for b in sample]), return_counts=True
+            )
+            self.fitted["trivial"] = int(ids[counts.argmax()]) if len(ids) else 0
+        if self.target is None:
+            return Shapes.read(sample + validation, tokens, classes)
+        inputs, width = Shapes.of_inputs(sample + validation, tokens), self.task.kind.objective(self).width
+        shapes = shapes_for(inputs, sample if self.form == "floats" else sample + validation, classes, width)
+        self.notes.append(f"Target: {self.target}")
+        if self.form == "floats":
+            self.fitted["trivial"] = shapes.more["center"]
+            if not shapes.looks_ahead:
+                self.notes.append(
+                    "A target repeats a later input, so by default the model reads only forwards"
+                )
+        return shapes
+
+    def _batch(self, raw: Any) -> ExampleBatch:
+        if self._is_new:
+            given = self.task.objective
+            target = detected(raw, form_for(given), not isinstance(given, str | None))
+            self.fitted["target"], self._is_new = target and asdict(target), False
+        return self.target.batch(raw) if self.target else to_batch(raw)
+
+    def training_batches(self, seed: int, start: int = 0) -> Iterator[ExampleBatch]:
         return self.resumed_batches(seed, start, lambda _: None)
 
     def resumed_batches(
         self, seed: int, start: int, replayed: Callable[[Batch], None]
-    ) -> Iterator[StepBatch]:
+    ) -> Iterator[ExampleBatch]:
         """The earlier batches are made again, since a plugin may keep state from one to the next."""
         batches = self._endless(seed)
         for batch in islice(batches, start):
             replayed(batch)
         return batches
 
-    def _endless(self, seed: int) -> Iterator[StepBatch]:
+    def _endless(self, seed: int) -> Iterator[ExampleBatch]:
         step = 0
         for epoch in count():
             start = step
@@ -89,11 +140,11 @@ class ExampleDataset(Dataset):
             if step == start:
                 raise InputError(f"the task '{self.task.name}' gave no training batch.")
 
-    def evaluation_batches(self, split: str) -> list[StepBatch]:
+    def evaluation_batches(self, split: str) -> list[ExampleBatch]:
         """All of a source that is known to end, and otherwise its first `training.eval_examples`."""
         self._note_files(split)
         source = self._pass(split, self.params.with_batch_size(EVAL_BATCH_SIZE))
-        batches: list[StepBatch] = []
+        batches: list[ExampleBatch] = []
         room = examples = self.training.eval_examples
         try:
             for _, batch in self._side(source, split):
@@ -116,14 +167,14 @@ class ExampleDataset(Dataset):
             )
         return batches
 
-    def harder_batches(self, examples: int) -> list[StepBatch]:
+    def harder_batches(self, examples: int) -> list[ExampleBatch]:
         """Validation batches under the parameters that the task's `harder` gives, if it has one."""
         if not self.task.harder:
             return []
         values = {**self.params.model_dump(), **self.task.harder(self.params)}
         source = self._pass("valid", self.task.make_params(values, EVAL_BATCH_SIZE))
         try:
-            return list(map(to_batch, islice(source, -(-examples // EVAL_BATCH_SIZE))))
+            return list(map(self._batch, islice(source, -(-examples // EVAL_BATCH_SIZE))))
         except ContractError as error:
             raise self.blame(error, "harder", 1) from None
 
@@ -136,11 +187,11 @@ class ExampleDataset(Dataset):
         features, y = self.first_raw(split)
         return {**{name: value for name, value in features.items() if value is not None}, "y": y}
 
-    def checks(self, shapes: Shapes, validation: Sequence[StepBatch]) -> Mapping[str, Callable[[], str]]:
+    def checks(self, shapes: Shapes, validation: Sequence[ExampleBatch]) -> Mapping[str, Callable[[], str]]:
         has_both = self.task.describe and self.task.parse
         return {"lines": partial(self._check_lines, shapes, validation)} if has_both else {}
 
-    def _check_lines(self, shapes: Shapes, validation: Sequence[StepBatch]) -> str:
+    def _check_lines(self, shapes: Shapes, validation: Sequence[ExampleBatch]) -> str:
         for line, row in self.samples(validation, 4):
             try:
                 self.question(line, shapes)
@@ -149,25 +200,28 @@ class ExampleDataset(Dataset):
             self.format(row.answer(row.labels), line)
         return "`parse` reads what `describe` writes"
 
-    def question(self, line: str, shapes: Shapes) -> StepBatch:
+    def question(self, line: str, shapes: Shapes) -> ExampleBatch:
         """A line for `predict` as a batch of one. Raises ValueError for a malformed line."""
         if self.task.parse:
             example = self.task.parse(line.strip(), self.params)
         else:
             example = number_lines.parse(line, shapes.features)
-        return to_question(example, shapes.outputs, shapes.has_places)
+        return self._question(example, shapes.outputs, shapes.has_places)
+
+    def _question(self, example: Any, outputs: int, has_places: bool) -> ExampleBatch:
+        return self.target.question(example) if self.target else to_question(example, outputs, has_places)
 
     def format(self, answer: Array, line: str) -> str:
-        """The text of the class ids in `answer`, as `StepBatch.answer` gives them."""
+        """The text of `answer`, as a batch's `answer` gives it."""
         if self.task.format:
             return str(self.task.format(answer, line.strip(), self.params))
-        return number_lines.write(answer)
+        return number_lines.write(answer, _DIGITS)
 
-    def samples(self, batches: Sequence[StepBatch], count: int) -> list[tuple[str, StepBatch]]:
+    def samples(self, batches: Sequence[ExampleBatch], count: int) -> list[tuple[str, ExampleBatch]]:
         """Examples to show, each as a line and a batch of one, from an easy one to the hardest."""
         batch = batches[0]
         order = np.argsort(batch.seq_length if batch.difficulty is None else batch.difficulty, kind="stable")
-        order = order[(batch.mask[order] > 0).any(axis=(1, 2))]
+        order = order[batch.scored_rows()[order]]
         picked = [part[-1] for part in np.array_split(order, count) if len(part)]
         rows = [batch.rows(slice(row, row + 1)) for row in picked]
         return [(self.line_of(row), row) for row in rows]
@@ -177,26 +231,28 @@ class ExampleDataset(Dataset):
         return (
             self.format(answer, line)
             if line or self.formats_without_line(answer)
-            else number_lines.write(answer)
+            else number_lines.write(answer, _DIGITS)
         )
 
     def formats_without_line(self, answer: Array) -> bool:
         try:
-            return self.format(answer, "") == self.format(answer, "a 1 " * len(answer))
+            return self.format(answer, "") == self.format(answer, "a 1 " * answer.size)
         except Exception:  # It is the plugin's own code, on lines that it was not written for.
             return False
 
-    def describe(self, row: StepBatch) -> tuple[str, str]:
+    def describe(self, row: ExampleBatch) -> tuple[str, str]:
         line, answer = self.line_of(row), row.answer(row.labels)
-        expected = self.worked_answer(answer, line) if len(answer) else "nothing is scored"
+        expected = self.worked_answer(answer, line) if row.mask.any() else "nothing is scored"
         return line or number_lines.write(row.inputs[0, : row.seq_length[0]]), expected
 
-    def line_of(self, row: StepBatch) -> str:
+    def line_of(self, row: ExampleBatch) -> str:
         """A batch of one as a line that `predict` reads, or nothing if only the plugin could write that."""
         length = int(row.seq_length[0])
         if self.task.describe:
-            mask = row.mask[0] if row.has_places else row.mask[0, :, 0]
-            features = {"inputs": row.inputs[0], "seq_length": length, "target_mask": mask}
+            features = {
+                name: values[0] for name, values in row.arrays().items() if name in (*row.x, "target_mask")
+            }
+            features["seq_length"] = length
             return str(self.task.describe(features, self.params))
         inputs = row.inputs[0, :length]
         numbers = number_lines.write(inputs)
@@ -205,7 +261,7 @@ class ExampleDataset(Dataset):
     def _reads_back(self, line: str, inputs: Array) -> bool:
         assert self.task.parse
         try:
-            found = to_question(self.task.parse(line, self.params), 1, False)
+            found = self._question(self.task.parse(line, self.params), 1, False)
         except Exception:  # As in `formats_without_line`
             return False
         found_inputs = found.inputs[0, : found.seq_length[0]]
@@ -229,14 +285,14 @@ class ExampleDataset(Dataset):
             and set(self._sources) != {"test"}
         )
 
-    def _side(self, source: Pass, split: str) -> Iterator[tuple[Any, StepBatch]]:
+    def _side(self, source: Pass, split: str) -> Iterator[tuple[Any, ExampleBatch]]:
         """Each batch as given and as checked. With a hold-out, a hash of its inputs sends a row to one side.
 
         In training the rows that stay fill the places of the others, so that batches keep their size.
         """
         empty = 0
         for raw in source:
-            batch = to_batch(raw)
+            batch = self._batch(raw)
             if split != "test" and self._holds_out():
                 held = np.array([hashed(key) < self.task.hold_out for key in _keys(batch)])
                 rows = np.flatnonzero(held == (split == "valid"))
@@ -256,7 +312,7 @@ class ExampleDataset(Dataset):
             size = sum(file.stat().st_size for file in files)
             self.fingerprints[f"{split} files"] = Fingerprint.of(f"{size:,} bytes", files)
 
-    def _examine(self, sample: Sequence[StepBatch], validation: Sequence[StepBatch]) -> None:
+    def _examine(self, sample: Sequence[ExampleBatch], validation: Sequence[ExampleBatch]) -> None:
         """Of training only the first batches are in hand, in which a repeat may be a new epoch."""
         if self._holds_out():
             self.notes.append(f"{self.task.hold_out:.0%} of the examples are held out for validation")

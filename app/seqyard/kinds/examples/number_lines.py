@@ -24,7 +24,7 @@ def parse(line: str, features: int | None) -> Array:
     return values if features else values[:, 0]
 
 
-def write(values: Array) -> str:
-    """`values` is `[T]` or `[T, K]`."""
-    spelling = "{:.4g}" if values.dtype.kind == "f" else "{}"
-    return " ".join(",".join(map(spelling.format, np.atleast_1d(step))) for step in values)
+def write(values: Array, digits: int = 4) -> str:
+    """`values` is one number, `[T]` or `[T, K]`."""
+    spelling = f"{{:.{digits}g}}" if values.dtype.kind == "f" else "{}"
+    return " ".join(",".join(map(spelling.format, np.ravel(step))) for step in np.atleast_1d(values))

@@ -1,7 +1,7 @@
 """Answering with a model of separate examples: from lines, in evaluation, for TensorBoard, and exported."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -17,6 +17,7 @@ from seqyard.kinds.examples.dataset import ExampleDataset
 from seqyard.kinds.predictor import Answer, ByDifficulty, HeatMap, Outcome, WorkedExample
 from seqyard.models.base import Features, SequenceModel
 from seqyard.models.compiling import compile_for, heat_map_weights
+from seqyard.models.layers.core import real_steps
 from seqyard.objectives.cross_entropy import loss_and_checks
 
 
@@ -28,6 +29,12 @@ class ExamplePredictor(AlignedPredictor):
         self._measure = compile_for(model, model.measures)
         self._losses = compile_for(model, self._losses_of)
         self._takes_harder = True
+
+    def chosen(self, predictions: Array) -> Array:
+        return predictions
+
+    def signature(self) -> Signature:
+        return _signature(self.model)
 
     def review(self, batch: StepBatch, predictions: Array) -> list[Outcome]:
         from rapidfuzz.distance import Levenshtein
@@ -116,24 +123,26 @@ class ExamplePredictor(AlignedPredictor):
                     yield name, float(batch.difficulty[row]), float(values[row])
 
 
-def signature(model: SequenceModel) -> Signature:
+def _signature(model: SequenceModel) -> Signature:
     """From a batch's features to the chosen ids and their logits."""
     shapes, free, steps = model.shapes, model.free_sizes, model.fixed_steps
     width = None if "features" in free else shapes.features
     places = [None if "outputs" in free else shapes.outputs] if shapes.has_places else []
 
-    def answers(inputs: Tensor, seq_length: Tensor, target_mask: Tensor) -> dict[str, Tensor]:
-        within = ops.arange(ops.shape(inputs)[1], dtype="int32") < seq_length[:, None]
-        inputs = ops.where(within if shapes.tokens else within[..., None], inputs, ops.zeros_like(inputs))
+    def answers(
+        extras: Features, inputs: Tensor, seq_length: Tensor, target_mask: Tensor
+    ) -> dict[str, Tensor]:
+        inputs = padding_zeroed(inputs, seq_length)
         scored = (target_mask if places else target_mask[..., None]) > 0  # [B, T, K]
         asked = ops.any(scored, axis=2, keepdims=True) & ops.ones_like(scored)
-        features = {"inputs": inputs, "seq_length": seq_length, "asked": asked}
+        features = {**extras, "inputs": inputs, "seq_length": seq_length, "asked": asked}
         ids = model.answer(features)
         logits = model(features, labels=ids if model.feeds_back else None)[0]
         found = {"ids": ops.where(scored, ids, -1), "logits": ops.cast(logits, "float32")}
         return found if places else {name: value[:, :, 0] for name, value in found.items()}
 
-    return Signature(
+    return with_extras(
+        model,
         answers,
         {
             "inputs": ([None, steps], "int32") if shapes.tokens else ([None, steps, width], "float32"),
@@ -141,3 +150,18 @@ def signature(model: SequenceModel) -> Signature:
             "target_mask": ([None, steps, *places], "float32"),
         },
     )
+
+
+def with_extras(model: SequenceModel, function: Callable[..., Any], inputs: Mapping[str, Any]) -> Signature:
+    """`function(extras, *inputs)`, with one more input for each further feature that the model reads."""
+    extras = {name: model.shapes.extras[name] for name in model.extra_inputs}
+
+    def served(*tensors: Tensor) -> Any:
+        return function(dict(zip(extras, tensors[len(inputs) :], strict=True)), *tensors[: len(inputs)])
+
+    return Signature(served, {**inputs, **{name: ([None, *s], dtype) for name, (s, dtype) in extras.items()}})
+
+
+def padding_zeroed(inputs: Tensor, seq_length: Tensor) -> Tensor:
+    real = real_steps(inputs, seq_length)
+    return ops.where(real if ops.ndim(inputs) == 2 else real[..., None], inputs, ops.zeros_like(inputs))

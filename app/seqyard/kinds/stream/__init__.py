@@ -4,9 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from seqyard.config.schema import DecodingSettings
 from seqyard.kinds.base import Kind, Signature
-from seqyard.kinds.metrics import LOSS, TOKEN_ACCURACY, TOKENS, Metric, ratio
+from seqyard.kinds.metrics import LOSS, TOKEN_ACCURACY, TOKENS, Metric, Results, ratio
 from seqyard.kinds.predictor import Predictor
 from seqyard.kinds.stream.dataset import StreamDataset, StreamParams
 
@@ -38,12 +40,25 @@ def _cache_text(cache: Mapping[str, Any]) -> str:
     )
 
 
+def _unigram_loss(results: Results) -> list[tuple[float, float]]:
+    """Each count has 1 added, so that no token is impossible."""
+    counts = np.array(results.predictor.data.fitted["counts"]) + 1
+    labels = results.batch.labels[results.batch.mask > 0]
+    return [(-np.log(counts[labels] / counts.sum()).sum(), len(labels))]
+
+
+_PERPLEXITY = Metric(
+    "perplexity", LOSS.totals, lambda totals: math.exp(min(ratio(totals), 700)), best="lowest"
+)
+
+
 class Stream(Kind):
     name = "stream"
     dataset = StreamDataset
     model = "lstm_lm"
     metrics = (
-        Metric("perplexity", LOSS.totals, lambda totals: math.exp(min(ratio(totals), 700)), best="lowest"),
+        _PERPLEXITY,
+        _PERPLEXITY.trivially("each token's frequency", _unigram_loss, lambda data: "counts" in data.fitted),
         TOKEN_ACCURACY,
         LOSS,
         TOKENS,

@@ -65,6 +65,7 @@ class StreamDataset(Dataset):
                 f"The last {self.params.valid_fraction:.0%} of the text is held out for validation"
             )
         self._examine(texts)
+        self.fitted["counts"] = self.class_counts().tolist()
         size = len(self.tokenizer.tokens)
         shapes = Shapes(features=None, tokens=size, outputs=1, classes=size, kind="stream")
         return shapes, self._scoring_batches(valid_ids)
