@@ -16,6 +16,7 @@ class FileParams(PairParams):
     # A column's name or number, a list of columns to join, or a word in a parallel file's name
     source: int | str | list[int | str] | None = None
     target: int | str | None = None
+    features: int | str | list[int | str] | None = None  # A column of whole symbols, such as V;PST
     header: bool | None = None
     separator: str | None = None
     quoting: bool | None = None
@@ -25,7 +26,7 @@ class FileParams(PairParams):
 
 
 @register("pairs", kind="pairs", params=FileParams, files="parallel")
-def input_fn(data_sources: list[str], params: FileParams, training: bool) -> Iterator[tuple[str, str]]:
+def input_fn(data_sources: list[str], params: FileParams, training: bool) -> Iterator[tuple[str, ...]]:
     """Turn one text into another, from a table or two parallel files."""
     return read_pairs(
         data_sources,
@@ -38,4 +39,5 @@ def input_fn(data_sources: list[str], params: FileParams, training: bool) -> Ite
         sheet=params.sheet,
         lexicon=params.lexicon,
         joiner=params.joiner,
+        features=params.features,
     )

@@ -19,6 +19,11 @@ from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.discovery import discover
 
 ROOT = Path(__file__).resolve().parent.parent
+EXAMPLE_DATA = {
+    "classify": ROOT / "docs/examples/tickets.csv",
+    "forecast": ROOT / "docs/examples/sales.csv",
+    "tag": ROOT / "docs/examples/trips.conll",
+}
 COMMAND = [sys.executable, "-m", "seqyard"]
 # The tests that need a model to learn hold at any seed. Try several when writing one.
 SEED = int(os.environ.get("SEQYARD_TEST_SEED", "0"))
@@ -156,6 +161,27 @@ def reversals(count, seed=0, letters="abcde", longest=5):
         "".join(rng.choice(list(letters), rng.integers(1, longest + 1))) for _ in range(9 * count)
     )
     return [(word, " ".join(word[::-1].upper())) for word in list(words)[:count]]
+
+
+def opened(task, data, **params):
+    """A task's prepared dataset, with its validation batches as `valid`."""
+    dataset = task_data(task, {f"params.{name}": value for name, value in params.items()}, np.ravel(data))
+    dataset.shapes, dataset.valid = dataset.prepare()
+    return dataset
+
+
+def served(run, **inputs):
+    """What a run's SavedModel gives."""
+    import tensorflow as tf
+
+    loaded = tf.saved_model.load(run.export("export").path)
+    found = loaded.signatures["serving_default"](
+        **{name: tf.constant(value) for name, value in inputs.items()}
+    )
+    return {
+        name: [text.decode() for text in value.numpy().ravel()] if value.dtype == tf.string else value.numpy()
+        for name, value in found.items()
+    }
 
 
 def write_pairs(path, pairs):

@@ -69,7 +69,7 @@ def test_sort_has_its_pointer_and_its_error_past_the_trained_range(inspection):
     assert Image.open(io.BytesIO(png)).size == (int(width), int(height))
 
     latest = seqyard.load(run.path, checkpoint="latest")
-    weights, outputs, inputs = inspection[-1].heat_maps["pointer/1"]
+    weights, outputs, inputs, _ = inspection[-1].heat_maps["pointer/1"]
     assert [inputs[place] for place in weights.argmax(axis=1)] == outputs
     assert latest.predict([" ".join(inputs)]) == [" ".join(outputs)]
     assert weights.sum(axis=1) == pytest.approx(1)
@@ -104,7 +104,7 @@ def test_attention_is_drawn_for_the_models_own_answer(model, inspection):
     run = seqyard.train(
         "pairs", data=write_pairs("p.tsv", reversals(60)), steps=2, overrides=overrides, quiet=True
     )
-    weights, outputs, inputs = inspection[-1].heat_maps["attention/1"]
+    weights, outputs, inputs, _ = inspection[-1].heat_maps["attention/1"]
     line, answer, _ = run.examples[1]
     assert (inputs, outputs) == ([*line, "<eos>"], [*answer.split(), "<eos>"])
     assert weights.shape == (len(outputs), len(inputs))

@@ -80,7 +80,10 @@ def test_a_duplicate_names_both_files_and_blocks_only_itself():
         ("register('x', metrics={'loss': max})", "reports 'loss' itself"),
         ("register('x', metrics={'f1': (max, 'up')})", "which way is better"),
         ("register('x', kind='stream', parse=max)", "'stream' takes no parse"),
-        ("register('x', kind='pair')", "kind should be one of examples, pairs, stream"),
+        (
+            "register('x', kind='pair')",
+            "kind should be one of classify, examples, forecast, pairs, stream, tag",
+        ),
     ],
 )
 def test_a_broken_plugin_is_reported_by_line_and_leaves_the_rest(tail, cause):

@@ -1,13 +1,15 @@
 """The Python examples in the docs run as written."""
 
 import re
+import shlex
+from pathlib import Path
 
 import pytest
 
 import seqyard
 from seqyard.plugin.discovery import discover
 from seqyard.testing import check_task
-from support import CURVES, ROOT, TINY, train_until, write
+from support import CURVES, ROOT, TINY, cli, slow, train_until, write
 
 
 def examples(page):
@@ -33,6 +35,24 @@ def test_the_python_page(capsys):
     for code in examples("python.md"):
         exec(code, {})
     assert "['-1.2 0.3 7']" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("steps", [["--steps", 2], slow([])], ids=["briefly", "as written"])
+@pytest.mark.parametrize("page", ["classify", "forecast", "tag"])
+def test_a_tasks_page(page, steps):
+    text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
+    train, predict, shown = re.search(r"```sh\n(.*)\n(.*)\n```\n\n```text\n([^`]*)```", text).groups()
+    Path("docs").symlink_to(ROOT / "docs")
+    cli(*shlex.split(train)[1:], *steps, "--set", "board.show=curves")
+    echo, _, predict = predict.rpartition("|")
+    found = cli(*shlex.split(predict)[1:], stdin="".join(shlex.split(echo)[1:])).stdout.splitlines()
+    for line, wanted in zip(found, shown.removesuffix("...\n").splitlines(), strict=page != "forecast"):
+        if page == "forecast":
+            assert line.split(",")[:2] == wanted.split(",")[:2]
+            numbers = [list(map(float, re.findall(r"\d+\.\d+", row))) for row in (line, wanted)]
+            assert numbers[0] == pytest.approx(numbers[1], rel=0.5 if steps else 0.05)
+        else:
+            assert len(line.split()) == len(wanted.split()) if steps else line == wanted
 
 
 def test_the_tf1_page():

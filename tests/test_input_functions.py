@@ -176,8 +176,8 @@ def test_breaking_the_contract_names_the_task_and_the_batch(body, message):
 
 
 def test_a_feature_that_no_model_reads_is_pointed_out():
-    plugin("return lambda: ({**pair(x := draw())[0], 'speaker': np.zeros(len(x))}, pair(x)[1])")
-    with pytest.warns(UserWarning, match="gives 'speaker', which no model reads"):
+    plugin("return lambda: ({**pair(x := draw())[0], 'speaker': ['Ada'] * len(x)}, pair(x)[1])")
+    with pytest.warns(UserWarning, match="gives 'speaker', which no model can read"):
         task_data("sign").prepare()
 
 

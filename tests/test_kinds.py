@@ -18,19 +18,23 @@ from seqyard.models.compiling import outputs_of
 from seqyard.plugin.discovery import discover
 from seqyard.testing import check_task
 from seqyard.training.evaluation import Evaluator
-from support import CURVES, ROOT, TINY, TINY_LM, cli, killed_at, outcome, train_until, write
+from support import CURVES, ROOT, TINY, TINY_LM, cli, killed_at, outcome, slow, train_until, write
 
 SPREAD = ROOT / "docs/examples/spread.py"
 TRANSFORMER = {"name": "transformer", "units": 8, "feed_forward": 8, "encoder_layers": 1, "decoder_layers": 1}
+WHOLE = {**CURVES, "model.units": 8}
 # Each kind's settings for a tiny run of its template, and two lines that it can answer
 CASES = {
+    "classify": (WHOLE, ["the soup was not fresh at all", "lovely"]),
     "examples": (TINY, ["3 1 4 1 5", "2"]),
+    "forecast": (TINY, None),
     "number": (CURVES, ["0.5 -1 2", "3 4"]),
     "pairs": (
         {**CURVES, "model": TRANSFORMER, "params.length_slack": 9, "decoding.beam": 2},
         ["yards", "to"],
     ),
     "stream": (TINY_LM, ["after 41 comes", "after"]),
+    "tag": (WHOLE, ["fly from New York to Oslo", "Lima"]),
 }
 
 
@@ -115,7 +119,9 @@ def test_a_stored_run_gives_its_metrics_again_however_they_are_batched(case):
     evaluate = Evaluator(run.model, case.data, run.settings)
     assert evaluate(case.validation, "valid") == wanted
     scores = run.task.kind.metrics_for(run.task).among(wanted, "score")
-    assert len(scores) > 1 and all(metric.best and np.isfinite(value) for metric, value in scores)
+    assert len(scores) > 1 and all(
+        metric.best and np.isfinite(value) for metric, value in scores if metric.name != "coverage"
+    )
     if not run.model.shapes.carries_state:
         halves = [batch.rows(slice(first, None, 2)) for batch in case.validation for first in (0, 1)]
         again = evaluate([half for half in halves if len(half)], "valid")
@@ -124,13 +130,15 @@ def test_a_stored_run_gives_its_metrics_again_however_they_are_batched(case):
 
 @pytest.mark.filterwarnings("ignore:line .* reached the length limit")
 def test_an_answer_does_not_depend_on_the_other_lines(case):
+    assert len(case.run.examples) == 4
+    if not case.lines:  # test_forecast.py has the like for a table's other series.
+        return
     first, blank, second = case.run.predict([case.lines[0], " ", case.lines[1]])
     assert ([first], blank, [second]) == (
         case.run.predict(case.lines[:1]),
         "",
         case.run.predict(case.lines[1:]),
     )
-    assert len(case.run.examples) == 4
 
 
 def test_it_can_be_previewed_and_checked(case):
@@ -140,6 +148,25 @@ def test_it_can_be_previewed_and_checked(case):
     assert given.split()[0] in shown[-2] and wanted.split()[0] in shown[-1]
     found = check_task(case.task, plugins=case.plugin, overrides=case.overrides)
     assert {verdict.status for verdict in found} == {"ok"}
+
+
+@pytest.mark.parametrize("kind", ["forecast", slow("classify"), slow("tag")])
+def test_a_template_resumes_exactly_and_splits_its_batches(kind):
+    write("plugins/mine.py", KINDS.get(kind).template.replace("NAME", "mine"))
+    calm = {"forecast": [], "tag": ["word_dropout"], "classify": ["word_dropout", "input_dropout"]}[kind]
+
+    def train(run, **more):
+        overrides = {**WHOLE, "training.checkpoint_every": 4, "training.eval_every": 5, **more}
+        return seqyard.train("mine", run=run, steps=12, overrides=overrides, resume=True, quiet=True)
+
+    train("whole")
+    with killed_at(10):
+        train("run")
+    train("run")
+    assert outcome("run") == outcome("whole")
+    calm = {f"model.{name}": 0 for name in ["dropout", *calm]}
+    one, split = (train(f"by{parts}", **calm, **{"training.accumulate": parts}) for parts in (1, 3))
+    assert split.metrics["loss"] == pytest.approx(one.metrics["loss"], rel=1e-3)
 
 
 def test_a_kind_from_a_plugin_learns_with_its_own_loss_and_metric():

@@ -1,8 +1,8 @@
-"""Every built-in model trains as it did in release a26dacf, step for step.
+"""Every built-in model trains as it did when it was released, step for step.
 
-`loss_curves.json` was written by that release, and is not to be regenerated: a curve that moves means
-that a change has altered the initial weights, the batches, the loss or the update. For a new model, add
-a case with the values that the failure shows.
+`loss_curves.json` has each model's curve from the release that added it, and is not to be regenerated: a
+curve that moves means that a change has altered the initial weights, the batches, the loss or the update.
+For a new model, add a case with the values that the failure shows.
 """
 
 import json
@@ -12,7 +12,7 @@ import pytest
 
 import seqyard
 from seqyard.models.building import models
-from support import logged, reversals, write_corpus, write_pairs
+from support import EXAMPLE_DATA, logged, reversals, write_corpus, write_pairs
 
 CURVES = json.loads(Path(__file__).with_name("loss_curves.json").read_text())
 OPTIMISED_GRAPHS = True
@@ -24,11 +24,14 @@ BLOCK = {"heads": 2, "feed_forward": 16}
 CASES = {
     "act": ("parity", {"max_updates": 3, "embedding": 4}),
     "attention": ("pairs", {"embedding": 8, "encoder_layers": 1, "decoder_layers": 1, "copying": True}),
+    "classifier": ("classify", {"embedding": 8}),
     "column_transformer": ("addition", {**BLOCK, "layers": 1, "column_width": 10}),
     "columns": ("addition", {"column_width": 10}),
+    "forecaster": ("forecast", {}),
     "lstm_lm": ("ptb", {"embedding": 8, "softmax_samples": 2, "weight_dropout": 0.1}),
     "pointer": ("sort", {}),
     "rnn": ("reverse", {"cell": "gru", "dropout": 0.1}),
+    "tagger": ("tag", {"embedding": 8}),
     "transformer": ("pairs", {**BLOCK, "encoder_layers": 1, "decoder_layers": 1}),
     "transformer_lm": ("ptb", {**BLOCK, "layers": 1, "context": 4}),
 }
@@ -37,7 +40,9 @@ CASES = {
 def curve(name):
     """The loss of each step, and then the validation loss."""
     task, options = CASES[name]
-    data = {"ptb": write_corpus("corpus"), "pairs": write_pairs("words.tsv", reversals(60))}.get(task, ())
+    data = {"ptb": write_corpus("corpus"), "pairs": write_pairs("words.tsv", reversals(60))}.get(
+        task, EXAMPLE_DATA.get(task, ())
+    )
     overrides = {
         "model": {"name": name, "units": 8, **options},
         "params": {"num_steps": 3} if task == "ptb" else {},

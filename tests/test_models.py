@@ -137,7 +137,9 @@ def assert_close(found, wanted):
 
 
 def test_the_suite_covers_every_model():
-    assert {section["name"] for section, _ in CASES.values()} == set(models().names())
+    """The other three take other targets, and `test_whole_models.py` has their suite."""
+    names = {section["name"] for section, _ in CASES.values()}
+    assert names | {"classifier", "forecaster", "tagger"} == set(models().names())
 
 
 def test_stepping_equals_the_whole_sequence_call(case):

@@ -43,7 +43,7 @@ def test_a_recipe_beside_the_plugin_folder_is_its_default():
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_shipped_recipes_are_valid(name):
     task, settings = resolve_settings(name, (), {})
-    params = task.make_params(settings.params, 1).model_dump()
+    params = task.make_params(settings.params, 1).model_dump(mode="json")
     assert settings.params.items() <= params.items()
     assert settings.model.items() <= resolve_model(settings.model).items()
 

@@ -23,12 +23,17 @@ def test_every_format_has_stored_runs():
 def test_a_stored_run_answers_as_it_did(folder):
     then = json.loads((folder / "answers.json").read_text(encoding="utf-8"))
     run = seqyard.load(folder)
+    if not run.task.kind.reads_lines:
+        found = [line.split(",") for line in run.predict(then["lines"])[1:]]
+        assert [row[0] for row in found] == then["answers"]
+        assert [float(cell) for row in found for cell in row[1:]] == pytest.approx(then["scores"], rel=1e-3)
+        return
     best = [answers[0] for answers in run.answers(then["lines"])]
     assert [answer.text for answer in best] == then["answers"]
     if any(then["scores"]):
         scores = run.score(then["lines"]) if run.model.shapes.carries_state else [a.score for a in best]
         assert scores == pytest.approx(then["scores"], abs=1e-3)
-    else:  # Its answers have no score, but it makes its own data, so its logged validation can be repeated.
+    else:  # Its answers have no score, but it makes or holds its data, so its validation can be repeated.
         (record,) = (record for record in logged(folder, "valid") if record["step"] == run.step)
         assert run.evaluate()["loss"] == pytest.approx(record["loss"], rel=1e-3)
 

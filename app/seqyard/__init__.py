@@ -21,22 +21,27 @@ if TYPE_CHECKING:
     from seqyard.data.download import download as download
     from seqyard.data.files import read_lines as read_lines
     from seqyard.data.fingerprint import Fingerprint as Fingerprint
+    from seqyard.data.labelled_files import read_labelled as read_labelled
     from seqyard.data.pair_files import read_pairs as read_pairs
     from seqyard.data.shapes import Shapes as Shapes
     from seqyard.data.tables.records import read_table as read_table
+    from seqyard.data.tagged_files import read_tagged as read_tagged
     from seqyard.data.text_files import read_texts as read_texts
     from seqyard.errors import CheckFailed as CheckFailed
     from seqyard.errors import InputError as InputError
     from seqyard.errors import Interrupted as Interrupted
     from seqyard.errors import WorkerLost as WorkerLost
     from seqyard.kinds.base import Kind as Kind
+    from seqyard.kinds.classify.dataset import ClassifyParams as ClassifyParams
     from seqyard.kinds.dataset import Dataset as Dataset
+    from seqyard.kinds.forecast.columns import ForecastParams as ForecastParams
     from seqyard.kinds.metrics import Metric as Metric
     from seqyard.kinds.pairs.fitting import PairParams as PairParams
     from seqyard.kinds.predictor import Answer as Answer
     from seqyard.kinds.predictor import Predictor as Predictor
     from seqyard.kinds.registry import register_kind as register_kind
     from seqyard.kinds.stream.dataset import StreamParams as StreamParams
+    from seqyard.kinds.tag.dataset import TagParams as TagParams
     from seqyard.models.base import SequenceModel as SequenceModel
     from seqyard.models.layers.pondering import Pondering as Pondering
     from seqyard.models.layers.recurrent import GRU as GRU
@@ -46,18 +51,26 @@ if TYPE_CHECKING:
     from seqyard.objectives.base import Objective as Objective
     from seqyard.objectives.checks import check_3d as check_3d
     from seqyard.objectives.checks import raise_if_failed as raise_if_failed
+    from seqyard.objectives.crf import CRF as CRF
     from seqyard.objectives.cross_entropy import MaskedSequenceLoss as MaskedSequenceLoss
     from seqyard.objectives.cross_entropy import loss_and_checks as loss_and_checks
     from seqyard.objectives.cross_entropy import masked_sequence_loss as masked_sequence_loss
+    from seqyard.objectives.ctc import CTC as CTC
+    from seqyard.objectives.regression import QuantileLoss as QuantileLoss
     from seqyard.plugin.params import Params as Params
+    from seqyard.plugin.params import TableParams as TableParams
     from seqyard.text.tokens import SplitTokensDecoder as SplitTokensDecoder
 
 _HOMES = {
     "Answer": "kinds.predictor",
     "Batch": "data.batch",
+    "CRF": "objectives.crf",
+    "CTC": "objectives.ctc",
     "CheckFailed": "errors",
+    "ClassifyParams": "kinds.classify.dataset",
     "Dataset": "kinds.dataset",
     "Fingerprint": "data.fingerprint",
+    "ForecastParams": "kinds.forecast.columns",
     "GRU": "models.layers.recurrent",
     "InputError": "errors",
     "Interrupted": "errors",
@@ -71,12 +84,15 @@ _HOMES = {
     "Params": "plugin.params",
     "Pondering": "models.layers.pondering",
     "Predictor": "kinds.predictor",
+    "QuantileLoss": "objectives.regression",
     "Run": "api.run",
     "SequenceBatch": "models.layers.sequence_batch",
     "SequenceModel": "models.base",
     "Shapes": "data.shapes",
     "SplitTokensDecoder": "text.tokens",
     "StreamParams": "kinds.stream.dataset",
+    "TableParams": "plugin.params",
+    "TagParams": "kinds.tag.dataset",
     "WorkerLost": "errors",
     "check_3d": "objectives.checks",
     "download": "data.download",
@@ -85,9 +101,11 @@ _HOMES = {
     "masked_sequence_loss": "objectives.cross_entropy",
     "ptb_producer": "data.batching",
     "raise_if_failed": "objectives.checks",
+    "read_labelled": "data.labelled_files",
     "read_lines": "data.files",
     "read_pairs": "data.pair_files",
     "read_table": "data.tables.records",
+    "read_tagged": "data.tagged_files",
     "read_texts": "data.text_files",
     "register": "api.register",
     "register_kind": "kinds.registry",

@@ -76,10 +76,11 @@ class _Trial:
         self.of_the_kind = self._data.checks(self._shapes, valid)
 
     def _new_model(self) -> Any:
-        from seqyard.models.building import resolve_model
-        from seqyard.training.initialization import new_model
+        from seqyard.training.initialization import model_section, new_model
 
-        settings = self._settings.model_copy(update={"model": resolve_model(self._settings.model)})
+        settings = self._settings.model_copy(
+            update={"model": model_section(self._settings.model, self._data)}
+        )
         with preserved_random_state():
             return new_model(settings, self._shapes, self._splits["valid"])
 

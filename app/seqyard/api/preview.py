@@ -35,6 +35,8 @@ def preview(data: Dataset, split: str, count: int) -> str:
 
 def _sizes(shapes: Shapes) -> str:
     reads = f"{shapes.tokens:,} token ids" if shapes.tokens else f"steps of width {shapes.features}"
+    if shapes.output is not None:
+        return f"A model reads {reads}, and gives outputs {shapes.spelt_output()}."
     if not shapes.classes:
         return f"A model reads {reads}."
     outputs = "one output" if shapes.outputs == 1 else f"{shapes.outputs} outputs"

@@ -34,12 +34,13 @@ def register(
     harder: Callable[..., Mapping[str, Any]] | None = None,
     replaceable: bool = False,
     hold_out: float = 0.0,
+    objective: Any = None,
 ) -> Callable[[InputFn], InputFn]:
     """Registers `input_fn(data_sources, params, training)` as the task `name`. See docs/plugins.md.
 
     Args:
         kind: `examples` if the function gives batches, `pairs` if it yields `(source, target)`
-            strings, `stream` if it yields lines of text.
+            strings, `stream` if it yields lines of text; or `classify`, `tag` or `forecast`.
         params: the task's parameters, as a mapping of defaults or a subclass of `Params`.
         parse: `(line, params)` -> the features of one example, for `predict`.
         format: `(answer, line, params)` -> the line to write for the class ids in `answer`.
@@ -51,6 +52,8 @@ def register(
         harder: `(params)` -> the parameters to change for examples past the trained difficulties.
         replaceable: whether another plugin may take this name.
         hold_out: for batches, the share of the examples to validate on where no file is given for that.
+        objective: for batches, `cross_entropy`, `mse`, `mae`, `quantile`, `ctc`, or an `Objective` of your
+            own. By default it follows from the shape and type of `y`.
     """
     origin = Origin.of_caller()
     if callable(name):
@@ -68,6 +71,7 @@ def register(
         "describe": describe,
         "harder": harder,
         "hold_out": hold_out,
+        "objective": objective,
     }
     for option, value in (options | {"metrics": metrics}).items():
         if value and option not in chosen.options:
@@ -92,7 +96,9 @@ def register(
 
 def _own_metrics(metrics: OwnMetrics, kind: Kind) -> dict[str, Any]:
     """The fields `metrics` and `best_is` of a task."""
-    if taken := {*NOT_METRICS, *(metric.name for metric in kind.metrics)} & set(metrics):
+    if taken := {*NOT_METRICS, *(metric.name for metric in kind.metrics if not metric.applies)} & set(
+        metrics
+    ):
         raise InputError(f"Seqyard reports '{min(taken)}' itself; give the task's metric another name.")
     functions, best_is = {}, {}
     for name, given in metrics.items():

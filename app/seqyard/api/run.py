@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
@@ -13,9 +13,11 @@ from seqyard.api.settings import Data, changed, data_entries
 from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings
+from seqyard.data.rows import lines_as_table
 from seqyard.data.splits import entries_for, sources_to_score
-from seqyard.data.tables.answers import answer_table
+from seqyard.data.tables.answers import answer_table, write_records
 from seqyard.data.tables.columns import Choice
+from seqyard.data.tables.writers import csv_lines
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.predictor import Answer, LineScore, Outcome, Predictor, WorkedExample
@@ -58,6 +60,7 @@ class Run:
         model: "SequenceModel",
         tokenizers: Mapping[str, Tokenizer],
         step: int,
+        fitted: Mapping[str, Any] | None = None,
     ) -> None:
         self.path = path
         self.task = task
@@ -68,10 +71,18 @@ class Run:
         self.examples: list[WorkedExample] = []
         self._manifest = manifest
         self._tokenizers = tokenizers
+        self._fitted = fitted
         self._predictors: dict[int, Predictor] = {}  # By the width of the beam
 
     def predict(self, lines: Iterable[str], batch_size: int = 64, *, beam: int | None = None) -> list[str]:
-        """The model's answer to each line. `beam` is for pairs, where 1 is greedy search."""
+        """The model's answer to each line. `beam` is for pairs, where 1 is greedy search.
+
+        For a forecast, the lines are those of a CSV file, and so is the answer.
+        """
+        if not self.task.kind.reads_lines:
+            _require_lines(lines, batch_size)
+            with lines_as_table(lines) as table:
+                return csv_lines(self.forecast(table))
         return [answers[0].text for answers in self.answers(lines, batch_size, beam=beam)]
 
     def answers(
@@ -90,7 +101,10 @@ class Run:
         """
         _require_lines(lines, batch_size)
         if not self._predictor().has_beam and max(beam or 1, nbest) > 1:
-            raise InputError(f"beam search is for pairs of texts; '{self.task.name}' is answered greedily.")
+            raise InputError(
+                "beam search is for pairs of texts, and n-best lists for those and for labels; "
+                f"'{self.task.name}' is answered greedily."
+            )
         width = max(self.settings.decoding.beam, nbest) if beam is None else beam
         predictor = self._predictor(width)
         if not 1 <= nbest <= width:
@@ -112,8 +126,11 @@ class Run:
         """Writes the rows of `table` to the new table `output`, with an `answer` each. Returns their number.
 
         It reads the column that was the source in training, unless `column` names another. With `nbest`,
-        it adds that many answers and their scores.
+        it adds that many answers and their scores. A forecast writes its own rows instead.
         """
+        source, target = Path(table).expanduser(), Path(output).expanduser()
+        if not self.task.kind.reads_lines:
+            return write_records(target, partial(self.forecast, source, encoding=encoding))
 
         def cells(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
             for found in self.answers(lines, batch_size, beam=beam, nbest=nbest or 1, read_ahead=True):
@@ -122,10 +139,23 @@ class Run:
         layout = {
             key: getattr(self._data.params, key, None) for key in _LAYOUT if key in self.settings.params
         }
-        source, target = Path(table).expanduser(), Path(output).expanduser()
         return answer_table(
-            source, target, cells, columns=self._manifest.columns, column=column, encoding=encoding, **layout
+            source,
+            target,
+            cells,
+            columns=self._manifest.columns,
+            roles=self._data.input_columns(),
+            line_of=self._data.line_of_cells,
+            column=column,
+            encoding=encoding,
+            **layout,
         )
+
+    def forecast(self, recent: Data, *, encoding: str = "utf-8") -> list[dict[str, Any]]:
+        """The rows that come after `recent`, which is a table's path, a list of rows or a frame."""
+        with data_entries(recent) as (entries, rows):
+            paths = [entry.partition("=")[2] if rows else entry for entry in entries]
+            return self._predictor().forecast([str(Path(path).expanduser()) for path in paths], encoding)
 
     def generate(
         self,
@@ -202,9 +232,7 @@ class Run:
         mistakes: list[Outcome] = []
         values = evaluator(batches, split, mistakes if errors else None)
         if errors:
-            records = sorted(
-                map(_mistake, mistakes), key=lambda record: (record.get("file", ""), record["line"])
-            )
+            records = map(_mistake, evaluator.predictor.ranked(mistakes))
             Path(errors).write_text(
                 "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8"
             )
@@ -239,15 +267,20 @@ class Run:
         return True
 
     def _data_to_score(self, split: str, data: list[str], settings: Settings) -> Dataset:
-        entries = data or entries_for(split, settings.data) or settings.data
+        own = entries_for(split, settings.data) if self.task.kind.splits_apart else []
+        entries = data or own or settings.data
         sources = sources_to_score(split, list(entries), self.task.files)
-        dataset = open_dataset(self.task, settings, sources, self._tokenizers, self._manifest.columns)
+        dataset = open_dataset(
+            self.task, settings, sources, self._tokenizers, self._manifest.columns, self._fitted
+        )
         dataset.log.is_shown = False
         return dataset
 
     @cached_property
     def _data(self) -> Dataset:
-        return open_dataset(self.task, self.settings, {}, self._tokenizers)
+        return open_dataset(
+            self.task, self.settings, {}, self._tokenizers, self._manifest.columns, self._fitted
+        )
 
     def _predictor(self, width: int | None = None) -> Predictor:
         width = self.settings.decoding.beam if width is None else width
@@ -263,7 +296,7 @@ class Run:
 def _cells(answers: Sequence[Answer], nbest: int | None) -> dict[str, Any]:
     """`answer`, or for an n-best list `answer`, `score`, `answer_2`, `score_2`, ..."""
     if nbest is None:
-        return {"answer": answers[0].text}
+        return {"answer": answers[0].text, **(answers[0].details or {})}
     cells: dict[str, Any] = {}
     for rank, answer in zip_longest(range(1, nbest + 1), answers):
         suffix = f"_{rank}" if rank > 1 else ""
@@ -280,7 +313,8 @@ def _mistake(outcome: Outcome) -> dict[str, Any]:
         "references": outcome.references if len(outcome.references) > 1 else None,
         "file": file,
         "line": line,
-        "score": outcome.answer.score,
+        "score": None if outcome.answer.details else outcome.answer.score,
+        **(outcome.answer.details or {}),
         "edit_distance": outcome.edit_distance,
     }
     return {key: value for key, value in record.items() if value is not None}
@@ -315,4 +349,4 @@ def load(
     with preserved_random_state():  # Keras seeds its initializers from `random`.
         model = build_model(settings.model, stored.manifest.shapes, (), precision, source)
     step = Checkpoints(stored.folder.checkpoints).load_weights(model, checkpoint)
-    return Run(stored.folder.path, task, settings, stored.manifest, model, tokenizers, step)
+    return Run(stored.folder.path, task, settings, stored.manifest, model, tokenizers, step, stored.fitted())

@@ -2,10 +2,12 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from seqyard.plugin import released
 from seqyard.plugin.registry import Source
 from seqyard.plugin.task import TASKS, Task
+from seqyard.runs.fitted import load_fitted
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.tokenizers import load_tokenizers
 from seqyard.text.tokenizer import Tokenizer
@@ -30,6 +32,9 @@ class StoredRun:
         """Where the model `name` came from, if it is this run's."""
         is_own = name == self.settings.model.get("name")
         return (self.manifest.sources.get("model") or released.model_source(name)) if is_own else None
+
+    def fitted(self) -> dict[str, Any]:
+        return load_fitted(self.folder.path, self.manifest.checksums)
 
     def tokenizers(self, task: Task) -> dict[str, Tokenizer]:
         return load_tokenizers(self.folder.path, self.manifest.checksums) if task.kind.has_vocabulary else {}

@@ -1,5 +1,6 @@
 """`seqyard.train`."""
 
+import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -20,6 +21,7 @@ from seqyard.plugin.discovery import Paths, discover
 from seqyard.plugin.registry import MODELS
 from seqyard.plugin.task import Task
 from seqyard.runs.checkpoints import Checkpoints
+from seqyard.runs.fitted import save_fitted
 from seqyard.runs.folder import FORMAT, Manifest, RunFolder, newest_run, require_unused
 from seqyard.startup import load_engine
 from seqyard.training.distributed import choose_devices, join_cluster
@@ -111,26 +113,27 @@ class _Job:
         self._model_source = parent.model_source(settings.model["name"]) if parent else None
         self._sources = sources_of(task, settings)
         tokenizers = parent.tokenizers(task) if parent else {}
-        self._open_data = partial(open_dataset, task, settings, self._sources, tokenizers)
+        fitted = parent.fitted() if parent else {}
+        self._open_data = partial(open_dataset, task, settings, self._sources, tokenizers, fitted=fitted)
         self._data = self._open_data()
 
     def prepare(self, needs_gpu: bool, quiet: bool) -> None:
         """Reads the data, fills in the settings that depend on it, and builds the model."""
         from seqyard.models.building import resolve_model
         from seqyard.training.distributed.gpu import require_gpu
-        from seqyard.training.initialization import initialise, new_model
+        from seqyard.training.initialization import initialise, model_section, new_model
 
         if needs_gpu:
             require_gpu()
         data, asked = self._data, self._settings
         self._devices = choose_devices(asked.training.devices, self._cluster)
-        model_section = resolve_model(asked.model, self._model_source)
+        resolve_model(asked.model, self._model_source)  # A mistake in it should not wait for the data.
         data.log.is_shown = not quiet
         shapes, self._validation = data.prepare()
         filled_in = {
             "data": as_entries(self._sources),
             "params": data.params.model_dump(mode="json"),
-            "model": model_section,
+            "model": model_section(asked.model, data, self._model_source),
             "training": planned(asked, data, self._validation),
         }
         self._settings = settings = asked.model_copy(update=filled_in)
@@ -162,9 +165,12 @@ class _Job:
         if self._resumed:
             if rows and manifest.own_data:
                 self._resumed.folder.keep_rows(rows)
+            save_fitted(self._resumed.folder.path, self._data.fitted)
             self._resumed.folder.describe(self._settings, manifest)
             return self._resumed.folder
-        folder = RunFolder.create(path, self._settings, manifest, self._data.tokenizers, rows)
+        folder = RunFolder.create(
+            path, self._settings, manifest, self._data.tokenizers, rows, self._data.fitted
+        )
         cleanup.callback(folder.unlock)
         return folder
 
@@ -174,7 +180,10 @@ class _Job:
         from seqyard.training.loop import Trainer
 
         task, settings, model, cluster = self._task, self._settings, self._model, self._cluster
-        path, metrics = Path(cluster.gather(folder and str(folder.path))[0]), task.kind.metrics_for(task)
+        path, metrics = (
+            Path(cluster.gather(folder and str(folder.path))[0]),
+            task.kind.metrics_for(task, self._data),
+        )
         reporters = board_reporters(folder.tensorboard, settings, str(path), metrics) if folder else []
         if not quiet:
             heading = (
@@ -196,8 +205,11 @@ class _Job:
             model,
             self._data.tokenizers,
             best,
+            self._data.fitted,
         )
         result.metrics, result.examples = {"step": trainer.step, **trainer.best}, trainer.examples
+        if cluster.is_chief and (shortfall := metrics.shortfall(trainer.best, settings.training.best_metric)):
+            warnings.warn(shortfall, stacklevel=1)
         return result
 
     def _own_data(self, rows: Path | None) -> dict[str, str]:

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from importlib import metadata
@@ -32,7 +33,6 @@ from seqyard.cli.options import (
 from seqyard.cli.output import answer_line, training_report
 from seqyard.data.files import read_lines, read_standard_input
 from seqyard.errors import InputError, Interrupted
-from seqyard.kinds.predictor import LONGEST_LINE
 from seqyard.reporting.results import metrics_table
 
 app = typer.Typer(
@@ -134,7 +134,7 @@ def predict(
     encoding: Encoding = "utf-8",
     beam: Annotated[int | None, Option(metavar="N", help="For pairs, the beam's width; 1 is greedy.")] = None,
     nbest: Annotated[
-        int | None, Option(metavar="N", help="For pairs, write N answers with their scores.")
+        int | None, Option(metavar="N", help="For pairs and labels, write N answers with their scores.")
     ] = None,
     batch_size: Annotated[int, Option(metavar="N", help="How many lines to answer at once.")] = 64,
     set_: Set = None,
@@ -142,7 +142,7 @@ def predict(
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Write the model's answer to each line, or add it to each row of a table."""
+    """Write the model's answer to each line, or add it to each row of a table, or forecast a table."""
     if (output and (file == "-" or as_json)) or (column and not output):
         raise InputError(
             "a table needs both --input TABLE and --output TABLE, whose ending tells the format."
@@ -161,12 +161,25 @@ def predict(
             file=sys.stderr,
         )
         return
-    lines, echoed, batch_size = _input(file, encoding, batch_size)
+    if not loaded.task.kind.reads_lines:
+        _print_forecast(loaded, file, encoding, as_json)
+        return
+    lines, echoed, batch_size = _input(loaded, file, encoding, batch_size)
     found = loaded.answers(
         lines, batch_size, beam=beam, nbest=1 if nbest is None else nbest, read_ahead=Path(file).is_file()
     )
     for answers, line in zip(found, echoed, strict=True):
         print(answer_line(line, answers, nbest is not None, as_json), flush=True)
+
+
+def _print_forecast(run: "seqyard.Run", file: str, encoding: str, as_json: bool) -> None:
+    from seqyard.data.rows import lines_as_table
+    from seqyard.data.tables.writers import csv_lines
+
+    piped = lines_as_table(read_standard_input(encoding, setting="--encoding"))
+    with piped if file == "-" else nullcontext(Path(file)) as table:
+        rows = run.forecast(table, encoding="utf-8" if file == "-" else encoding)
+    print(*(json.dumps(row, ensure_ascii=False) for row in rows) if as_json else csv_lines(rows), sep="\n")
 
 
 @app.command()
@@ -197,19 +210,21 @@ def score(
 ) -> None:
     """Write a language model's log-probability of each line."""
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint)
-    lines, echoed, batch_size = _input(file, encoding, 16)
+    lines, echoed, batch_size = _input(loaded, file, encoding, 16)
     for found, line in zip(loaded.line_scores(lines, batch_size), echoed, strict=True):
         record = json.dumps({"input": line, **found._asdict()}, ensure_ascii=False)
         print(record if as_json else f"{found.log_probability:.4f}", flush=True)
 
 
-def _input(file: str, encoding: str, batch_size: int) -> tuple[Iterator[str], Iterator[str], int]:
+def _input(
+    run: "seqyard.Run", file: str, encoding: str, batch_size: int
+) -> tuple[Iterator[str], Iterator[str], int]:
     """The lines to read, twice over, and how many to wait for: on a terminal, one."""
     if file == "-" and sys.stdin.isatty():
         print("Type a line and press Enter; Ctrl-D ends.", file=sys.stderr)
         batch_size = 1
     read = read_standard_input if file == "-" else partial(read_lines, file)
-    lines, echoed = tee(read(encoding, longest=LONGEST_LINE, setting="--encoding"))
+    lines, echoed = tee(read(encoding, longest=run.task.kind.longest_line, setting="--encoding"))
     return lines, echoed, batch_size
 
 

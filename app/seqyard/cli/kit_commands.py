@@ -23,7 +23,9 @@ def new(
     name: Annotated[str, Argument(metavar="NAME", help="The new task's name.")],
     kind: Annotated[
         str,
-        Option(metavar="NAME", help="examples (batches of tensors), pairs (of texts) or stream (of text)."),
+        Option(
+            metavar="NAME", help="examples (batches of tensors), pairs, stream, classify, tag or forecast."
+        ),
     ] = "examples",
     plugins: Plugins = None,
 ) -> None:

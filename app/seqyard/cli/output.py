@@ -46,7 +46,7 @@ def answer_line(line: str, answers: list[Answer], nbest: bool, as_json: bool) ->
     """Always one line. A plain n-best list is answer, score, answer, score, ... between tabs."""
     if as_json:
         best, others = answers[0], {"nbest": [_record(answer) for answer in answers]} if nbest else {}
-        unknown = {"unknown": best.unknown} if best.unknown or best.score is not None else {}
+        unknown = {"unknown": best.unknown} if best.unknown or best.score is not None or best.details else {}
         return json.dumps({"input": line, **_record(best), **unknown, **others}, ensure_ascii=False)
     if nbest and answers[0].score is not None:
         return "\t".join(
@@ -56,8 +56,8 @@ def answer_line(line: str, answers: list[Answer], nbest: bool, as_json: bool) ->
 
 
 def _record(answer: Answer) -> dict[str, Any]:
-    if answer.score is None:
-        return {"answer": answer.text}
+    if answer.score is None or answer.details:
+        return {"answer": answer.text, **(answer.details or {})}
     return {
         "answer": answer.text,
         "score": answer.score,

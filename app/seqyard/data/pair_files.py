@@ -11,18 +11,11 @@ from seqyard.data.reading import chosen_columns, listed, warn
 from seqyard.data.split_names import splits_in_name
 from seqyard.data.tables.cells import LONGEST_TABLE_LINE, Layout
 from seqyard.data.tables.columns import Choice, Request
-from seqyard.data.tables.records import Paths, as_files, tables_of, values_of
+from seqyard.data.tables.records import Paths, Placed, as_files, spaced, tables_of, values_of
 from seqyard.data.tables.table import SOURCE_WORDS, TARGET_WORDS
 from seqyard.errors import InputError
 
 JOINER = "_joiner"  # In `ReadLog.columns`: what stands between the columns of a source
-
-
-class FilePair(tuple[str, str]):
-    """A `(source, target)` tuple, with the `file` and the `line` (or row) of its source."""
-
-    file: str
-    line: int
 
 
 def read_pairs(
@@ -37,12 +30,14 @@ def read_pairs(
     lexicon: bool = False,
     sheet: int | str | None = None,
     joiner: str = " ",
-) -> Iterator[FilePair]:
+    features: Choice = None,
+) -> Iterator[Placed]:
     """The pairs in tables of any format that `read_table` reads, or in files whose lines are parallel.
 
     `source` and `target` choose a table's columns, by name or by number from 1, or parallel files,
     by a word in their names such as `de`. A list of columns is joined by `joiner`. In a `lexicon`,
-    a line's first word is the source, and the rest the target.
+    a line's first word is the source, and the rest the target. With the column or columns of a table's
+    `features`, each pair has those as a third text.
     """
     files = as_files(paths)
     if not files:
@@ -50,7 +45,11 @@ def read_pairs(
     layout = Layout(header, separator, encoding, quoting, lexicon, sheet)
     wholes = join_shards(files)
     if _are_tables(files, wholes, layout):
-        return _from_tables(files, source, target, layout, joiner)
+        return _from_tables(files, source, target, layout, joiner, features)
+    if features is not None:
+        raise InputError(
+            f"params.features names a table's column, and these files are parallel: {listed(files)}."
+        )
     if len(wholes) == 1:  # Such as train.1 and train.2
         wholes = {file: [file] for file in files}
     by_name = {unpacked(whole): shards for whole, shards in wholes.items()}
@@ -81,19 +80,27 @@ def _are_tables(files: list[Path], wholes: dict[Path, list[Path]], layout: Layou
 
 
 def _from_tables(
-    files: list[Path], source: Choice, target: Choice, layout: Layout, joiner: str
-) -> Iterator[FilePair]:
-    request = Request({"source": source, "target": target}, {"source": SOURCE_WORDS, "target": TARGET_WORDS})
+    files: list[Path], source: Choice, target: Choice, layout: Layout, joiner: str, features: Choice
+) -> Iterator[Placed]:
+    more = {} if features is None else {"features": features}
+    request = Request(
+        {"source": source, "target": target, **more},
+        {"source": SOURCE_WORDS, "target": TARGET_WORDS},
+        joins=True,
+    )
     for table, places in tables_of(files, layout, request, "a pair"):
         file, cut, flat = str(table.path), len(places["source"]), places["source"] + places["target"]
         if cut > 1:
             chosen_columns().setdefault(JOINER, joiner)
-        for number, values in values_of(table, flat, required=(slice(cut), slice(cut, None))):
-            pair = FilePair(
-                values if len(values) == 2 else (joined(values[:cut], joiner), joined(values[cut:], joiner))
-            )
-            pair.file, pair.line = file, number
-            yield pair
+        end, flat = len(flat), flat + places.get("features", [])
+        for number, values in values_of(
+            table, flat, required=(slice(cut), slice(cut, end)), lists=bool(more)
+        ):
+            if len(values) > 2:
+                cells = list(map(spaced, values))
+                values = [joined(cells[:cut], joiner), joined(cells[cut:end], joiner)]
+                values += [joined(cells[end:], ";")] if more else []
+            yield Placed.at(file, number, *values)
 
 
 def _sides(files: list[Path], source: Choice, target: Choice) -> tuple[Path, Path]:
@@ -135,15 +142,13 @@ def _sides(files: list[Path], source: Choice, target: Choice) -> tuple[Path, Pat
     return left or others.pop(0), right or others.pop(0)
 
 
-def _parallel(source: Path, target: Path, encoding: str) -> Iterator[FilePair]:
+def _parallel(source: Path, target: Path, encoding: str) -> Iterator[Placed]:
     file = str(source)
     for number, (left, right) in enumerate(
         zip_longest(_lines(source, encoding), _lines(target, encoding)), 1
     ):
         if left is not None and right is not None:
-            pair = FilePair((left, right))
-            pair.file, pair.line = file, number
-            yield pair
+            yield Placed.at(file, number, left, right)
         elif (left or right or "").strip():  # Blank lines at the end of one file shift nothing.
             counts = [sum(1 for _ in _lines(path, encoding)) for path in (source, target)]
             raise InputError(

@@ -5,8 +5,10 @@ import decimal
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from os import PathLike, fspath
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from seqyard.data.files import NO_CHARACTER
@@ -53,6 +55,18 @@ def write_rows(data: Any, folder: Path, unnamed: str = "train") -> list[str]:
             raise InputError(f"cannot write {path}: {error.strerror}.") from None
         entries.append(f"{split}={path}")
     return entries
+
+
+@contextmanager
+def lines_as_table(lines: Iterable[str]) -> Iterator[Path]:
+    """A temporary CSV file of `lines`. An error that names it says "the input" instead."""
+    with TemporaryDirectory(prefix="seqyard-rows-") as folder:
+        path = Path(folder, "input.csv")
+        path.write_text("".join(line.rstrip("\r\n") + "\n" for line in lines), "utf-8", "surrogateescape")
+        try:
+            yield path
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), "the input")) from None
 
 
 def _by_split(data: Any, unnamed: str) -> dict[str, Any]:

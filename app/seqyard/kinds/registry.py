@@ -5,10 +5,13 @@ from typing import Any, TypeVar
 
 from seqyard.config.schema import Settings
 from seqyard.kinds.base import Kind
+from seqyard.kinds.classify import Classify
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.examples import Examples
+from seqyard.kinds.forecast import Forecast
 from seqyard.kinds.pairs import Pairs
 from seqyard.kinds.stream import Stream
+from seqyard.kinds.tag import Tag
 from seqyard.plugin.registry import Origin, Registry
 from seqyard.plugin.task import Task
 from seqyard.text.tokenizer import Tokenizer
@@ -24,9 +27,12 @@ def register_kind(kind: KindClass) -> KindClass:
     return kind
 
 
+register_kind(Classify)
 register_kind(Examples)
+register_kind(Forecast)
 register_kind(Pairs)
 register_kind(Stream)
+register_kind(Tag)
 
 
 def open_dataset(
@@ -35,10 +41,12 @@ def open_dataset(
     sources: dict[str, list[str]],
     tokenizers: Mapping[str, Tokenizer],
     columns: Mapping[str, Any] | None = None,
+    fitted: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """`tokenizers` and `columns` are a stored run's. Otherwise they are chosen in the training split."""
+    """`tokenizers`, `columns` and `fitted` are a stored run's. Otherwise the training split decides."""
     kind: Kind = task.kind
     params = task.make_params(settings.params, settings.training.batch_size)
     data = kind.dataset(task, params, settings.training, sources, tokenizers)
     data.log.columns |= columns or {}
+    data.fitted |= fitted or {}
     return data

@@ -37,6 +37,7 @@ class ActSettings(Options):
 @register_model("act")
 class Act(SequenceModel):
     Settings = ActSettings
+    only_step_classes = True
 
     def __init__(self, shapes: Shapes, settings: ActSettings) -> None:
         super().__init__(shapes, settings)

@@ -7,10 +7,12 @@ the model looked before, as input feeding does, yet each layer still runs over a
     logits[t] = E W [h[L, t], c[L, t]] + b
 
 With `copying`, source positions compete with the vocabulary in one softmax (Gu et al. 2016).
+A source's features, such as V;PST, are also added to every input of the encoder and of the decoder.
 """
 
 from typing import Any, Literal
 
+import numpy as np
 from keras import ops
 from pydantic import PositiveInt
 
@@ -25,6 +27,8 @@ from seqyard.models.layers.sequence_batch import SequenceBatch
 from seqyard.models.layers.stacks import Bidirectional, RecurrentStack
 from seqyard.models.registry import register_model
 from seqyard.objectives.cross_entropy import RULED_OUT
+
+_FEATURE_SCALE = 3.0  # With which a few features start as large as a token's embedding
 
 
 class AttentionSettings(Options):
@@ -53,6 +57,7 @@ class Attention(EncoderDecoder):
         self.combine = Linear(settings.embedding)
         self.copy_query = Linear(units) if self.copies else None
         self.dropout = Dropout(settings.dropout)
+        self.condition = Linear(settings.embedding) if shapes.more.get("feature_ids") else None
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
@@ -73,6 +78,8 @@ class Attention(EncoderDecoder):
 
     def _encode(self, features: Features, training: bool) -> tuple[Any, State]:
         encoded, real = self.embed_source(features)
+        condition = self._condition(features["inputs"], real)
+        encoded += sum(condition)
         for layer in self.encoder:
             encoded = layer(self.dropout(encoded, training=training), features["seq_length"])
         encoded = self.project(self.dropout(encoded, training=training))  # [B, S, H]
@@ -80,14 +87,32 @@ class Attention(EncoderDecoder):
         pooled = ops.tanh(self.bridge(source.reduce_max()))  # [B, H]
         state = tuple((pooled,) * layer.per_layer for layer in self.decoder)
         # What does not change from step to step is done here, once.
-        return (source.values, ops.swapaxes(source.values, 1, 2), real, features["copy_ids"]), state
+        return (
+            source.values,
+            ops.swapaxes(source.values, 1, 2),
+            real,
+            features["copy_ids"],
+            *condition,
+        ), state
+
+    def _condition(self, inputs: Tensor, real: Tensor) -> tuple[Tensor, ...]:
+        """The features as one vector `[B, 1, E]`, if the task has any."""
+        if self.condition is None:
+            return ()
+        has = (
+            ops.equal(inputs[..., None], np.array(self.shapes.more["feature_ids"], np.int32))
+            & real[..., None]
+        )
+        return (self.condition(ops.cast(ops.any(has, axis=1, keepdims=True), "float32")) * _FEATURE_SCALE,)
 
     def _decode(
         self, memory: Any, previous: Tensor, state: State, training: bool, stepping: bool
     ) -> tuple[Tensor, State, Tensor]:
         """The logits, the state, and the last layer's attention `[B, T, S]`."""
-        values, keys, real, copy_ids = memory
-        read = embedded = self.dropout(self.embed_target(previous), training=training)  # [B, T, E]
+        values, keys, real, copy_ids, *condition = memory
+        read = embedded = self.dropout(
+            self.embed_target(previous) + sum(condition), training=training
+        )  # [B, T, E]
         after = []
         for layer, query, before in zip(self.decoder, self.queries, state, strict=True):
             hidden, last = layer.step(read[:, 0], before) if stepping else layer(read, state=before)

@@ -41,6 +41,8 @@ class SequenceModel(ModelHooks):
         self.product_dtype = keras.config.dtype_policy().compute_dtype  # For large matrix products
         self.shapes = shapes
         self.settings = settings
+        if shapes.calibrated:  # Fitted at each evaluation. It divides the logits when answering.
+            self.temperature = self.add_weight((), "ones", trainable=False, name="temperature")
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
@@ -48,8 +50,9 @@ class SequenceModel(ModelHooks):
         """The outputs for whole sequences, and the state after their last step.
 
         `features` holds `inputs` (`[B, T, F]` or ids `[B, T]`), `seq_length` `[B]`, and `asked`, which is
-        true where an answer is wanted. The outputs are what the kind's objective reads. For the built-in
-        kinds they are logits `[B, T, K, C]`, and `labels` are ids `[B, T, K]`, -1 where there is none.
+        true where an answer is wanted, and those of `shapes.extras`. The objective reads the outputs.
+        Unless `shapes.output` gives their shape, they are logits `[B, T, K, C]`, and `labels` are ids
+        `[B, T, K]`, -1 where there is none.
         """
         raise NotImplementedError
 

@@ -17,11 +17,14 @@ from seqyard.plugin.registry import MODELS, Registry, Source
 _BUILT_IN = (
     "act",
     "attention",
+    "classifier",
     "column_transformer",
     "columns",
+    "forecaster",
     "lstm_lm",
     "pointer",
     "rnn",
+    "tagger",
     "transformer",
     "transformer_lm",
 )
@@ -59,7 +62,12 @@ def build_model(
             f"the model '{name}' is not for tasks of the kind '{shapes.kind}'. "
             f"These are: {', '.join(others)}."
         )
-    if reason := cls.misfit(shapes, settings, sample):
+    other_target = cls.only_step_classes and shapes.output is not None
+    if (
+        reason := "it only names a class at each step"
+        if other_target
+        else cls.misfit(shapes, settings, sample)
+    ):
         raise InputError(f"the model '{name}' does not fit this task: {reason}.")
     usual = keras.config.dtype_policy()
     keras.config.set_dtype_policy(usual if precision == "float32" else precision)

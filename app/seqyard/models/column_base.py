@@ -18,6 +18,7 @@ from seqyard.models.base import Features, SequenceModel, State, previous_labels
 
 class ColumnModel(SequenceModel):
     feeds_back = True
+    only_step_classes = True
 
     def __init__(self, shapes: Shapes, settings: Any) -> None:
         super().__init__(shapes, settings)

@@ -1,5 +1,6 @@
 """What a model may override, each with a default that serves most. `SequenceModel` inherits all of it."""
 
+from collections import UserDict
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -11,23 +12,38 @@ from seqyard.backend import Tensor, build_by
 from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
 from seqyard.decoding.greedy import greedy
-from seqyard.errors import InputError
+from seqyard.errors import ContractError, InputError
 from seqyard.objectives.cross_entropy import RULED_OUT
 
 Features = Mapping[str, Tensor]
 State = tuple[Any, ...]
 
 
+class _Watched(UserDict[str, Tensor]):
+    """Features that note which of them are looked up."""
+
+    def __init__(self, features: Features) -> None:
+        super().__init__(features)
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> Tensor:
+        self.read.add(name)
+        return super().__getitem__(name)
+
+
 class ModelHooks(keras.Model):
     """Attributes:
     free_sizes: the fields of `Shapes` that no weight depends on, which may differ after training.
     fixed_steps: T, for a model that takes only one length.
+    only_step_classes: whether it can give nothing but logits `[B, T, K, C]`.
     """
 
     shapes: Shapes
     feeds_back: ClassVar[bool]
     free_sizes: ClassVar[tuple[str, ...]] = ()
     fixed_steps: int | None = None
+    only_step_classes: ClassVar[bool] = False
+    _features_read: frozenset[str] = frozenset()
 
     # Which tasks it fits
 
@@ -39,6 +55,13 @@ class ModelHooks(keras.Model):
     def require(self, batch: Batch) -> None:
         """Raises `ContractError` unless the model, as it was built, can run on `batch`."""
         self.shapes.require(batch, self.free_sizes)
+        if lacking := [name for name in self.extra_inputs if name not in batch.x]:
+            raise ContractError(f"it has no feature '{lacking[0]}', which the model was built with.")
+
+    @property
+    def extra_inputs(self) -> Sequence[str]:
+        """Those of `shapes.extras` that `call` looks up."""
+        return [name for name in self.shapes.extras if name in self._features_read]
 
     # Building
 
@@ -48,18 +71,39 @@ class ModelHooks(keras.Model):
     def make_weights(self) -> None:
         """Builds every layer by running a blank batch."""
         features, labels = self.blank_batch()
-        build_by(lambda: self(features, labels=ops.convert_to_tensor(labels), state=self.initial_state(1)))
+
+        def run() -> None:
+            given = {"labels": ops.convert_to_tensor(labels), "state": self.initial_state(1)}
+            self._require_outputs(keras.tree.flatten(self(features, **given)[0])[0])
+            if self.shapes.extras:
+                watched = _Watched(keras.tree.map_structure(ops.convert_to_tensor, features))
+                self.call(watched, **given)
+                self._features_read = frozenset(watched.read)
+
+        build_by(run)
+
+    def _require_outputs(self, outputs: Tensor) -> None:
+        shapes = self.shapes
+        if shapes.output is not None and tuple(outputs.shape[2 - shapes.pooled :]) != shapes.output:
+            raise InputError(
+                f"{type(self).__name__} gives outputs of the shape {list(outputs.shape)} for one example; "
+                f"wanted {shapes.spelt_output()}."
+            )
 
     def blank_batch(self, steps: int = 2) -> tuple[dict[str, Any], Any]:
         """The features and labels of one example. A model that reads other features adds them."""
         shapes = self.shapes
+        extras = {
+            name: np.zeros([1, *(steps if size is None else size for size in sizes)], dtype)
+            for name, (sizes, dtype) in shapes.extras.items()
+        }
         if shapes.features:
             inputs = np.zeros((1, steps, shapes.features), np.float32)
         else:
             inputs = np.zeros((1, steps), np.int32)
         labels = np.zeros((1, steps, shapes.outputs), np.int32)
         asked = np.broadcast_to(np.arange(steps)[:, None] > 0, labels.shape)
-        return {"inputs": inputs, "seq_length": np.array([steps], np.int32), "asked": asked}, labels
+        return {**extras, "inputs": inputs, "seq_length": np.array([steps], np.int32), "asked": asked}, labels
 
     def prime(self, class_counts: Array) -> None:
         """Called before the first training step, where the task knows how often each class occurs."""

@@ -47,6 +47,7 @@ class LstmLmSettings(Options):
 class LstmLm(SequenceModel):
     Settings = LstmLmSettings
     kinds = ("examples", "stream")
+    only_step_classes = True
 
     def __init__(self, shapes: Shapes, settings: LstmLmSettings) -> None:
         super().__init__(shapes, settings)

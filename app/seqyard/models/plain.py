@@ -1,6 +1,7 @@
 """Lets any Keras model from inputs to logits stand in for a `SequenceModel`."""
 
 import inspect
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -25,7 +26,10 @@ _ACROSS_TIME = (
 
 
 def adapt(make_network: Callable[[Shapes, Any], Any], options: type[Options]) -> type[SequenceModel]:
-    """`make_network(shapes, settings)` maps the inputs to logits `[B, T, K*C]` or `[B, T, K, C]`."""
+    """`make_network(shapes, settings)` maps the inputs to logits `[B, T, K*C]` or `[B, T, K, C]`.
+
+    For any other target it gives the outputs that `shapes.output` states, which may be flattened too.
+    """
 
     class Plain(PlainModel):
         Settings = options
@@ -39,10 +43,12 @@ def adapt(make_network: Callable[[Shapes, Any], Any], options: type[Options]) ->
 class PlainModel(SequenceModel):
     """A network that looks ahead is given a Keras mask of the real steps, so that it skips the padding.
 
-    One that takes only one length has shorter inputs padded to it.
+    One that takes only one length has shorter inputs padded to it. One with several inputs gets the
+    features of their names.
     """
 
     autograph = True
+    kinds = ("examples", "classify", "forecast", "tag")
 
     def __init__(self, shapes: Shapes, settings: Any, network: Any, maker: str) -> None:
         super().__init__(shapes, settings)
@@ -50,6 +56,13 @@ class PlainModel(SequenceModel):
             raise InputError(f"{maker} should return a Keras model; found {network!r}.")
         self.network = network
         self._maker = maker
+        self._features_read = frozenset(keras.tree.flatten(names := _input_names(network)))
+        if unknown := self._features_read - {"inputs", "seq_length", *shapes.extras}:
+            raise InputError(
+                f"{maker} has an input named '{min(unknown)}'. With several inputs, each needs the name of a "
+                f"feature: {', '.join(['inputs', 'seq_length', *shapes.extras])}."
+            )
+        self._arranged: Callable[[Features], Any] = lambda given: keras.tree.map_structure(given.get, names)
         self._needs_mask = any(map(_looks_ahead, all_layers(network)))
         for layer in all_layers(network) if self._needs_mask else []:
             if isinstance(layer, keras.layers.Embedding) and not layer.mask_zero:
@@ -61,7 +74,10 @@ class PlainModel(SequenceModel):
     def make_weights(self) -> None:
         if self.network.built:
             declared = getattr(self.network, "inputs", None)
-            self.fixed_steps = declared[0].shape[1] if declared else None
+            given = self._arranged({name: name for name in self._features_read})
+            self.fixed_steps = (
+                declared[keras.tree.flatten(given).index("inputs")].shape[1] if declared else None
+            )
         else:
             steps = self.shapes.steps or 2
             self._run_blank(steps)
@@ -92,19 +108,30 @@ class PlainModel(SequenceModel):
             inputs = with_keras_mask(inputs, real)
         with warnings.catch_warnings():  # `seqyard check` tells whether a dropped mask does any harm.
             warnings.filterwarnings("ignore", "Layer .* was passed an input with a mask")
-            logits = self.network(inputs, training=training)
-        outputs, classes = self.shapes.outputs, self.shapes.classes
-        if tuple(logits.shape[2:]) not in ((outputs * classes,), (outputs, classes)):
+            logits = self.network(self._arranged({**features, "inputs": inputs}), training=training)
+        shapes, leading = self.shapes, 2 - self.shapes.pooled
+        wanted = (shapes.outputs, shapes.classes) if shapes.output is None else shapes.output
+        found = tuple(logits.shape[leading:])  # A graph may not know every size.
+        if ops.ndim(logits) < leading or (None not in found and found not in (wanted, (math.prod(wanted),))):
+            flat = f"[B, {'T, ' * (leading - 1)}{math.prod(wanted)}]"
             raise InputError(
                 f"{self._maker} gives logits of the shape {list(logits.shape)}; "
-                f"wanted [B, T, {outputs * classes}] or [B, T, {outputs}, {classes}]."
+                f"wanted {' or '.join(dict.fromkeys([flat, shapes.spelt_output()]))}."
             )
-        logits = logits[:, :steps] if self.fixed_steps else logits
-        return ops.reshape(logits, (*ops.shape(logits)[:2], outputs, classes)), ()
+        logits = logits[:, :steps] if self.fixed_steps and not shapes.pooled else logits
+        return ops.reshape(logits, (*ops.shape(logits)[:leading], *wanted)), ()
 
     def _run_blank(self, steps: int) -> None:
         features, _ = self.blank_batch(steps)
         build_by(lambda: self(features))
+
+
+def _input_names(network: Any) -> Any:
+    """The features that it takes, in the structure in which it takes them."""
+    declared = getattr(network, "inputs", None) if network.built else None
+    if declared and isinstance(getattr(network, "input", None), dict):
+        return {key: key for key in network.input}
+    return [tensor.name for tensor in declared] if declared and len(declared) > 1 else "inputs"
 
 
 def _looks_ahead(layer: Any) -> bool:

@@ -38,6 +38,7 @@ class Pointer(SequenceModel):
     Settings = PointerSettings
     feeds_back = True
     free_sizes = ("classes",)
+    only_step_classes = True
 
     def __init__(self, shapes: Shapes, settings: PointerSettings) -> None:
         super().__init__(shapes, settings)

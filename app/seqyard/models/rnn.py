@@ -1,20 +1,27 @@
-"""Stacked LSTM or GRU layers with an output at each step.
+"""Stacked LSTM or GRU layers, with an output at each step or one for the whole sequence.
 
 h[t] = RNN(embed(x[t]), h[t-1])        logits[t] = W h[t] + b
+
+Where nothing is generated, each layer also reads backwards. For a whole sequence, the outputs come from the
+maximum and the mean of h.
 """
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 from pydantic import PositiveFloat, PositiveInt
 
 from seqyard.backend import Tensor
 from seqyard.config.schema import Rate
+from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.models.layers.core import Dropout, Linear, input_embedding
-from seqyard.models.layers.stacks import RecurrentStack, StackSettings
+from seqyard.models.layers.core import Dropout, Linear, input_embedding, pooled, real_steps
+from seqyard.models.layers.stacks import Bidirectional, RecurrentStack, StackSettings
 from seqyard.models.registry import register_model
 
 
@@ -23,6 +30,7 @@ class RnnSettings(StackSettings):
     embedding: PositiveInt = 64
     input_dropout: Rate = 0.0
     init_scale: PositiveFloat | None = None  # Every matrix starts uniform within it, and every bias at 0.
+    bidirectional: bool | None = None  # None leaves it to the task's target.
 
 
 @register_model("rnn")
@@ -30,13 +38,25 @@ class Rnn(SequenceModel):
     Settings = RnnSettings
     kinds = ("examples", "stream")
 
+    @classmethod
+    def misfit(cls, shapes: Shapes, settings: RnnSettings, sample: Sequence[Batch]) -> str | None:
+        sees_answers = settings.bidirectional and shapes.carries_state
+        return "reading backwards, it would see the tokens that it has to predict" if sees_answers else None
+
     def __init__(self, shapes: Shapes, settings: RnnSettings) -> None:
         super().__init__(shapes, settings)
         self.embed = input_embedding(shapes, settings.embedding)
         self.input_dropout = Dropout(settings.input_dropout)
-        self.stack = RecurrentStack.of(settings)
+        self.is_causal = not (
+            shapes.looks_ahead if settings.bidirectional is None else settings.bidirectional
+        )
+        if self.is_causal:
+            self.stack = RecurrentStack.of(settings)
+        else:
+            self.both_ways = [Bidirectional(settings.cell, settings.units) for _ in range(settings.layers)]
         self.dropout = Dropout(settings.dropout)
-        self.head = Linear(shapes.outputs * shapes.classes)
+        self.sizes = (shapes.outputs, shapes.classes) if shapes.output is None else shapes.output
+        self.head = Linear(math.prod(self.sizes))
 
     def make_weights(self) -> None:
         super().make_weights()
@@ -52,7 +72,7 @@ class Rnn(SequenceModel):
         return {"text": self.embed.embeddings} if self.shapes.tokens else {}
 
     def initial_state(self, batch_size: Tensor) -> State:
-        return self.stack.initial_state(batch_size)
+        return self.stack.initial_state(batch_size) if self.is_causal else ()
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
@@ -64,9 +84,18 @@ class Rnn(SequenceModel):
         self, features: Features, state: State, training: bool = False
     ) -> tuple[Tensor, Tensor, State]:
         embedded = self.input_dropout(self.embed(features["inputs"]), training=training)
-        stops_early = training and not self.shapes.carries_state and "asked" in features
-        wanted = features["asked"][..., 0] if stops_early else None
-        hidden, state = self.stack(embedded, state=state, training=training, wanted=wanted)  # [B, T, H]
+        if self.is_causal:
+            stops_early = training and not self.shapes.carries_state and self.shapes.output is None
+            wanted = features["asked"][..., 0] if stops_early and "asked" in features else None
+            hidden, state = self.stack(embedded, state=state, training=training, wanted=wanted)  # [B, T, H]
+        else:
+            hidden = embedded
+            for depth, layer in enumerate(self.both_ways):
+                hidden = layer(
+                    self.dropout(hidden, training=training) if depth else hidden, features["seq_length"]
+                )
+        if self.shapes.pooled:
+            hidden = pooled(hidden, real_steps(hidden, features["seq_length"]))
         return self._logits(self.dropout(hidden, training=training)), hidden, state
 
     def start(self, features: Features) -> tuple[Any, State]:
@@ -77,5 +106,10 @@ class Rnn(SequenceModel):
         return self._logits(hidden[:, None])[:, 0], state
 
     def _logits(self, hidden: Tensor) -> Tensor:
-        batch, steps, _ = ops.shape(hidden)
-        return ops.reshape(self.head(hidden), (batch, steps, self.shapes.outputs, self.shapes.classes))
+        outputs = ops.reshape(self.head(hidden), (*ops.shape(hidden)[:-1], *self.sizes))
+        if "center" not in self.shapes.more:
+            return outputs
+        # Float targets may be in any units, so the head works in their z-scores.
+        center, spread = (np.array(self.shapes.more[name], np.float32) for name in ("center", "spread"))
+        widened = (..., *[None] * (len(self.sizes) - center.ndim))
+        return outputs * spread[widened] + center[widened]

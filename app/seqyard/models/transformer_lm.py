@@ -32,6 +32,7 @@ class TransformerLmSettings(BlockSettings):
 class TransformerLm(SequenceModel):
     Settings = TransformerLmSettings
     kinds = ("examples", "stream")
+    only_step_classes = True
 
     def __init__(self, shapes: Shapes, settings: TransformerLmSettings) -> None:
         super().__init__(shapes, settings)

@@ -10,6 +10,7 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 
 from seqyard.config.schema import Settings
 from seqyard.kinds.metrics import MetricSet
+from seqyard.kinds.predictor import HeatMap
 from seqyard.reporting.event_file import EventFile
 from seqyard.reporting.overview import Overview
 from seqyard.reporting.profile import Profile
@@ -39,9 +40,13 @@ class Board(Reporter):
             )
 
     def validated(self, step: int, values: Mapping[str, Any], examples: Examples) -> None:
-        for metric, value in self._metrics.among(values, "score", "detail"):
+        for metric, value in self._metrics.among(values, "score", "baseline", "detail"):
             tag = metric.tag or metric.name
-            if isinstance(value, Mapping):
+            if isinstance(value, Mapping) and not all(isinstance(cell, Real) for cell in value.values()):
+                self._add(
+                    "validation", step, text_pb(tag, verbatim((metric.full_text or metric.text)(value)))
+                )
+            elif isinstance(value, Mapping):
                 stride = -(-len(value) // _MOST_DIFFICULTY_CURVES) or 1
                 for level in list(value)[::-stride]:
                     self._add("validation", step, scalar_pb(f"{tag}/{level}", value[level]))
@@ -56,11 +61,12 @@ class Board(Reporter):
         if inspection.samples:
             texts = (f"sample {number}\n{text}" for number, text in enumerate(inspection.samples, 1))
             self._add("validation", step, text_pb("samples", verbatim("\n\n".join(texts))))
-        if inspection.heat_maps or inspection.by_difficulty:
+        if inspection.heat_maps or inspection.charts or inspection.by_difficulty:
             from seqyard.reporting import pictures  # Matplotlib takes a while to load.
 
-            for tag, heat_map in inspection.heat_maps.items():
-                self._add("validation", step, image_pb(tag, pictures.heat_map(heat_map)))
+            for tag, chart in {**inspection.heat_maps, **inspection.charts}.items():
+                draw: Any = pictures.heat_map if isinstance(chart, HeatMap) else pictures.forecast_plot
+                self._add("validation", step, image_pb(tag, draw(chart)))
             for name, levels in inspection.by_difficulty.items():
                 self._add(
                     "validation",

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from seqyard.data.batch import Array
-from seqyard.kinds.predictor import ByDifficulty, HeatMap
+from seqyard.kinds.predictor import ByDifficulty, ForecastPlot, HeatMap
 from seqyard.reporting.text import visible
 
 _FONT = "DejaVu Sans"  # Matplotlib ships it.
@@ -32,7 +32,7 @@ def heat_map(found: HeatMap) -> Array:
     for label in axes.get_xticklabels():
         label.set_rotation(90 * (len(label.get_text()) > 2))
     axes.set_yticks(range(len(rows)), rows, **as_typed)
-    axes.set(xlabel="input", ylabel="answer")
+    axes.set(ylabel=found.titles[0], xlabel=found.titles[1])
     return _pixels(axes)
 
 
@@ -52,6 +52,20 @@ def difficulty_chart(name: str, found: ByDifficulty) -> Array:
         axes.set_ylim(-0.04, 1.12)
         axes.set_yticks([0, 0.25, 0.5, 0.75, 1])
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return _pixels(axes)
+
+
+def forecast_plot(found: ForecastPlot) -> Array:
+    axes, ahead = _axes(5.0, 2.2, 0.8, 0.55), np.arange(1, len(found.future) + 1)
+    low, middle, high = found.quantiles.T
+    actual = np.concatenate([found.history, found.future])
+    axes.plot(np.arange(1 - len(found.history), len(ahead) + 1), actual, ".-k", ms=2, lw=1, label="actual")
+    axes.plot(ahead, middle, ".-", ms=2, color="tab:blue", label="forecast")
+    axes.fill_between(ahead, low, high, color="tab:blue", alpha=0.2, linewidth=0, label="10% to 90%")
+    axes.legend(loc="upper left", fontsize=8)
+    axes.set_xlabel("steps ahead")
+    title = " ".join(map(_label, found.title.split()[:4]))
+    axes.set_ylabel(title, parse_math=False, family=_fonts([title]))
     return _pixels(axes)
 
 

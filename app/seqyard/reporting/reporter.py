@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from seqyard.data.batch import Array
-from seqyard.kinds.predictor import ByDifficulty, HeatMap
+from seqyard.kinds.predictor import ByDifficulty, ForecastPlot, HeatMap
 
 # Each is a line, the model's answer and the expected one.
 Examples = Sequence[tuple[str, str, str]]
@@ -22,6 +22,7 @@ class Inspection:
 
     heat_maps: dict[str, HeatMap] = field(default_factory=dict)
     by_difficulty: dict[str, ByDifficulty] = field(default_factory=dict)
+    charts: dict[str, HeatMap | ForecastPlot] = field(default_factory=dict)
     samples: list[str] = field(default_factory=list)
     weights: dict[str, Array] = field(default_factory=dict)
     gradients: dict[str, Array] = field(default_factory=dict)  # Some values of each, before clipping

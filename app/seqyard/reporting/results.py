@@ -20,7 +20,12 @@ def metrics_table(metrics: MetricSet, values: Mapping[str, Any], split: str, ste
     (unit, size), *_ = metrics.among(values, "size")
     scores = metrics.among(values, "score")
     width = max(len(metric.name) for metric, _ in scores)
-    lines = [f"{metric.name:<{width}}  {value:{metric.style}}" for metric, value in scores]
+    trivial, lines = metrics.baselines(values), []
+    for metric, value in scores:
+        lines.append(f"{metric.name:<{width}}  {value:{metric.style}}")
+        if metric.name in trivial:
+            method, figure = trivial[metric.name]
+            lines[-1] += f"  (baseline {figure:{metric.style}}: {method})"
     lines += filter(None, (metric.text(value) for metric, value in metrics.among(values, "detail")))
     changed = ", which has changed since training" if values.get("data_changed") else ""
     heading = f"The checkpoint of step {step}, on {size:,} {unit.name} of the {split} split{changed}:"

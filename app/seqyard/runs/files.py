@@ -37,6 +37,11 @@ def read_json(path: Path) -> Any:
         raise InputError(f"the run's file {path} is missing or damaged: {error}") from None
 
 
+def values_checksum(path: Path) -> str:
+    """Of a JSON file's values, so that new line ends or indentation change nothing."""
+    return hashlib.sha256(json.dumps(read_json(path), sort_keys=True).encode()).hexdigest()
+
+
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

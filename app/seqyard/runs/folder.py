@@ -23,6 +23,7 @@ from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.plugin.registry import Source
 from seqyard.runs.files import read_json, write_atomically, write_json, write_text
+from seqyard.runs.fitted import fitted_checksums, save_fitted
 from seqyard.runs.tokenizers import save_tokenizers, tokenizer_checksums
 from seqyard.text.tokenizer import Tokenizer
 
@@ -64,6 +65,7 @@ class RunFolder:
         manifest: Manifest,
         tokenizers: Mapping[str, Tokenizer],
         rows: Path | None = None,
+        fitted: Mapping[str, Any] | None = None,
     ) -> "RunFolder":
         """A new, locked run at `path`, or else at the first free one of `runs/<task>`, `-2`, `-3`, ...
 
@@ -78,6 +80,7 @@ class RunFolder:
             folder.checkpoints.mkdir(exist_ok=True)
             if tokenizers:
                 save_tokenizers(folder.path, tokenizers)
+            save_fitted(folder.path, fitted or {})
             if rows and manifest.own_data:
                 folder.keep_rows(rows)
             folder.describe(settings, manifest)
@@ -122,7 +125,7 @@ class RunFolder:
         versions = {d.name: d.version for name in _PACKAGES for d in metadata.distributions(name=name)}
         found = {
             "versions": {"python": platform.python_version(), **versions},
-            "checksums": tokenizer_checksums(self.path),
+            "checksums": tokenizer_checksums(self.path) | fitted_checksums(self.path),
         }
         write_json(self._manifest, manifest.model_dump(mode="json") | found)
 

@@ -1,12 +1,10 @@
 """A run's tokenizers on disk: `vocabulary.json`, and `subwords.model` if one of them uses SentencePiece."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from pathlib import Path
 
 from seqyard.errors import InputError
-from seqyard.runs.files import checksum, read_json, write_json
+from seqyard.runs.files import checksum, read_json, values_checksum, write_json
 from seqyard.text.tokenizer import SUBWORDS_FILE, TOKENIZERS, Tokenizer
 
 _VOCABULARY = "vocabulary.json"
@@ -19,11 +17,9 @@ def save_tokenizers(folder: Path, tokenizers: Mapping[str, Tokenizer]) -> None:
 
 
 def tokenizer_checksums(folder: Path) -> dict[str, str]:
-    """The vocabulary's is of its values, so that new line ends or indentation change nothing."""
     checksums = {}
     if (folder / _VOCABULARY).exists():
-        values = json.dumps(read_json(folder / _VOCABULARY), sort_keys=True)
-        checksums[_VOCABULARY] = hashlib.sha256(values.encode()).hexdigest()
+        checksums[_VOCABULARY] = values_checksum(folder / _VOCABULARY)
     if (folder / SUBWORDS_FILE).exists():
         checksums[SUBWORDS_FILE] = checksum(folder / SUBWORDS_FILE)
     return checksums

@@ -19,6 +19,7 @@ _UNKNOWN = "\u2585"  # Its mark for an unknown character, which is in no piece.
 _OWN_TOKENS = {_SPACE: f"\\{_SPACE}", _UNKNOWN: _UNKNOWN, "\0": "\0"}
 _RESERVED = re.compile(f"[{''.join(_OWN_TOKENS)}]")
 _LONGEST_PIECE_LINE = 1000
+BETWEEN_FEATURES = "[;,| ]"
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,18 @@ class Splitter:
     form: Form = "NFC"
     delimiter: str | None = None  # Between words; None is any white space.
     subwords: bytes | None = None  # A SentencePiece model
+    features: bool = (
+        False  # Whether whole symbols follow the last tab. Each is a token that begins with a tab.
+    )
 
     def split(self, text: str) -> list[str]:
         text = unicodedata.normalize(self.form, text)
+        if self.features:
+            text, symbols = parted(text)
+            return [*self._tokens(text), *(f"\t{symbol}" for symbol in symbols)]
+        return self._tokens(text)
+
+    def _tokens(self, text: str) -> list[str]:
         tokens: list[str] = (
             self._subwords(text) if self.subwords else self._decoder.decode(text, ["tokens"])[0]
         )
@@ -70,6 +80,12 @@ class Splitter:
         import sentencepiece
 
         return sentencepiece.SentencePieceProcessor(model_proto=self.subwords)
+
+
+def parted(text: str) -> tuple[str, list[str]]:
+    """A source, and the features after its last tab."""
+    source, tab, features = text.rpartition("\t")
+    return (source, [part for part in re.split(BETWEEN_FEATURES, features) if part]) if tab else (text, [])
 
 
 def learn_subwords(texts: Sequence[str], size: int, form: Form) -> bytes:

@@ -91,6 +91,7 @@ class FittedTokenizer:
             "unit": splitter.unit,
             "form": splitter.form,
             "delimiter": splitter.delimiter,
+            **({"features": True} if splitter.features else {}),
             "reserved": self.vocabulary.reserved,
             "tokens": self.tokens,
         }
@@ -98,7 +99,9 @@ class FittedTokenizer:
     @classmethod
     def load(cls, folder: Path, entry: Mapping[str, Any]) -> Self:
         subwords = (folder / SUBWORDS_FILE).read_bytes() if entry["unit"] == "subword" else None
-        splitter = Splitter(entry["unit"], entry["form"], entry["delimiter"], subwords)
+        splitter = Splitter(
+            entry["unit"], entry["form"], entry["delimiter"], subwords, entry.get("features", False)
+        )
         return cls(splitter, Vocabulary(entry["tokens"], entry["reserved"]))
 
     def __str__(self) -> str:
@@ -106,7 +109,8 @@ class FittedTokenizer:
         unit = {"char": "characters", "word": "words", "subword": "subwords"}[splitter.unit]
         between = f" between {splitter.delimiter!r}" if splitter.delimiter and splitter.unit == "word" else ""
         form = "" if splitter.form == "NFC" else f" in {splitter.form}"
-        return f"{unit}{between}{form}, a vocabulary of {len(self.tokens):,}"
+        more = " and whole features" * splitter.features
+        return f"{unit}{between}{form}{more}, a vocabulary of {len(self.tokens):,}"
 
 
 # The classes that a run's tokenizers may have, by the `type` of their entry in `vocabulary.json`.

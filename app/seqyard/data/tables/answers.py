@@ -1,7 +1,7 @@
 """Answering the source column of a table, and writing its rows back with the answers."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,12 @@ from seqyard.data.reading import note_loss
 from seqyard.data.tables.cells import ABSENT, Layout, Row, is_blank
 from seqyard.data.tables.columns import Choice, Request, find_columns, parts, text_columns
 from seqyard.data.tables.parquet import read_arrow
-from seqyard.data.tables.records import values_of
+from seqyard.data.tables.records import spaced, spans_of, values_of
 from seqyard.data.tables.table import SOURCE_WORDS, TARGET_WORDS, Table, doubt_first_row, folded, open_table
 from seqyard.data.tables.writers import Sheet, require_writable, unused_name, write_table
 from seqyard.errors import InputError
+
+LineOf = Callable[[Mapping[str, Sequence[str | None]], str], str]
 
 
 def answer_table(
@@ -23,6 +25,8 @@ def answer_table(
     answer: Callable[[Iterable[str]], Iterable[Mapping[str, Any]]],
     *,
     columns: Mapping[str, Any],
+    roles: Sequence[str] = ("source",),
+    line_of: LineOf = lambda cells, joiner: joined(cells["source"], joiner),
     column: Choice = None,
     header: bool | None = None,
     separator: str | None = None,
@@ -35,33 +39,47 @@ def answer_table(
     Args:
         answer: yields the cells to add for each text. A row that has no text is not asked, and gets none.
         columns: the run's `ReadLog.columns`, which tell the column to read unless `column` does.
+        roles: those of `columns` to read, from which `line_of` makes a row's text.
     """
-    require_writable(target)
-    _refuse_existing(target)
-    layout = Layout(header, separator, encoding, quoting, sheet=sheet)
-    texts, original = _read(source, layout, column, columns)
-    try:
-        # Made before the answers, so that a folder that cannot be written costs no time.
-        scratch = tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-")
-    except OSError as error:
-        raise InputError(f"cannot write {target}: {error.strerror}.") from None
-    with scratch:
+
+    def answered() -> Sheet:
+        layout = Layout(header, separator, encoding, quoting, sheet=sheet)
+        texts, original = _read(source, layout, column, columns, roles, line_of)
         asked = [at for at, text in enumerate(texts) if text.strip()]
         if len(asked) < len(texts):
             note_loss(f"{source}: rows with no text, which get no answer: {len(texts) - len(asked):,}")
         _add(original, dict(zip(asked, answer(texts[at] for at in asked), strict=True)))
         if suffix_of(source) in PARQUET_SUFFIXES and suffix_of(target) in PARQUET_SUFFIXES:
             original.arrow = read_arrow(source)
-        partial = Path(scratch.name, target.name)
+        return original
+
+    return _write_new(target, answered)
+
+
+def write_records(target: Path, make: Callable[[], Sequence[Mapping[str, Any]]]) -> int:
+    """Writes the rows that `make` gives to the new file `target`. Returns their number."""
+    return _write_new(target, lambda: Sheet.of(make()))
+
+
+def _write_new(target: Path, make: Callable[[], Sheet]) -> int:
+    require_writable(target)
+    _refuse_existing(target)
+    try:
+        # Made before the answers, so that a folder that cannot be written costs no time.
+        scratch = tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-")
+    except OSError as error:
+        raise InputError(f"cannot write {target}: {error.strerror}.") from None
+    with scratch:
+        sheet, partial = make(), Path(scratch.name, target.name)
         try:
-            write_table(partial, original)
+            write_table(partial, sheet)
             _refuse_existing(target)
             partial.rename(target)
         except OSError as error:
             raise InputError(f"cannot write {target}: {error.strerror or error}.") from None
         except UnicodeError as error:
             raise InputError(f"cannot write {target}: a cell holds half of a character ({error}).") from None
-    return len(texts)
+    return len(sheet.rows)
 
 
 def _refuse_existing(target: Path) -> None:
@@ -69,7 +87,14 @@ def _refuse_existing(target: Path) -> None:
         raise InputError(f"{target} exists already. Remove it, or give --output another name.")
 
 
-def _read(path: Path, layout: Layout, column: Choice, trained: Mapping[str, Any]) -> tuple[list[str], Sheet]:
+def _read(
+    path: Path,
+    layout: Layout,
+    column: Choice,
+    trained: Mapping[str, Any],
+    roles: Sequence[str],
+    line_of: LineOf,
+) -> tuple[list[str], Sheet]:
     """Each row's text, and the table as it is."""
     # A language model's table has a `column` where a pair's has a `source`.
     chosen = {} if column is not None else {"source": trained.get("column"), **trained}
@@ -84,17 +109,26 @@ def _read(path: Path, layout: Layout, column: Choice, trained: Mapping[str, Any]
         return places[:1] if table.width == 2 else places
 
     usual = (*SOURCE_WORDS, "text")
-    request = Request({"source": column}, {"source": usual}, likeliest, headings=usual)
+    request = Request(
+        {**dict.fromkeys(roles), "source": column}, {"source": usual}, likeliest, headings=usual
+    )
     expected = request.expected(chosen)
     if (table := open_table(path, layout, expected)) is None:
         raise InputError(f"{path} has no rows to answer.")
-    places = find_columns(table, request, chosen)["source"]
-    doubt_first_row(table, places, "a text to answer")
+    places = find_columns(table, request, chosen)
+    flat, spans = (
+        [at for ats in places.values() for at in ats],
+        dict(zip(places, spans_of(places), strict=True)),
+    )
+    doubt_first_row(table, flat, "a text to answer")
 
     rows = _whole_rows(table)
     table.rows = iter(rows)
     joiner = trained.get(JOINER, " ")
-    texts = [joined(values, joiner) for _, values in values_of(table, places, required=(), sparse=True)]
+    texts = [
+        line_of({role: list(map(spaced, values[span])) for role, span in spans.items()}, joiner)
+        for _, values in values_of(table, flat, required=(), lists=True, sparse=True)
+    ]
 
     if table.grid.names:  # Again, so that nested objects stay nested.
         table = open_table(path, layout, expected, nested=True) or table

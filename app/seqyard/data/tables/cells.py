@@ -1,9 +1,12 @@
 """What every format of table is read into: numbered rows of cells, with the settings that shape them."""
 
+import ast
 import datetime
 import math
 import re
+import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +16,13 @@ Row = tuple[int, list[Any]]  # With the number of its line or row, from 1
 ABSENT: Any = object()  # The cell of a key that a JSON object does not have
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d+)*\.?|\.\d+)([eE][-+]?\d+)?%?")
+_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++""")
+_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[,\s]*+)*+\]")
+_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
+_DECIMAL = {
+    mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other} '\xa0\u202f]\d{{3}})+)(\{mark}\d*)?([eE][-+]?\d+)?")
+    for mark, other in (".,", ",.")
+}
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,27 @@ class Numeral(str):
 
 def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text.strip()))
+
+
+def as_number(text: str, decimal: str = ".") -> float | None:
+    """NaN for a missing value, and None for what is no finite number. Thousands may be grouped."""
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    if text.lower() in _NO_VALUE:
+        return math.nan
+    if not _DECIMAL[decimal].fullmatch(text) or not re.match(r"[-+]?[.,]?\d", text):
+        return None
+    value = float(re.sub(rf"[^\deE+\-{decimal}]", "", text).replace(",", "."))
+    return value if math.isfinite(value) else None
+
+
+def as_list(cell: Any) -> list[Any] | None:
+    """The items of a cell that is a list, or that spells one as Python, NumPy or JSON would."""
+    if isinstance(cell, str) and _LIST.fullmatch(cell.strip()):
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+            items = (str(ast.literal_eval(item)) for item in _ITEM.findall(cell))
+            # JSON spells a character past U+FFFF as two halves.
+            return [item.encode("utf-16", "surrogatepass").decode("utf-16") for item in items]
+    return cell if isinstance(cell, list) else None
 
 
 def is_blank(cell: Any) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from seqyard.data.reading import listed, note, warn
-from seqyard.data.tables.cells import as_text, is_number
+from seqyard.data.tables.cells import Row, as_text, is_number
 from seqyard.data.tables.table import Expected, Table, folded
 from seqyard.errors import InputError, suggest
 
@@ -30,17 +30,25 @@ class Request:
         usual: the names that tell a role's column.
         narrow: given too many columns for the roles that are left, keeps the likely ones.
         headings: more names by which a header is recognised.
+        joins: whether several columns can make the `source`.
+        guess: from the roles that are left and the free columns to those roles' places, if it can tell.
+        is_header: from a first row of unknown names, and the rows below, to whether it is a header.
     """
 
     choices: Mapping[str, Choice]
     usual: Mapping[str, Sequence[str]] = field(default_factory=dict)
     narrow: Callable[[Table, list[int]], list[int]] | None = None
     headings: Sequence[str] = ()
+    joins: bool = False
+    guess: Callable[[Table, Sequence[str], Sequence[int]], Places | None] | None = None
+    is_header: Callable[[Sequence[Any], Sequence[Row]], bool] | None = None
 
     def expected(self, chosen: Mapping[str, Any]) -> Expected:
         asked = [c for choice in self.choices.values() for c in parts(choice) if isinstance(c, str)]
         known = [c for role in self.choices for c in parts(chosen.get(role)) if isinstance(c, str)]
-        return Expected(min(2, len(self.choices)) or 1, asked, [*known, *self.headings])
+        return Expected(
+            min(2, len(self.choices)) or 1, asked, [*known, *self.headings], is_header=self.is_header
+        )
 
 
 def parts(choice: Choice) -> list[Column]:
@@ -69,12 +77,19 @@ def text_columns(table: Table, places: list[int]) -> list[int]:
         text = as_text(cell).strip() if isinstance(cell, str | bytes) else ""
         return bool(text) and not is_number(text) and not _DATE_OR_ADDRESS.fullmatch(text)
 
-    return [
-        at
-        for at in places
-        if not (table.names and _NAMES_AN_ID.fullmatch(folded(table.names[at])))
-        and any(map(is_text, table.sample(at)))
-    ]
+    return [at for at in places if not is_id(table, at) and any(map(is_text, table.sample(at)))]
+
+
+def is_id(table: Table, place: int) -> bool:
+    return bool(table.names) and names_an_id(table.names[place])
+
+
+def names_an_id(name: str) -> bool:
+    return bool(_NAMES_AN_ID.fullmatch(folded(name)))
+
+
+def is_like_a_name(cell: Any) -> bool:
+    return bool(_LIKE_A_NAME.fullmatch(as_text(cell).strip()))
 
 
 def _choose(table: Table, request: Request, choices: Mapping[str, Choice]) -> Places:
@@ -92,6 +107,8 @@ def _choose(table: Table, request: Request, choices: Mapping[str, Choice]) -> Pl
 
     if left := [role for role in places if not places[role]]:
         free = [at for at in _in_use(table, len(choices)) if at not in taken]
+        if guessed := request.guess and request.guess(table, left, free):
+            return places | guessed
         if len(free) > len(left) and request.narrow:
             free = request.narrow(table, free) or free
         if len(free) != len(left):
@@ -193,7 +210,7 @@ def _compare_first_rows(table: Table, chosen: dict[str, Any]) -> None:
     """A header of unusual names looks like data, unless another file has the same names in another order."""
     row = table.head[0][1][:20]
     cells = [folded(cell)[:30] for cell in row]
-    if _FIRST_ROW not in chosen and all(_LIKE_A_NAME.fullmatch(as_text(cell).strip()) for cell in row):
+    if _FIRST_ROW not in chosen and all(map(is_like_a_name, row)):
         note(
             f"{table.path}: its first row is read as data: {listed(repr(as_text(cell)) for cell in row)}. "
             "If it is a header, set params.header=true."
@@ -213,7 +230,7 @@ def _report(table: Table, request: Request, places: Places) -> None:
         return
     rest = f"; not used: {listed(_title(table, at) for at in unused)}" if unused else ""
     note(f"Columns of {table.path}: {_told(table, places)}{rest}")
-    if "source" in places and "target" in places and (texts := text_columns(table, unused)):
+    if request.joins and (texts := text_columns(table, unused)):
         joined = ", ".join(str(label_of(table.names, at)) for at in sorted([texts[0], *places["source"]]))
         tell = warn if request.choices["source"] is None else note
         tell(

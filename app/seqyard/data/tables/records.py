@@ -24,6 +24,19 @@ class Record(dict[str, Any]):
     line: int
 
 
+class Placed(tuple[Any, ...]):
+    """An example as a tuple, with the `file` and the `line` (or row) that it came from."""
+
+    file: str
+    line: int
+
+    @classmethod
+    def at(cls, file: str | Path, line: int, *values: Any) -> "Placed":
+        placed = cls(values)
+        placed.file, placed.line = str(file), line
+        return placed
+
+
 def read_table(
     paths: Paths,
     columns: Mapping[str, Choice] | None = None,
@@ -55,7 +68,7 @@ def read_table(
     for table, places in tables_of(as_files(paths), layout, Request(columns or {}, usual or {})):
         places = places or _every_column(table)
         flat = [at for ats in places.values() for at in ats]
-        spans = _spans(places)
+        spans = spans_of(places)
         for number, values in values_of(table, flat, () if keep_missing else spans, lists=True, sparse=True):
             record = Record(
                 (role, values[span] if role in several or span.stop - span.start > 1 else values[span.start])
@@ -136,7 +149,13 @@ def _every_column(table: Table) -> Places:
     return {str(label): [at] for at, label in labels.items() if isinstance(label, str) or table.sample(at)}
 
 
-def _spans(places: Places) -> list[slice]:
+def spaced(value: Any) -> str | None:
+    """A cell's text. A list's items get spaces between them."""
+    return " ".join(filter(None, map(spaced, value))) if isinstance(value, list) else value
+
+
+def spans_of(places: Places) -> list[slice]:
+    """Where each role's cells stand among those of all the roles."""
     spans = [slice(0, 0)]
     for columns in places.values():
         spans.append(slice(spans[-1].stop, spans[-1].stop + len(columns)))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
@@ -38,6 +38,7 @@ class Expected:
     asked: Sequence[str] = ()  # Names that the header must have
     likely: Sequence[str] = ()  # Names that it may have, such as the training file's
     continues: Sequence[str] | None = None  # The header of an earlier shard, which this one may not repeat
+    is_header: Callable[[Sequence[Any], Sequence[Row]], bool] | None = None  # Another way to tell
 
 
 @dataclass
@@ -164,6 +165,8 @@ def _has_header(
     if not grid.by_hand:
         return any(not name.isdigit() for name in expected.asked)
     if expected.asked or _names_columns(cells, expected):
+        return True
+    if expected.is_header and expected.is_header(cells, below):
         return True
     # A word over a column of numbers. In a table of only pairs, that may as well be a pair.
     words = all(not is_number(as_text(cell)) for cell in cells) and _filled(cells) >= len(cells) - 1

@@ -7,7 +7,7 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
@@ -35,6 +35,11 @@ class Sheet:
     separator: str = ","  # For CSV
     untyped: int = 0  # How many of the first columns come from CSV, where a number is not told from text
     arrow: Any = None  # The first columns as a `pyarrow.Table`, whose types Parquet then keeps
+
+    @classmethod
+    def of(cls, records: Sequence[Mapping[str, Any]]) -> "Sheet":
+        """From rows that all have the same keys."""
+        return cls(list(records[0]), [list(record.values()) for record in records])
 
     def with_header(self) -> list[list[Any]]:
         return [self.names, *self.rows] if self.has_header else self.rows
@@ -79,6 +84,10 @@ def write_table(path: Path, sheet: Sheet) -> None:
     with open_to_write(path) as file:
         for line in lines:
             file.write(f"{line}\n".encode(errors="backslashreplace"))
+
+
+def csv_lines(records: Sequence[Mapping[str, Any]]) -> list[str]:
+    return list(_delimited(Sheet.of(records).with_header(), ","))
 
 
 def _delimited(rows: Iterable[list[Any]], separator: str) -> Iterator[str]:

@@ -1,12 +1,12 @@
 """Pairs of texts, split into tokens and ready to be batched."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from seqyard.data.batch import Array, StepBatch, padded
-from seqyard.data.batching import Ragged, bucket
+from seqyard.data.batching import Ragged, bucket, objects
 from seqyard.text.tokenizer import Tokenizer
 
 Pair = tuple[str, str]
@@ -124,11 +124,6 @@ class PairCorpus:
             {"labels": scored[..., None].astype(np.float32)},
             {"pairs": objects(self.pairs[row] for row in rows)},
         )
-
-
-def objects(items: Iterable[object]) -> Array:
-    """One row for each, where `np.array` would take tuples apart."""
-    return np.fromiter(items, object)
 
 
 def examples_of(pairs: Sequence[Pair]) -> list[Example]:

@@ -13,12 +13,13 @@ import numpy as np
 
 from seqyard.data import quality
 from seqyard.data.batch import Array, Batch
-from seqyard.data.batching import bucket, by_length
+from seqyard.data.batching import bucket, by_length, objects
 from seqyard.data.fingerprint import Fingerprint, hashed
+from seqyard.data.pair_files import joined
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.pairs.corpus import Pair, PairBatch, PairCorpus, PlacedPair, examples_of, objects
+from seqyard.kinds.pairs.corpus import Pair, PairBatch, PairCorpus, PlacedPair, examples_of
 from seqyard.kinds.pairs.fitting import (
     SIDES,
     PairParams,
@@ -29,21 +30,29 @@ from seqyard.kinds.pairs.fitting import (
 )
 from seqyard.kinds.pairs.metrics import bleu_tokenizer, has_bleu
 from seqyard.text.choice import sample
+from seqyard.text.splitter import parted
+from seqyard.text.tokenizer import FittedTokenizer
 
 LONGEST_TEXT = 1024  # In tokens, where max_length is not higher
 _MOST_GENERATED = 100_000
 _MOST_HELD_OUT = 2000
+_SHARED = 0.9  # Of the target's tokens
 _EVAL_ROWS, _EVAL_TOKENS = 100, 2048
 
 
 class PairDataset(Dataset):
     params: PairParams
     _train: PairCorpus
+    _gives_features = False  # Whether the input function has yielded any
     _usable: Array  # The rows of `_train` within max_length
 
     def prepare(self) -> tuple[Shapes, list[PairBatch]]:
         pairs, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
         self._note("train", pairs)
+        if self.tokenizers and self.has_features != self._gives_features:
+            raise InputError(
+                f"the run to start from has {'' if self.has_features else 'no '}features, unlike this data."
+            )
         self._fit(pairs)
         self._chose(
             bleu_tokenizer=bleu_tokenizer(self.params.bleu_tokenizer, [target for _, target in sample(pairs)])
@@ -57,7 +66,9 @@ class PairDataset(Dataset):
             self._note("test", others.setdefault("test", test))
         self._examine(others)
         tokens, classes = (len(self.tokenizers[side].tokens) for side in SIDES)
-        return Shapes(None, tokens, 1, classes, kind="pairs"), validation
+        symbols = [at for at, token in enumerate(self.tokenizers["source"].tokens) if token[:1] == "\t"]
+        more = {"feature_ids": symbols} if self.has_features else {}
+        return Shapes(None, tokens, 1, classes, kind="pairs", more=more), validation
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[PairBatch]:
         """Epochs differ a little in their number of batches, so the earlier ones are counted, not made."""
@@ -80,14 +91,47 @@ class PairDataset(Dataset):
     def usual_steps(self) -> int:
         """More steps for more pairs, but fewer passes over them, and never less than two."""
         epoch = self.epoch_steps()
-        return max(2 * epoch, round(270 * math.sqrt(epoch)))
+        return max(2 * epoch, round((350 if self.has_features else 270) * math.sqrt(epoch)))
+
+    @property
+    def has_features(self) -> bool:
+        source = self.tokenizers["source"]
+        return isinstance(source, FittedTokenizer) and source.splitter.features
+
+    def bare(self, source: str) -> str:
+        """`source` without its features."""
+        return parted(source)[0] if self.has_features else source
+
+    def model_defaults(self, name: str) -> Mapping[str, Any]:
+        """A form that features ask for is mostly its source, if it is written in the same alphabet.
+
+        What is left to learn is which words are irregular, and a shallow encoder learns that sooner.
+        """
+        if name != "attention" or not self.has_features:
+            return {}
+        source, target = (self.tokenizers[side] for side in SIDES)
+        counts, known = (
+            self._train.counts("target", np.ones(len(self._train.pairs), bool)),
+            set(source.tokens),
+        )
+        is_shared = sum(counts[token] for token in counts if token in known) > _SHARED * sum(counts.values())
+        return {"copying": is_shared and source.unit == target.unit, "encoder_layers": 1, "dropout": 0.15}
+
+    def input_columns(self) -> Sequence[str]:
+        return ("source", "features") if self.has_features else ("source",)
+
+    def line_of_cells(self, cells: Mapping[str, Sequence[str | None]], joiner: str) -> str:
+        source = super().line_of_cells(cells, joiner)
+        return f"{source}\t{joined(cells['features'], ';')}" if source and self.has_features else source
 
     def describe(self, row: PairBatch) -> tuple[str, str]:
         """Token by token and from the ids, so that it shows what a model would get."""
         source, target = (self.tokenizers[side] for side in SIDES)
         answer = row.answer(row.labels)
         known = np.where(answer < len(target.tokens), answer, target.unknown)
-        return "·".join(source.decode(row.inputs[0, : row.seq_length[0]])), "·".join(target.decode(known))
+        tokens = source.decode(row.inputs[0, : row.seq_length[0]])
+        tokens = [f"[{token[1:]}]" if token[0] == "\t" and self.has_features else token for token in tokens]
+        return "·".join(tokens), "·".join(target.decode(known))
 
     def preview_arrays(self, split: str, batch: Batch) -> Mapping[str, Array]:
         return {name: values for name, values in batch.arrays().items() if name != "copy_ids"}
@@ -148,7 +192,7 @@ class PairDataset(Dataset):
         """Chooses the tokens unless the run has its own, and finds the pairs that are short enough."""
         is_typical = ~outliers(pairs, self.params.max_length)
         splitters: Mapping[str, Any] = self.tokenizers or fit_splitters(
-            list(compress(pairs, is_typical)), self.params
+            list(compress(pairs, is_typical)), self.params, self._gives_features
         )
         corpus = PairCorpus(pairs, splitters["source"].split, splitters["target"].split)
         self._usable = self._short_enough(corpus)
@@ -279,11 +323,15 @@ class PairDataset(Dataset):
         if not isinstance(given, Iterable):
             raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
         for number, pair in enumerate(given, 1):
-            if not (
-                isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(t, str) for t in pair)
-            ):
+            texts = list(pair) if isinstance(pair, tuple | list) else []
+            if len(texts) == 3 and isinstance(texts[2], tuple | list):
+                texts[2] = ";".join(map(str, texts[2]))
+            if len(texts) not in (2, 3) or not all(isinstance(text, str) for text in texts):
                 raise InputError(f"{wanted}; it yielded {repr(pair)[:80]}.")
-            source, target = (unicodedata.normalize("NFC", text.strip()) for text in pair)
+            source, target, *features = (unicodedata.normalize("NFC", text.strip()) for text in texts)
+            if features and source:
+                self._gives_features = True
+                source += "\t" + features[0].replace("\t", ";")
             if not is_placed:
                 yield source, target
                 continue

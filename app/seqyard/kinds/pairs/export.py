@@ -12,6 +12,7 @@ from seqyard.kinds.pairs.dataset import PairDataset
 from seqyard.kinds.pairs.fitting import SIDES
 from seqyard.kinds.pairs.predictor import PairPredictor
 from seqyard.models.base import Features, SequenceModel
+from seqyard.text.splitter import BETWEEN_FEATURES
 from seqyard.text.tokenizer import FittedTokenizer
 from seqyard.text.tokens import WHITE_SPACE, split_tensor
 from seqyard.text.vocabulary import END_ID, UNKNOWN_ID
@@ -81,7 +82,15 @@ class PairText(tf.Module):
         """`[B]` to `[B, S]`, with at least one empty string at the end of each row."""
         splitter = self._splitters[0]
         texts = self._normalizers[splitter.form](self.stripped(texts))
-        pieces = split_tensor(texts, "" if splitter.unit == "char" else splitter.delimiter)
+        symbols = []
+        if splitter.features:
+            features = tf.strings.regex_replace(texts, r"(?s)^(.*\t|[^\t]*$)", "")
+            found = tf.strings.split(tf.strings.regex_replace(features, BETWEEN_FEATURES, " "), " ")
+            symbols.append(found.with_values(tf.where(found.values == "", "", "\t" + found.values)))
+            texts = self.stripped(tf.strings.regex_replace(texts, r"\t[^\t]*$", ""))
+        pieces = tf.concat(
+            [split_tensor(texts, "" if splitter.unit == "char" else splitter.delimiter), *symbols], 1
+        )
         return tf.pad(
             tf.ragged.boolean_mask(pieces, pieces != "").to_tensor(""), [[0, 0], [0, 1]], constant_values=""
         )

@@ -11,7 +11,7 @@ from seqyard.data.batch import Array
 from seqyard.kinds.pairs.corpus import Pair
 from seqyard.plugin.params import Fraction, TextParams
 from seqyard.text import choice
-from seqyard.text.splitter import Form, Splitter, Unit, learn_subwords
+from seqyard.text.splitter import Form, Splitter, Unit, learn_subwords, parted
 from seqyard.text.tokenizer import FittedTokenizer, Tokenizer
 from seqyard.text.vocabulary import Vocabulary
 
@@ -49,9 +49,11 @@ def outliers(pairs: Sequence[Pair], max_length: int) -> Array:
     return np.asarray(is_far & ~is_far.all())
 
 
-def fit_splitters(pairs: Sequence[Pair], params: PairParams) -> dict[str, Splitter]:
+def fit_splitters(pairs: Sequence[Pair], params: PairParams, features: bool = False) -> dict[str, Splitter]:
     """Where both sides are subwords they share one model, so that a name is cut alike in both."""
     texts = {side: [pair[at] for pair in pairs] for at, side in enumerate(SIDES)}
+    if features:
+        texts["source"] = [parted(text)[0] for text in texts["source"]]
     delimiters = {side: getattr(params, f"{side}_delimiter") for side in SIDES}
     units = {}
     for side in SIDES:
@@ -76,7 +78,13 @@ def fit_splitters(pairs: Sequence[Pair], params: PairParams) -> dict[str, Splitt
             [text for side in cut for text in choice.sample(texts[side])], size, form(cut[0])
         )
     return {
-        side: Splitter(units[side], form(side), delimiters[side], subwords if side in cut else None)
+        side: Splitter(
+            units[side],
+            form(side),
+            delimiters[side],
+            subwords if side in cut else None,
+            features and side == "source",
+        )
         for side in SIDES
     }
 

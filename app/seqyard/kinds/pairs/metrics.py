@@ -108,11 +108,25 @@ def _likeliest(rows: Sequence[_Row]) -> list[_Row]:
     return list({row.example: row for row in sorted(rows, key=lambda row: -row.loss / row.tokens)}.values())
 
 
+def _copies(results: Results) -> list[_Texts]:
+    """`_texts`, with each source as its own answer."""
+    sources = (results.predictor.data.bare(outcome.line) for outcome in results.outcomes)
+    return [one._replace(answer=source) for one, source in zip(_texts(results), sources, strict=True)]
+
+
+_ERROR = Metric(
+    "sequence_error", lambda r: ((not o.is_right, 1) for o in r.outcomes), best="lowest", style=".2%"
+)
+_CHRF = Metric("chrf", _texts, _chrf, best="highest")
+_COPYING = "copying the source"
+
 METRICS = (
-    Metric("sequence_error", lambda r: ((not o.is_right, 1) for o in r.outcomes), best="lowest", style=".2%"),
+    _ERROR,
     Metric("symbol_error", _edits, best="lowest", style=".2%"),
     Metric("bleu", _texts, _bleu, best="highest"),
-    Metric("chrf", _texts, _chrf, best="highest"),
+    _CHRF,
+    _CHRF.trivially(_COPYING, _copies),
+    _ERROR.trivially(_COPYING, lambda r: ((one.answer not in one.references, 1) for one in _copies(r))),
     Metric(
         "token_accuracy",
         _rows,

@@ -110,14 +110,19 @@ class PairPredictor(Predictor):
 
     def parse(self, line: str) -> tuple[str, int]:
         source = self.data.tokenizers["source"]
-        if "\t" in line.strip() and "\t" not in source.tokens:
+        if self.data.has_features:
+            if "\t" not in line:
+                raise ValueError("wanted the source, a tab and its features, as in 'walk<tab>V;PST'")
+            line = "\t".join(part.strip() for part in line.rsplit("\t", 1))
+        elif "\t" in line.strip() and "\t" not in source.tokens:
             warnings.warn(
                 "a line holds a tab, and is read whole. For a table, use --input with --output, or cut -f1.",
                 stacklevel=1,
             )
-        tokens = len(source.split(line.strip()))
+        line = line if self.data.has_features else line.strip()
+        tokens = len(source.split(line))
         self.data.require_length(tokens)
-        return line.strip(), tokens
+        return line, tokens
 
     def answer(self, lines: list[str], questions: list[str]) -> list[list[Answer]]:
         return self.search(

@@ -55,6 +55,19 @@ class Embedding(keras.layers.Embedding):
         return rows_of(self.embeddings, ops.cast(ids, "int32"))
 
 
+def real_steps(x: Tensor, lengths: Tensor) -> Tensor:
+    """`[B, T]`, true where `x` `[B, T, ...]` is not padding."""
+    return ops.arange(ops.shape(x)[1], dtype="int32") < lengths[:, None]
+
+
+def pooled(x: Tensor, real: Tensor) -> Tensor:
+    """`[B, T, H]` to the maximum and the mean of its `real` steps, `[B, 2H]`. An empty row gives zeros."""
+    real = real[..., None]
+    count = ops.sum(ops.cast(real, x.dtype), axis=1)
+    highest = ops.where(count > 0, ops.max(ops.where(real, x, -1e30), axis=1), 0.0)
+    return ops.concatenate([highest, ops.sum(ops.where(real, x, 0.0), axis=1) / ops.maximum(count, 1)], -1)
+
+
 def input_embedding(shapes: Shapes, width: int, use_bias: bool = True) -> Any:
     """A layer from either kind of input to `[B, T, width]`."""
     if shapes.tokens:

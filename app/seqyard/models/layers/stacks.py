@@ -8,7 +8,7 @@ import keras
 from keras import ops
 from pydantic import PositiveInt
 
-from seqyard.backend import Tensor, stored_values
+from seqyard.backend import Tensor, reversed_rows, stored_values
 from seqyard.config.schema import Depth, Options, Rate
 from seqyard.models.layers.core import Dropout, in_float32
 from seqyard.models.layers.recurrent import GRU, LSTM, skips_padding
@@ -112,7 +112,5 @@ class Bidirectional(keras.layers.Layer):
         """Its layers are built as they are first used."""
 
     def call(self, x: Tensor, lengths: Tensor) -> Tensor:
-        steps = ops.shape(x)[1]
-        mirror = ops.one_hot(lengths[:, None] - 1 - ops.arange(steps, dtype="int32"), steps)  # [B, T, T]
-        backwards = ops.matmul(mirror, self.backwards(ops.matmul(mirror, x))[0])
+        backwards = reversed_rows(self.backwards(reversed_rows(x, lengths))[0], lengths)
         return ops.concatenate([self.forwards(x)[0], backwards], axis=-1)

@@ -1,0 +1,80 @@
+"""Tasks whose plugin yields a text with its label, its labels or a number."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from seqyard.config.schema import DecodingSettings
+from seqyard.kinds.base import Kind, Signature
+from seqyard.kinds.classify.dataset import ClassifyDataset, ClassifyParams
+from seqyard.kinds.classify.metrics import METRICS
+from seqyard.kinds.words.corpus import WordBatch
+
+if TYPE_CHECKING:
+    from seqyard.models.base import SequenceModel
+    from seqyard.objectives.base import Objective
+
+_TEMPLATE = '''"""NAME: tell whether a review is good or bad, as in `the soup was not fresh` -> bad."""
+
+import random
+
+from seqyard import read_labelled, register
+
+WORDS = {"good": ["fresh", "tasty", "warm", "lovely"], "bad": ["stale", "bland", "cold", "awful"]}
+
+
+@register("NAME", kind="classify")
+def input_fn(data_sources, params, training):
+    """Tell whether a review is good or bad."""
+    if data_sources:  # The --data files of the split that is asked for
+        yield from read_labelled(data_sources)
+        return
+    for _ in range(1000 if training else 200):  # `random` is seeded, and differently for each split.
+        label, other = random.sample(list(WORDS), 2)
+        verdict = random.choice([random.choice(WORDS[label]), f"not {random.choice(WORDS[other])}"])
+        dish = random.choice(["soup", "bread", "fish", "cake"])
+        yield f"the {dish} at table {random.randint(1, 999)} was {verdict}", label
+'''
+
+
+class Classify(Kind):
+    name = "classify"
+    dataset = ClassifyDataset
+    model = "classifier"
+    metrics = METRICS
+    params = ClassifyParams
+    defaults = {  # noqa: RUF012
+        "optimizer": {"learning_rate": 0.004, "weight_decay": 0.1},
+        "training": {"batch_size": 32, "batch_tokens": 4096, "label_smoothing": 0.1, "patience": 4},
+    }
+    has_vocabulary = True
+    any_length = True
+    template = _TEMPLATE
+
+    def objective(self, data: ClassifyDataset) -> "Objective":
+        from seqyard.objectives.labels import BinaryEntropy, LabelEntropy
+        from seqyard.objectives.regression import SquaredError
+
+        if data.label_type == "one":
+            return LabelEntropy(data.training.label_smoothing)
+        return BinaryEntropy() if data.label_type == "several" else SquaredError()
+
+    def predictor(self, model: "SequenceModel", data: ClassifyDataset, decoding: DecodingSettings) -> Any:
+        from seqyard.kinds.classify.predictor import ClassifyPredictor
+
+        return ClassifyPredictor(model, data, decoding.beam)
+
+    def signature(
+        self, model: "SequenceModel", data: ClassifyDataset, decoding: DecodingSettings
+    ) -> Signature:
+        from seqyard.kinds.classify.export import signature
+
+        return signature(self.predictor(model, data, decoding))
+
+    def best_metric(self, data: ClassifyDataset) -> str:
+        return (
+            "macro_f1" if data.params.balance and data.label_type != "number" else super().best_metric(data)
+        )
+
+    def contrasts(self, data: ClassifyDataset, batch: WordBatch) -> Iterable[tuple[str, str]]:
+        answers = list(dict.fromkeys(data.written(e.target) for e in batch.examples))[:20]
+        return ((wrong, right) for right in answers for wrong in answers if wrong != right)

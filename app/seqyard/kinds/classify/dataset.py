@@ -1,0 +1,222 @@
+"""Texts with their labels."""
+
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from numbers import Real
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from seqyard.data.batch import Array
+from seqyard.data.reading import listed, warn
+from seqyard.data.shapes import Shapes
+from seqyard.data.tables.cells import as_text
+from seqyard.errors import InputError
+from seqyard.kinds.classify.labels import (
+    LABELS,
+    Given,
+    Labels,
+    LabelType,
+    Number,
+    SeveralLabels,
+    separator_in,
+    type_of,
+)
+from seqyard.kinds.words.corpus import BETWEEN_TEXTS, Example, WordBatch
+from seqyard.kinds.words.dataset import WordDataset, WordParams, place_of
+from seqyard.text.words import split_words
+
+_RARE = 5  # Examples
+_MOST_CLASSES = 50_000
+
+
+class ClassifyParams(WordParams):
+    """What every task of labels has."""
+
+    label_type: Literal["auto", LabelType] = "auto"
+    label_separator: Annotated[str, Field(min_length=1)] | None = None
+    max_length: PositiveInt = 512  # The words that are read of a text
+    balance: bool = False
+
+
+class ClassifyDataset(WordDataset):
+    """`fitted` has the `type` of target, its `labels`, the number of `texts` and the `trivial` answer."""
+
+    params: ClassifyParams
+    yields = "(text, label), or (text, text, label)"
+    _counts: Counter[str]  # Of the training labels
+
+    @cached_property
+    def labels(self) -> Labels:
+        return LABELS[self.label_type](**self.fitted["labels"])
+
+    @property
+    def label_type(self) -> str:
+        return str(self.fitted["type"])
+
+    @property
+    def two_texts(self) -> bool:  # type: ignore[override]
+        return bool(self.fitted["texts"] == 2)
+
+    def words(self, line: str) -> list[str]:
+        first, *second = (split_words(text)[: self.params.max_length] for text in self._texts(line))
+        return [*first, BETWEEN_TEXTS, *second[0]] if second else first
+
+    def is_cut(self, line: str) -> bool:
+        most = self.params.max_length
+        return len(line) > most and any(len(split_words(text)) > most for text in self._texts(line))
+
+    def written(self, target: Any) -> str:
+        return self.labels.written(target)
+
+    def describe(self, row: WordBatch) -> tuple[str, str]:
+        return row.examples[0].line, self.written(row.examples[0].target)
+
+    def line_of_cells(self, cells: Mapping[str, Sequence[str | None]], joiner: str) -> str:
+        first, *others = (text or "" for text in cells["source"])
+        return _line([first, " ".join(others)] if self.two_texts else [" ".join([first, *others])])
+
+    def model_defaults(self, name: str) -> Mapping[str, Any]:
+        """Dropout would bias a number: it raises a maximum in training alone, and shrinks the last layer."""
+        is_biased = name == "classifier" and self.label_type == "number"
+        return {"input_dropout": 0.0, "dropout": 0.1} if is_biased else {}
+
+    def class_counts(self) -> Array | None:
+        if isinstance(self.labels, Number):
+            return None
+        # For several labels the model starts from each one's odds, and otherwise from its share.
+        counts = np.array([self._counts[name] + 1 for name in self.labels.names], np.float64)
+        return counts / (len(self._train) + 2 - counts if self.label_type == "several" else counts.sum())
+
+    def _texts(self, line: str) -> list[str]:
+        if self.two_texts and BETWEEN_TEXTS not in line:
+            raise ValueError("wanted two texts with a tab between them")
+        return line.split(BETWEEN_TEXTS, 1) if self.two_texts else [line]
+
+    def _example(self, given: Any) -> tuple[str, Given]:
+        *texts, label = given
+        texts = list(texts[0]) if len(texts) == 1 and isinstance(texts[0], tuple | list) else texts
+        if (
+            isinstance(given, str | Mapping)
+            or len(texts) not in (1, 2)
+            or not all(isinstance(t, str) for t in texts)
+        ):
+            raise TypeError
+        is_several = isinstance(label, list | tuple | set | frozenset)
+        return _line(texts), tuple(sorted(map(_name, label))) if is_several else _name(label)
+
+    def _settled(self, examples: list[Example], split: str) -> list[Example]:
+        if "type" not in self.fitted:
+            self._fit(examples)
+        settled = []
+        for line, given, place in examples:
+            try:
+                if (BETWEEN_TEXTS in line) != self.two_texts:
+                    raise ValueError(
+                        f"wanted {'two texts' if self.two_texts else 'one text'}, as in training."
+                    )
+                target = self.labels.read(given)
+            except ValueError as error:
+                raise InputError(f"{place_of(place)}: {error}") from None
+            settled += [] if target is None else [Example(line, target, place)]
+        if lost := len(examples) - len(settled):
+            warn(f"examples of the {split} split left out for having no label: {lost:,}.")
+        return settled
+
+    def _fit(self, examples: Sequence[Example]) -> None:
+        targets, asked = [example.target for example in examples], self.params.label_type
+        separator = (
+            self.params.label_separator or separator_in(targets) if asked in ("auto", "several") else None
+        )
+        chosen = type_of(targets, separator) if asked == "auto" else asked
+        labels = SeveralLabels(separator=separator) if chosen == "several" else LABELS[chosen]()
+        labels.fit(targets)
+        self.fitted |= {
+            "type": chosen,
+            "labels": asdict(labels),
+            "texts": 1 + (BETWEEN_TEXTS in examples[0].line),
+        }
+        if isinstance(labels, Number):
+            return
+        found = (
+            f"{len(labels.names):,} distinct labels in {len(examples):,} examples, such as {labels.names[:3]}"
+        )
+        advice = "Check which column params.target reads. For a quantity, set params.label_type=number."
+        if not 1 + (chosen == "one") <= len(labels.names) <= _MOST_CLASSES:
+            raise InputError(f"a classifier takes 2 to {_MOST_CLASSES:,} labels; found {found}. {advice}")
+        if len(labels.names) > max(20, len(examples) / _RARE):
+            warnings.warn(f"there are {found}. {advice}", stacklevel=1)
+
+    def _strata(self, examples: Sequence[Example]) -> Sequence[Any]:
+        """An example's rarest label, or for a number its decile."""
+        if isinstance(self.labels, Number):
+            values = np.array([example.target for example in examples])
+            bands = min(10, max(1, len(values) // 10))
+            return list(np.searchsorted(np.sort(values), values) * bands // len(values))
+        names = [self.labels.listed(example.target) for example in examples]
+        counts = Counter(name for own in names for name in own)
+        return [min(((counts[name], name) for name in own), default=(0, "")) for own in names]
+
+    def _outputs(self, inputs: Shapes, others: Mapping[str, Sequence[Example]]) -> Shapes:
+        labels, targets = self.labels, [example.target for example in self._train]
+        if cut := sum(self.is_cut(example.line) for example in self._train):
+            warnings.warn(
+                f"{cut:,} of {len(targets):,} training texts have more than params.max_length "
+                f"({self.params.max_length}) words, and only those first words are read.",
+                stacklevel=1,
+            )
+        if isinstance(labels, Number):
+            if labels.center is None:
+                labels.center, labels.spread = float(np.mean(targets)), float(np.std(targets)) or 1.0
+            self.fitted |= {"labels": asdict(labels), "trivial": float(np.mean(targets))}
+            self.notes.append(f"Target: a number, from {min(targets):g} to {max(targets):g}")
+            return replace(inputs, output=(), pooled=True)
+        self._counts = Counter(name for target in targets for name in labels.listed(target))
+        if new := sorted(self._counts.keys() - labels.ids.keys()):
+            raise InputError(f"the run to start from has no output for the labels {listed(map(repr, new))}.")
+        self.fitted["trivial"] = max(sorted(counts := Counter(targets)), key=counts.__getitem__)
+        self._note_labels(labels.names, others)
+        return replace(
+            inputs, classes=len(labels.names), output=(len(labels.names),), pooled=True, calibrated=True
+        )
+
+    def _note_labels(self, names: Sequence[str], others: Mapping[str, Sequence[Example]]) -> None:
+        counts = self._counts
+        what = "any number" if self.label_type == "several" else "one"
+        commonest = listed((f"{name} ({count:,})" for name, count in counts.most_common()), 4)
+        self.notes.append(f"Target: {what} of {len(names):,} labels: {commonest}")
+        if rare := [name for name in names if counts[name] < _RARE]:
+            self.notes.append(f"Rare labels, with under {_RARE} training examples: {listed(rare)}")
+        spellings = Counter(name.casefold() for name in names)
+        if alike := sorted((name for name in names if spellings[name.casefold()] > 1), key=str.casefold):
+            warn(f"labels that differ only in case are different classes: {listed(map(repr, alike))}.")
+        for split, examples in others.items():
+            if new := sorted({name for e in examples for name in self.labels.listed(e.target)} - set(names)):
+                warn(
+                    f"the {split} split has labels that training has not, which count as wrong: "
+                    f"{listed(map(repr, new))}."
+                )
+
+    def _targets(self, examples: Sequence[Example], training: bool) -> tuple[dict[str, Array], Array]:
+        labels, mask = self.labels.encode([example.target for example in examples])
+        if training and self.params.balance:
+            counts = [[self._counts[name] for name in self.labels.listed(e.target)] for e in examples]
+            mask = (
+                mask.T * np.sqrt([len(self._train) / min(own, default=len(self._train)) for own in counts])
+            ).T
+        return {"labels": labels}, mask
+
+
+def _line(texts: Sequence[str]) -> str:
+    return BETWEEN_TEXTS.join(" ".join(unicodedata.normalize("NFC", text).split()) for text in texts)
+
+
+def _name(label: Any) -> str:
+    if not isinstance(label, str | Real | np.bool_ | None):
+        raise TypeError
+    return " ".join(unicodedata.normalize("NFC", as_text(label)).split())

@@ -1,0 +1,51 @@
+"""The SavedModel of a classifier, from text to label."""
+
+import tensorflow as tf
+
+from seqyard.backend import Tensor
+from seqyard.kinds.base import Signature
+from seqyard.kinds.classify.labels import Labels, Number, SeveralLabels
+from seqyard.kinds.classify.predictor import ClassifyPredictor
+from seqyard.kinds.words.corpus import BETWEEN_TEXTS
+from seqyard.kinds.words.export import WordText
+
+
+def signature(predictor: ClassifyPredictor) -> Signature:
+    data = predictor.data
+    coder, labels = WordText(data.tokenizers), data.labels
+
+    def words_of(texts: Tensor) -> Tensor:
+        return coder.split_words(texts)[:, : data.params.max_length]
+
+    def answer(text: Tensor) -> dict[str, Tensor]:
+        if data.two_texts:
+            first, second = tf.unstack(
+                tf.strings.split(text, BETWEEN_TEXTS, 1).to_tensor("", shape=[None, 2]), 2, 1
+            )
+            between = tf.fill([tf.size(text), 1], BETWEEN_TEXTS)
+            words = tf.concat([words_of(first), between, words_of(second)], axis=1)
+        else:
+            words = words_of(text)
+        found = _answers(labels, predictor.predicted(coder.features(words, data.two_texts)))
+        if "label" in found:
+            found["label"] = tf.where(words.row_lengths() > int(data.two_texts), found["label"], "")
+        return found
+
+    notes = [] if isinstance(labels, Number) else ["`labels` names the columns of `probabilities`."]
+    return Signature(answer, {"text": ([None], "string")}, coder, notes)
+
+
+def _answers(labels: Labels, outputs: Tensor) -> dict[str, Tensor]:
+    if isinstance(labels, Number):
+        return {"value": tf.cast(outputs, tf.float64) * labels.spread + labels.center}
+    names = tf.broadcast_to(tf.constant(labels.names), tf.shape(outputs))  # Serving wants a row each.
+    chosen = tf.one_hot(tf.argmax(outputs, axis=1), len(labels.names), True, False)
+    if isinstance(labels, SeveralLabels):
+        chosen = (outputs > 0) | (chosen & (not labels.may_be_empty))
+        each, joiner = tf.sigmoid(outputs), labels.joiner
+        probability = tf.reduce_prod(tf.where(chosen, each, 1 - each), axis=1)
+    else:
+        each, joiner = tf.nn.softmax(outputs), ""
+        probability = tf.reduce_max(each, axis=1)
+    label = tf.strings.reduce_join(tf.ragged.boolean_mask(names, chosen), axis=1, separator=joiner)
+    return {"label": label, "probability": probability, "probabilities": each, "labels": names}

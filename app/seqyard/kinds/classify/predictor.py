@@ -1,0 +1,78 @@
+"""Answering a text with its label."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from seqyard.backend import Tensor
+from seqyard.data.batch import Array
+from seqyard.kinds.classify.calibration import fitted_temperature
+from seqyard.kinds.classify.dataset import ClassifyDataset
+from seqyard.kinds.classify.metrics import classes_in, confusions
+from seqyard.kinds.predictor import Answer, ForecastPlot, HeatMap, Outcome
+from seqyard.kinds.words.corpus import WordBatch
+from seqyard.kinds.words.predictor import WordPredictor
+from seqyard.models.base import Features, SequenceModel
+from seqyard.objectives.base import Objective
+
+_MOST_PICTURED = 30  # Classes
+
+
+class ClassifyPredictor(WordPredictor):
+    has_beam = True
+    data: ClassifyDataset
+
+    def __init__(self, model: SequenceModel, data: ClassifyDataset, count: int) -> None:
+        """`count` is how many answers a line gets."""
+        super().__init__(model, data)
+        self._count = count
+
+    def predictions(self, features: Features, outputs: Tensor, objective: Objective) -> Tensor:
+        outputs = ops.cast(outputs, "float32")
+        return outputs / self.model.temperature if self.model.shapes.calibrated else outputs
+
+    def answers_of(self, line: str, predictions: Array) -> list[Answer]:
+        return self.data.labels.answers(predictions, self._count)
+
+    def parse(self, line: str) -> tuple[list[str], int]:
+        if self.data.is_cut(line):
+            warnings.warn(
+                f"only the first {self.data.params.max_length} words of a text are read, which "
+                "params.max_length raises.",
+                stacklevel=1,
+            )
+        return super().parse(line)
+
+    def calibrate(self, validation: Sequence[WordBatch]) -> None:
+        if not self.model.shapes.calibrated:
+            return
+        self.model.temperature.assign(1.0)
+        logits = np.concatenate([self._predictions(batch)[batch.mask > 0] for batch in validation])
+        labels = np.concatenate([batch.labels[batch.mask > 0] for batch in validation])
+        if np.isfinite(logits).all():  # Otherwise evaluation is about to say what is wrong.
+            as_classes = logits if logits.ndim == 2 else np.stack([np.zeros_like(logits), logits], axis=1)
+            self.model.temperature.assign(fitted_temperature(as_classes, labels))
+
+    def ranked(self, mistakes: Sequence[Outcome]) -> list[Outcome]:
+        """The most confident first, where wrong labels gather. For a number, the furthest off."""
+
+        def badness(outcome: Outcome) -> float:
+            answer = outcome.answer
+            return abs(float(answer.text) - float(outcome.expected)) if answer.score is None else answer.score
+
+        return sorted(super().ranked(mistakes), key=badness, reverse=True)
+
+    def charts(
+        self, values: Mapping[str, Any], validation: Sequence[Any]
+    ) -> dict[str, HeatMap | ForecastPlot]:
+        """The share of each class that gets each answer. Of many classes, those that are most confused."""
+        if not (matrix := values.get("confusion")):
+            return {}
+        confused = [name for _, *both in confusions(matrix) for name in both]
+        names = sorted(list(dict.fromkeys([*confused, *classes_in(matrix)]))[:_MOST_PICTURED])
+        rows = [matrix.get(name, {}) for name in names]
+        shares = np.array([[row.get(name, 0) / (sum(row.values()) or 1) for name in names] for row in rows])
+        return {"confusion_matrix": HeatMap(shares, names, names, ("expected", "answer"))}

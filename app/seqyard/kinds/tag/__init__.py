@@ -1,0 +1,78 @@
+"""Tasks whose plugin yields a sentence's tokens with a tag for each."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from seqyard.config.schema import DecodingSettings
+from seqyard.kinds.base import Kind, Signature
+from seqyard.kinds.tag.dataset import TagBatch, TagDataset, TagParams
+from seqyard.kinds.tag.metrics import METRICS
+from seqyard.kinds.tag.spans import allowed_transitions
+
+if TYPE_CHECKING:
+    from seqyard.models.base import SequenceModel
+    from seqyard.objectives.base import Objective
+
+_TEMPLATE = '''"""NAME: find where a trip begins and ends.
+
+fly  from  New     York    to  Oslo  at  9:05
+O    O     B-from  I-from  O   B-to  O   O
+"""
+
+import random
+
+from seqyard import read_tagged, register
+
+CITIES = ["Oslo", "Lima", "Cairo", "New York", "Cape Town", "Rio de Janeiro"]
+
+
+@register("NAME", kind="tag")
+def input_fn(data_sources, params, training):
+    """Find where a trip begins and ends."""
+    if data_sources:  # The --data files of the split that is asked for
+        yield from read_tagged(data_sources)
+        return
+    for _ in range(1000 if training else 200):  # `random` is seeded, and differently for each split.
+        tokens, tags = ["fly"], ["O"]
+        for side in random.sample(["from", "to"], 2):
+            city = random.choice(CITIES).split()
+            tokens += [side, *city]
+            tags += ["O", f"B-{side}", *[f"I-{side}"] * (len(city) - 1)]
+        yield [*tokens, "at", f"{random.randrange(24)}:{random.randrange(60):02}"], [*tags, "O", "O"]
+'''
+
+
+class Tag(Kind):
+    name = "tag"
+    dataset = TagDataset
+    model = "tagger"
+    metrics = METRICS
+    params = TagParams
+    defaults = {  # noqa: RUF012
+        "optimizer": {"learning_rate": 0.008, "weight_decay": 0.1},
+        "training": {"batch_size": 32, "batch_tokens": 1024, "patience": 4},
+    }
+    has_vocabulary = True
+    longest_line = 1_000_000
+    any_length = True
+    template = _TEMPLATE
+
+    def objective(self, data: TagDataset) -> "Objective":
+        from seqyard.objectives.crf import CRF
+
+        return CRF(allowed_transitions(data.tags, data.scheme) if data.scheme else None)
+
+    def predictor(self, model: "SequenceModel", data: TagDataset, decoding: DecodingSettings) -> Any:
+        from seqyard.kinds.tag.predictor import TagPredictor
+
+        return TagPredictor(model, data)
+
+    def signature(self, model: "SequenceModel", data: TagDataset, decoding: DecodingSettings) -> Signature:
+        signature: Signature = self.predictor(model, data, decoding).signature()
+        return signature
+
+    def contrasts(self, data: TagDataset, batch: TagBatch) -> Iterable[tuple[str, str]]:
+        """A wrong answer has as many tags as the right one."""
+        for _, tags, _ in batch.examples:
+            for wrong in (tags[::-1], *([tag] * len(tags) for tag in (data.tags[0], data.tags[-1]))):
+                yield data.written(wrong), data.written(tags)

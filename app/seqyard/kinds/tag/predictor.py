@@ -1,0 +1,47 @@
+"""Answering tokens with their tags, from lines and in a SavedModel."""
+
+from typing import Any
+
+from seqyard.backend import Tensor
+from seqyard.data.batch import Array
+from seqyard.kinds.base import Signature
+from seqyard.kinds.predictor import Answer
+from seqyard.kinds.tag.dataset import TagDataset
+from seqyard.kinds.tag.spans import spans_in
+from seqyard.kinds.words.predictor import WordPredictor
+from seqyard.models.base import Features
+
+
+class TagPredictor(WordPredictor):
+    data: TagDataset
+
+    def predictions(self, features: Features, outputs: Any, objective: Any) -> Tensor:
+        return objective.best_path(outputs, features["seq_length"])
+
+    def answers_of(self, line: str, predictions: Array) -> list[Answer]:
+        tokens, names = line.split(), self.data.tags
+        tags = [names[at] for at in predictions[: len(tokens)].tolist()]
+        spans = [
+            {
+                "label": span.label,
+                "start": span.start,
+                "end": span.end,
+                "text": " ".join(tokens[span.start : span.end]),
+            }
+            for span in (spans_in(tags) if self.data.scheme else [])
+        ]
+        return [Answer(" ".join(tags)).told(spans=spans)]
+
+    def signature(self) -> Signature:
+        import tensorflow as tf
+
+        from seqyard.kinds.words.export import WordText
+
+        coder = WordText(self.data.tokenizers)
+
+        def answer(text: Tensor) -> dict[str, Tensor]:
+            ids = self.predicted(coder.features(coder.between_spaces(text)))
+            tags = tf.gather(tf.constant(self.data.tags), tf.ragged.boolean_mask(ids, ids >= 0))
+            return {"tags": tf.strings.reduce_join(tags, axis=1, separator=" ")}
+
+        return Signature(answer, {"text": ([None], "string")}, coder)

@@ -1,0 +1,97 @@
+"""Sentences of words, ready to be batched."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from seqyard.data.batch import Array, Batch, padded
+from seqyard.data.batching import Ragged, bucket
+from seqyard.text.splitter import Splitter
+from seqyard.text.tokenizer import FittedTokenizer, Tokenizer
+from seqyard.text.vocabulary import END_ID, UNKNOWN_ID, Vocabulary
+from seqyard.text.words import PIECES, folded, pieces_of
+
+BETWEEN_TEXTS = "\t"  # A word of its own
+_MANY_WORDS = 10_000
+_TELLING = slice(4, 6)  # Among a word's pieces, its first three letters and its last three
+
+
+class Example(NamedTuple):
+    line: str  # As `predict` reads it
+    target: Any
+    place: tuple[str | None, int]  # Its file and its line, or else its number in the split
+
+
+class WordBatch(Batch):
+    """`inputs` `[B, T]` are the words' ids, `pieces` `[B, T, P]` their pieces', and `info` has `examples`.
+
+    With two texts, `roles` `[B, T]` is 0 in the first and 1 in the second, plus 2 for a word that both have.
+    """
+
+    @property
+    def examples(self) -> Sequence[Example]:
+        return list(self.info["examples"])
+
+    def unpadded(self, row: int) -> Self:
+        one = super().unpadded(row)
+        return one.replaced(**{name: one.x[name][:, : one.seq_length[0]] for name in self.step_features()})
+
+    def bucketed(self) -> Self:
+        steps = int(bucket(self.inputs.shape[1]))
+        batch = self.filled(1 if len(self) == 1 else int(bucket(len(self))))
+        return batch.replaced(**{name: padded(batch.x[name], steps) for name in self.step_features()})
+
+
+class WordCorpus:
+    """Each distinct word is looked up once."""
+
+    def __init__(self, sentences: Iterable[Sequence[str]]) -> None:
+        self.types: dict[str, int] = {}
+        self.words = Ragged(sentences, self.types)
+        self.lengths = self.words.lengths
+
+    def fitted_tokenizers(self, most: int, min_count: int | None) -> dict[str, Tokenizer]:
+        """A piece is kept if two words have it. Of many words, by default, those that occur twice are."""
+        words: Counter[str] = Counter()
+        pieces: Counter[str] = Counter()
+        for word, count in zip(self.types, np.bincount(self.words.flat).tolist(), strict=True):
+            words[folded(word)] += count
+            pieces.update(filter(None, pieces_of(word)))
+        min_count = min_count or 1 + (len(words) > _MANY_WORDS)
+        return {
+            name: FittedTokenizer(
+                Splitter("word", "NFKC", None),
+                Vocabulary.from_counts(counts, reserved=True, most=most, min_count=fewest),
+            )
+            for name, counts, fewest in (("source", words, min_count), ("pieces", pieces, 2))
+        }
+
+    def look_up(self, tokenizers: Mapping[str, Tokenizer]) -> Self:
+        """The last row of each table is for the -1 that follows a sentence."""
+        spellings, numbers = list(map(folded, self.types)), dict[str, int]()
+        self._spellings = np.array([*(numbers.setdefault(word, len(numbers)) for word in spellings), -1])
+        self._ids = np.append(tokenizers["source"].encode(spellings), np.int32(END_ID))
+        pieces = tokenizers["pieces"].encode(piece for word in self.types for piece in pieces_of(word))
+        self._pieces = np.pad(pieces.reshape(-1, PIECES), [(0, 1), (0, 0)], constant_values=UNKNOWN_ID)
+        return self
+
+    def unknown_count(self) -> int:
+        """The words of which the vocabularies have neither the whole, the beginning nor the end.
+
+        A number's shape tells enough of it.
+        """
+        is_unknown = (self._ids == UNKNOWN_ID) & (self._pieces[:, _TELLING] == UNKNOWN_ID).all(axis=1)
+        is_unknown &= [*(not word.isdecimal() for word in self.types), False]
+        return int(is_unknown[self.words.flat].sum())
+
+    def features(self, rows: Array, two_texts: bool = False) -> dict[str, Array]:
+        lengths = self.lengths[rows]
+        types = self.words.padded(rows, lengths.max())
+        features = {"inputs": self._ids[types], "seq_length": lengths, "pieces": self._pieces[types]}
+        if two_texts:
+            second, words = np.cumsum(types == self.types[BETWEEN_TEXTS], axis=1), self._spellings[types]
+            shared = (words[:, :, None] == words[:, None]) & (second[:, :, None] != second[:, None])
+            features["roles"] = (second + 2 * shared.any(axis=2)).astype(np.int32)
+        return features

@@ -1,0 +1,68 @@
+"""What answering with a label and answering with tags have in common."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from seqyard.data.batch import Array
+from seqyard.kinds.predictor import Answer, Outcome, Predictor, WorkedExample
+from seqyard.kinds.words.corpus import WordBatch
+from seqyard.models.base import Features, SequenceModel
+from seqyard.models.compiling import compile_for, to_compile
+
+
+class WordPredictor(Predictor):
+    batches_ahead = 32
+
+    def __init__(self, model: SequenceModel, data: Any) -> None:
+        super().__init__(model, data)
+        self._objective = data.task.kind.objective(data)
+        self._compiled = compile_for(model, self.predicted, any_length=True)
+
+    @abstractmethod
+    def answers_of(self, line: str, predictions: Array) -> list[Answer]:
+        """From one example's predictions, best first."""
+
+    def predicted(self, features: Features) -> Any:
+        """A batch's predictions, as a graph can compute them."""
+        return self.predictions(features, self.model(features)[0], self._objective)
+
+    def parse(self, line: str) -> tuple[list[str], int]:
+        words = self.data.words(line)
+        return words, len(words)
+
+    def answer(self, lines: list[str], questions: list[list[str]]) -> list[list[Answer]]:
+        return list(map(self.answers_of, lines, self._predictions(self.data.question(questions))))
+
+    def unknown_tokens(self, line: str) -> tuple[int, int]:
+        words = self.data.words(line) if line.strip() else []
+        ids = self.data.tokenizers["source"].encode(map(str.lower, words))
+        new = [
+            word
+            for word, id_ in zip(words, ids, strict=True)
+            if id_ == self.data.tokenizers["source"].unknown
+        ]
+        return self.data.corpus([new]).unknown_count() if new else 0, len(words)
+
+    def review(self, batch: WordBatch, predictions: Array) -> list[Outcome]:
+        outcomes = []
+        for (line, target, place), found in zip(batch.examples, predictions, strict=True):
+            answer, expected = self.answers_of(line, found)[0], self.data.written(target)
+            outcomes.append(Outcome(line, answer, expected, answer.text == expected, place=place))
+        return outcomes
+
+    def worked_examples(self, batches: Sequence[WordBatch], count: int) -> list[WorkedExample]:
+        """From among the shorter half, which are easier to read."""
+        examples = sorted((e for batch in batches for e in batch.examples), key=lambda e: len(e.line))
+        parts = np.array_split(np.arange(min(len(examples), max(count, len(examples) // 2))), count)
+        shown = [examples[part[-1]] for part in parts if len(part)]
+        found = self.answer([e.line for e in shown], [self.data.words(e.line) for e in shown])
+        return [
+            WorkedExample(line, best.text, self.data.written(target))
+            for (line, target, _), (best, *_) in zip(shown, found, strict=True)
+        ]
+
+    def _predictions(self, batch: WordBatch) -> Array:
+        return np.asarray(self._compiled(dict(to_compile(batch).x))[: len(batch)])

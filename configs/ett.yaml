@@ -1,0 +1,6 @@
+# The usual protocol for any ETT file (Zhou et al. 2021): 12, 4 and 4 months of 30 days, and all seven columns.
+# That is 8,640, 2,880 and 2,880 rows of an hourly file. seqyard train --config ett --data ETTh1.csv
+task: forecast
+params:
+  split: [360d, 120d, 120d]
+  horizon: 96

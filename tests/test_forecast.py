@@ -1,0 +1,285 @@
+"""`forecast`: dates and numbers as people write them, splits by time, and forecasts in the table's units."""
+
+import csv
+import json
+from datetime import date, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import seqyard
+from seqyard import InputError
+from seqyard.data.times import Clock, parse_times
+from seqyard.kinds.forecast.series import in_units, last_season
+from support import TINY, cli, curves, opened, served, train_until, write
+
+DAYS = [date(2024, 1, 1) + timedelta(n) for n in range(100)]
+VALUES = 1000 + 10.25 * np.arange(100)
+
+
+def next_times(texts, day_first=None):
+    times = parse_times(texts, str, day_first)
+    clock = Clock.of(times, np.zeros(len(texts)))
+    last = clock.positions(times, texts, str).max()
+    return [clock.written(last + n, times.offset) for n in (1, 2)]
+
+
+def daily(name="a.csv", rows=None, header="date,value"):
+    rows = [f"{day},{value}" for day, value in zip(DAYS, VALUES, strict=True)] if rows is None else rows
+    return write(name, "\n".join([header, *rows]))
+
+
+@pytest.mark.parametrize(
+    ("texts", "wanted"),
+    [
+        ("2024-02-27|2024-02-28", ["2024-02-29", "2024-03-01"]),
+        ("12/02/2024|13/02/2024", ["2024-02-14", "2024-02-15"]),
+        ("2/12/24 11:00 PM|2/13/24 12:00 AM", ["2024-02-13 01:00:00", "2024-02-13 02:00:00"]),
+        ("30.12.2023|31.12.2023", ["2024-01-01", "2024-01-02"]),
+        ("1 Feb 2024|February 8, 2024", ["2024-02-15", "2024-02-22"]),
+        ("2024/1/2|2024/1/3", ["2024-01-04", "2024-01-05"]),
+        ("20240130|20240131", ["2024-02-01", "2024-02-02"]),
+        ("2023-11|2023-12", ["2024-01-01", "2024-02-01"]),
+        ("Nov-23|Dec-23", ["2024-01-01", "2024-02-01"]),
+        ("2023-11-30|2023-12-31|2024-01-31", ["2024-02-29", "2024-03-31"]),
+        ("2023Q3|Q4 2023", ["2024-01-01", "2024-04-01"]),
+        ("|".join(f"2024-01-{day:02}" for day in (3, 4, 5, 8, 9, 10, 11)), ["2024-01-12", "2024-01-15"]),
+        (
+            "2024-03-31T01:00+01:00|2024-03-31T03:00+02:00",
+            ["2024-03-31 04:00:00+02:00", "2024-03-31 05:00:00+02:00"],
+        ),
+        (
+            "2024-01-01 00:00:00|2024-01-01 00:10:03|2024-01-01 00:19:58",
+            ["2024-01-01 00:30:00", "2024-01-01 00:40:00"],
+        ),
+        ("1990|1991|1992|1995", [1996, 1997]),
+        ("0.1|0.2|0.3", [0.4, 0.5]),
+    ],
+)
+def test_the_times_that_come_next(texts, wanted):
+    assert next_times(texts.split("|")) == wanted
+
+
+def test_an_ambiguous_day_and_month_is_asked_about():
+    texts = ["01/02/2024", "01/03/2024"]
+    with pytest.raises(
+        InputError, match=r"'01/02/2024' could have the day first or the month.*params\.day_first"
+    ):
+        next_times(texts)
+    assert (next_times(texts, True)[0], next_times(texts, False)[0]) == ("2024-04-01", "2024-01-04")
+    with pytest.raises(InputError, match="cannot read '13/02/2024'"):
+        next_times(["13/02/2024", "14/02/2024"], False)
+
+
+def test_a_file_as_people_save_it_gives_the_clean_files_batches():
+    def german(value):
+        return f"{value:,}".translate(str.maketrans(",.", ".,"))
+
+    rows = [f"{day:%d.%m.%Y};{german(value)} €;ok" for day, value in zip(DAYS, VALUES, strict=True)]
+    messy = daily("b.csv", [*np.random.default_rng(0).permutation(rows), rows[3]], "Datum;Umsatz;Notiz")
+    clean, other = opened("forecast", daily()), opened("forecast", messy)
+    assert clean.fingerprints == other.fingerprints
+    np.testing.assert_equal(clean.valid[0].arrays(), other.valid[0].arrays())
+    assert (
+        "not used: 'Notiz'" in other.notes[0] and "Rows left out for repeating another: 1" in other.report()
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "params", "message"),
+    [
+        ({5: "2024-01-06,twelve"}, {}, "line 7: wanted a number under 'value'.*'twelve'"),
+        ({5: "2024-01-06,inf"}, {}, "line 7: wanted a number"),
+        ({5: "soon,1"}, {}, "line 7: cannot read 'soon' as a time"),
+        ({5: "2024-01-06 12:00,1"}, {}, "line 7: the rows are 1 day apart.*falls between two"),
+        ({5: "2924-01-06,1"}, {}, "there is none from 2024-04-09 to 2924-01-06"),
+        ({n: f"{DAYS[n + 50]},1" for n in range(9)}, {}, r"has other values at .*params\.id"),
+        (
+            {n: f'{DAYS[n]},"1,{n:03}"' for n in range(100)},
+            {},
+            r"decimal comma or thousands.*params\.decimal",
+        ),
+        ({}, {"target": "valve"}, "no column 'valve' for params.target.*Did you mean 'value'"),
+        ({}, {"split": [80, 20, 20]}, "100 times have a value, which is too few"),
+        ({}, {"split": [0.7, 0.7, 0.1]}, "three shares that add up to 1"),
+    ],
+)
+def test_a_fault_is_named(change, params, message):
+    rows = [change.get(n, f"{day},{n}") for n, day in enumerate(DAYS)]
+    with pytest.raises(InputError, match=message):
+        opened("forecast", daily(rows=rows), **params)
+
+
+@pytest.mark.parametrize("split", [[0.6, 0.2, 0.2], [60, 20, 20], ["60d", "20d", "20d"], "files"])
+def test_splits_go_by_time_and_scales_come_from_training_rows(split):
+    rows, params = (
+        [f"{day},{value}" for day, value in zip(DAYS, VALUES, strict=True)],
+        {"horizon": 5, "context": 14},
+    )
+    if split == "files":
+        data = opened(
+            "forecast",
+            [daily("train.csv", rows[:60]), daily("valid.csv", rows[60:80]), daily("test.csv", rows[80:])],
+            **params,
+        )
+    else:
+        data = opened("forecast", daily(), split=split, **params)
+    scores = (VALUES - VALUES[:60].mean()) / VALUES[:60].std()
+    for name, first in (("valid", 60), ("test", 80)):
+        (batch,) = data.evaluation_batches(name)
+        windows = np.lib.stride_tricks.sliding_window_view(scores[first - 14 : first + 20], 19)
+        np.testing.assert_allclose(
+            np.concatenate([batch.inputs, batch.labels], 1)[..., 0], windows, atol=1e-5
+        )
+    learnt = [in_units(b, b.labels, b.mask) for b in islice(data.training_batches(0), data.epoch_steps())]
+    assert np.nanmax(learnt) == pytest.approx(VALUES[59])
+
+
+def test_a_misspelt_id_is_warned_of_and_quarters_may_have_a_column():
+    rows = [
+        f"{1990 + n // 4},{n % 4 + 1},{'B.' if (n, shop) == (5, 'B') else shop},{n}"
+        for n in range(80)
+        for shop in "AB"
+    ]
+    with pytest.warns(UserWarning, match="may be misspelt: 'B.'"):
+        data = opened("forecast", daily(rows=rows, header="year,quarter,shop,value"))
+    assert (data.clock.written(5), data.sizes.season) == ("1991-04-01", 4)
+
+
+def test_gaps_and_missing_values_are_masked():
+    rows = [
+        f"{day},{'NA' if n == 72 else '' if n == 66 else n}"
+        for n, day in enumerate(DAYS)
+        if n not in (69, 74)
+    ]
+    data = opened("forecast", daily(rows=rows), split=["70d", "7d", "0d"], horizon=7, context=14)
+    (batch,) = data.valid
+    np.testing.assert_allclose(
+        in_units(batch, batch.labels, batch.mask).ravel(), [70, 71, np.nan, 73, np.nan, 75, 76], 1e-5
+    )
+    assert np.flatnonzero(batch.x["observed"] == 0).tolist() == [66 - 56, 69 - 56]
+    np.testing.assert_allclose(
+        in_units(batch, last_season(batch, 7)).ravel(), [63, 64, 65, 59, 67, 68, 62], 1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("frequency", "rows", "season"),
+    [("h", 500, 24), ("B", 200, 5), ("MS", 144, 12), ("YS", 60, 1), (None, 400, 17)],
+)
+def test_the_season_follows_from_the_times_or_the_values(frequency, rows, season):
+    times = pd.date_range("1950", periods=rows, freq=frequency) if frequency else range(rows)
+    noise = np.random.default_rng(0).normal(size=rows)
+    values = (
+        noise + np.arange(rows) / 9 + (0 if frequency else 3 * np.sin(np.arange(rows) * 2 * np.pi / season))
+    )
+    pd.DataFrame({"t": times, "y": values}).to_csv("a.csv")
+    data = opened("forecast", "a.csv")
+    assert (data.sizes.season, data.roles.targets) == (season, ["y"])
+
+
+@pytest.mark.slow
+def test_the_ett_recipe_is_the_usual_protocol(public_data):
+    run = seqyard.train(config="ett", data=public_data / "ett", steps=1, overrides=TINY, quiet=True)
+    found = run.evaluate("test")
+    assert (found["examples"], round(found["baseline_mse"], 3)) == (2785, 0.512)
+
+
+def shops(days=range(160)):
+    """Two shops of very different sizes, whose sales rise on Saturdays and with an offer."""
+    rows = []
+    for n in days:
+        for shop, size in (("=big", 5000), ("small", 20)):
+            rng, day = np.random.default_rng([n, size]), datetime(2024, 1, 1) + timedelta(n)
+            offer = rng.choice(["none", "half"], p=[0.7, 0.3])
+            sales = size * (1 + (day.weekday() == 5) / 2 + (offer == "half") + rng.normal(0, 0.05))
+            rows.append({"day": f"{day:%d/%m/%Y}", "shop": shop, "sales": sales, "offer": str(offer)})
+    return rows
+
+
+def asking(rows, steps=7):
+    return rows[: -2 * steps] + [row | {"sales": None} for row in rows[-2 * steps :]]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    overrides = {**TINY, "params.covariates": "offer", "board.show": "all", "board.pictures_every": 100}
+    folder = tmp_path_factory.mktemp("forecast") / "run"
+    return train_until(
+        lambda found: found["mse"] < 0.05,
+        "forecast",
+        data=shops(),
+        overrides=overrides,
+        run=folder,
+        every=100,
+    )
+
+
+def test_a_forecast_is_dated_rows_in_the_tables_units(run):
+    rows = shops(range(100, 207))
+    found = run.forecast(asking(rows)[::-1])
+    truth = sorted(rows[-14:], key=lambda row: row["shop"])
+    assert [(row["shop"], row["day"]) for row in found] == [
+        (shop, f"2024-07-{day}") for shop in ("=big", "small") for day in range(19, 26)
+    ]
+    assert [row["sales"] for row in found] == pytest.approx([row["sales"] for row in truth], rel=0.3)
+    assert all(row["sales_q10"] < row["sales"] < row["sales_q90"] for row in found)
+    alone = run.forecast([row for row in asking(rows) if row["shop"] == "small"])
+    assert [row["sales"] for row in alone] == pytest.approx([row["sales"] for row in found[7:]], rel=1e-4)
+    with pytest.raises(InputError, match="needs 'offer' for the 7 rows from 2024-07-26 to 2024-08-01"):
+        run.forecast(rows)
+
+
+def test_the_metrics_are_those_of_the_forecasts(run):
+    rows = shops()
+    spread = {
+        shop: np.std([row["sales"] for row in rows[:224] if row["shop"] == shop])
+        for shop in ("=big", "small")
+    }
+    errors, trivial, inside = [], [], []
+    for end in range(2 * (136 + 7), 321, 2):
+        truth, before = (sorted(rows[at - 14 : at], key=lambda row: row["shop"]) for at in (end, end - 14))
+        for answer, row, old in zip(run.forecast(asking(rows[:end])), truth, before, strict=True):
+            errors.append((answer["sales"] - row["sales"]) / spread[row["shop"]])
+            trivial.append((old["sales"] - row["sales"]) / spread[row["shop"]])
+            inside.append(answer["sales_q10"] <= row["sales"] <= answer["sales_q90"])
+    found = seqyard.load(run.path).evaluate("test", errors="errors.jsonl")
+    wanted = [np.square(errors).mean(), np.abs(errors).mean(), np.square(trivial).mean(), np.mean(inside)]
+    assert [found[name] for name in ("mse", "mae", "baseline_mse", "coverage")] == pytest.approx(
+        wanted, rel=1e-2
+    )
+    worst = json.loads(Path("errors.jsonl").read_text().splitlines()[0])
+    assert worst["mse"] == pytest.approx(np.square(errors).reshape(-1, 7).mean(axis=1).max(), rel=1e-2)
+    assert 0.7 < run.metrics["coverage"] < 0.9 and ("validation", "forecast/1") in curves(run.path)
+
+
+def test_predict_reads_a_table_and_writes_csv(run):
+    rows = asking(shops(range(60)))
+    text, wanted = pd.DataFrame(rows).to_csv(index=False), run.forecast(rows)
+    written = cli("predict", run.path, stdin=text).stdout.splitlines()
+    assert written == run.predict(text.splitlines()) and written[0] == "shop,day,sales,sales_q10,sales_q90"
+    assert [float(row["sales"]) for row in csv.DictReader(written)] == [row["sales"] for row in wanted]
+    assert written[1].startswith("'=big,")
+    run.predict_table(write("recent.csv", text), "next.parquet")
+    assert pd.read_parquet("next.parquet").to_dict("records") == wanted
+
+
+def test_the_saved_model_forecasts_as_predict_does_also_for_a_new_series(run):
+    context = run.settings.params["context"]
+    rows = [row | {"shop": row["shop"].replace("small", "new")} for row in asking(shops(range(context + 7)))]
+    rows[9]["sales"] = None
+    both = rows[::2], rows[1::2]
+    found = served(
+        run,
+        history=np.array([[[row["sales"]] for row in own[:context]] for own in both], np.float64),
+        position=[context] * 2,
+        series=["=big", "new"],
+        covariates=np.array(
+            [[[row["offer"] == one for one in ("half", "none")] for row in own] for own in both], np.float64
+        ),
+    )
+    for name, column in (("forecast", "sales"), ("q10", "sales_q10"), ("q90", "sales_q90")):
+        assert found[name].ravel() == pytest.approx([row[column] for row in run.forecast(rows)], rel=1e-3)
