@@ -3,12 +3,13 @@ PYTHON ?= python3
 TASK ?= addition
 BIN := .venv/bin
 JAX_BIN := .venv/jax/bin
-ON_JAX := KERAS_BACKEND=jax $(JAX_BIN)/pytest --numprocesses 2 --dist worksteal tests/test_models.py tests/test_micro_batches.py
+ON_JAX := KERAS_BACKEND=jax $(JAX_BIN)/pytest --numprocesses 2 --dist worksteal tests/test_models.py tests/test_whole_models.py \
+	tests/test_micro_batches.py
 QUICK := answer_table columns contract decoding discovery generators gpu_setup limits ops pair_batches pair_files \
 	rows settings splits stored_runs tables text text_files tuned_step
 PYTEST := SEQYARD_TEST_JAX=$(abspath $(JAX_BIN)/python) $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: train test test-quick test-slow test-image test-gpu lint benchmark speed install install-jax
+.PHONY: train test test-quick test-slow test-image test-gpu lint benchmark benchmark-peers speed install install-jax
 
 train: install
 	$(BIN)/seqyard train --task $(TASK) $(ARGS)
@@ -42,6 +43,9 @@ lint: .venv/installed-dev
 
 benchmark: install
 	$(BIN)/python benchmarks/recipes.py $(ARGS)
+
+benchmark-peers: install .venv/peers/installed
+	$(BIN)/python benchmarks/recipes.py --peers .venv/peers/bin/python $(ARGS)
 
 speed: install .venv/peers/installed
 	$(BIN)/python benchmarks/speed.py --peers .venv/peers/bin/python $(ARGS)

@@ -1,6 +1,6 @@
 """Trains the shipped recipes through the command line, and holds each to its targets.
 
-    python benchmarks/recipes.py [NAME ...] [--data FOLDER] [--seed N]
+    python benchmarks/recipes.py [NAME ...] [--data FOLDER] [--seed N] [--peers PYTHON]
 
 It prints one JSON object a recipe and exits with 1 if a target is missed. Run it on a quiet machine.
 """
@@ -37,6 +37,8 @@ class Recipe:
     targets: list[Target]
     data: str = ""  # Its place in the --data folder
     most_mb: int = 2000
+    entries: tuple[str, ...] = ("{}",)  # Its --data entries, made of that place
+    peers: tuple[str, ...] = ()  # Each a module of `peers`, with its arguments before the data's place
 
 
 def _sort_length(n: int, examples: int) -> str:
@@ -45,6 +47,7 @@ def _sort_length(n: int, examples: int) -> str:
 
 _LONG_SUMS = "params.min_difficulty=100 params.max_difficulty=100 params.min_digits=100 params.num_digits=100"
 _ONE_ROW = "params.eval_rows=1"
+_TAKES = ("train={}/*_??.wav", "valid={}/*_[5-9].wav", "test={}/*_[0-4].wav")
 RECIPES = {
     "addition": Recipe(
         "--task addition",
@@ -93,11 +96,41 @@ RECIPES = {
     "shakespeare": Recipe(
         "--task text", [Target("last tenth", "loss", 1.70, split="valid")], data="shakespeare"
     ),
+    "banking77": Recipe(
+        "--task classify",
+        [Target("intents", "accuracy", at_least=0.9), Target("15 bins", "calibration_error", 0.03)],
+        data="banking77",
+        peers=("classical svm", "classical fasttext"),
+    ),
+    "ewt": Recipe(
+        "--task tag", [Target("UPOS", "token_accuracy", at_least=0.945)], "ewt", peers=("classical crfsuite",)
+    ),
+    "snips": Recipe(
+        "--task tag", [Target("slots", "span_f1", at_least=0.92)], "snips", peers=("classical crfsuite",)
+    ),
+    "inflection": Recipe(
+        "--task pairs --set params.features=3",
+        [Target("beam 4", "sequence_error", 0.1)],
+        data="inflection",
+        peers=("yoyodyne_inflection {seconds}",),
+    ),
+    "ett": Recipe(
+        "--config ett",
+        [Target("96 steps", "mse", 0.385), Target("80% interval", "coverage", 0.9, 0.7)],
+        data="ett",
+        peers=("classical ridge",),
+    ),
+    "fsdd": Recipe(
+        "--task digits", [Target("takes 0 to 4", "accuracy", at_least=0.97)], "fsdd", entries=_TAKES
+    ),
+    "fsdd-joined": Recipe(
+        "--task joined_digits", [Target("1 to 4 digits", "symbol_error", 0.1)], "fsdd", entries=_TAKES
+    ),
 }
 
 
 def measure(recipe: Recipe, data: Path | None, seed: int, folder: Path) -> dict[str, Any]:
-    files = ["--data", data / recipe.data] if recipe.data and data else []
+    files = [f"--data={entry.format(data / recipe.data)}" for entry in recipe.entries if recipe.data and data]
     done = run(
         *SEQYARD, "train", *recipe.arguments.split(), *files, "--seed", seed, "--run", folder, "--json"
     )
@@ -117,6 +150,9 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(RECIPES)}; all by default")
     parser.add_argument("--data", type=Path, help="the folder of public data sets")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--peers", type=Path, metavar="PYTHON", help="one that has the peers, to run them too"
+    )
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the runs here")
     options = parser.parse_args()
     if unknown := set(options.names) - set(RECIPES):
@@ -129,6 +165,10 @@ def main() -> None:
             result = measure(RECIPES[name], options.data, options.seed, folder)
             print(json.dumps({"recipe": name, "seed": options.seed, **result}), flush=True)
             missed |= bool(result["missed"])
+            for peer in RECIPES[name].peers if options.peers else ():
+                words = f"peers.{peer.format(**result)}".split()
+                done = run(options.peers, "-m", *words, options.data / RECIPES[name].data)
+                print(json.dumps({"recipe": name, "seconds": round(done.seconds), **done.result}), flush=True)
     sys.exit(missed)
 
 

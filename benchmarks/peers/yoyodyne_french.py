@@ -21,7 +21,7 @@ from yoyodyne import data, models, special
 from workloads import BEAMS, DECODING_BATCH, FRENCH_ERROR, french, words_a_second
 
 
-def answers(model: Any, module: Any, beam: int) -> list[str]:
+def answers(model: Any, module: Any, beam: int, joiner: str = " ") -> list[str]:
     model.beam_width, found = beam, []
     model.eval()
     with torch.inference_mode():
@@ -32,10 +32,25 @@ def answers(model: Any, module: Any, beam: int) -> list[str]:
             result = model.predict_step(batch, 0)
             for row in (result if beam == 1 else result[0][:, 0]).tolist():
                 ids = row[: row.index(special.END_IDX)] if special.END_IDX in row else row
-                found.append(" ".join(module.index.get_symbol(i) for i in ids if i != special.START_IDX))
+                found.append(joiner.join(module.index.get_symbol(i) for i in ids if i != special.START_IDX))
     model.beam_width = 1
     model.train()
     return found
+
+
+def attention_lstm(module: Any, longest: int, **more: Any) -> Any:
+    return models.SoftAttentionLSTMModel(
+        source_encoder=models.modules.LSTMEncoder(embedding_size=128, hidden_size=256, dropout=0.3),
+        embedding_size=128,
+        decoder_hidden_size=256,
+        decoder_dropout=0.3,
+        label_smoothing=0.1,
+        max_target_length=longest,
+        optimizer=partial(torch.optim.Adam, lr=0.002),
+        vocab_size=module.vocab_size,
+        target_vocab_size=module.target_vocab_size,
+        **more,
+    )
 
 
 def main(folder: Path, most_epochs: int, scratch: str) -> None:
@@ -49,17 +64,7 @@ def main(folder: Path, most_epochs: int, scratch: str) -> None:
         batch_size=64,
         max_target_length=32,
     )
-    model = models.SoftAttentionLSTMModel(
-        source_encoder=models.modules.LSTMEncoder(embedding_size=128, hidden_size=256, dropout=0.3),
-        embedding_size=128,
-        decoder_hidden_size=256,
-        decoder_dropout=0.3,
-        label_smoothing=0.1,
-        max_target_length=32,
-        optimizer=partial(torch.optim.Adam, lr=0.002),
-        vocab_size=module.vocab_size,
-        target_vocab_size=module.target_vocab_size,
-    )
+    model = attention_lstm(module, 32)
     expected = [phonemes for _, phonemes in french(folder, "test")]
     errors: list[float] = []
     seconds: list[float] = []
