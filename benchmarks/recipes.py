@@ -7,14 +7,13 @@ It prints one JSON object a recipe and exits with 1 if a target is missed. Run i
 
 import argparse
 import json
-import os
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from processes import SEQYARD, changes, run
+from processes import ENVIRONMENT, SEQYARD, changes, run
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "docs" / "examples"
 
@@ -157,7 +156,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - set(RECIPES):
         parser.error(f"unknown recipe {min(unknown)}")
-    os.environ["SEQYARD_PLUGINS"] = str(EXAMPLES)
+    ENVIRONMENT["SEQYARD_PLUGINS"] = str(EXAMPLES)
     missed = False
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.names or RECIPES:
