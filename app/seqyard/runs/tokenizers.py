@@ -1,10 +1,11 @@
-"""A run's tokenizers on disk: `vocabulary.json`, and `subwords.model` if one of them uses SentencePiece."""
+"""A run's tokenizers on disk: `vocabulary.json`, and any `subwords.model` or `tokenizer.json`."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 from seqyard.errors import InputError
 from seqyard.runs.files import checksum, read_json, values_checksum, write_json
+from seqyard.text.pretrained import TOKENIZER_FILE
 from seqyard.text.tokenizer import SUBWORDS_FILE, TOKENIZERS, Tokenizer
 
 _VOCABULARY = "vocabulary.json"
@@ -18,8 +19,9 @@ def save_tokenizers(folder: Path, tokenizers: Mapping[str, Tokenizer]) -> None:
 
 def tokenizer_checksums(folder: Path) -> dict[str, str]:
     checksums = {}
-    if (folder / _VOCABULARY).exists():
-        checksums[_VOCABULARY] = values_checksum(folder / _VOCABULARY)
+    for name in (_VOCABULARY, TOKENIZER_FILE):
+        if (folder / name).exists():
+            checksums[name] = values_checksum(folder / name)
     if (folder / SUBWORDS_FILE).exists():
         checksums[SUBWORDS_FILE] = checksum(folder / SUBWORDS_FILE)
     return checksums

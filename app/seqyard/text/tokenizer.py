@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from seqyard.text.pretrained import PretrainedTokenizer
 from seqyard.text.splitter import Splitter
 from seqyard.text.vocabulary import Vocabulary
 
@@ -114,4 +115,4 @@ class FittedTokenizer:
 
 
 # The classes that a run's tokenizers may have, by the `type` of their entry in `vocabulary.json`.
-TOKENIZERS: dict[str, type[Tokenizer]] = {"fitted": FittedTokenizer}
+TOKENIZERS: dict[str, type[Tokenizer]] = {"fitted": FittedTokenizer, "pretrained": PretrainedTokenizer}

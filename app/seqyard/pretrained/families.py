@@ -1,0 +1,197 @@
+"""Each family's `config.json` as a model's settings, and the names that its checkpoints give the weights."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from seqyard.pretrained.hub import ModelFiles
+
+Config = Mapping[str, Any]
+
+
+class Family(NamedTuple):
+    """Attributes:
+    model: the built-in model that computes it.
+    settings: that model's, from the config.
+    names: for each of the model's layers, the checkpoint's. `{}` stands for a block's number. Layers
+        joined by `+` are stacked into one, and of those joined by `|` the first that exists is taken.
+    prefix: what stands before the names, in a checkpoint that has a head.
+    first_position: the rows of the position table that are skipped.
+    inputs_first: whether a matrix is stored as `[inputs, outputs]`.
+    """
+
+    model: str
+    settings: Callable[[Config], dict[str, Any]]
+    names: Mapping[str, str]
+    prefix: str = ""
+    first_position: int = 0
+    inputs_first: bool = False
+
+
+def _bert(config: Config, first_position: int = 0) -> dict[str, Any]:
+    return {
+        "layers": config["num_hidden_layers"],
+        "units": config["hidden_size"],
+        "heads": config["num_attention_heads"],
+        "feed_forward": config["intermediate_size"],
+        "activation": config.get("hidden_act", "gelu"),
+        "epsilon": config.get("layer_norm_eps", 1e-12),
+        "positions": config["max_position_embeddings"] - first_position,
+        "segments": config.get("type_vocab_size", 2),
+    }
+
+
+def _distilbert(config: Config) -> dict[str, Any]:
+    return {
+        "layers": config["n_layers"],
+        "units": config["dim"],
+        "heads": config["n_heads"],
+        "feed_forward": config["hidden_dim"],
+        "activation": config.get("activation", "gelu"),
+        "epsilon": 1e-12,
+        "positions": config["max_position_embeddings"],
+        "segments": 0,
+    }
+
+
+def _gpt2(config: Config) -> dict[str, Any]:
+    return {
+        "layers": config["n_layer"],
+        "units": config["n_embd"],
+        "heads": config["n_head"],
+        "feed_forward": config.get("n_inner") or 4 * config["n_embd"],
+        "activation": config.get("activation_function", "gelu_new"),
+        "epsilon": config.get("layer_norm_epsilon", 1e-5),
+        "positions": config["n_positions"],
+    }
+
+
+def _t5(config: Config) -> dict[str, Any]:
+    gate, _, activation = config.get("feed_forward_proj", "relu").rpartition("-")
+    return {
+        "layers": config["num_layers"],
+        "decoder_layers": config.get("num_decoder_layers") or config["num_layers"],
+        "units": config["d_model"],
+        "heads": config["num_heads"],
+        "head_units": config["d_kv"],
+        "feed_forward": config["d_ff"],
+        "activation": "gelu_new" if gate and activation == "gelu" else activation,
+        "gated": bool(gate),
+        "epsilon": config.get("layer_norm_epsilon", 1e-6),
+        "buckets": config.get("relative_attention_num_buckets", 32),
+        "max_distance": config.get("relative_attention_max_distance", 128),
+        "tied": config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True)),
+        "start_id": config.get("decoder_start_token_id") or 0,
+    }
+
+
+def _within(ours: str, theirs: str, names: Mapping[str, str]) -> dict[str, str]:
+    """`names` under a prefix on each side."""
+    return {
+        f"{ours}.{name}": "|".join(
+            "+".join(f"{theirs}.{part}" for part in choice.split("+")) for choice in wanted.split("|")
+        )
+        for name, wanted in names.items()
+    }
+
+
+_BERT_EMBEDDINGS = {
+    "table": "embeddings.word_embeddings",
+    "position_table": "embeddings.position_embeddings",
+    "segment_table": "embeddings.token_type_embeddings",
+    "norm": "embeddings.LayerNorm",
+}
+_BERT_BLOCK = {
+    "attention.project": "attention.self.query+attention.self.key+attention.self.value",
+    "attention.out": "attention.output.dense",
+    "attention.norm": "attention.output.LayerNorm",
+    "feed_forward.up": "intermediate.dense",
+    "feed_forward.down": "output.dense",
+    "feed_forward.norm": "output.LayerNorm",
+}
+_DISTILBERT_BLOCK = {
+    "attention.project": "attention.q_lin+attention.k_lin+attention.v_lin",
+    "attention.out": "attention.out_lin",
+    "attention.norm": "sa_layer_norm",
+    "feed_forward.up": "ffn.lin1",
+    "feed_forward.down": "ffn.lin2",
+    "feed_forward.norm": "output_layer_norm",
+}
+_GPT2_BLOCK = {
+    "attention.norm": "ln_1",
+    "attention.project": "attn.c_attn",
+    "attention.out": "attn.c_proj",
+    "feed_forward.norm": "ln_2",
+    "feed_forward.up": "mlp.c_fc",
+    "feed_forward.down": "mlp.c_proj",
+}
+_T5_OWN = {
+    "norm": "layer_norm",
+    "project": "SelfAttention.q+SelfAttention.k+SelfAttention.v",
+    "out": "SelfAttention.o",
+}
+_T5_CROSS = {
+    "norm": "layer_norm",
+    "query": "EncDecAttention.q",
+    "project": "EncDecAttention.k+EncDecAttention.v",
+    "out": "EncDecAttention.o",
+}
+_T5_FEED_FORWARD = {
+    "norm": "layer_norm",
+    "up": "DenseReluDense.wi|DenseReluDense.wi_0+DenseReluDense.wi_1",
+    "down": "DenseReluDense.wo",
+}
+_T5 = {
+    "table": "shared|encoder.embed_tokens",
+    "output_table": "lm_head|shared",
+    "encoder_bias": "encoder.block.0.layer.0.SelfAttention.relative_attention_bias",
+    "decoder_bias": "decoder.block.0.layer.0.SelfAttention.relative_attention_bias",
+    "encoder_norm": "encoder.final_layer_norm",
+    "decoder_norm": "decoder.final_layer_norm",
+    **_within("encoder.{}.attention", "encoder.block.{}.layer.0", _T5_OWN),
+    **_within("encoder.{}.feed_forward", "encoder.block.{}.layer.1", _T5_FEED_FORWARD),
+    **_within("decoder.{}.attention", "decoder.block.{}.layer.0", _T5_OWN),
+    **_within("decoder.{}.cross", "decoder.block.{}.layer.1", _T5_CROSS),
+    **_within("decoder.{}.feed_forward", "decoder.block.{}.layer.2", _T5_FEED_FORWARD),
+}
+_BERT = _BERT_EMBEDDINGS | _within("blocks.{}", "encoder.layer.{}", _BERT_BLOCK)
+_DISTILBERT = _BERT_EMBEDDINGS | _within("blocks.{}", "transformer.layer.{}", _DISTILBERT_BLOCK)
+_GPT2 = {"table": "wte", "position_table": "wpe", "norm": "ln_f", **_within("blocks.{}", "h.{}", _GPT2_BLOCK)}
+_ROBERTA = Family("bert", lambda config: _bert(config, 2), _BERT, "roberta.", first_position=2)
+
+# By the config's `model_type`
+FAMILIES = {
+    "bert": Family("bert", _bert, _BERT, "bert."),
+    "distilbert": Family("bert", _distilbert, _DISTILBERT, "distilbert."),
+    "gpt2": Family("gpt2", _gpt2, _GPT2, "transformer.", inputs_first=True),
+    "roberta": _ROBERTA,
+    "t5": Family("t5", _t5, _T5),
+    "xlm-roberta": _ROBERTA,
+}
+# Options that would change what is computed, with the only value that is supported
+_ONLY = {
+    "position_embedding_type": "absolute",
+    "add_cross_attention": False,
+    "is_decoder": False,
+    "scale_attn_weights": True,
+    "scale_attn_by_inverse_layer_idx": False,
+    "quantization_config": None,
+}
+
+
+def family_of(files: ModelFiles) -> Family:
+    config = files.config()
+    if (name := str(config.get("model_type"))) not in FAMILIES:
+        raise files.error(f"its architecture is {name}, and these are supported: {', '.join(FAMILIES)}.")
+    only = _ONLY | ({"tie_word_embeddings": True} if name == "gpt2" else {})
+    if odd := [key for key, value in only.items() if config.get(key) not in (value, None)]:
+        raise files.error(f"{name} with {odd[0]}={config[odd[0]]!r} is not supported.")
+    return FAMILIES[name]
+
+
+def model_settings(files: ModelFiles) -> dict[str, Any]:
+    """The `model` section that the checkpoint's weights fit."""
+    family = family_of(files)
+    try:
+        return {"name": family.model, **family.settings(files.config())}
+    except KeyError as error:
+        raise files.error(f"its config.json does not give {error}.") from None

@@ -1,0 +1,123 @@
+"""A pretrained model's files, from huggingface.co or from a folder.
+
+Only JSON and safetensors are ever asked for, so nothing that is downloaded can run.
+"""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from seqyard.errors import InputError
+
+_CONFIG, _WEIGHTS, _SHARDS = "config.json", "model.safetensors", "model.safetensors.index.json"
+
+
+class MissingFile(InputError):
+    """The model exists, but lacks a file."""
+
+
+class ModelFiles:
+    """Attributes:
+    name: a model's name on the hub, or a folder.
+    revision: the hub's commit that every file comes from, or None for a folder.
+    """
+
+    def __init__(self, name: str, revision: str | None = None) -> None:
+        require_libraries()
+        self.name, self.revision = name, revision
+        folder = Path(name).expanduser()
+        self._folder = folder if folder.is_dir() else None
+        if self._folder and revision:
+            raise self.error("it is a folder, which has no revisions. Remove pretrained_revision.")
+        if not self._folder:
+            if name.startswith((".", "/", "~")) or folder.exists():
+                raise self.error("there is no such folder. Give the one that holds config.json.")
+            self.revision = self._download(_CONFIG).parent.name
+
+    def config(self) -> dict[str, Any]:
+        return self._json(_CONFIG)
+
+    def tokenizer(self) -> Path:
+        return self._path("tokenizer.json")
+
+    def weights(self, quiet: bool = False) -> list[Path]:
+        """The safetensors files. Unless it is `quiet`, a download shows its progress."""
+        try:
+            return [self._path(_WEIGHTS, quiet)]
+        except MissingFile:
+            pass
+        try:
+            shards = sorted(set(map(str, self._json(_SHARDS).get("weight_map", {}).values())))
+        except MissingFile:
+            raise self.error(
+                f"it has no {_WEIGHTS}. Other formats can run code, so they are not read."
+            ) from None
+        if not shards or any(Path(name).name != name or not name.endswith(".safetensors") for name in shards):
+            raise self.error(f"its {_SHARDS} should list safetensors files that stand beside it.")
+        return [self._path(name, quiet) for name in shards]
+
+    def error(self, cause: str, kind: type[InputError] = InputError) -> InputError:
+        return kind(f"--pretrained {self.name}: {cause}")
+
+    def _json(self, name: str) -> dict[str, Any]:
+        path = self._path(name)
+        try:
+            return {**json.loads(path.read_bytes())}
+        except (OSError, TypeError, ValueError) as error:
+            raise self.error(f"its {name} cannot be read: {error}.") from None
+
+    def _path(self, name: str, quiet: bool = True) -> Path:
+        if not self._folder:
+            return self._download(name, quiet)
+        if not (self._folder / name).is_file():
+            raise self.error(f"it has no {name}.", MissingFile)
+        return self._folder / name
+
+    def _download(self, name: str, quiet: bool = True) -> Path:
+        from huggingface_hub import errors, hf_hub_download
+
+        unknown = "the hub has no such model, and there is no such folder. For a private one, set HF_TOKEN."
+        try:
+            with _hushed(quiet):
+                return Path(hf_hub_download(self.name, name, revision=self.revision))
+        except errors.GatedRepoError:
+            cause = "the model is gated. Accept its terms on its page at huggingface.co, and set HF_TOKEN."
+        except (errors.RepositoryNotFoundError, errors.HFValidationError):
+            cause = unknown
+        except errors.RevisionNotFoundError:
+            cause = f"it has no revision {self.revision!r}."
+        except errors.RemoteEntryNotFoundError:
+            raise self.error(f"it has no {name}.", MissingFile) from None
+        except errors.LocalEntryNotFoundError as error:
+            status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+            unreached = (
+                f"the hub cannot be reached, and {name} is not in its cache. Connect, or give a folder."
+            )
+            cause = f"the hub answers HTTP {status} for {name}." if status else unreached
+            cause = unknown if status in (403, 404) and name == _CONFIG else cause
+        except Exception as error:  # The disk's, the connection's and the client's own have no common class.
+            cause = f"cannot download {name}: {str(error).strip().splitlines()[0]}"
+        raise self.error(cause)
+
+
+def require_libraries() -> None:
+    if lacking := [name for name in ("huggingface_hub", "safetensors", "tokenizers") if not find_spec(name)]:
+        raise InputError(f"pretrained models need {lacking[0]}. In a clone: pip install '.[pretrained]'")
+
+
+@contextmanager
+def _hushed(without_bar: bool) -> Iterator[None]:
+    """The client would log each of its retries."""
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    logger = logging.getLogger("huggingface_hub")
+    with ExitStack() as stack:
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.ERROR)
+        if without_bar:
+            stack.enter_context(disable_progress_bars())
+        yield
