@@ -4,7 +4,7 @@ TASK ?= addition
 BIN := .venv/bin
 JAX_BIN := .venv/jax/bin
 ON_JAX := KERAS_BACKEND=jax $(JAX_BIN)/pytest --numprocesses 2 --dist worksteal tests/test_models.py tests/test_whole_models.py \
-	tests/test_micro_batches.py
+	tests/test_micro_batches.py tests/test_pretrained_models.py
 QUICK := answer_table columns contract decoding discovery generators gpu_setup limits ops pair_batches pair_files \
 	rows settings splits stored_runs tables text text_files tuned_step
 PYTEST := SEQYARD_TEST_JAX=$(abspath $(JAX_BIN)/python) $(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -24,6 +24,7 @@ EXAMPLE_DATA = {
     "forecast": ROOT / "docs/examples/sales.csv",
     "tag": ROOT / "docs/examples/trips.conll",
 }
+CHECKPOINTS = ROOT / "tests/pretrained"  # Tiny ones, with random weights
 COMMAND = [sys.executable, "-m", "seqyard"]
 # The tests that need a model to learn hold at any seed. Try several when writing one.
 SEED = int(os.environ.get("SEQYARD_TEST_SEED", "0"))
@@ -163,9 +164,12 @@ def reversals(count, seed=0, letters="abcde", longest=5):
     return [(word, " ".join(word[::-1].upper())) for word in list(words)[:count]]
 
 
-def opened(task, data, **params):
+def opened(task, data, pretrained=None, **params):
     """A task's prepared dataset, with its validation batches as `valid`."""
-    dataset = task_data(task, {f"params.{name}": value for name, value in params.items()}, np.ravel(data))
+    overrides = {f"params.{name}": value for name, value in params.items()}
+    dataset = task_data(task, {**overrides, "pretrained": pretrained and str(pretrained)}, np.ravel(data))
+    if pretrained:
+        dataset.adopt(pretrained / "tokenizer.json")
     dataset.shapes, dataset.valid = dataset.prepare()
     return dataset
 

@@ -12,7 +12,7 @@ import pytest
 
 import seqyard
 from seqyard.models.building import models
-from support import EXAMPLE_DATA, logged, reversals, write_corpus, write_pairs
+from support import CHECKPOINTS, EXAMPLE_DATA, logged, reversals, write_corpus, write_pairs
 
 CURVES = json.loads(Path(__file__).with_name("loss_curves.json").read_text())
 OPTIMISED_GRAPHS = True
@@ -24,13 +24,16 @@ BLOCK = {"heads": 2, "feed_forward": 16}
 CASES = {
     "act": ("parity", {"max_updates": 3, "embedding": 4}),
     "attention": ("pairs", {"embedding": 8, "encoder_layers": 1, "decoder_layers": 1, "copying": True}),
+    "bert": ("tag", {}),
     "classifier": ("classify", {"embedding": 8}),
     "column_transformer": ("addition", {**BLOCK, "layers": 1, "column_width": 10}),
     "columns": ("addition", {"column_width": 10}),
     "forecaster": ("forecast", {}),
+    "gpt2": ("ptb", {}),
     "lstm_lm": ("ptb", {"embedding": 8, "softmax_samples": 2, "weight_dropout": 0.1}),
     "pointer": ("sort", {}),
     "rnn": ("reverse", {"cell": "gru", "dropout": 0.1}),
+    "t5": ("pairs", {}),
     "tagger": ("tag", {"embedding": 8}),
     "transformer": ("pairs", {**BLOCK, "encoder_layers": 1, "decoder_layers": 1}),
     "transformer_lm": ("ptb", {**BLOCK, "layers": 1, "context": 4}),
@@ -51,6 +54,8 @@ def curve(name):
         "decoding.beam": 1,
         "board.show": "nothing",
     }
+    if (CHECKPOINTS / name).exists():
+        overrides |= {"model": {}, "pretrained": str(CHECKPOINTS / name), "optimizer.learning_rate": 0.002}
     run = seqyard.train(task, data=data, steps=STEPS, overrides=overrides, quiet=True)
     return [*(record["loss"] for record in logged(run.path, "train")), run.metrics["loss"]]
 

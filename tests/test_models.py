@@ -1,5 +1,6 @@
 """One suite that every registered model passes, on TensorFlow and on JAX."""
 
+from dataclasses import replace
 from functools import cache
 
 import keras
@@ -59,7 +60,13 @@ def copy_batch(rng):
     return batch
 
 
+def stream_batch(rng):
+    return replace(token_batch(rng), continues=True)
+
+
 def shapes_of(batch):
+    if batch.continues:
+        return replace(Shapes.read([batch], None, None), kind="stream")
     return (
         Shapes(None, 15, 1, 9, kind="pairs")
         if isinstance(batch, PairBatch)
@@ -67,6 +74,7 @@ def shapes_of(batch):
     )
 
 
+PRETRAINED = {"feed_forward": 32, "dropout": 0.02, "train_embeddings": True}
 CASES = {
     "act": ({"name": "act", "max_updates": 4}, columns_batch),
     "act-gru-repeats": ({"name": "act", "cell": "gru", "repeats": 2}, token_batch),
@@ -84,6 +92,8 @@ CASES = {
         {"name": "transformer_lm", "feed_forward": 32, "layers": 2, "context": 3},
         token_batch,
     ),
+    "t5": ({"name": "t5", **PRETRAINED, "layers": 1, "decoder_layers": 1, "head_units": 8}, pair_batch),
+    "gpt2": ({"name": "gpt2", **PRETRAINED, "layers": 1, "positions": 8}, stream_batch),
     "rnn": ({"name": "rnn", "layers": 2, "dropout": 0.05}, columns_batch),
     "rnn-gru-tokens": ({"name": "rnn", "cell": "gru", "layers": 2}, token_batch),
     "pointer": ({"name": "pointer", "keys": "item", "distinct": True}, pointer_batch),
@@ -137,9 +147,9 @@ def assert_close(found, wanted):
 
 
 def test_the_suite_covers_every_model():
-    """The other three take other targets, and `test_whole_models.py` has their suite."""
+    """The other four take other targets, and `test_whole_models.py` has their suite."""
     names = {section["name"] for section, _ in CASES.values()}
-    assert names | {"classifier", "forecaster", "tagger"} == set(models().names())
+    assert names | {"bert", "classifier", "forecaster", "tagger"} == set(models().names())
 
 
 def test_stepping_equals_the_whole_sequence_call(case):

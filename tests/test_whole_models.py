@@ -10,8 +10,9 @@ from seqyard.config.schema import Settings
 from seqyard.models.building import build_model
 from seqyard.models.compiling import outputs_of
 from seqyard.training.step import TrainStep
-from support import EXAMPLE_DATA, SEED, opened
+from support import CHECKPOINTS, EXAMPLE_DATA, SEED, opened
 
+TINY_BERT = {"pretrained": CHECKPOINTS / "bert"}
 CASES = {
     "classifier": ("classify", {}, {"embedding": 16}),
     "classifier-two-texts": (
@@ -21,6 +22,8 @@ CASES = {
     ),
     "forecaster": ("forecast", {"id": "shop", "context": 14}, {}),
     "tagger": ("tag", {}, {"embedding": 16}),
+    "bert": ("classify", {"source": ["text", "label"], "target": "label", **TINY_BERT}, {"layers": 1}),
+    "bert-tags": ("tag", TINY_BERT, {"layers": 1, "feed_forward": 16, "positions": 8}),
 }
 
 
@@ -70,7 +73,9 @@ def test_a_tiny_batch_is_overfitted(name):
     model, batch, _, data = made(name)
     step = TrainStep(model, data.task.kind.objective(data), Settings(task="any"))
     losses = []
-    while len(losses) < 1500 and not (losses and losses[-1] < (0.4 if name[0] == "c" else 0.2) * losses[0]):
+    while len(losses) < 1500 and not (
+        losses and losses[-1] < (0.4 if data.task.name == "classify" else 0.2) * losses[0]
+    ):
         result = step(batch, 0.005)
         assert all(result.checks.values()) and result.losses.shape == batch.mask.shape
         losses.append(result.losses.sum())

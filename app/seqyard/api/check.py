@@ -79,7 +79,7 @@ class _Trial:
         from seqyard.training.initialization import model_section, new_model
 
         settings = self._settings.model_copy(
-            update={"model": model_section(self._settings.model, self._data)}
+            update={"model": model_section(self._settings.model, self._data, self._shapes)}
         )
         with preserved_random_state():
             return new_model(settings, self._shapes, self._splits["valid"])

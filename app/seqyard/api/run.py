@@ -49,6 +49,7 @@ class Run:
         model: the Keras model, holding the checkpoint of `step`.
         metrics: from `train` only, the best checkpoint's validation metrics.
         examples: from `train` only, a few `(line, answer, expected)` from the validation split.
+        suggested_model: from `train` only, a pretrained model to try, where there was little data.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class Run:
         self.step = step
         self.metrics: dict[str, Any] = {}
         self.examples: list[WorkedExample] = []
+        self.suggested_model: str | None = None
         self._manifest = manifest
         self._tokenizers = tokenizers
         self._fitted = fitted

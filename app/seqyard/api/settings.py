@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from seqyard.api.pretrained import files_of, fine_tuning_defaults, fitting_checkpoint, require_own_model
 from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Layer, Overrides, config_layer, merge, override_layer, task_recipe
 from seqyard.config.schema import OptimizerSettings, Options, Settings
@@ -35,23 +35,55 @@ def resolve_settings(
 ) -> tuple[Task, Settings]:
     """Later wins: defaults, the task's recipe, `config`, `overrides`, and those `flags` that are given.
 
-    A run that `training.init_from` names supplies the model in place of the recipe, and the recipe's rate is
-    lowered. The settings of a run that is `resumed` take the place of both.
+    A pretrained model brings its own defaults. A run that `training.init_from` names supplies the model in
+    place of the recipe, and the rate is lowered. The settings of a run that is `resumed` replace all those.
     """
-    file_layer = config_layer(config)
-    flag_layer = override_layer({key: value for key, value in flags.items() if value not in (None, [])})
+    file_layer, flag_layer = config_layer(config), _flag_layer(flags)
     overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides)
     # What a `--set` means depends on the task and the model, which a `--set` may name. So it is read twice.
     asked = merge(file_layer, override_layer(overrides), flag_layer)
     task = _task(asked.get("task"), resumed)
-    base = resumed.settings.model_dump() if resumed else _defaults(task)
+    if resumed:
+        base, fixed = (
+            resumed.settings.model_dump(),
+            {"pretrained_revision": resumed.settings.pretrained_revision},
+        )
+    else:
+        base, fixed = _starting_point(task, asked)
+    schemas = _schemas(task, validate(Settings, merge(base, asked)).model.get("name"))
+    layers = base, file_layer, override_layer(overrides, schemas), flag_layer, fixed
+    settings = validate(Settings, merge(*layers))
+    require_own_model(task, settings)
+    return task, settings
+
+
+def named_task(config: Config, overrides: Overrides, flags: Mapping[str, Any]) -> Task:
+    return _task(merge(config_layer(config), override_layer(overrides), _flag_layer(flags)).get("task"), None)
+
+
+def _flag_layer(flags: Mapping[str, Any]) -> Layer:
+    return override_layer({key: value for key, value in flags.items() if value not in (None, [])})
+
+
+def _starting_point(task: Task, asked: Layer) -> tuple[Layer, Layer]:
+    """For a new run, the layer under what is `asked`, and the one over it."""
+    recipe = _recipe(task)
+    base = merge(dict(task.kind.defaults), {"model": {"name": task.kind.model}}, recipe)
     draft = validate(Settings, merge(base, asked))
-    if draft.training.init_from and not resumed:
-        base["model"] = StoredRun(draft.training.init_from).settings.model
+    if draft.training.init_from:
+        start = StoredRun(draft.training.init_from).settings
+        if draft.pretrained not in (None, start.pretrained):
+            raise InputError("give --pretrained or training.init_from, as each supplies the first weights.")
+        base = fine_tuning_defaults(task, recipe, start.model) if start.pretrained else base
         rate = base.get("optimizer", {}).get("learning_rate", OptimizerSettings().learning_rate)
-        base = merge(base, {"optimizer": {"learning_rate": round(FINE_TUNING * rate, 12)}})
-    schemas = _schemas(task, merge(base, asked)["model"].get("name"))
-    return task, validate(Settings, merge(base, file_layer, override_layer(overrides, schemas), flag_layer))
+        base = merge(
+            {**base, "model": start.model}, {"optimizer": {"learning_rate": round(FINE_TUNING * rate, 12)}}
+        )
+        return base, start.model_dump(include={"pretrained", "pretrained_revision", "pretrained_prefix"})
+    if draft.pretrained:
+        model, revision = fitting_checkpoint(task, draft)
+        return fine_tuning_defaults(task, recipe, model), {"pretrained_revision": revision}
+    return base, {}
 
 
 @contextmanager
@@ -78,7 +110,15 @@ def open_data(
     """The settings that `train` would use, and a function that opens their data afresh."""
     discover(plugins)
     task, settings = resolve_settings(config, overrides, {"task": name, "data": as_list(data)})
-    return settings, partial(open_dataset, task, settings, sources_of(task, settings), {})
+    sources = sources_of(task, settings)
+
+    def opened() -> Dataset:
+        dataset = open_dataset(task, settings, sources, {})
+        if settings.pretrained:
+            dataset.adopt(files_of(settings).tokenizer(), settings.pretrained_prefix)
+        return dataset
+
+    return settings, opened
 
 
 def changed(task: Task, settings: Settings, overrides: Overrides) -> tuple[Settings, bool]:
@@ -108,15 +148,13 @@ def _task(name: Any, resumed: StoredRun | None) -> Task:
     return TASKS.get(str(name))
 
 
-def _defaults(task: Task) -> Layer:
-    """The kind's defaults and the task's recipe. A plugin that only shares a built-in name gets no recipe."""
+def _recipe(task: Task) -> Layer:
+    """A plugin that only shares a built-in name gets none."""
     is_edited_copy = task.name in KEEP_THEIR_RECIPE and task.origin.file.stem == task.name
     recipe = task_recipe(
         task.name, task.origin.file, task.source == "built-in" or is_edited_copy, BUILT_IN_TASKS
     )
-    return merge(
-        dict(task.kind.defaults), {"model": {"name": task.kind.model}}, read_yaml(recipe) if recipe else {}
-    )
+    return read_yaml(recipe) if recipe else {}
 
 
 def _schemas(task: Task, model: Any) -> dict[str, type[Options]]:

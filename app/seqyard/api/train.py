@@ -4,12 +4,21 @@ import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 
+from seqyard.api.pretrained import files_of
 from seqyard.api.resume import require_one_run, require_same_data, require_same_settings
 from seqyard.api.run import Run
-from seqyard.api.settings import Config, Data, data_entries, name_notices, resolve_settings, sources_of
+from seqyard.api.settings import (
+    Config,
+    Data,
+    data_entries,
+    name_notices,
+    named_task,
+    resolve_settings,
+    sources_of,
+)
 from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings
@@ -42,6 +51,7 @@ def train(
     resume: bool = False,
     quiet: bool = False,
     require_gpu: bool = False,
+    pretrained: str | PathLike[str] | None = None,
 ) -> Run:
     """Trains a task, as `seqyard train` does, and returns the run with its best checkpoint loaded.
 
@@ -57,6 +67,7 @@ def train(
             that are not given are that run's, and only a larger `steps` may differ.
         quiet: shows no progress.
         require_gpu: fails, with the likely cause, where there is no GPU to use.
+        pretrained: a model to start from, by its name on huggingface.co or as a folder.
 
     Raises:
         InputError: the settings, the data or the plugin are at fault, or the disk is full.
@@ -70,9 +81,10 @@ def train(
     with cluster.together(), preserved_random_state(), ExitStack() as cleanup:
         entries, rows = cleanup.enter_context(data_entries(data))
         flags = {"task": task, "data": entries, "training.steps": steps, "training.seed": seed}
+        flags["pretrained"] = None if pretrained is None else fspath(pretrained)
         discover(plugins)
         if resume and not path:
-            path = newest_run(resolve_settings(config, overrides, flags)[0].name)
+            path = newest_run(named_task(config, overrides, flags).name)
         resumed = _reopened(path, cluster, cleanup) if resume and path else None
         chosen, settings = resolve_settings(config, overrides, flags, resumed)
         job = _Job(chosen, settings, resumed, cluster)
@@ -116,12 +128,16 @@ class _Job:
         fitted = parent.fitted() if parent else {}
         self._open_data = partial(open_dataset, task, settings, self._sources, tokenizers, fitted=fitted)
         self._data = self._open_data()
+        is_first = settings.pretrained and not (self._continues or self._start)
+        self._pretrained = files_of(settings) if is_first else None
+        if self._pretrained and not tokenizers:
+            self._data.adopt(self._pretrained.tokenizer(), settings.pretrained_prefix)
 
     def prepare(self, needs_gpu: bool, quiet: bool) -> None:
         """Reads the data, fills in the settings that depend on it, and builds the model."""
         from seqyard.models.building import resolve_model
         from seqyard.training.distributed.gpu import require_gpu
-        from seqyard.training.initialization import initialise, model_section, new_model
+        from seqyard.training.initialization import initialise, model_section, new_model, start_from
 
         if needs_gpu:
             require_gpu()
@@ -133,7 +149,7 @@ class _Job:
         filled_in = {
             "data": as_entries(self._sources),
             "params": data.params.model_dump(mode="json"),
-            "model": model_section(asked.model, data, self._model_source),
+            "model": model_section(asked.model, data, shapes, self._model_source),
             "training": planned(asked, data, self._validation),
         }
         self._settings = settings = asked.model_copy(update=filled_in)
@@ -144,6 +160,8 @@ class _Job:
         with self._devices.scope():
             self._model = new_model(settings, shapes, self._validation, self._model_source)
         self._notes = [*name_notices(self._task, settings, self._model_source), *data.report()]
+        if self._pretrained:
+            self._notes.append(start_from(self._model, self._pretrained, quiet))
         if not self._continues:
             self._notes += initialise(self._model, data, self._start.folder if self._start else None)
 
@@ -193,6 +211,7 @@ class _Job:
             reporters.append(
                 Terminal(settings.training.steps or 0, "\n".join([*self._notes, heading]), metrics)
             )
+        self._encode_once(path)
         trainer = Trainer(settings, model, self._data, self._validation, folder, reporters, self._devices)
         trainer.run()
         best = cluster.gather(folder and Checkpoints(folder.checkpoints).load_weights(model))[0]
@@ -208,9 +227,22 @@ class _Job:
             self._data.fitted,
         )
         result.metrics, result.examples = {"step": trainer.step, **trainer.best}, trainer.examples
+        if task.kind.fine_tuning and self._data.is_small():
+            result.suggested_model = task.kind.fine_tuning.example
         if cluster.is_chief and (shortfall := metrics.shortfall(trainer.best, settings.training.best_metric)):
             warnings.warn(shortfall, stacklevel=1)
         return result
+
+    def _encode_once(self, path: Path) -> None:
+        from seqyard.models.compiling import compile_for, to_compile
+
+        if encoder := self._model.unchanging_part():
+            if self._continues:
+                Checkpoints(RunFolder(path).checkpoints).load_weights(self._model, "latest")
+            encode = compile_for(self._model, encoder, any_length=True)
+            self._validation = self._data.encode_once(
+                lambda b: encode(dict(to_compile(b).x)), self._validation
+            )
 
     def _own_data(self, rows: Path | None) -> dict[str, str]:
         """The file of each split that has just been given as rows, or that the resumed run already holds."""

@@ -25,6 +25,7 @@ from seqyard.cli.options import (
     Input,
     Json,
     Plugins,
+    Pretrained,
     RunPath,
     RunsPath,
     Set,
@@ -60,6 +61,7 @@ def train(
     task: Task = None,
     config: Config = None,
     data: Data = None,
+    pretrained: Pretrained = None,
     run: Annotated[
         str | None, Option(metavar="DIR", help="The run folder [default: new, under ./runs].")
     ] = None,
@@ -86,6 +88,7 @@ def train(
             plugins=plugins or (),
             resume=resume,
             require_gpu=require_gpu,
+            pretrained=pretrained,
         )
     except Interrupted as stop:
         print(f"Training {stop}", file=sys.stderr)

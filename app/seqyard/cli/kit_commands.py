@@ -1,11 +1,12 @@
 """The commands for those who write plugins. Each imports its work when it runs."""
 
+import json
 from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-from seqyard.cli.options import Config, Data, Plugins, Set, Task
+from seqyard.cli.options import Config, Data, Plugins, Pretrained, Set, Task
 
 app = typer.Typer()
 
@@ -41,6 +42,7 @@ def preview(
     task: Task = None,
     config: Config = None,
     data: Data = None,
+    pretrained: Pretrained = None,
     split: Annotated[Literal["train", "valid", "test"], Option(help="The split to show.")] = "train",
     count: Annotated[int, Option(metavar="N", min=0, help="How many examples, from the first batch.")] = 5,
     set_: Set = None,
@@ -50,19 +52,35 @@ def preview(
     from seqyard.api.preview import preview
     from seqyard.api.settings import open_data
 
-    print(preview(open_data(task, config, data or (), set_ or (), plugins or ())[1](), split, count))
+    print(
+        preview(
+            open_data(task, config, data or (), _with(pretrained, set_), plugins or ())[1](), split, count
+        )
+    )
 
 
 @app.command()
 def check(
-    task: Task = None, config: Config = None, data: Data = None, set_: Set = None, plugins: Plugins = None
+    task: Task = None,
+    config: Config = None,
+    data: Data = None,
+    pretrained: Pretrained = None,
+    set_: Set = None,
+    plugins: Plugins = None,
 ) -> None:
     """Test a task against the plugin contract."""
     from seqyard.testing import TaskFailed, check_task
 
     try:
-        found = check_task(task, config=config, data=data or (), overrides=set_ or (), plugins=plugins or ())
+        found = check_task(
+            task, config=config, data=data or (), overrides=_with(pretrained, set_), plugins=plugins or ()
+        )
     except TaskFailed as failure:
         print(*(verdict for verdict in failure.verdicts if verdict.status != "failed"), sep="\n", flush=True)
         raise
     print(*found, sep="\n")
+
+
+def _with(pretrained: str | None, settings: list[str] | None) -> list[str]:
+    named = [] if pretrained is None else [f"pretrained={json.dumps(pretrained, ensure_ascii=False)}"]
+    return [*(settings or []), *named]

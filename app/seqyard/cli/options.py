@@ -11,6 +11,10 @@ Config = Annotated[str | None, Option(metavar="FILE_OR_RECIPE", help="Settings i
 Data = Annotated[
     list[str] | None, Option(metavar="PATH", help="A data folder, a file, or SPLIT=FILE. Repeatable.")
 ]
+Pretrained = Annotated[
+    str | None,
+    Option(metavar="NAME_OR_FOLDER", help="Start from this model of huggingface.co, or this folder."),
+]
 Set = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="One setting, such as params.max_length=20. Repeatable."),

@@ -18,6 +18,11 @@ def training_report(run: "Run", plugins: list[str]) -> str:
         examples_list(run.examples),
         _next_commands(run, plugins),
     ]
+    if run.suggested_model:
+        parts.append(
+            "With this little data, a pretrained model usually does better. For English, add:\n"
+            f"  --pretrained {run.suggested_model}"
+        )
     if run.metrics["step"] != training.steps:
         parts.insert(
             0,

@@ -109,6 +109,9 @@ class Settings(Options):
 
     task: str
     data: tuple[str, ...] = ()
+    pretrained: Annotated[str, Field(min_length=1)] | None = None
+    pretrained_revision: str | None = None
+    pretrained_prefix: str = ""  # Before every source, for a model that knows its tasks by name
     params: dict[str, Any] = Field(default_factory=dict)
     model: dict[str, Any] = Field(default_factory=dict)
     optimizer: OptimizerSettings = OptimizerSettings()

@@ -26,6 +26,17 @@ class Signature(NamedTuple):
     notes: Sequence[str] = ()
 
 
+class FineTuning(NamedTuple):
+    """How a kind starts from a pretrained model."""
+
+    model: str  # The built-in architecture that fits it
+    example: str  # A small checkpoint of that architecture
+    dataset: type[Dataset]
+    # From the `model` section, the settings that take the place of the kind's defaults and the task's recipe.
+    # A wider model wants a lower learning rate.
+    defaults: Callable[[Mapping[str, Any]], dict[str, Any]]
+
+
 class Kind:
     """All that differs between shapes of task.
 
@@ -47,6 +58,7 @@ class Kind:
         splits_apart: whether a split can be scored without the files of the others.
         any_length: whether its batches have so many lengths that one graph should serve them all.
         template: the plugin that `seqyard new` writes, with NAME for the task's name.
+        fine_tuning: what `--pretrained` changes, if the kind takes it.
         commands: what to suggest after training, with `{run}` and an example's `{line}`.
     """
 
@@ -64,6 +76,7 @@ class Kind:
     splits_apart: ClassVar[bool] = True
     any_length: ClassVar[bool] = False
     template: ClassVar[str] = ""
+    fine_tuning: ClassVar[FineTuning | None] = None
     commands: ClassVar[Sequence[str]] = ("echo {line} | seqyard predict {run}",)
 
     def objective(self, data: Any) -> "Objective":

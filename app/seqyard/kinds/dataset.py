@@ -79,6 +79,18 @@ class Dataset(ABC):
     def describe(self, row: Any) -> tuple[str, str]:
         """A batch of one for a person to read: its input and its expected answer."""
 
+    def adopt(self, tokenizer: Path, prefix: str = "") -> None:
+        """In a `FineTuning`'s dataset, takes a pretrained model's `tokenizer.json`, and fits none."""
+        raise NotImplementedError
+
+    def encode_once(self, encode: Callable[[Batch], Array], validation: Sequence[Any]) -> Sequence[Batch]:
+        """May add the feature `encoded` to every batch from now on. Returns the validation batches."""
+        return validation
+
+    def is_small(self) -> bool:
+        """After `prepare`, whether there is so little data that a pretrained model is worth suggesting."""
+        return False
+
     def resumed_batches(self, seed: int, start: int, replayed: Callable[[Batch], None]) -> Iterator[Batch]:
         """`training_batches`. A dataset that cannot seek gives `replayed` each batch that it passes."""
         return self.training_batches(seed, start)

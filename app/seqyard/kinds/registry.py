@@ -46,7 +46,8 @@ def open_dataset(
     """`tokenizers`, `columns` and `fitted` are a stored run's. Otherwise the training split decides."""
     kind: Kind = task.kind
     params = task.make_params(settings.params, settings.training.batch_size)
-    data = kind.dataset(task, params, settings.training, sources, tokenizers)
+    cls = kind.fine_tuning.dataset if settings.pretrained and kind.fine_tuning else kind.dataset
+    data = cls(task, params, settings.training, sources, tokenizers)
     data.log.columns |= columns or {}
     data.fitted |= fitted or {}
     return data

@@ -23,6 +23,9 @@ _BUILT_IN = (
     "forecaster",
     "lstm_lm",
     "pointer",
+    "pretrained.bert",
+    "pretrained.gpt2",
+    "pretrained.t5",
     "rnn",
     "tagger",
     "transformer",
@@ -37,10 +40,16 @@ def models() -> Registry[Any]:
     return MODELS
 
 
-def resolve_model(section: Mapping[str, Any], source: Source | None = None) -> dict[str, Any]:
-    """The `model` section, validated, with every default filled in."""
-    name = str(section["name"])
-    return {"name": name, **_settings(models().get(name, source), section).model_dump(mode="json")}
+def resolve_model(
+    section: Mapping[str, Any], source: Source | None = None, shapes: Shapes | None = None
+) -> dict[str, Any]:
+    """The `model` section, validated, with every default filled in. Training gives `shapes`."""
+    cls = models().get(name := str(section["name"]), source)
+    settings = _settings(cls, section)
+    return {
+        "name": name,
+        **(cls.for_machine(settings, shapes) if shapes else settings).model_dump(mode="json"),
+    }
 
 
 def build_model(

@@ -1,7 +1,7 @@
 """What a model may override, each with a default that serves most. `SequenceModel` inherits all of it."""
 
 from collections import UserDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import keras
@@ -35,6 +35,8 @@ class ModelHooks(keras.Model):
     """Attributes:
     free_sizes: the fields of `Shapes` that no weight depends on, which may differ after training.
     fixed_steps: T, for a model that takes only one length.
+    longest_state: the most tokens that it can have read, for a language model whose state has a limit.
+    has_new_head: whether a pretrained checkpoint leaves its last layer untrained.
     only_step_classes: whether it can give nothing but logits `[B, T, K, C]`.
     """
 
@@ -42,6 +44,8 @@ class ModelHooks(keras.Model):
     feeds_back: ClassVar[bool]
     free_sizes: ClassVar[tuple[str, ...]] = ()
     fixed_steps: int | None = None
+    longest_state: int | None = None
+    has_new_head: ClassVar[bool] = False
     only_step_classes: ClassVar[bool] = False
     _features_read: frozenset[str] = frozenset()
 
@@ -64,6 +68,11 @@ class ModelHooks(keras.Model):
         return [name for name in self.shapes.extras if name in self._features_read]
 
     # Building
+
+    @classmethod
+    def for_machine(cls, settings: Any, shapes: Shapes) -> Any:
+        """For a new run, `settings` with what they leave open chosen to suit this machine."""
+        return settings
 
     def build(self, *_: Any) -> None:
         """Layers are built by `make_weights`."""
@@ -129,6 +138,10 @@ class ModelHooks(keras.Model):
     ) -> tuple[Tensor, Tensor, State]:
         """`for_loss` in training, on a micro-batch of a batch whose labels are `all_labels`."""
         return self.for_loss(features, labels, state, training=True)
+
+    def unchanging_part(self) -> Callable[[Features], Tensor] | None:
+        """The part that training cannot change, if `call` takes its result as the feature `encoded`."""
+        return None
 
     def seeds_of_layers(self) -> list[Any]:
         """The states of the layers' seed generators, which are the only variables that are not weights."""

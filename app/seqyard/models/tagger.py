@@ -19,7 +19,7 @@ from seqyard.models.layers.stacks import Bidirectional, StackSettings
 from seqyard.models.layers.words import WordEmbedding
 from seqyard.models.registry import register_model
 
-_MOST_LINKED = 300  # Tags. A step of the CRF costs their number squared.
+MOST_LINKED = 300  # Tags. A step of the CRF costs their number squared.
 
 
 class TaggerSettings(StackSettings):
@@ -42,7 +42,7 @@ class Tagger(SequenceModel):
         self.head = Linear(shapes.classes)
         size = shapes.classes + 1  # With a sentence's start and end
         self.transitions = (
-            self.add_weight((size, size), "zeros", name="transitions") if size <= _MOST_LINKED else None
+            self.add_weight((size, size), "zeros", name="transitions") if size <= MOST_LINKED else None
         )
 
     def embedding_tables(self) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """Building the model of a run, and giving it the weights that it starts from."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import keras
@@ -16,17 +18,21 @@ from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.models.base import SequenceModel
 from seqyard.models.building import build_model, models, resolve_model
+from seqyard.models.pretrained.weights import load_pretrained
 from seqyard.plugin.registry import Source
+from seqyard.pretrained.hub import ModelFiles
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import RunFolder
 from seqyard.training.memory import require_room, weights_that_fit
 
 
-def model_section(asked: Mapping[str, Any], data: Dataset, source: Source | None = None) -> dict[str, Any]:
+def model_section(
+    asked: Mapping[str, Any], data: Dataset, shapes: Shapes, source: Source | None = None
+) -> dict[str, Any]:
     """The `model` settings with nothing left open. `data` has been prepared."""
     name = str(asked["name"])
     is_built_in = models().entry(name, source).source == "built-in"
-    return resolve_model({**(data.model_defaults(name) if is_built_in else {}), **asked}, source)
+    return resolve_model({**(data.model_defaults(name) if is_built_in else {}), **asked}, source, shapes)
 
 
 def new_model(
@@ -38,7 +44,8 @@ def new_model(
             "mixed precision is meant for a GPU. On most CPUs it is many times slower.", stacklevel=1
         )
     keras.utils.set_random_seed(settings.training.seed)
-    with weights_that_fit(settings.optimizer):
+    # A pretrained model has counted its own weights, of which only some are trained.
+    with nullcontext() if settings.pretrained else weights_that_fit(settings.optimizer):
         model: SequenceModel = build_model(
             settings.model, shapes, validation, settings.training.precision, source
         )
@@ -54,6 +61,17 @@ def new_model(
             stacklevel=1,
         )
     return model
+
+
+def start_from(model: SequenceModel, files: ModelFiles, quiet: bool) -> str:
+    """Loads a pretrained model's weights. Returns a note for the user."""
+    load_pretrained(model, files, quiet)
+    settings, revision = model.settings, f" at revision {files.revision[:10]}" if files.revision else ""
+    trained = sum(math.prod(weight.shape) for weight in model.trainable_weights)
+    return (
+        f"Starting from {files.name}{revision}, and training {settings.depth - settings.frozen} of its "
+        f"{settings.depth} layers ({trained:,} weights)"
+    )
 
 
 def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> list[str]:

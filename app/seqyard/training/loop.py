@@ -82,7 +82,7 @@ class Trainer:
                 for reporter in self._reporters:
                     stack.enter_context(reporter).began(self.step)
                     reporter.chose(self.step, self.best)
-                if self._settings.training.init_from and not (self.step or self.best):
+                if self._starts_trained() and not (self.step or self.best):
                     self._score_the_start()
                 self._check_best()
                 if not self._is_done():
@@ -150,8 +150,12 @@ class Trainer:
         if "optimizer_0" in state:
             self._train_step.restore(state)
 
+    def _starts_trained(self) -> bool:
+        settings = self._settings
+        return bool(settings.training.init_from or (settings.pretrained and not self._model.has_new_head))
+
     def _score_the_start(self) -> None:
-        """Weights from another run stay the best checkpoint until training has improved on them."""
+        """Weights that were trained before stay the best checkpoint until training has improved on them."""
         if self._monitor:
             self._monitor.save(0, self._progress, self._monitor.validate(0, self._progress))
 

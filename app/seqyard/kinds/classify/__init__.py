@@ -1,11 +1,11 @@
 """Tasks whose plugin yields a text with its label, its labels or a number."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from seqyard.config.schema import DecodingSettings
-from seqyard.kinds.base import Kind, Signature
-from seqyard.kinds.classify.dataset import ClassifyDataset, ClassifyParams
+from seqyard.kinds.base import FineTuning, Kind, Signature
+from seqyard.kinds.classify.dataset import ClassifyDataset, ClassifyParams, PretrainedClassifyDataset
 from seqyard.kinds.classify.metrics import METRICS
 from seqyard.kinds.words.corpus import WordBatch
 
@@ -36,6 +36,14 @@ def input_fn(data_sources, params, training):
 '''
 
 
+def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "params": {"max_length": 4096},
+        "optimizer": {"learning_rate": round(0.04 / model["units"], 6)},
+        "training": {"batch_size": 32, "label_smoothing": 0.1},
+    }
+
+
 class Classify(Kind):
     name = "classify"
     dataset = ClassifyDataset
@@ -49,6 +57,9 @@ class Classify(Kind):
     has_vocabulary = True
     any_length = True
     template = _TEMPLATE
+    fine_tuning = FineTuning(
+        "bert", "sentence-transformers/all-MiniLM-L6-v2", PretrainedClassifyDataset, _pretrained_defaults
+    )
 
     def objective(self, data: ClassifyDataset) -> "Objective":
         from seqyard.objectives.labels import BinaryEntropy, LabelEntropy

@@ -29,10 +29,12 @@ from seqyard.kinds.classify.labels import (
 )
 from seqyard.kinds.words.corpus import BETWEEN_TEXTS, Example, WordBatch
 from seqyard.kinds.words.dataset import WordDataset, WordParams, place_of
+from seqyard.kinds.words.pieces import PieceDataset
 from seqyard.text.words import split_words
 
 _RARE = 5  # Examples
 _MOST_CLASSES = 50_000
+_LONGEST_CHARACTER = 4  # In tokens, where those are bytes
 
 
 class ClassifyParams(WordParams):
@@ -40,7 +42,7 @@ class ClassifyParams(WordParams):
 
     label_type: Literal["auto", LabelType] = "auto"
     label_separator: Annotated[str, Field(min_length=1)] | None = None
-    max_length: PositiveInt = 512  # The words that are read of a text
+    max_length: PositiveInt = 512  # The words or word pieces that are read of a text
     balance: bool = False
 
 
@@ -64,12 +66,14 @@ class ClassifyDataset(WordDataset):
         return bool(self.fitted["texts"] == 2)
 
     def words(self, line: str) -> list[str]:
-        first, *second = (split_words(text)[: self.params.max_length] for text in self._texts(line))
+        first, *second = (self._split(text)[: self.params.max_length] for text in self._texts(line))
         return [*first, BETWEEN_TEXTS, *second[0]] if second else first
 
     def is_cut(self, line: str) -> bool:
         most = self.params.max_length
-        return len(line) > most and any(len(split_words(text)) > most for text in self._texts(line))
+        return _LONGEST_CHARACTER * len(line) > most and any(
+            len(self._split(text)) > most for text in self._texts(line)
+        )
 
     def written(self, target: Any) -> str:
         return self.labels.written(target)
@@ -92,6 +96,9 @@ class ClassifyDataset(WordDataset):
         # For several labels the model starts from each one's odds, and otherwise from its share.
         counts = np.array([self._counts[name] + 1 for name in self.labels.names], np.float64)
         return counts / (len(self._train) + 2 - counts if self.label_type == "several" else counts.sum())
+
+    def _split(self, text: str) -> list[str]:
+        return split_words(text)
 
     def _texts(self, line: str) -> list[str]:
         if self.two_texts and BETWEEN_TEXTS not in line:
@@ -167,7 +174,7 @@ class ClassifyDataset(WordDataset):
         if cut := sum(self.is_cut(example.line) for example in self._train):
             warnings.warn(
                 f"{cut:,} of {len(targets):,} training texts have more than params.max_length "
-                f"({self.params.max_length}) words, and only those first words are read.",
+                f"({self.params.max_length}) {self.units}, and only those first ones are read.",
                 stacklevel=1,
             )
         if isinstance(labels, Number):
@@ -210,6 +217,19 @@ class ClassifyDataset(WordDataset):
                 mask.T * np.sqrt([len(self._train) / min(own, default=len(self._train)) for own in counts])
             ).T
         return {"labels": labels}, mask
+
+
+class PretrainedClassifyDataset(PieceDataset, ClassifyDataset):
+    params: ClassifyParams
+
+    def _split(self, text: str) -> list[str]:
+        return self.tokenizer.split(_line([text]))
+
+    def _features(self, words: Sequence[str]) -> dict[str, list[int]]:
+        at = words.index(BETWEEN_TEXTS) if self.two_texts else 0
+        texts = (words[:at], words[at + 1 :]) if self.two_texts else (words,)
+        ids, segments = self.tokenizer.framed(*(self.tokenizer.encode(text).tolist() for text in texts))
+        return {"inputs": ids, **({"segments": segments} if self.two_texts else {})}
 
 
 def _line(texts: Sequence[str]) -> str:

@@ -8,10 +8,21 @@ from seqyard.kinds.classify.labels import Labels, Number, SeveralLabels
 from seqyard.kinds.classify.predictor import ClassifyPredictor
 from seqyard.kinds.words.corpus import BETWEEN_TEXTS
 from seqyard.kinds.words.export import WordText
+from seqyard.kinds.words.pieces import PIECE_INPUTS, TAKES_IDS, PieceDataset
 
 
 def signature(predictor: ClassifyPredictor) -> Signature:
     data = predictor.data
+    notes = [] if isinstance(data.labels, Number) else ["`labels` names the columns of `probabilities`."]
+    if isinstance(data, PieceDataset):
+
+        def of_ids(inputs: Tensor, seq_length: Tensor, segments: Tensor = None) -> dict[str, Tensor]:
+            features = {"inputs": inputs, "seq_length": seq_length}
+            features |= {} if segments is None else {"segments": segments}
+            return _answers(data.labels, predictor.predicted(features))
+
+        inputs = {**PIECE_INPUTS, **({"segments": PIECE_INPUTS["inputs"]} if data.two_texts else {})}
+        return Signature(of_ids, inputs, notes=[TAKES_IDS, *notes])
     coder, labels = WordText(data.tokenizers), data.labels
 
     def words_of(texts: Tensor) -> Tensor:
@@ -31,7 +42,6 @@ def signature(predictor: ClassifyPredictor) -> Signature:
             found["label"] = tf.where(words.row_lengths() > int(data.two_texts), found["label"], "")
         return found
 
-    notes = [] if isinstance(labels, Number) else ["`labels` names the columns of `probabilities`."]
     return Signature(answer, {"text": ([None], "string")}, coder, notes)
 
 

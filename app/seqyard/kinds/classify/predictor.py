@@ -40,7 +40,7 @@ class ClassifyPredictor(WordPredictor):
     def parse(self, line: str) -> tuple[list[str], int]:
         if self.data.is_cut(line):
             warnings.warn(
-                f"only the first {self.data.params.max_length} words of a text are read, which "
+                f"only the first {self.data.params.max_length} {self.data.units} of a text are read, which "
                 "params.max_length raises.",
                 stacklevel=1,
             )

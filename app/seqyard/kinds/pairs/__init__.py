@@ -1,14 +1,15 @@
 """Tasks whose plugin yields `(source, target)` texts."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from seqyard.config.schema import DecodingSettings
-from seqyard.kinds.base import Kind, Signature, text_contrasts
+from seqyard.kinds.base import FineTuning, Kind, Signature, text_contrasts
 from seqyard.kinds.pairs.corpus import PairBatch
 from seqyard.kinds.pairs.dataset import PairDataset
 from seqyard.kinds.pairs.fitting import PairParams
 from seqyard.kinds.pairs.metrics import METRICS
+from seqyard.kinds.pairs.pretrained import PretrainedPairDataset
 from seqyard.kinds.predictor import Predictor
 from seqyard.text.choice import MOST_SYMBOLS
 
@@ -34,6 +35,13 @@ def input_fn(data_sources, params, training):
 '''
 
 
+def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "optimizer": {"learning_rate": round(0.25 / model["units"], 6)},
+        "training": {"batch_size": 16, "batch_tokens": 1024, "label_smoothing": 0.1},
+    }
+
+
 class Pairs(Kind):
     name = "pairs"
     dataset = PairDataset
@@ -47,6 +55,7 @@ class Pairs(Kind):
     has_vocabulary = True
     any_length = True
     template = _TEMPLATE
+    fine_tuning = FineTuning("t5", "google-t5/t5-small", PretrainedPairDataset, _pretrained_defaults)
 
     def predictor(self, model: "SequenceModel", data: PairDataset, decoding: DecodingSettings) -> Predictor:
         from seqyard.kinds.pairs.predictor import PairPredictor

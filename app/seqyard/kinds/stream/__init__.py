@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqyard.config.schema import DecodingSettings
-from seqyard.kinds.base import Kind, Signature
+from seqyard.kinds.base import FineTuning, Kind, Signature
 from seqyard.kinds.metrics import LOSS, TOKEN_ACCURACY, TOKENS, Metric, Results, ratio
 from seqyard.kinds.predictor import Predictor
 from seqyard.kinds.stream.dataset import StreamDataset, StreamParams
+from seqyard.kinds.stream.pretrained import PretrainedStreamDataset
 
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
@@ -52,6 +53,14 @@ _PERPLEXITY = Metric(
 )
 
 
+def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "params": {"num_steps": min(128, model["positions"]), "eval_rows": 4},
+        "optimizer": {"learning_rate": round(0.15 / model["units"], 6)},
+        "training": {"batch_size": 4},
+    }
+
+
 class Stream(Kind):
     name = "stream"
     dataset = StreamDataset
@@ -69,6 +78,7 @@ class Stream(Kind):
     options = ()
     has_vocabulary = True
     template = _TEMPLATE
+    fine_tuning = FineTuning("gpt2", "distilbert/distilgpt2", PretrainedStreamDataset, _pretrained_defaults)
     commands = ("seqyard generate {run} --prompt {line}", "echo {line} | seqyard score {run}")
 
     def predictor(self, model: "SequenceModel", data: StreamDataset, decoding: DecodingSettings) -> Predictor:

@@ -118,6 +118,10 @@ class StreamDataset(Dataset):
     def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[str]:
         return _distinctive(self.lines(split))
 
+    def opening(self, ids: Sequence[int]) -> list[int]:
+        """What a model reads in order to continue `ids`, which begin a line."""
+        return [self.tokenizer.end, *ids]
+
     def question(self, line: str, shapes: Shapes) -> StepBatch:
         """The question is the line's next token."""
         return self._question(self.encode([line])[:-1], -1)
@@ -150,7 +154,7 @@ class StreamDataset(Dataset):
 
     def _question(self, context: Array, next_token: int) -> StepBatch:
         """`context` as the start of a line, with only the last step asked."""
-        inputs = np.array([[self.tokenizer.end, *context]], np.int32)
+        inputs = np.array([self.opening(context.tolist())], np.int32)
         labels = np.full((*inputs.shape, 1), -1, np.int32)
         mask = np.zeros(labels.shape, np.float32)
         labels[0, -1], mask[0, -1] = next_token, 1

@@ -32,6 +32,10 @@ class LanguageModel(AlignedPredictor):
 
     def __init__(self, model: SequenceModel, data: StreamDataset) -> None:
         super().__init__(model, data, data.banned_answers())
+        # A model whose state is full starts again, from the last half of what it has read.
+        half = (model.longest_state or 2 * _WINDOW) // 2
+        self._window = min(_WINDOW, half)
+        self._kept = half - half % self._window
         self._read = compile_for(model, self._last_logits)
         self._losses = compile_for(model, self._line_losses)
 
@@ -41,8 +45,8 @@ class LanguageModel(AlignedPredictor):
         start = data.encode(prompt.split("\n"))[:-1].tolist()
         drawn = sample(
             self._step,
-            self.model.initial_state(1),
-            [data.tokenizer.end, *start],
+            ([], self.model.initial_state(1)),
+            data.opening(start),
             np.random.default_rng(seed),
             temperature=temperature,
             top_p=top_p,
@@ -80,19 +84,32 @@ class LanguageModel(AlignedPredictor):
         for row, ids in enumerate(lines):
             labels[row, : len(ids)] = ids
         inputs = np.pad(np.maximum(labels[:, :-1], 0), ((0, 0), (1, 0)), constant_values=tokenizer.end)
-        state, totals = self.model.initial_state(len(lines)), np.zeros(len(lines))
-        for at in range(0, labels.shape[1], _WINDOW):
-            losses, state = self._losses(
-                inputs[:, at : at + _WINDOW], labels[:, at : at + _WINDOW, None], state
-            )
+        state, totals, first = self.model.initial_state(len(lines)), np.zeros(len(lines)), 0
+        for at in range(0, labels.shape[1], self._window):
+            now = slice(at, at + self._window)
+            if self._is_full(now.stop - first):
+                first, state = at - self._kept, self.model.initial_state(len(lines))
+                for start in range(first, at, self._window):
+                    again = slice(start, start + self._window)
+                    state = self._losses(inputs[:, again], labels[:, again, None], state)[1]
+            losses, state = self._losses(inputs[:, now], labels[:, now, None], state)
             totals -= losses.sum(axis=(1, 2), dtype=np.float64)
         for total, ids in zip(totals.tolist(), lines, strict=True):
             yield LineScore(total, len(ids), int((ids == tokenizer.unknown).sum()))
 
-    def _step(self, tokens: Sequence[int], state: State) -> tuple[Array, State]:
-        for at in range(0, len(tokens), _WINDOW):
-            logits, state = self._read(np.array([tokens[at : at + _WINDOW]], np.int32), state)
-        return logits, state
+    def _step(self, tokens: Sequence[int], before: tuple[list[int], State]) -> tuple[Array, Any]:
+        """`before` has the tokens that its state has read."""
+        read, state = before
+        read += tokens
+        if self._is_full(len(read)):
+            tokens = read = read[-self._kept :]
+            state = self.model.initial_state(1)
+        for at in range(0, len(tokens), self._window):
+            logits, state = self._read(np.array([tokens[at : at + self._window]], np.int32), state)
+        return logits, (read, state)
+
+    def _is_full(self, tokens: int) -> bool:
+        return tokens > (self.model.longest_state or tokens)
 
     def _last_logits(self, inputs: Tensor, state: State) -> Any:
         logits, state = self.model({"inputs": inputs}, state=state)

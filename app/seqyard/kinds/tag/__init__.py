@@ -1,11 +1,11 @@
 """Tasks whose plugin yields a sentence's tokens with a tag for each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from seqyard.config.schema import DecodingSettings
-from seqyard.kinds.base import Kind, Signature
-from seqyard.kinds.tag.dataset import TagBatch, TagDataset, TagParams
+from seqyard.kinds.base import FineTuning, Kind, Signature
+from seqyard.kinds.tag.dataset import PretrainedTagDataset, TagBatch, TagDataset, TagParams
 from seqyard.kinds.tag.metrics import METRICS
 from seqyard.kinds.tag.spans import allowed_transitions
 
@@ -42,6 +42,13 @@ def input_fn(data_sources, params, training):
 '''
 
 
+def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "optimizer": {"learning_rate": round(0.06 / model["units"], 6)},
+        "training": {"batch_size": 32, "batch_tokens": 1024},
+    }
+
+
 class Tag(Kind):
     name = "tag"
     dataset = TagDataset
@@ -56,6 +63,9 @@ class Tag(Kind):
     longest_line = 1_000_000
     any_length = True
     template = _TEMPLATE
+    fine_tuning = FineTuning(
+        "bert", "sentence-transformers/all-MiniLM-L6-v2", PretrainedTagDataset, _pretrained_defaults
+    )
 
     def objective(self, data: TagDataset) -> "Objective":
         from seqyard.objectives.crf import CRF

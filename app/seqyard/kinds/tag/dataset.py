@@ -3,15 +3,17 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import accumulate, chain
 from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from seqyard.data.batch import Array, padded
+from seqyard.data.batching import bucket
 from seqyard.data.conll import SPAN_TAG
 from seqyard.data.reading import listed, warn
 from seqyard.data.shapes import Shapes
@@ -21,6 +23,7 @@ from seqyard.errors import InputError
 from seqyard.kinds.tag.spans import Scheme, completed, legal, scheme_of
 from seqyard.kinds.words.corpus import Example, WordBatch
 from seqyard.kinds.words.dataset import WordDataset, WordParams, place_of
+from seqyard.kinds.words.pieces import PieceDataset
 
 _MOST_TAGS = 5000
 _MOST_REMEMBERED = 200_000  # Words, for the baseline
@@ -39,11 +42,13 @@ class TagBatch(WordBatch):
 
     def unpadded(self, row: int) -> Self:
         one = super().unpadded(row)
-        return one.replaced(labels=one.labels[:, : one.seq_length[0]], mask=one.mask[:, : one.seq_length[0]])
+        words = slice(one.y["steps"][0])
+        starts = {"starts": one.x["starts"][:, words]} if "starts" in one.x else {}
+        return one.replaced(labels=one.labels[:, words], mask=one.mask[:, words], **starts)
 
     def bucketed(self) -> Self:
         batch = super().bucketed()
-        steps = batch.inputs.shape[1]
+        steps = bucket(batch.mask.shape[1])
         return batch.replaced(labels=padded(batch.labels, steps, -1), mask=padded(batch.mask, steps))
 
     def cut(self, values: Array) -> Array:
@@ -198,6 +203,25 @@ class TagDataset(WordDataset):
 
     def _legal(self, tags: tuple[str, ...]) -> tuple[str, ...]:
         return legal(tags, self.scheme) if self.scheme else tags
+
+
+class PretrainedTagDataset(PieceDataset, TagDataset):
+    """`starts` has the place of each word's first piece, and `words` their number."""
+
+    params: TagParams
+
+    def _features(self, words: Sequence[str]) -> dict[str, list[int]]:
+        pieces = list(map(self._pieces, words))
+        starts = list(accumulate(map(len, pieces[:-1]), initial=1))  # One special token comes first.
+        return {"inputs": self.tokenizer.framed(list(chain.from_iterable(pieces)))[0], "starts": starts}
+
+    @cached_property
+    def _pieces(self) -> Callable[[str], list[int]]:
+        """A word's ids as if a space came before it. One that the tokenizer drops whole is unknown."""
+        tokenizer = self.tokenizer
+        return lru_cache(_MOST_REMEMBERED)(
+            lambda word: tokenizer.encode(tokenizer.split(f" {word}")).tolist() or [tokenizer.unknown]
+        )
 
 
 def _token(given: Any) -> str:

@@ -8,6 +8,7 @@ from seqyard.kinds.base import Signature
 from seqyard.kinds.predictor import Answer
 from seqyard.kinds.tag.dataset import TagDataset
 from seqyard.kinds.tag.spans import spans_in
+from seqyard.kinds.words.pieces import PIECE_INPUTS, TAKES_IDS, PieceDataset
 from seqyard.kinds.words.predictor import WordPredictor
 from seqyard.models.base import Features
 
@@ -16,7 +17,7 @@ class TagPredictor(WordPredictor):
     data: TagDataset
 
     def predictions(self, features: Features, outputs: Any, objective: Any) -> Tensor:
-        return objective.best_path(outputs, features["seq_length"])
+        return objective.best_path(outputs, features.get("words", features["seq_length"]))
 
     def answers_of(self, line: str, predictions: Array) -> list[Answer]:
         tokens, names = line.split(), self.data.tags
@@ -37,11 +38,21 @@ class TagPredictor(WordPredictor):
 
         from seqyard.kinds.words.export import WordText
 
+        def tags_of(features: Features) -> dict[str, Tensor]:
+            ids = self.predicted(features)
+            tags = tf.gather(tf.constant(self.data.tags), tf.ragged.boolean_mask(ids, ids >= 0))
+            return {"tags": tf.strings.reduce_join(tags, axis=1, separator=" ")}
+
+        def of_ids(inputs: Tensor, seq_length: Tensor, starts: Tensor, words: Tensor) -> dict[str, Tensor]:
+            return tags_of({"inputs": inputs, "seq_length": seq_length, "starts": starts, "words": words})
+
+        if isinstance(self.data, PieceDataset):
+            inputs = {**PIECE_INPUTS, "starts": PIECE_INPUTS["inputs"], "words": PIECE_INPUTS["seq_length"]}
+            places = "`starts` has the place of each word's first piece, and `words` their number."
+            return Signature(of_ids, inputs, notes=[TAKES_IDS, places])
         coder = WordText(self.data.tokenizers)
 
         def answer(text: Tensor) -> dict[str, Tensor]:
-            ids = self.predicted(coder.features(coder.between_spaces(text)))
-            tags = tf.gather(tf.constant(self.data.tags), tf.ragged.boolean_mask(ids, ids >= 0))
-            return {"tags": tf.strings.reduce_join(tags, axis=1, separator=" ")}
+            return tags_of(coder.features(coder.between_spaces(text)))
 
         return Signature(answer, {"text": ([None], "string")}, coder)

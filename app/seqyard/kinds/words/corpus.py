@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -39,9 +39,19 @@ class WordBatch(Batch):
         return one.replaced(**{name: one.x[name][:, : one.seq_length[0]] for name in self.step_features()})
 
     def bucketed(self) -> Self:
-        steps = int(bucket(self.inputs.shape[1]))
         batch = self.filled(1 if len(self) == 1 else int(bucket(len(self))))
-        return batch.replaced(**{name: padded(batch.x[name], steps) for name in self.step_features()})
+        return batch.replaced(**{n: padded(x, bucket(x.shape[1])) for n, x in batch.x.items() if x.ndim > 1})
+
+
+class Corpus(Protocol):
+    """Sentences, and the features that a model reads of them."""
+
+    lengths: Array  # The steps that each takes
+
+    def unknown_count(self) -> int:
+        """How many of those steps tell the model nothing."""
+
+    def features(self, rows: Array, two_texts: bool = False) -> dict[str, Array]: ...
 
 
 class WordCorpus:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import count, islice
+from itertools import compress, count, islice
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,12 +20,13 @@ from seqyard.data.fingerprint import Fingerprint, hashed
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.words.corpus import Example, WordBatch, WordCorpus
+from seqyard.kinds.words.corpus import Corpus, Example, WordBatch, WordCorpus
 from seqyard.plugin.params import Fraction, Params
 
 _MOST_GENERATED = 100_000
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 100, 2000
 _EVAL_ROWS, _EVAL_TOKENS = 128, 4096
+_MANY_EXAMPLES = 20_000
 
 
 class WordParams(Params):
@@ -43,9 +44,10 @@ class WordDataset(Dataset):
     params: WordParams
     yields: ClassVar[str]
     batch_class: ClassVar[type[WordBatch]] = WordBatch
+    units = "words"  # What a model reads, for a message
     two_texts = False
     _train: list[Example]
-    _corpus: WordCorpus
+    _corpus: Corpus
 
     @abstractmethod
     def words(self, line: str) -> list[str]:
@@ -73,24 +75,29 @@ class WordDataset(Dataset):
 
     def prepare(self) -> tuple[Shapes, list[WordBatch]]:
         self._train, valid = self._held_out() if self._holds_out() else map(self._read, ("train", "valid"))
-        self._corpus = WordCorpus(self.words(example.line) for example in self._train)
-        self.tokenizers = self.tokenizers or self._corpus.fitted_tokenizers(
-            self.params.vocab_size, self.params.min_count
-        )
-        self._corpus.look_up(self.tokenizers)
-        words, pieces = (len(self.tokenizers[name].tokens) for name in ("source", "pieces"))
         held = " held out" if self._holds_out() else ""
-        self.notes += [
-            f"Examples: {len(self._train):,} for training, {len(valid):,}{held} for validation",
-            f"Vocabulary: {words:,} words, and {pieces:,} beginnings, endings and shapes of words",
-        ]
+        self.notes.append(f"Examples: {len(self._train):,} for training, {len(valid):,}{held} for validation")
+        inputs = self._inputs(self.words(example.line) for example in self._train)
         others = {"valid": valid, **({"test": test} if (test := self._read_test(self._read)) else {})}
-        inputs = Shapes.of_inputs([self._batch(self._train, self._corpus, np.arange(1))], words)
-        more = {"pieces": pieces, "optional": list(inputs.extras)}
-        shapes = replace(inputs, kind=self.task.kind.name, steps=None, looks_ahead=True, more=more)
-        shapes = self._outputs(shapes, others)
+        shapes = self._outputs(
+            replace(inputs, kind=self.task.kind.name, steps=None, looks_ahead=True), others
+        )
         self._examine(others)
         return shapes, self._fixed_batches(valid)
+
+    def _inputs(self, sentences: Iterable[Sequence[str]]) -> Shapes:
+        """Makes the training corpus, with any tokenizers that are lacking. Returns what a model reads."""
+        corpus = WordCorpus(sentences)
+        self.tokenizers = self.tokenizers or corpus.fitted_tokenizers(
+            self.params.vocab_size, self.params.min_count
+        )
+        self._corpus = corpus.look_up(self.tokenizers)
+        words, pieces = (len(self.tokenizers[name].tokens) for name in ("source", "pieces"))
+        self.notes.append(
+            f"Vocabulary: {words:,} words, and {pieces:,} beginnings, endings and shapes of words"
+        )
+        inputs = Shapes.of_inputs([self._batch(self._train, corpus, np.arange(1))], words)
+        return replace(inputs, more={"pieces": pieces, "optional": list(inputs.extras)})
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[WordBatch]:
         """Epochs differ a little in their number of batches, so the earlier ones are counted, not made."""
@@ -110,8 +117,17 @@ class WordDataset(Dataset):
         features = self.corpus(sentences).features(np.arange(len(sentences)), self.two_texts)
         return WordBatch(features, {}, {"labels": np.ones(len(sentences), np.float32)})
 
-    def corpus(self, sentences: Iterable[Sequence[str]]) -> WordCorpus:
+    def corpus(self, sentences: Iterable[Sequence[str]]) -> Corpus:
         return WordCorpus(sentences).look_up(self.tokenizers)
+
+    def unknown_tokens(self, words: Sequence[str]) -> tuple[int, int]:
+        """How many of a sentence's tokens tell the model nothing, and how many it has."""
+        source = self.tokenizers["source"]
+        new = list(compress(words, source.encode(map(str.lower, words)) == source.unknown))
+        return self.corpus([new]).unknown_count() if new else 0, len(words)
+
+    def is_small(self) -> bool:
+        return bool(self._sources) and len(self._train) < _MANY_EXAMPLES
 
     def epoch_steps(self) -> int:
         return self._epoch_steps
@@ -132,17 +148,20 @@ class WordDataset(Dataset):
         return by_length(self._corpus.lengths[:, None], *limits, np.random.default_rng([seed, epoch]))
 
     def _batch(
-        self, examples: Sequence[Example], corpus: WordCorpus, rows: Array, training: bool = False
+        self, examples: Sequence[Example], corpus: Corpus, rows: Array, training: bool = False
     ) -> WordBatch:
         chosen = [examples[row] for row in rows]
         targets, mask = self._targets(chosen, training)
         weights, info = {"labels": mask.astype(np.float32)}, {"examples": objects(chosen)}
         return self.batch_class(corpus.features(rows, self.two_texts), targets, weights, info)
 
+    @staticmethod
+    def _fixed_rows(corpus: Corpus) -> list[Array]:
+        return by_length(corpus.lengths[:, None], _EVAL_ROWS, _EVAL_TOKENS)
+
     def _fixed_batches(self, examples: Sequence[Example]) -> list[WordBatch]:
         corpus = self.corpus(self.words(example.line) for example in examples)
-        groups = by_length(corpus.lengths[:, None], _EVAL_ROWS, _EVAL_TOKENS)
-        batches = [self._batch(examples, corpus, rows) for rows in groups]
+        batches = [self._batch(examples, corpus, rows) for rows in self._fixed_rows(corpus)]
         if not any(batch.mask.any() for batch in batches):
             raise InputError(
                 f"{examples[0].place[0] or 'a split'} has none of the training data's labels. Its first is "
@@ -156,7 +175,7 @@ class WordDataset(Dataset):
         shares = {
             s: c.unknown_count() / c.lengths.sum() for s, c in {"train": self._corpus, **corpora}.items()
         }
-        self.notes.append(quality.unknown_shares("words", shares, "piece", ""))
+        self.notes.append(quality.unknown_shares(self.units, shares, "piece", ""))
         for split, found in {"train": self._train, **others}.items():
             self._note(split, found)
             self.notes += quality.repeats([example[:2] for example in found], split, "examples")

@@ -37,14 +37,8 @@ class WordPredictor(Predictor):
         return list(map(self.answers_of, lines, self._predictions(self.data.question(questions))))
 
     def unknown_tokens(self, line: str) -> tuple[int, int]:
-        words = self.data.words(line) if line.strip() else []
-        ids = self.data.tokenizers["source"].encode(map(str.lower, words))
-        new = [
-            word
-            for word, id_ in zip(words, ids, strict=True)
-            if id_ == self.data.tokenizers["source"].unknown
-        ]
-        return self.data.corpus([new]).unknown_count() if new else 0, len(words)
+        found: tuple[int, int] = self.data.unknown_tokens(self.data.words(line)) if line.strip() else (0, 0)
+        return found
 
     def review(self, batch: WordBatch, predictions: Array) -> list[Outcome]:
         outcomes = []

@@ -14,7 +14,8 @@ def tied_logits(hidden: Tensor, rows: Tensor, bias: Tensor, dtype: str = "float3
     if dtype == "float32":
         flat = affine(flat, rows, bias, transposed=True)
     else:
-        flat = ops.add(ops.cast(affine(flat, ops.cast(rows, dtype), transposed=True), "float32"), bias)
+        flat = ops.cast(affine(flat, ops.cast(rows, dtype), transposed=True), "float32")
+        flat = flat if bias is None else ops.add(flat, bias)
     return ops.reshape(flat, (batch, steps, 1, ops.shape(rows)[0]))
 
 

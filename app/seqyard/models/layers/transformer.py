@@ -29,14 +29,15 @@ class BlockSettings(Options):
 class Norm(keras.layers.Layer):
     """x / rms(x) * gain (Zhang and Sennrich 2019): fewer passes over x than a layer norm."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, epsilon: float = 1e-6, **options: Any) -> None:
         super().__init__(**{"dtype": "float32", **options})
+        self.epsilon = epsilon
 
     def build(self, shape: Any) -> None:
         self.gain = self.add_weight(shape=(shape[-1],), initializer="ones", name="gain")
 
     def call(self, x: Tensor) -> Tensor:
-        return x * ops.rsqrt(ops.mean(ops.square(x), axis=-1, keepdims=True) + 1e-6) * self.gain
+        return x * ops.rsqrt(ops.mean(ops.square(x), axis=-1, keepdims=True) + self.epsilon) * self.gain
 
 
 class Heads(keras.layers.Layer):

@@ -1,0 +1,63 @@
+"""What `--pretrained` changes in a run's settings."""
+
+from typing import Any
+
+from seqyard.config.layers import Layer, merge
+from seqyard.config.schema import Settings
+from seqyard.errors import InputError
+from seqyard.kinds.base import FineTuning
+from seqyard.plugin.task import Task
+from seqyard.pretrained.families import model_settings
+from seqyard.pretrained.hub import ModelFiles
+
+_DEFAULTS: Layer = {
+    "optimizer": {"warmup_fraction": 0.06, "decay_fraction": 0.94, "beta_2": 0.999},
+    "training": {"patience": 4},
+}
+
+
+def files_of(settings: Settings) -> ModelFiles:
+    assert settings.pretrained
+    return ModelFiles(settings.pretrained, settings.pretrained_revision)
+
+
+def fitting_checkpoint(task: Task, asked: Settings) -> tuple[dict[str, Any], str | None]:
+    """The `model` section of the checkpoint that is asked for, and its revision."""
+    tuning = _tuning(task)
+    files = files_of(asked)
+    model = model_settings(files)
+    if model["name"] != tuning.model:
+        raise files.error(
+            f"it is a {model['name']} model, which does not fit the task '{task.name}'. That takes a "
+            f"{tuning.model} model, such as {tuning.example}."
+        )
+    return model, files.revision
+
+
+def fine_tuning_defaults(task: Task, recipe: Layer, model: dict[str, Any]) -> Layer:
+    """Of a recipe that was written for another model, only what describes the data is kept."""
+    own = merge(_DEFAULTS, {"model": model}, _tuning(task).defaults(model))
+    if recipe.get("pretrained"):
+        return merge(own, recipe)
+    return merge({key: recipe[key] for key in ("data", "params") if key in recipe}, own)
+
+
+def require_own_model(task: Task, settings: Settings) -> None:
+    if settings.pretrained and (name := settings.model.get("name")) != _tuning(task).model:
+        raise InputError(
+            f"--pretrained {settings.pretrained} brings its own model, so remove model.name={name}."
+        )
+    if settings.pretrained_revision and not settings.pretrained:
+        raise InputError("pretrained_revision needs --pretrained.")
+    if settings.pretrained_prefix and not (settings.pretrained and settings.model["name"] == "t5"):
+        raise InputError("pretrained_prefix needs --pretrained with a T5 model.")
+
+
+def _tuning(task: Task) -> FineTuning:
+    tuning: FineTuning | None = task.kind.fine_tuning
+    if not tuning:
+        raise InputError(
+            f"--pretrained is for tasks that read text: classify, tag, pairs and text. '{task.name}' is of "
+            f"the kind {task.kind.name}."
+        )
+    return tuning

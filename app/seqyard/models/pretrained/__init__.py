@@ -1,0 +1,1 @@
+"""The architectures that pretrained checkpoints have. `pretrained/families.py` names their weights."""

@@ -1,0 +1,94 @@
+"""What the pretrained architectures share: their settings, and choosing how much of them to train."""
+
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from seqyard.backend import has_gpu
+from seqyard.config.schema import Depth, Options, Rate
+from seqyard.data.shapes import Shapes
+from seqyard.errors import InputError
+from seqyard.models.base import SequenceModel
+from seqyard.resources import spare_memory
+
+_QUICK_ON_A_CPU = 45_000_000  # Trained weights
+# Bytes a weight: itself and two copies while it is saved; if it is trained, also its gradient and Adam's two
+# moments with their copies.
+_FROZEN, _TRAINED = 12, 32
+_ACTIVATIONS = 1e9
+
+
+class PretrainedSettings(Options):
+    """The sizes come from the checkpoint. `frozen_layers` counts from the input; None is chosen."""
+
+    has_biases: ClassVar[bool] = True
+    has_head: ClassVar[bool] = False  # Whether there is anything to train with every layer frozen
+
+    layers: Depth = 2
+    units: PositiveInt = 128
+    heads: PositiveInt = 4
+    feed_forward: PositiveInt = 512
+    activation: Literal["gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu"] = "gelu"
+    epsilon: PositiveFloat = 1e-6
+    dropout: Rate = 0.1
+    frozen_layers: NonNegativeInt | Literal["all"] | None = None
+    train_embeddings: bool = False
+
+    @property
+    def head_size(self) -> int:
+        return self.units // self.heads
+
+    @property
+    def depth(self) -> int:
+        return self.layers
+
+    @property
+    def frozen(self) -> int:
+        return self.depth if self.frozen_layers == "all" else self.frozen_layers or 0
+
+    def block_weights(self) -> list[int]:
+        """About how many weights each block has."""
+        return [self.units * (4 * self.units + 2 * self.feed_forward)] * self.layers
+
+    def table_weights(self, tokens: int) -> int:
+        return tokens * self.units
+
+    @model_validator(mode="after")
+    def _leaves_something_to_train(self) -> Self:
+        if self.frozen > (most := self.depth - (not self.has_head)):
+            raise ValueError(f"frozen_layers should be at most {most}; found {self.frozen_layers}")
+        if self.frozen and self.train_embeddings:
+            raise ValueError(
+                "train_embeddings needs frozen_layers=0, as the embeddings lie under every layer"
+            )
+        return self
+
+
+class PretrainedModel(SequenceModel):
+    @classmethod
+    def for_machine(cls, settings: Any, shapes: Shapes) -> Any:
+        """On a CPU, up to half of a large model is frozen for speed. More is frozen where memory is short."""
+        blocks, tables = settings.block_weights(), settings.table_weights(shapes.tokens or 0)
+        spare, on_gpu = spare_memory(), has_gpu()
+
+        def needed(frozen: int) -> float:
+            trained = sum(blocks[frozen:]) + tables * settings.train_embeddings
+            more = 0 if on_gpu else (_TRAINED - _FROZEN) * trained + _ACTIVATIONS
+            return float(_FROZEN * (sum(blocks) + tables) + more)
+
+        is_open = settings.frozen_layers is None and not settings.train_embeddings
+        choices = range(len(blocks) + settings.has_head) if is_open else [settings.frozen]
+        if is_open and not on_gpu:
+            choices = [n for n in choices if sum(blocks[n:]) <= _QUICK_ON_A_CPU or 2 * n >= len(blocks)]
+        if not (fitting := [frozen for frozen in choices if needed(frozen) <= spare]):
+            advice = (
+                "Choose a smaller model"
+                if is_open
+                else "Raise model.frozen_layers, or choose a smaller model"
+            )
+            raise InputError(
+                f"the model is too large for memory: with {choices[-1]} of its {len(blocks)} layers frozen, "
+                f"training needs {needed(choices[-1]) / 1e9:.1f} GB, and there are {spare / 1e9:.1f} GB. "
+                f"{advice}."
+            )
+        return settings.model_copy(update={"frozen_layers": fitting[0]}) if is_open else settings

@@ -1,0 +1,122 @@
+"""The parts of BERT, GPT-2 and T5. Between blocks, a batch is one matrix `[B * T, H]`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import keras
+from keras import ops
+
+from seqyard.backend import Tensor
+from seqyard.models.layers.core import Dropout, Embedding, Linear, attention_weights
+from seqyard.models.layers.transformer import Norm
+from seqyard.models.pretrained.base import PretrainedSettings
+from seqyard.objectives.cross_entropy import RULED_OUT
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "gelu": partial(ops.gelu, approximate=False),
+    "gelu_new": partial(ops.gelu, approximate=True),
+    "gelu_pytorch_tanh": partial(ops.gelu, approximate=True),
+    "relu": ops.relu,
+    "silu": ops.silu,
+}
+
+
+class LayerNorm(keras.layers.Layer):
+    def __init__(self, epsilon: float) -> None:
+        super().__init__(dtype="float32")
+        self.epsilon = epsilon
+
+    def build(self, shape: Any) -> None:
+        self.gain = self.add_weight(shape=(shape[-1],), initializer="ones", name="gain")
+        self.bias = self.add_weight(shape=(shape[-1],), initializer="zeros", name="bias")
+
+    def call(self, x: Tensor) -> Tensor:
+        centred = x - ops.mean(x, axis=-1, keepdims=True)
+        variance = ops.mean(ops.square(centred), axis=-1, keepdims=True)
+        return centred * ops.rsqrt(variance + self.epsilon) * self.gain + self.bias
+
+
+def norm_for(settings: PretrainedSettings) -> Any:
+    return LayerNorm(settings.epsilon) if settings.has_biases else Norm(settings.epsilon)
+
+
+def table(rows: int, width: int, settings: PretrainedSettings, spread: float = 0.2) -> Embedding:
+    """It is built at once, since a model may read its `embeddings` whole."""
+    layer = Embedding(rows, width, keras.initializers.RandomUniform(-spread, spread), dtype="float32")
+    layer.build()
+    layer.trainable = settings.train_embeddings
+    return layer
+
+
+class Part(keras.layers.Layer):
+    """Half a block. A frozen one has no dropout, so it gives an example the same vectors each time."""
+
+    def __init__(self, settings: PretrainedSettings, frozen: bool) -> None:
+        super().__init__(dtype="float32")
+        self.norm = norm_for(settings)
+        self.dropout = Dropout(0.0 if frozen else settings.dropout)
+
+    def build(self, *_: Any) -> None:
+        """Its layers are built as they are first used."""
+
+
+class Attention(Part):
+    """One product makes the queries, the keys and the values. Across sequences, queries have their own."""
+
+    def __init__(self, settings: PretrainedSettings, frozen: bool, across: bool = False) -> None:
+        super().__init__(settings, frozen)
+        self.heads, self.size = settings.heads, settings.head_size
+        self.scale = self.size**-0.5 if settings.has_biases else 1.0  # T5 folds it into the weights.
+        width, gain = self.heads * self.size, 1.0 if settings.has_biases else self.size**-0.25
+        self.query = Linear(width, settings.has_biases, gain) if across else None
+        self.project = Linear((2 if across else 3) * width, settings.has_biases, gain)
+        self.out = Linear(settings.units, settings.has_biases)
+
+    def split(self, projected: Tensor, batch: Tensor) -> list[Tensor]:
+        """`[B * T, n * heads * size]` to n of `[B, heads, T, size]`."""
+        parts = ops.split(projected, projected.shape[-1] // (self.heads * self.size), axis=-1)
+        return [ops.swapaxes(ops.reshape(part, (batch, -1, self.heads, self.size)), 1, 2) for part in parts]
+
+    def weights_of(self, queries: Tensor, keys: Tensor, bias: Tensor) -> Tensor:
+        """`[B, heads, T, S]`. `bias` is added to the scores, and rules out what may not be seen."""
+        return attention_weights(ops.einsum("bhtd,bhsd->bhts", queries * self.scale, keys) + bias)
+
+    def call(
+        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, training: bool = False
+    ) -> Tensor:
+        mixed = ops.swapaxes(ops.matmul(self.weights_of(queries, keys, bias), values), 1, 2)
+        return self.dropout(self.out(ops.reshape(mixed, (-1, self.heads * self.size))), training=training)
+
+
+class FeedForward(Part):
+    def __init__(self, settings: PretrainedSettings, frozen: bool, gated: bool = False) -> None:
+        super().__init__(settings, frozen)
+        self.activation, self.gated = _ACTIVATIONS[settings.activation], gated
+        self.up = Linear((1 + gated) * settings.feed_forward, settings.has_biases)
+        self.down = Linear(settings.units, settings.has_biases)
+
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        hidden, gate = ops.split(self.up(x), 2, axis=-1) if self.gated else (self.up(x), None)
+        hidden = self.activation(hidden)
+        return self.dropout(self.down(hidden * gate if self.gated else hidden), training=training)
+
+
+class Block(keras.layers.Layer):
+    """Holds the parts. Each model joins them in its own order."""
+
+    def __init__(
+        self, settings: PretrainedSettings, depth: int, cross: bool = False, gated: bool = False
+    ) -> None:
+        super().__init__(dtype="float32")
+        frozen = depth < settings.frozen
+        self.attention = Attention(settings, frozen)
+        self.cross: Any = Attention(settings, frozen, across=True) if cross else None
+        self.feed_forward = FeedForward(settings, frozen, gated)
+        self.trainable = not frozen
+        self.built = True
+
+
+def only(allowed: Tensor) -> Tensor:
+    """A bias for the scores."""
+    return ops.where(allowed, 0.0, RULED_OUT)

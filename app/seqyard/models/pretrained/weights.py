@@ -1,0 +1,62 @@
+"""Copying a checkpoint's tensors into a model's layers."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from seqyard.data.batch import Array
+from seqyard.models.layers.core import Embedding
+from seqyard.pretrained.families import family_of
+from seqyard.pretrained.hub import ModelFiles
+
+# Older checkpoints call a norm's weights gamma and beta.
+_ENDINGS = {"bias": ("bias", "beta")}
+_OTHERWISE = ("weight", "gamma")
+
+
+def load_pretrained(model: Any, files: ModelFiles, quiet: bool = False) -> None:
+    """Fills every layer but a new head. Any head that the checkpoint has is left out."""
+    from safetensors import SafetensorError, safe_open
+
+    family, paths = family_of(files), files.weights(quiet)
+    with ExitStack() as stack:
+        try:
+            opened: list[Any] = [stack.enter_context(safe_open(path, "numpy")) for path in paths]
+        except (OSError, SafetensorError) as error:
+            raise files.error(f"its weights are damaged: {error}.") from None
+        stored = {key.removeprefix(family.prefix): (file, key) for file in opened for key in file.keys()}  # noqa: SIM118
+
+        def tensor(wanted: str, endings: tuple[str, ...]) -> Array:
+            for choice in wanted.split("|"):
+                for ending in endings:
+                    if all(found := [stored.get(f"{name}.{ending}") for name in choice.split("+")]):
+                        return np.concatenate([file.get_tensor(key) for file, key in filter(None, found)])
+            raise files.error(f"its weights lack {wanted.split('|')[0]}.{endings[0]}.")
+
+        for path, wanted in family.names.items():
+            for layer, number in _layers(model, path):
+                for weight in layer.weights:
+                    name = wanted.replace("{}", number)
+                    value = tensor(name, _ENDINGS.get(weight.name, _OTHERWISE))
+                    if isinstance(layer, Embedding):  # A table may have more rows than there are tokens.
+                        value = value[family.first_position * (path == "position_table") :][: weight.shape[0]]
+                    elif not family.inputs_first:
+                        value = value.T
+                    if value.shape != tuple(weight.shape):
+                        raise files.error(
+                            f"its {name} has the shape {list(value.shape)}, where its tokenizer and the "
+                            f"model's settings need {list(weight.shape)}."
+                        )
+                    weight.assign(value.astype(np.float32, copy=False))
+
+
+def _layers(owner: Any, path: str, number: str = "") -> Iterator[tuple[Any, str]]:
+    """The layers at a path of attributes, each with the number that stood for `{}`."""
+    name, _, rest = path.partition(".")
+    if name == "{}":
+        for at, block in enumerate(owner):
+            yield from _layers(block, rest, str(at))
+    elif (found := getattr(owner, name)) is not None:
+        yield from _layers(found, rest, number) if rest else [(found, number)]

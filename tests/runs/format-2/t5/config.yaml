@@ -1,0 +1,90 @@
+task: pairs
+data:
+- train=data/train.jsonl
+pretrained: tiny-t5
+pretrained_revision: null
+pretrained_prefix: ''
+params:
+  encoding: utf-8
+  normalization: auto
+  vocab_size: null
+  source_unit: subword
+  target_unit: subword
+  source_delimiter: null
+  target_delimiter: null
+  min_count: null
+  max_length: 256
+  valid_fraction: 0.1
+  length_ratio: 0.3
+  length_slack: 7
+  bleu_tokenizer: 13a
+  source: null
+  target: null
+  features: null
+  header: null
+  separator: null
+  quoting: null
+  sheet: null
+  lexicon: false
+  joiner: ' '
+model:
+  name: t5
+  layers: 2
+  units: 16
+  heads: 2
+  feed_forward: 24
+  activation: relu
+  epsilon: 1.0e-06
+  dropout: 0.1
+  frozen_layers: 3
+  train_embeddings: false
+  decoder_layers: 2
+  head_units: 6
+  gated: false
+  tied: true
+  buckets: 32
+  max_distance: 128
+  start_id: 0
+optimizer:
+  name: adamw
+  learning_rate: 0.015625
+  schedule: linear
+  warmup_fraction: 0.06
+  decay_fraction: 0.94
+  level_epochs: 1
+  epoch_decay: 0.5
+  weight_decay: 0.0
+  clip_norm: 1.0
+  beta_1: 0.9
+  beta_2: 0.999
+  momentum: 0.0
+  average_decay: 0.0
+training:
+  steps: 60
+  epochs: null
+  batch_size: 16
+  batch_tokens: 1024
+  seed: 0
+  label_smoothing: 0.1
+  loss_per: token
+  log_every: 50
+  eval_every: 100
+  eval_examples: 2000
+  checkpoint_every: 500
+  best_metric: loss
+  best_is: lowest
+  patience: 4
+  init_from: null
+  embeddings: {}
+  jit: false
+  precision: float32
+  accumulate: 1
+  devices: null
+decoding:
+  beam: 4
+  length_penalty: 1.0
+  allow_unknown: false
+board:
+  show: nothing
+  pictures_every: 500
+  profile: 0
