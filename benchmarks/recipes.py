@@ -6,10 +6,17 @@ It prints one JSON object a recipe and exits with 1 if a target is missed. Run i
 """
 
 import argparse
+import csv
 import json
+import random
+import shlex
+import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +45,27 @@ class Recipe:
     most_mb: int = 2000
     entries: tuple[str, ...] = ("{}",)  # Its --data entries, made of that place
     peers: tuple[str, ...] = ()  # Each a module of `peers`, with its arguments before the data's place
+    part: Callable[[Path, Path], None] | None = None  # Writes the part of the data to use into a folder
+
+
+def _ten_a_class(whole: Path, part: Path) -> None:
+    with (whole / "train.csv").open(encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file)
+    random.Random(0).shuffle(rows)
+    classes = groupby(sorted(rows, key=itemgetter(1)), itemgetter(1))
+    with (part / "train.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([header, *(row for _, own in classes for row in islice(own, 10))])
+    shutil.copy(whole / "test.csv", part)
+
+
+def _thousand_pairs(whole: Path, part: Path) -> None:
+    """From English to German."""
+    for split, count in (("train", 1000), ("val", 200), ("test_2016_flickr", 1000)):
+        sides = (
+            (whole / f"{split}.lc.norm.tok.{side}").read_text("utf-8").splitlines() for side in ("en", "de")
+        )
+        pairs = islice(zip(*sides, strict=True), count)
+        (part / f"{split}.tsv").write_text("".join(f"{one}\t{other}\n" for one, other in pairs), "utf-8")
 
 
 def _sort_length(n: int, examples: int) -> str:
@@ -45,6 +73,8 @@ def _sort_length(n: int, examples: int) -> str:
 
 
 _LONG_SUMS = "params.min_difficulty=100 params.max_difficulty=100 params.min_digits=100 params.num_digits=100"
+_MINILM, _T5 = "--pretrained sentence-transformers/all-MiniLM-L6-v2", "--pretrained google-t5/t5-small"
+_UNTUNED = "--steps 1 --set optimizer.learning_rate=1e-20"
 _ONE_ROW = "params.eval_rows=1"
 _TAKES = ("train={}/*_??.wav", "valid={}/*_[5-9].wav", "test={}/*_[0-4].wav")
 RECIPES = {
@@ -125,13 +155,57 @@ RECIPES = {
     "fsdd-joined": Recipe(
         "--task joined_digits", [Target("1 to 4 digits", "symbol_error", 0.1)], "fsdd", entries=_TAKES
     ),
+    "wnut17": Recipe("--task tag", [Target("names", "span_f1")], "wnut17"),
+    "1000-pairs": Recipe("--task pairs", [Target("beam 4", "bleu")], "multi30k", 4000, part=_thousand_pairs),
+    "banking77-minilm": Recipe(
+        f"--task classify {_MINILM}", [Target("intents", "accuracy", at_least=0.928)], "banking77", 4000
+    ),
+    "banking77-minilm-frozen": Recipe(
+        f"--task classify {_MINILM} --set model.frozen_layers=all",
+        [Target("intents", "accuracy")],
+        "banking77",
+    ),
+    "banking77-minilm-ten": Recipe(
+        f"--task classify {_MINILM}",
+        [Target("intents", "accuracy", at_least=0.84)],
+        "banking77",
+        4000,
+        part=_ten_a_class,
+    ),
+    "snips-minilm": Recipe(
+        f"--task tag {_MINILM}", [Target("slots", "span_f1", at_least=0.945)], "snips", 4000
+    ),
+    "wnut17-minilm": Recipe(
+        f"--task tag {_MINILM}", [Target("names", "span_f1", at_least=0.3)], "wnut17", 4000
+    ),
+    "1000-pairs-t5": Recipe(
+        f"--task pairs {_T5}", [Target("beam 4", "bleu", at_least=20)], "multi30k", 6000, part=_thousand_pairs
+    ),
+    "1000-pairs-t5-untuned": Recipe(
+        f"--task pairs {_T5} {_UNTUNED} --set 'pretrained_prefix=translate English to German:'",
+        [Target("beam 4", "bleu")],
+        "multi30k",
+        6000,
+        part=_thousand_pairs,
+    ),
+    "shakespeare-gpt2": Recipe(
+        "--task text --pretrained distilbert/distilgpt2",
+        [Target("last tenth", "perplexity", 70, split="valid")],
+        "shakespeare",
+        6000,
+    ),
 }
 
 
 def measure(recipe: Recipe, data: Path | None, seed: int, folder: Path) -> dict[str, Any]:
-    files = [f"--data={entry.format(data / recipe.data)}" for entry in recipe.entries if recipe.data and data]
+    place = data / recipe.data if data and recipe.data else None
+    if place and recipe.part:
+        (part := folder.with_name(f"{folder.name}-data")).mkdir(parents=True)
+        recipe.part(place, part)
+        place = part
+    files = [f"--data={entry.format(place)}" for entry in recipe.entries if place]
     done = run(
-        *SEQYARD, "train", *recipe.arguments.split(), *files, "--seed", seed, "--run", folder, "--json"
+        *SEQYARD, "train", *shlex.split(recipe.arguments), *files, "--seed", seed, "--run", folder, "--json"
     )
     result: dict[str, Any] = {"seconds": round(done.seconds), "peak_mb": done.peak_mb}
     missed = [] if done.peak_mb < recipe.most_mb else ["memory"]

@@ -1,4 +1,4 @@
-"""Times Seqyard beside stock Keras, PyTorch and yoyodyne. `make speed` installs those and runs this.
+"""Times Seqyard beside its peers. `make speed` installs those and runs this.
 
 It prints one JSON object a result. Run it on a quiet machine.
 """
@@ -8,11 +8,12 @@ import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import fine_tuning
 import french
 import step_times
 from workloads import WORKLOADS
 
-PARTS = ("steps", "scaling", "french", "decoding")
+PARTS = ("steps", "scaling", "french", "decoding", "fine-tuning")
 
 
 def main() -> None:
@@ -26,13 +27,14 @@ def main() -> None:
     parts = options.parts or PARTS
     if unknown := set(parts) - set(PARTS):
         parser.error(f"unknown part {min(unknown)}")
-    if {"french", "decoding"} & set(parts) and not options.data:
-        parser.error("french and decoding need --data")
+    if {"french", "decoding", "fine-tuning"} & set(parts) and not options.data:
+        parser.error("french, decoding and fine-tuning need --data")
     results: dict[str, Callable[[], Iterator[object]]] = {
         "steps": lambda: step_times.side_by_side(options.peers, options.rounds, options.work or WORKLOADS),
         "scaling": step_times.scaling,
         "french": lambda: french.time_to_error(options.peers, options.data / "g2p"),
         "decoding": lambda: french.decoding(options.peers, options.data / "g2p"),
+        "fine-tuning": lambda: fine_tuning.side_by_side(options.peers, options.data, options.rounds),
     }
     for part in parts:
         for result in results[part]():

@@ -92,10 +92,10 @@ def side_by_side(peer_python: Path, rounds: int, names: Iterable[str]) -> Iterat
             yield {
                 "work": name,
                 "library": library,
-                "ms": _summary([1000 * turn[library] for turn in turns], 1),
-                "times_seqyards": _summary([turn[library] / turn["seqyard"] for turn in turns], 2),
+                "ms": summary([1000 * turn[library] for turn in turns], 1),
+                "times_seqyards": summary([turn[library] / turn["seqyard"] for turn in turns], 2),
                 # Seqyard skips sort's padding, so there the count of operations does not apply.
-                **({} if work.features else {"share_of_matmul_rate": _summary(shares, 2)}),
+                **({} if work.features else {"share_of_matmul_rate": summary(shares, 2)}),
                 "matmul_gflops": round(statistics.median(rates) / 1e9),
                 "peak_mb": contenders[library].peak_mb,
             }
@@ -114,7 +114,7 @@ def scaling() -> Iterator[dict[str, Any]]:
             yield {
                 "work": name,
                 key: n,
-                "ms": _summary([1000 * turn[n] for turn in turns], 1),
+                "ms": summary([1000 * turn[n] for turn in turns], 1),
                 "peak_mb": one.peak_mb,
             }
     for steps in (300, 3000):
@@ -124,6 +124,6 @@ def scaling() -> Iterator[dict[str, Any]]:
             yield {"work": "sort-128", "steps": steps, "peak_mb": one.peak_mb}
 
 
-def _summary(values: list[float], digits: int) -> dict[str, float]:
+def summary(values: list[float], digits: int) -> dict[str, float]:
     measures: dict[str, Any] = {"median": statistics.median, "min": min, "max": max}
     return {name: round(measure(values), digits) for name, measure in measures.items()}
