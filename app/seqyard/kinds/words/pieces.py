@@ -17,7 +17,7 @@ from seqyard.resources import spare_memory
 from seqyard.text.pretrained import PretrainedTokenizer
 
 MOST_PIECES = 20_000  # Of one example. All its windows are read at once.
-_MOST_EPOCHS = 20
+_MOST_EPOCHS = 10
 # What a SavedModel takes, since word pieces cannot be split inside a graph
 PIECE_INPUTS: dict[str, Any] = {"inputs": ([None, None], "int32"), "seq_length": ([None], "int32")}
 TAKES_IDS = "It takes the ids that the model's tokenizer gives, with its special tokens."
