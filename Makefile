@@ -17,14 +17,14 @@ train: install
 
 test: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) $(ARGS)
-	$(if $(ARGS),,$(ON_JAX) -k 'not gru')
+	$(if $(ARGS),,$(ON_JAX) -k 'not gru and not MiniLM and not t5-small and not distilgpt2')
 
 test-quick: .venv/installed-dev
 	$(PYTEST) $(QUICK:%=tests/test_%.py) $(ARGS)
 
 test-slow: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) -m slow $(ARGS)
-	$(if $(ARGS),,$(ON_JAX) -m '' -k 'gru or overfitted')
+	$(if $(ARGS),,$(ON_JAX) -m '' -k 'gru or overfitted or agrees')
 
 # make test-image VARIANT=gpu builds the large one, and checks its CUDA libraries too.
 test-image: .venv/installed-dev

@@ -17,6 +17,7 @@ from seqyard.api.settings import resolve_settings
 from seqyard.data.splits import find_sources
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.discovery import discover
+from seqyard.pretrained.hub import ModelFiles
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE_DATA = {
@@ -172,6 +173,15 @@ def opened(task, data, pretrained=None, **params):
         dataset.adopt(pretrained / "tokenizer.json")
     dataset.shapes, dataset.valid = dataset.prepare()
     return dataset
+
+
+def on_the_hub(name):
+    """Skips the test unless that model can be had."""
+    try:
+        ModelFiles(name).weights(quiet=True)
+    except seqyard.InputError as error:
+        pytest.skip(str(error))
+    return name
 
 
 def served(run, **inputs):

@@ -9,7 +9,7 @@ import pytest
 import seqyard
 from seqyard.plugin.discovery import discover
 from seqyard.testing import check_task
-from support import CURVES, ROOT, TINY, cli, slow, train_until, write
+from support import CURVES, ROOT, TINY, cli, on_the_hub, slow, train_until, write
 
 
 def examples(page):
@@ -53,6 +53,16 @@ def test_a_tasks_page(page, steps):
             assert numbers[0] == pytest.approx(numbers[1], rel=0.5 if steps else 0.05)
         else:
             assert len(line.split()) == len(wanted.split()) if steps else line == wanted
+
+
+@pytest.mark.slow
+def test_the_pretrained_page():
+    text = (ROOT / "docs/pretrained.md").read_text(encoding="utf-8")
+    train, line, shown = re.search(r"```sh\n(.*)\necho '(.*)'.*\n```\n\n```text\n([^`]*)```", text).groups()
+    on_the_hub(train.split()[-1])
+    Path("docs").symlink_to(ROOT / "docs")
+    cli(*shlex.split(train)[1:])
+    assert cli("predict", "runs/classify", stdin=line).stdout == shown
 
 
 def test_the_tf1_page():

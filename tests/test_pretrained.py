@@ -118,7 +118,14 @@ def use_hub(monkeypatch, port):
 
 @pytest.mark.parametrize(
     ("task", "frozen"),
-    [("classify", "all"), ("pairs", 0), ("text", 1), slow("classify", 0), slow("tag", "all"), slow("tag", 1)],
+    [
+        ("classify", "all"),
+        slow("pairs", 0),
+        ("text", 1),
+        slow("classify", 0),
+        slow("tag", "all"),
+        slow("tag", 1),
+    ],
 )
 def test_a_run_resumes_exactly_and_answers_with_the_hub_gone(hub, task, frozen):
     overrides = {"model.frozen_layers": frozen, "training.checkpoint_every": 2, "decoding.beam": 1}

@@ -9,7 +9,6 @@ from functools import cache
 import numpy as np
 import pytest
 
-from seqyard import InputError
 from seqyard.api.settings import open_data
 from seqyard.config.schema import DecodingSettings
 from seqyard.data.batch import StepBatch
@@ -17,7 +16,7 @@ from seqyard.models.building import build_model
 from seqyard.models.compiling import compile_for, outputs_of
 from seqyard.models.pretrained.weights import load_pretrained
 from seqyard.pretrained.hub import ModelFiles
-from support import CHECKPOINTS, EXAMPLE_DATA, log_softmax, slow, write, write_pairs
+from support import CHECKPOINTS, EXAMPLE_DATA, log_softmax, on_the_hub, slow, write, write_pairs
 
 ORACLE = json.loads((CHECKPOINTS / "oracle.json").read_text())
 SMALLEST = ("sentence-transformers/all-MiniLM-L6-v2", "google-t5/t5-small", "distilbert/distilgpt2")
@@ -28,18 +27,9 @@ def names(field):
     return [name if "/" not in name or name in SMALLEST else slow(name) for name in found]
 
 
-def place(name):
-    if "/" not in name:
-        return str(CHECKPOINTS / name)
-    try:
-        ModelFiles(name).weights(quiet=True)
-    except InputError as error:
-        pytest.skip(str(error))
-    return name
-
-
 def untuned(name, task, data, **params):
-    overrides = {"pretrained": place(name), **{f"params.{key}": value for key, value in params.items()}}
+    place = on_the_hub(name) if "/" in name else str(CHECKPOINTS / name)
+    overrides = {"pretrained": place, **{f"params.{key}": value for key, value in params.items()}}
     settings, opened = open_data(task, None, data, overrides, ())
     dataset = opened()
     model = build_model(settings.model, dataset.prepare()[0])
