@@ -150,7 +150,7 @@ def test_it_can_be_previewed_and_checked(case):
     assert {verdict.status for verdict in found} == {"ok"}
 
 
-@pytest.mark.parametrize("kind", ["forecast", slow("classify"), slow("tag")])
+@pytest.mark.parametrize("kind", ["classify", slow("forecast"), slow("tag")])
 def test_a_template_resumes_exactly_and_splits_its_batches(kind):
     write("plugins/mine.py", KINDS.get(kind).template.replace("NAME", "mine"))
     calm = {"forecast": [], "tag": ["word_dropout"], "classify": ["word_dropout", "input_dropout"]}[kind]

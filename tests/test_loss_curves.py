@@ -64,6 +64,7 @@ def test_every_model_has_a_curve():
     assert set(CASES) == set(CURVES) == set(models().names())
 
 
+@pytest.mark.filterwarnings("ignore:.* the pretrained model cannot write")
 @pytest.mark.parametrize("name", CASES)
 def test_training_follows_the_stored_curve(name):
     assert curve(name) == pytest.approx(CURVES[name], rel=TOLERANCE)

@@ -121,7 +121,7 @@ def use_hub(monkeypatch, port):
     [
         ("classify", "all"),
         slow("pairs", 0),
-        ("text", 1),
+        slow("text", 1),
         slow("classify", 0),
         slow("tag", "all"),
         slow("tag", 1),
@@ -145,7 +145,7 @@ def test_a_run_resumes_exactly_and_answers_with_the_hub_gone(hub, task, frozen):
     assert not hub
 
 
-@pytest.mark.parametrize("task", ["classify", "tag", slow("pairs"), slow("text")])
+@pytest.mark.parametrize("task", [slow("classify"), "tag", slow("pairs"), slow("text")])
 def test_an_export_answers_the_tokenizers_own_ids(task):
     run = train(task, copied(FAMILIES[task]), {"decoding.beam": 1})
     shutil.rmtree("model")

@@ -8,13 +8,13 @@ from seqyard.kinds.classify.labels import Labels, Number, SeveralLabels
 from seqyard.kinds.classify.predictor import ClassifyPredictor
 from seqyard.kinds.words.corpus import BETWEEN_TEXTS
 from seqyard.kinds.words.export import WordText
-from seqyard.kinds.words.pieces import PIECE_INPUTS, TAKES_IDS, PieceDataset
+from seqyard.kinds.words.pieces import PIECE_INPUTS, TAKES_IDS
 
 
 def signature(predictor: ClassifyPredictor) -> Signature:
     data = predictor.data
     notes = [] if isinstance(data.labels, Number) else ["`labels` names the columns of `probabilities`."]
-    if isinstance(data, PieceDataset):
+    if not data.exports_text:
 
         def of_ids(inputs: Tensor, seq_length: Tensor, segments: Tensor = None) -> dict[str, Tensor]:
             features = {"inputs": inputs, "seq_length": seq_length}

@@ -8,7 +8,7 @@ from seqyard.kinds.base import Signature
 from seqyard.kinds.predictor import Answer
 from seqyard.kinds.tag.dataset import TagDataset
 from seqyard.kinds.tag.spans import spans_in
-from seqyard.kinds.words.pieces import PIECE_INPUTS, TAKES_IDS, PieceDataset
+from seqyard.kinds.words.pieces import PIECE_INPUTS, TAKES_IDS
 from seqyard.kinds.words.predictor import WordPredictor
 from seqyard.models.base import Features
 
@@ -46,7 +46,7 @@ class TagPredictor(WordPredictor):
         def of_ids(inputs: Tensor, seq_length: Tensor, starts: Tensor, words: Tensor) -> dict[str, Tensor]:
             return tags_of({"inputs": inputs, "seq_length": seq_length, "starts": starts, "words": words})
 
-        if isinstance(self.data, PieceDataset):
+        if not self.data.exports_text:
             inputs = {**PIECE_INPUTS, "starts": PIECE_INPUTS["inputs"], "words": PIECE_INPUTS["seq_length"]}
             places = "`starts` has the place of each word's first piece, and `words` their number."
             return Signature(of_ids, inputs, notes=[TAKES_IDS, places])

@@ -45,6 +45,7 @@ class WordDataset(Dataset):
     yields: ClassVar[str]
     batch_class: ClassVar[type[WordBatch]] = WordBatch
     units = "words"  # What a model reads, for a message
+    exports_text = True  # Whether a graph can split its text
     two_texts = False
     _train: list[Example]
     _corpus: Corpus

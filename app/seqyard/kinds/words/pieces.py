@@ -55,6 +55,7 @@ class PieceDataset(WordDataset):
     """A kind's subclass writes `_features`, and inherits the rest from the kind's own dataset."""
 
     units = "word pieces"
+    exports_text = False
     _encoded: dict[int, Array] | None = None  # For each training example
 
     @property
