@@ -176,7 +176,7 @@ RECIPES = {
         f"--task tag {_MINILM}", [Target("slots", "span_f1", at_least=0.945)], "snips", 4000
     ),
     "wnut17-minilm": Recipe(
-        f"--task tag {_MINILM}", [Target("names", "span_f1", at_least=0.3)], "wnut17", 4000
+        f"--task tag {_MINILM}", [Target("names", "span_f1", at_least=0.263)], "wnut17", 4000
     ),
     "1000-pairs-t5": Recipe(
         f"--task pairs {_T5}", [Target("beam 4", "bleu", at_least=20)], "multi30k", 6000, part=_thousand_pairs

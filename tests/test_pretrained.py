@@ -224,6 +224,7 @@ def test_a_frozen_encoder_reads_each_example_once_and_trains_the_same_head(task,
 
 def test_frozen_layers_stay_as_they_were_and_a_run_can_be_tuned_further():
     run = train(overrides={"model.frozen_layers": 1, "training.best_metric": "loss"}, steps=4)
+    assert run.settings.optimizer.learning_rate == 0.02 / 16  # For few examples, and its width
     stored = load_file(CHECKPOINTS / "bert/model.safetensors")
     same = [
         np.array_equal(

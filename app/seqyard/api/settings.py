@@ -76,6 +76,7 @@ def _starting_point(task: Task, asked: Layer) -> tuple[Layer, Layer]:
             raise InputError("give --pretrained or training.init_from, as each supplies the first weights.")
         base = fine_tuning_defaults(task, recipe, start.model) if start.pretrained else base
         rate = base.get("optimizer", {}).get("learning_rate", OptimizerSettings().learning_rate)
+        rate = start.optimizer.learning_rate if start.pretrained else rate
         base = merge(
             {**base, "model": start.model}, {"optimizer": {"learning_rate": round(FINE_TUNING * rate, 12)}}
         )

@@ -35,7 +35,7 @@ from seqyard.runs.folder import FORMAT, Manifest, RunFolder, newest_run, require
 from seqyard.startup import load_engine
 from seqyard.training.distributed import choose_devices, join_cluster
 from seqyard.training.distributed.cluster import Cluster
-from seqyard.training.plan import planned
+from seqyard.training.plan import planned, planned_optimizer
 
 
 def train(
@@ -150,6 +150,7 @@ class _Job:
             "data": as_entries(self._sources),
             "params": data.params.model_dump(mode="json"),
             "model": model_section(asked.model, data, shapes, self._model_source),
+            "optimizer": planned_optimizer(asked, data),
             "training": planned(asked, data, self._validation),
         }
         self._settings = settings = asked.model_copy(update=filled_in)

@@ -103,6 +103,10 @@ class Dataset(ABC):
         """After `prepare`, how long to train if the settings do not say."""
         return 2000
 
+    def usual_rate(self, model: Mapping[str, Any]) -> float | None:
+        """After `prepare`, a learning rate for that `model` section, if no settings give one."""
+        return None
+
     def model_defaults(self, name: str) -> Mapping[str, Any]:
         """After `prepare`, the settings of the built-in model `name` that suit this data."""
         return {}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from seqyard.config.schema import Direction, Settings, TrainingSettings
+from seqyard.config.schema import Direction, OptimizerSettings, Settings, TrainingSettings
 from seqyard.data.batch import Batch
 from seqyard.errors import InputError, suggest
 from seqyard.kinds.dataset import Dataset
@@ -37,6 +37,12 @@ def planned(settings: Settings, data: Dataset, validation: Sequence[Batch]) -> T
         "best_is": training.best_is or metrics.of(name).best or _direction(name, data, validation[0]),
     }
     return training.model_copy(update=chosen)
+
+
+def planned_optimizer(settings: Settings, data: Dataset) -> OptimizerSettings:
+    optimizer, rate = settings.optimizer, data.usual_rate(settings.model)
+    is_open = rate and "learning_rate" not in optimizer.model_fields_set
+    return optimizer.model_copy(update={"learning_rate": rate}) if is_open else optimizer
 
 
 def _direction(name: str, data: Dataset, batch: Batch) -> Direction:

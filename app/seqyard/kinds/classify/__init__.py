@@ -39,8 +39,6 @@ def input_fn(data_sources, params, training):
 def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "params": {"max_length": 4096},
-        "model": {"dropout": 0.2},
-        "optimizer": {"learning_rate": round(0.06 / model["units"], 6)},
         "training": {"batch_size": 32, "label_smoothing": 0.1},
     }
 

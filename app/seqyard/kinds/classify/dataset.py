@@ -32,7 +32,7 @@ from seqyard.kinds.words.dataset import WordDataset, WordParams, place_of
 from seqyard.kinds.words.pieces import PieceDataset
 from seqyard.text.words import split_words
 
-_RARE = 5  # Examples
+_RARE, _ENOUGH_TO_TUNE = 5, 2000  # Examples
 _MOST_CLASSES = 50_000
 _LONGEST_CHARACTER = 4  # In tokens, where those are bytes
 
@@ -221,6 +221,18 @@ class ClassifyDataset(WordDataset):
 
 class PretrainedClassifyDataset(PieceDataset, ClassifyDataset):
     params: ClassifyParams
+
+    def usual_rate(self, model: Mapping[str, Any]) -> float:
+        return float(round(0.06 * self._pace / model["units"], 6))
+
+    def model_defaults(self, name: str) -> Mapping[str, Any]:
+        """The head learns at one rate whatever the encoder's."""
+        return {"dropout": 0.2 if self._pace == 1 else 0.3, "head_gain": round(20 / self._pace)}
+
+    @property
+    def _pace(self) -> float:
+        """A few examples soon spoil what the encoder knows, so for those it learns more slowly."""
+        return min(1.0, max(1 / 3, len(self._train) / _ENOUGH_TO_TUNE))
 
     def _split(self, text: str) -> list[str]:
         return self.tokenizer.split(_line([text]))

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from keras import ops
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from seqyard.backend import Tensor
 from seqyard.data.batch import Array, Batch
@@ -23,16 +23,15 @@ from seqyard.models.pretrained.layers import Block, LayerNorm, only, table
 from seqyard.models.registry import register_model
 from seqyard.models.tagger import MOST_LINKED
 
-# The head's outputs are multiplied by this. Adam's steps have one size whatever the gradient's, so the new
-# weights learn that much faster than the pretrained ones.
-_HEAD_GAIN = 20.0
-
 
 class BertSettings(PretrainedSettings):
     has_head: ClassVar[bool] = True
 
     positions: int = Field(default=512, ge=8)
     segments: NonNegativeInt = 2
+    # The head's outputs are multiplied by this. Adam's steps have one size whatever the gradient's, so the
+    # new weights learn that much faster than the pretrained ones.
+    head_gain: PositiveFloat = 20.0
 
 
 @register_model("bert")
@@ -56,7 +55,7 @@ class Bert(PretrainedModel):
         self.input_dropout = Dropout(0.0 if settings.frozen else settings.dropout)
         self.blocks = [Block(settings, depth) for depth in range(settings.layers)]
         self.dropout = Dropout(settings.dropout)
-        self.head = Linear(math.prod(shapes.output or ()), gain=0.01 / _HEAD_GAIN)
+        self.head = Linear(math.prod(shapes.output or ()), gain=0.01 / settings.head_gain)
         size = shapes.classes + 1  # With a sentence's start and end
         is_linked = not shapes.pooled and size <= MOST_LINKED
         self.transitions = self.add_weight((size, size), "zeros", name="transitions") if is_linked else None
@@ -74,7 +73,7 @@ class Bert(PretrainedModel):
         return {**features, "starts": np.zeros((1, 1), np.int32)}, labels
 
     def prime(self, class_counts: Array) -> None:
-        self.head.bias.assign(np.log(class_counts) / _HEAD_GAIN)
+        self.head.bias.assign(np.log(class_counts) / self.settings.head_gain)
 
     def unchanging_part(self) -> Callable[[Features], Tensor] | None:
         return self.encoded if self.settings.frozen == self.settings.layers else None
@@ -83,10 +82,13 @@ class Bert(PretrainedModel):
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
     ) -> tuple[Any, State]:
         found = features["encoded"] if "encoded" in features else self.encoded(features, training)
-        outputs = _HEAD_GAIN * self.head(self.dropout(found, training=training))
+        outputs = self.settings.head_gain * self.head(self.dropout(found, training=training))
         if self.shapes.pooled:
             return ops.reshape(outputs[:, 0], (-1, *(self.shapes.output or ()))), ()
-        return outputs if self.transitions is None else (outputs, _HEAD_GAIN * self.transitions), ()
+        return outputs if self.transitions is None else (
+            outputs,
+            self.settings.head_gain * self.transitions,
+        ), ()
 
     def encoded(self, features: Features, training: bool = False) -> Tensor:
         """`[B, 1, H]` for a label, or `[B, words, H]` for tags."""
