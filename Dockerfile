@@ -1,5 +1,6 @@
 # docker build -t app .                                 CUDA comes as wheels; the host needs only the driver
 # docker build -t app --build-arg VARIANT=cpu .         a fraction of the size
+# docker build -t app --build-arg VARIANT=serve .       no TensorFlow: it answers from ONNX exports
 ARG BASE=debian:bookworm-slim
 FROM ${BASE}
 SHELL ["/bin/bash", "-o", "pipefail", "-c"]
@@ -19,19 +20,20 @@ ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1 MPLCONFIGDIR=/var/cache/matplotl
 # Matplotlib lists the fonts now, rather than in each new container.
 ARG VARIANT=gpu
 WORKDIR /opt/seqyard
-COPY requirements.txt requirements-gpu.txt ./
+COPY requirements.txt requirements-gpu.txt requirements-serve.txt ./
 RUN case "${VARIANT}-$(uname -m)" in \
         gpu-*) cat requirements.txt requirements-gpu.txt ;; \
         cpu-x86_64) sed 's/^tensorflow==/tensorflow-cpu==/' requirements.txt ;; \
         cpu-*) cat requirements.txt ;; \
-        *) echo "VARIANT should be gpu or cpu; found ${VARIANT}" >&2; exit 2 ;; \
+        serve-*) cat requirements-serve.txt ;; \
+        *) echo "VARIANT should be gpu, cpu or serve; found ${VARIANT}" >&2; exit 2 ;; \
     esac > installed.txt \
     && pip install --no-cache-dir --quiet --requirement installed.txt \
-    && rm -r /opt/venv/lib/python3*/site-packages/tensorflow/include \
+    && rm -rf /opt/venv/lib/python3*/site-packages/tensorflow/include \
     && find /opt/venv -type d -path "*/nvidia/*/lib" > /etc/ld.so.conf.d/cuda-wheels.conf \
     && ldconfig \
     && install -d -m 777 "${MPLCONFIGDIR}" \
-    && python -c 'import matplotlib.font_manager'
+    && if [ "${VARIANT}" != serve ]; then python -c 'import matplotlib.font_manager'; fi
 
 COPY pyproject.toml README.md ./
 COPY app app
@@ -45,7 +47,10 @@ ENV HOME=/tmp SEQYARD_CACHE=/workspace/.cache HF_HOME=/workspace/.cache/huggingf
     SEQYARD_IMAGE=${VARIANT} NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
 WORKDIR /workspace
-EXPOSE 6006
+EXPOSE 6006 8000
+# Only the serve variant is expected to be listening. Give SEQYARD_HEALTH_PORT with another --port.
+HEALTHCHECK --start-period=30s CMD ["sh", "-c", "[ $SEQYARD_IMAGE != serve ] || python -c \"import http.client as h; \
+c = h.HTTPConnection('127.0.0.1', ${SEQYARD_HEALTH_PORT:-8000}); c.request('GET', '/health'); exit(c.getresponse().status != 200)\""]
 # Process 1 ignores a signal that it has no handler for, so tini passes `docker stop` on.
 ENTRYPOINT ["tini", "-s", "--", "seqyard"]
 CMD ["--help"]

@@ -9,7 +9,7 @@ QUICK := answer_table columns contract decoding discovery generators gpu_setup l
 	rows settings splits stored_runs tables text text_files tuned_step
 PYTEST := SEQYARD_TEST_JAX=$(abspath $(JAX_BIN)/python) $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: train test test-quick test-slow test-image test-gpu lint benchmark benchmark-peers speed install install-jax
+.PHONY: train test test-quick test-slow test-image test-gpu lint benchmark benchmark-peers benchmark-shipping speed install install-jax
 
 train: install
 	$(BIN)/seqyard train --task $(TASK) $(ARGS)
@@ -26,7 +26,7 @@ test-slow: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) -m slow $(ARGS)
 	$(if $(ARGS),,$(ON_JAX) -m '' -k 'gru or overfitted or agrees')
 
-# make test-image VARIANT=gpu builds the large one, and checks its CUDA libraries too.
+# make test-image VARIANT=gpu builds the large one, and checks its CUDA libraries too. VARIANT=serve is the small one.
 test-image: .venv/installed-dev
 	$(BIN)/pytest tests/image $(ARGS)
 
@@ -50,6 +50,9 @@ benchmark-peers: install .venv/peers/installed
 speed: install .venv/peers/installed
 	$(BIN)/python benchmarks/speed.py --peers .venv/peers/bin/python $(ARGS)
 
+benchmark-shipping: install .venv/peers/installed
+	$(BIN)/python benchmarks/shipping.py --peers .venv/peers/bin/python $(ARGS)
+
 install: .venv/installed
 
 install-jax: .venv/jax/installed
@@ -72,7 +75,7 @@ install-jax: .venv/jax/installed
 # JAX with no TensorFlow
 .venv/jax/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv/jax
-	grep -v -e ^tensorflow= -e ^libclang= requirements.txt > .venv/jax/requirements.txt
+	grep -v -e ^tensorflow= -e ^libclang= -e onnx requirements.txt > .venv/jax/requirements.txt
 	$(JAX_BIN)/pip install --quiet --requirement .venv/jax/requirements.txt 'jax~=0.10.2'
 	$(JAX_BIN)/pip install --quiet --no-deps --editable .
 	touch $@

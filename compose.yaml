@@ -2,6 +2,7 @@
 #   docker compose up                                  addition, on the GPUs
 #   TRAIN="--task ptb" docker compose up               any arguments of `seqyard train`
 #   docker compose up train-cpu board                  with no GPU
+#   MODEL=served/dates docker compose up serve         an ONNX export, at http://localhost:8000
 # If your user id is not 1000, first: export HOST_UID=$(id -u)
 x-common: &common
   user: ${HOST_UID:-1000}
@@ -32,3 +33,13 @@ services:
     <<: [*common, *cpu]
     command: board --host 0.0.0.0
     ports: ["127.0.0.1:6006:6006"]
+  serve:
+    <<: *common
+    image: app:serve
+    build: {context: ., args: {VARIANT: serve}}
+    profiles: [serve]
+    command: serve ${MODEL:-served} --host 0.0.0.0
+    environment: [SEQYARD_TOKEN]
+    ports: ["127.0.0.1:8000:8000"]
+    restart: unless-stopped
+    stop_grace_period: 1m # To finish the requests in hand

@@ -25,6 +25,7 @@ EXAMPLE_DATA = {
     "forecast": ROOT / "docs/examples/sales.csv",
     "tag": ROOT / "docs/examples/trips.conll",
 }
+EXPORTS = ROOT / "tests/exports/format-1"  # Of the runs with the same names in tests/runs/format-2
 CHECKPOINTS = ROOT / "tests/pretrained"  # Tiny ones, with random weights
 COMMAND = [sys.executable, "-m", "seqyard"]
 # The tests that need a model to learn hold at any seed. Try several when writing one.

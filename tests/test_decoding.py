@@ -1,6 +1,7 @@
 """Searches and sampling, against scripted logits."""
 
 from collections import Counter
+from functools import partial
 from itertools import islice, product
 
 import numpy as np
@@ -9,7 +10,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from seqyard.decoding.beam import beam_search, widened
+from seqyard.decoding.beam import Beams, advance, beam_search, first_beams, stepped_search, widened
 from seqyard.decoding.sampling import sample
 from support import log_softmax
 
@@ -81,6 +82,30 @@ def test_a_narrow_beam_gives_true_scores_whatever_its_neighbours(seed):
         for ids, total, _ in together:
             assert len(ids) <= limit
             assert total == pytest.approx(log_probability(table, row, ids), abs=1e-4)
+
+
+@pytest.mark.parametrize(("seed", "width"), [(0, 1), (1, 2), (2, 3)])
+def test_dropping_finished_rows_and_stepping_in_python_change_nothing(seed, width):
+    table, rows, limits, sizes = script(seed), np.arange(4), np.array([9, 1, 6, 3], np.int32), []
+
+    def step(memory, t, previous, state):
+        sizes.append(len(memory))
+        state = (state * 5 + previous[:, 0] + 1 + tf.repeat(memory, width)) % STATES
+        return tf.gather(table, state)[:, None], state
+
+    def turn(memory, t, state, beams):
+        found = advance(partial(step, memory), t, state, Beams(*beams), end=0, length_penalty=1.0, banned=[1])
+        return tf.nest.map_structure(np.array, found)
+
+    memory, state = rows.astype(np.int32), widened(tf.constant(rows, tf.int32), width)
+    search = partial(beam_search, step, state, limits, 10, width=width, end=0, banned=[1], memory=(memory,))
+    wanted, whole = search(), sum(sizes)
+    first = tf.nest.map_structure(np.array, first_beams(limits, 10, width))
+    for way in (partial(search, drops_rows=True), partial(stepped_search, turn, memory, state, first)):
+        sizes.clear()
+        for part, other in zip(way(), wanted, strict=True):
+            np.testing.assert_allclose(part, other, 1e-5)
+        assert sum(sizes) < whole
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from seqyard.api.register import register as register
     from seqyard.api.run import Run as Run
     from seqyard.api.run import load as load
+    from seqyard.api.serve import serve as serve
     from seqyard.api.train import train as train
     from seqyard.config.schema import Options as Options
     from seqyard.data.batch import Batch as Batch
@@ -110,6 +111,7 @@ _HOMES = {
     "register": "api.register",
     "register_kind": "kinds.registry",
     "register_model": "models.registry",
+    "serve": "api.serve",
     "train": "api.train",
 }
 __all__ = list(_HOMES)

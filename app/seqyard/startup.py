@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from seqyard.errors import InputError
 from seqyard.resources import fit_threads
@@ -47,6 +48,12 @@ def quiet_imports() -> Iterator[None]:
             stderr.writelines(line for line in held if not _NOTICE.match(line))
 
 
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Raises unless `modules` are installed. It imports none of them."""
+    if missing := [name for name in modules if not find_spec(name)]:
+        raise InputError(f"{purpose} needs {' and '.join(missing)}. In a clone: pip install '.[{extra}]'")
+
+
 def load_engine() -> None:
     """Imports Keras and its backend, which takes a few seconds."""
     fit_threads()
@@ -55,6 +62,11 @@ def load_engine() -> None:
             import keras  # noqa: F401
         except ModuleNotFoundError as error:
             engine = (error.name or "").partition(".")[0]
+            if engine == "keras":
+                raise InputError(
+                    "this install has no Keras, so it answers only from ONNX exports. To train or to open a "
+                    "run, in a clone: pip install ."
+                ) from None
             if engine not in _INSTALL:
                 raise
             raise InputError(

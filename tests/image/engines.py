@@ -10,6 +10,7 @@ from pathlib import Path
 
 from support import ROOT
 
+VARIANT = os.environ.get("VARIANT", "cpu")
 MIRROR = os.environ.get("SEQYARD_DEBIAN_MIRROR", "http://deb.debian.org/debian")
 
 
@@ -17,6 +18,13 @@ def output(*command):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     assert done.returncode == 0, (done.stdout + done.stderr)[-3000:]
     return done.stdout.strip()
+
+
+def run(engine, *arguments, status=0, stdin="", **options):
+    command = engine.command(*map(str, arguments), **options)
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=600)
+    assert done.returncode == status, done.stderr
+    return done
 
 
 def engine_for(variant, scratch):
@@ -38,6 +46,9 @@ class Docker:
         self.image = f"seqyard-test:{variant}"
         self._name = f"seqyard-test-{os.getpid()}"
         output("docker", "build", f"--build-arg=VARIANT={variant}", "--tag", self.image, ROOT)
+        self.health_check = json.loads(output("docker", "inspect", self.image))[0]["Config"]["Healthcheck"][
+            "Test"
+        ][1:]
 
     def command(self, *arguments, volumes=(), user=None, program=None):
         options = [*_options(dict(volumes), user), *([f"--entrypoint={program}"] if program else [])]
@@ -61,7 +72,7 @@ class Buildah:
         options = ["--isolation=chroot", "--pull-never", "--format=docker", "--tag=app"]
         self._do("bud", *options, *arguments, ROOT)
         config = json.loads(self._do("inspect", "--type=image", "app"))["Docker"]["config"]
-        self._entrypoint = config["Entrypoint"]
+        self._entrypoint, self.health_check = config["Entrypoint"], config["Healthcheck"]["Test"][1:]
         self._container = self._do("from", "--pull-never", "app")
 
     def command(self, *arguments, volumes=(), user=None, program=None):

@@ -8,24 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from engines import engine_for
+from engines import VARIANT, run
 from support import PARITY, write
 
-VARIANT = os.environ.get("VARIANT", "cpu")
-
-
-@pytest.fixture(scope="module")
-def engine(tmp_path_factory):
-    built = engine_for(VARIANT, tmp_path_factory.mktemp("image"))
-    yield built
-    built.remove()
-
-
-def run(engine, *arguments, status=0, stdin="", **options):
-    command = engine.command(*map(str, arguments), **options)
-    done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=600)
-    assert done.returncode == status, done.stderr
-    return done
+pytestmark = pytest.mark.skipif(VARIANT == "serve", reason="that variant cannot train")
 
 
 def folder_of_a_user(name):

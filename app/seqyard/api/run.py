@@ -7,8 +7,9 @@ from functools import cached_property, partial
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from seqyard.api.exported import task_of
 from seqyard.api.settings import Data, changed, data_entries
 from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
@@ -26,12 +27,16 @@ from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.discovery import Paths, discover
 from seqyard.plugin.task import Task
 from seqyard.runs.checkpoints import Checkpoints, Which
+from seqyard.runs.fitted import load_fitted
 from seqyard.runs.folder import Manifest
-from seqyard.startup import load_engine
+from seqyard.runs.tokenizers import load_tokenizers
+from seqyard.serving.model import ExportedModel
+from seqyard.serving.stored import export_at, read_manifest
+from seqyard.startup import load_engine, require_extra
 from seqyard.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from seqyard.export.saved_model import Export
+    from seqyard.export.versions import Export
     from seqyard.models.base import SequenceModel
 
 
@@ -43,10 +48,10 @@ class Run:
     """A trained model with its task. `seqyard.train` and `seqyard.load` make one.
 
     Attributes:
-        path: the run folder.
+        path: the run folder, or an export's version.
         task: the registered task.
         settings: the resolved settings.
-        model: the Keras model, holding the checkpoint of `step`.
+        model: the Keras model, holding the checkpoint of `step`. An export has a stand-in.
         metrics: from `train` only, the best checkpoint's validation metrics.
         examples: from `train` only, a few `(line, answer, expected)` from the validation split.
         suggested_model: from `train` only, a pretrained model to try, where there was little data.
@@ -76,6 +81,16 @@ class Run:
         self._fitted = fitted
         self._predictors: dict[int, Predictor] = {}  # By the width of the beam
 
+    @property
+    def has_alternatives(self) -> bool:
+        """Whether `answers` takes `nbest`."""
+        return self._predictor().has_beam
+
+    @property
+    def generates(self) -> bool:
+        """Whether it is a language model, with `generate` and `score`."""
+        return self._predictor().generates
+
     def predict(self, lines: Iterable[str], batch_size: int = 64, *, beam: int | None = None) -> list[str]:
         """The model's answer to each line. `beam` is for pairs, where 1 is greedy search.
 
@@ -102,7 +117,7 @@ class Run:
         them by length, which is faster.
         """
         _require_lines(lines, batch_size)
-        if not self._predictor().has_beam and max(beam or 1, nbest) > 1:
+        if not self.has_alternatives and max(beam or 1, nbest) > 1:
             raise InputError(
                 "beam search is for pairs of texts, and n-best lists for those and for labels; "
                 f"'{self.task.name}' is answered greedily."
@@ -207,6 +222,7 @@ class Run:
             cache: for a language model, also report `cache`, the perplexity with a neural cache of this
                 many tokens. Its two settings are fitted on the run's own validation split.
         """
+        self._require_run("evaluated")
         from seqyard.training.evaluation import Evaluator
 
         if split not in ("valid", "test"):
@@ -240,19 +256,63 @@ class Run:
             )
         return {"step": self.step, **values, **more}
 
-    def export(self, folder: str | PathLike[str]) -> "Export":
-        """Writes a SavedModel and a `.keras` file into `folder/1`, or else its next free number."""
+    def export(
+        self,
+        folder: str | PathLike[str],
+        format: Literal["savedmodel", "onnx"] = "savedmodel",
+        *,
+        quantize: Literal["int8"] | None = None,
+        data: Data = (),
+    ) -> "Export":
+        """Writes a new version into `folder/1`, or else its next free number.
+
+        Args:
+            format: a SavedModel with a `.keras` file, or ONNX, which `seqyard.load` opens with no TensorFlow.
+            quantize: for ONNX, `int8` makes it about a quarter of the size.
+            data: for ONNX, files or rows to check it on, in place of the run's validation split.
+
+        Raises:
+            CheckFailed: a float ONNX export does not answer as the run does, so none was written.
+        """
+        self._require_run("exported")
+        require_export_options(format, quantize, data)
         from seqyard.backend import ON_TENSORFLOW
 
         if not ON_TENSORFLOW:
-            raise InputError("a SavedModel needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
-        from seqyard.export.saved_model import export
-
-        model = self.model
+            name = "an ONNX export" if format == "onnx" else "a SavedModel"
+            raise InputError(f"{name} needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
+        model, target = self.model, Path(folder).expanduser()
         if model.product_dtype != "float32":  # Most CPUs are very slow in 16 bits.
             model = model.from_config(model.get_config() | {"precision": "float32"})
             model.set_weights(self.model.get_weights())
-        return export(model, self._data, self.settings.decoding, Path(folder).expanduser())
+        if format == "savedmodel":
+            from seqyard.export import saved_model
+
+            return saved_model.export(model, self._data, self.settings.decoding, target)
+        from seqyard.export import onnx_export
+
+        dataset, batches = self._to_check_on(data)
+        return onnx_export.export(model, dataset, self.settings, self.step, batches, target, quantize)
+
+    def _to_check_on(self, data: Data) -> tuple[Dataset, Sequence[Any]]:
+        """A run can be exported after its files have gone."""
+        with data_entries(data, "valid") as (entries, _):
+            try:
+                dataset = self._data_to_score("valid", entries, self.settings)
+                return dataset, dataset.evaluation_batches("valid")
+            except InputError as error:
+                if entries:
+                    raise
+                warnings.warn(
+                    "the export is not compared with its run, unless you give --data FILE, as the validation "
+                    f"split cannot be read: {error}",
+                    stacklevel=1,
+                )
+                return self._data, []
+
+    def _require_run(self, done: str) -> None:
+        if self.model.is_export:
+            raise InputError(f"{self.path} is an export, and only a run can be {done}.")
 
     def _is_as_trained(self, split: str, dataset: Dataset) -> bool:
         """Warns if a split's files no longer hold what they did in training."""
@@ -322,6 +382,17 @@ def _mistake(outcome: Outcome) -> dict[str, Any]:
     return {key: value for key, value in record.items() if value is not None}
 
 
+def require_export_options(format: str, quantize: str | None, data: Data) -> None:
+    if format not in ("savedmodel", "onnx"):
+        raise InputError(f"the format should be 'savedmodel' or 'onnx'; found {format!r}.")
+    if quantize not in (None, "int8"):
+        raise InputError(f"quantize should be 'int8'; found {quantize!r}.")
+    if format == "onnx":
+        require_extra("onnx", "an ONNX export", "tf2onnx", "onnxruntime")
+    elif quantize or not isinstance(data, tuple | list) or data:
+        raise InputError(f"--{'quantize' if quantize else 'data'} is for --format onnx.")
+
+
 def _require_lines(lines: Iterable[str], batch_size: int) -> None:
     if isinstance(lines, str):
         raise InputError(f"wanted a list of lines; for one line, write [{lines[:40]!r}].")
@@ -332,12 +403,14 @@ def _require_lines(lines: Iterable[str], batch_size: int) -> None:
 def load(
     run: str | PathLike[str], *, plugins: Paths = (), checkpoint: Which = "best", overrides: Overrides = ()
 ) -> Run:
-    """Opens a run folder with its `best` or `latest` checkpoint.
+    """Opens a run folder with its `best` or `latest` checkpoint, or an ONNX export, which loads no Keras.
 
     The folder holds no code: a task or model of your own must be found as it was for training.
     `overrides` changes `params`, `training` or `decoding` for this `Run` alone. The model computes in
     float32 unless they name `training.precision`.
     """
+    if version := export_at(run):
+        return _load_export(version, plugins, checkpoint, overrides)
     stored = StoredRun(run)
     discover(plugins)
     task = stored.task()
@@ -352,3 +425,16 @@ def load(
         model = build_model(settings.model, stored.manifest.shapes, (), precision, source)
     step = Checkpoints(stored.folder.checkpoints).load_weights(model, checkpoint)
     return Run(stored.folder.path, task, settings, stored.manifest, model, tokenizers, step, stored.fitted())
+
+
+def _load_export(version: Path, plugins: Paths, checkpoint: Which, overrides: Overrides) -> Run:
+    manifest = read_manifest(version)
+    task = task_of(manifest, plugins)
+    settings, names_precision = changed(task, manifest.settings, overrides)
+    if names_precision or checkpoint != "best":
+        fixed = "precision" if names_precision else "checkpoint"
+        raise InputError(f"{version} is an export, whose {fixed} was chosen when it was made.")
+    tokenizers = load_tokenizers(version, manifest.checksums) if task.kind.has_vocabulary else {}
+    model: Any = ExportedModel(version, manifest)
+    fitted = load_fitted(version, manifest.checksums)
+    return Run(version, task, settings, manifest, model, tokenizers, manifest.step, fitted)

@@ -242,7 +242,7 @@ class _Job:
                 Checkpoints(RunFolder(path).checkpoints).load_weights(self._model, "latest")
             encode = compile_for(self._model, encoder, any_length=True)
             self._validation = self._data.encode_once(
-                lambda b: encode(dict(to_compile(b).x)), self._validation
+                lambda b: encode(dict(to_compile(self._model, b).x)), self._validation
             )
 
     def _own_data(self, rows: Path | None) -> dict[str, str]:

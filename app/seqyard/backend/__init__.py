@@ -35,6 +35,7 @@ before_each_variable = core.before_each_variable
 build_by = core.build_by
 dense = core.dense
 differentiable_while = core.differentiable_while
+free_shapes = core.free_shapes
 gpu_names = core.gpu_names
 gradients_of = core.gradients_of
 has_gpu = core.has_gpu

@@ -3,12 +3,9 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
-from functools import partial
 from importlib import metadata
-from itertools import tee
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,6 +14,7 @@ from typer import Argument, Option
 
 import seqyard
 from seqyard.cli import kit_commands
+from seqyard.cli.lines import InputLines
 from seqyard.cli.options import (
     Checkpoint,
     Config,
@@ -26,18 +24,23 @@ from seqyard.cli.options import (
     Json,
     Plugins,
     Pretrained,
+    RunOrExport,
     RunPath,
     RunsPath,
     Set,
     Task,
 )
-from seqyard.cli.output import answer_line, training_report
-from seqyard.data.files import read_lines, read_standard_input
+from seqyard.cli.output import answer_line, export_report, training_report
+from seqyard.data.files import read_standard_input
 from seqyard.errors import InputError, Interrupted
 from seqyard.reporting.results import metrics_table
 
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 
 
@@ -116,15 +119,23 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a trained run."""
+    _require_files(data)
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
     values = loaded.evaluate(split, data=data or (), errors=errors, cache=cache)
     metrics = loaded.task.kind.metrics_for(loaded.task)
     print(json.dumps(values) if as_json else metrics_table(metrics, values, split, loaded.step))
 
 
+def _require_files(data: list[str] | None) -> None:
+    """Before a model is loaded, which takes seconds."""
+    from seqyard.data.splits import require_entries
+
+    require_entries(data or ())
+
+
 @app.command()
 def predict(
-    run: RunPath,
+    run: RunOrExport,
     file: Input = "-",
     output: Annotated[
         str | None,
@@ -150,6 +161,7 @@ def predict(
         raise InputError(
             "a table needs both --input TABLE and --output TABLE, whose ending tells the format."
         )
+    lines = InputLines(file, encoding)
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
     if output:
         names = [int(name) if name.isdecimal() else name for name in column or []]
@@ -167,12 +179,12 @@ def predict(
     if not loaded.task.kind.reads_lines:
         _print_forecast(loaded, file, encoding, as_json)
         return
-    lines, echoed, batch_size = _input(loaded, file, encoding, batch_size)
+    lines.start(loaded.task.kind.longest_line)
     found = loaded.answers(
-        lines, batch_size, beam=beam, nbest=1 if nbest is None else nbest, read_ahead=Path(file).is_file()
+        lines, batch_size, beam=beam, nbest=1 if nbest is None else nbest, read_ahead=lines.is_file
     )
-    for answers, line in zip(found, echoed, strict=True):
-        print(answer_line(line, answers, nbest is not None, as_json), flush=True)
+    for answers in found:
+        print(answer_line(lines.unanswered.popleft(), answers, nbest is not None, as_json), flush=True)
 
 
 def _print_forecast(run: "seqyard.Run", file: str, encoding: str, as_json: bool) -> None:
@@ -187,7 +199,7 @@ def _print_forecast(run: "seqyard.Run", file: str, encoding: str, as_json: bool)
 
 @app.command()
 def generate(
-    run: RunPath,
+    run: RunOrExport,
     prompt: Annotated[str, Option(metavar="TEXT", help="The text to continue.")] = "",
     tokens: Annotated[int, Option(metavar="N", help="How many tokens to add.")] = 200,
     temperature: Annotated[float, Option(metavar="T", help="Lower is safer; 0 takes the likeliest.")] = 1.0,
@@ -204,7 +216,7 @@ def generate(
 
 @app.command()
 def score(
-    run: RunPath,
+    run: RunOrExport,
     file: Input = "-",
     encoding: Encoding = "utf-8",
     checkpoint: Checkpoint = "best",
@@ -212,38 +224,57 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Write a language model's log-probability of each line."""
+    lines = InputLines(file, encoding)
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint)
-    lines, echoed, batch_size = _input(loaded, file, encoding, 16)
-    for found, line in zip(loaded.line_scores(lines, batch_size), echoed, strict=True):
-        record = json.dumps({"input": line, **found._asdict()}, ensure_ascii=False)
+    lines.start(loaded.task.kind.longest_line)
+    for found in loaded.line_scores(lines):
+        record = json.dumps({"input": lines.unanswered.popleft(), **found._asdict()}, ensure_ascii=False)
         print(record if as_json else f"{found.log_probability:.4f}", flush=True)
-
-
-def _input(
-    run: "seqyard.Run", file: str, encoding: str, batch_size: int
-) -> tuple[Iterator[str], Iterator[str], int]:
-    """The lines to read, twice over, and how many to wait for: on a terminal, one."""
-    if file == "-" and sys.stdin.isatty():
-        print("Type a line and press Enter; Ctrl-D ends.", file=sys.stderr)
-        batch_size = 1
-    read = read_standard_input if file == "-" else partial(read_lines, file)
-    lines, echoed = tee(read(encoding, longest=run.task.kind.longest_line, setting="--encoding"))
-    return lines, echoed, batch_size
 
 
 @app.command()
 def export(
     run: RunPath,
     folder: Annotated[str, Argument(metavar="DIR", help="Gets a new numbered version: DIR/1, DIR/2, ...")],
+    format: Annotated[
+        Literal["savedmodel", "onnx"],
+        Option(help="For TensorFlow Serving; or for predict and serve with no TensorFlow."),
+    ] = "savedmodel",
+    quantize: Annotated[
+        Literal["int8"] | None, Option(help="For ONNX: a quarter of the size, and faster.")
+    ] = None,
+    data: Annotated[
+        list[str] | None,
+        Option(metavar="PATH", help="For ONNX: check it on this, in place of the validation split."),
+    ] = None,
     set_: Set = None,
     checkpoint: Checkpoint = "best",
     plugins: Plugins = None,
 ) -> None:
-    """Write a SavedModel for TensorFlow Serving, and a .keras file."""
+    """Write a model to ship: a SavedModel with a .keras file, or ONNX."""
+    from seqyard.api.run import require_export_options
+
+    require_export_options(format, quantize, data or ())
+    _require_files(data)
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
-    path, signatures, notes = loaded.export(folder)
-    print(f"Exported step {loaded.step} to {path}, with the Keras model as {path / 'model.keras'}")
-    print(*(f"  {name}: {tensors}" for name, tensors in signatures.items()), *notes, sep="\n")
+    print(export_report(loaded, loaded.export(folder, format, quantize=quantize, data=data or ()), format))
+
+
+@app.command()
+def serve(
+    run: RunOrExport,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in. Set SEQYARD_TOKEN too.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 is any free one.")] = 8000,
+    set_: Set = None,
+    checkpoint: Checkpoint = "best",
+    plugins: Plugins = None,
+) -> None:
+    """Answer over HTTP, with a page on which to try the model."""
+    seqyard.serve(
+        run, host=host, port=port, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ()
+    )
 
 
 @app.command()

@@ -5,6 +5,10 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 RunPath = Annotated[str, Argument(metavar="RUN", help="A run folder.")]
+RunOrExport = Annotated[
+    str,
+    Argument(metavar="RUN", help="A run folder, or an ONNX export: DIR for its newest version, or DIR/N."),
+]
 RunsPath = Annotated[str, Argument(metavar="[DIR]", help="A run, or a folder of runs.")]
 Task = Annotated[str | None, Option(metavar="NAME", help="The task; see `seqyard tasks`.")]
 Config = Annotated[str | None, Option(metavar="FILE_OR_RECIPE", help="Settings in YAML.")]

@@ -1,14 +1,15 @@
-"""What `train` and `predict` write to standard output."""
+"""What `train`, `predict` and `export` write to standard output."""
 
 import json
 import shlex
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from seqyard.kinds.predictor import Answer
-from seqyard.reporting.results import examples_list, metrics_table, one_line
+from seqyard.reporting.results import answer_record, examples_list, metrics_table, one_line
 
 if TYPE_CHECKING:
     from seqyard.api.run import Run
+    from seqyard.export.versions import Export
 
 
 def training_report(run: "Run", plugins: list[str]) -> str:
@@ -50,9 +51,7 @@ def _next_commands(run: "Run", plugins: list[str]) -> str:
 def answer_line(line: str, answers: list[Answer], nbest: bool, as_json: bool) -> str:
     """Always one line. A plain n-best list is answer, score, answer, score, ... between tabs."""
     if as_json:
-        best, others = answers[0], {"nbest": [_record(answer) for answer in answers]} if nbest else {}
-        unknown = {"unknown": best.unknown} if best.unknown or best.score is not None or best.details else {}
-        return json.dumps({"input": line, **_record(best), **unknown, **others}, ensure_ascii=False)
+        return json.dumps(answer_record(line, answers, nbest), ensure_ascii=False)
     if nbest and answers[0].score is not None:
         return "\t".join(
             one_line(answer.text).replace("\t", "\\t") + f"\t{answer.score:.4f}" for answer in answers
@@ -60,12 +59,17 @@ def answer_line(line: str, answers: list[Answer], nbest: bool, as_json: bool) ->
     return one_line(answers[0].text)
 
 
-def _record(answer: Answer) -> dict[str, Any]:
-    if answer.score is None or answer.details:
-        return {"answer": answer.text, **(answer.details or {})}
-    return {
-        "answer": answer.text,
-        "score": answer.score,
-        "log_probability": answer.log_probability,
-        "reached_limit": answer.cut,
-    }
+def export_report(run: "Run", export: "Export", format: str) -> str:
+    path, signatures, notes = export
+    if format == "savedmodel":
+        heading = f"Exported step {run.step} to {path}, with the Keras model as {path / 'model.keras'}"
+        return "\n".join([heading, *(f"  {name}: {tensors}" for name, tensors in signatures.items()), *notes])
+    megabytes = sum(file.stat().st_size for file in path.iterdir()) / 1e6
+    lines = [f"Exported step {run.step} to {path} ({megabytes:,.1f} MB)"]
+    if export.check:
+        lines.append(f"  {export.check}")
+        for name, (before, after) in export.check.metrics.items():
+            lines.append(
+                f"  {name}: {before:.4f} for the run, {after:.4f} for the export ({after - before:+.4f})"
+            )
+    return "\n".join([*lines, *notes, "Next:", f"  seqyard serve {shlex.quote(str(path.parent))}"])

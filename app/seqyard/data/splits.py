@@ -135,6 +135,13 @@ def sources_to_score(split: str, data: list[str], files: Files) -> Sources:
     return found
 
 
+def require_entries(data: Iterable[str]) -> None:
+    """Raises unless each `--data` entry names something."""
+    for entry in data:
+        word, equals, rest = entry.partition("=")
+        _existing(rest if equals and word in SPLIT_OF_WORD else entry)
+
+
 def _existing(text: str) -> list[Path]:
     """A path, or the matches of a glob."""
     path = Path(text).expanduser()

@@ -1,1 +1,1 @@
-"""Writing a trained run as a SavedModel that needs no Seqyard."""
+"""Writing a trained run as a SavedModel or as ONNX."""

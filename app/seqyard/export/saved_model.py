@@ -1,16 +1,16 @@
-"""Writing the next version of an export, in TensorFlow Serving's layout."""
+"""Writing a SavedModel and a `.keras` file."""
 
 import json
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
 from seqyard.backend import without_cudnn
 from seqyard.config.schema import DecodingSettings
-from seqyard.errors import InputError
+from seqyard.export.versions import Export, draft_in, publish
 from seqyard.kinds.base import Signature
 from seqyard.kinds.dataset import Dataset
 from seqyard.models.base import SequenceModel
@@ -19,38 +19,30 @@ from seqyard.runs.tokenizers import save_tokenizers
 _DEFAULT = "serving_default"
 
 
-class Export(NamedTuple):
-    path: Path  # The new version's folder
-    signatures: dict[str, str]  # What each takes and gives
-    notes: list[str]
-
-
 def export(model: SequenceModel, data: Dataset, decoding: DecodingSettings, folder: Path) -> Export:
-    """A version appears whole or not at all, since a server loads a numbered folder on sight."""
     signature: Signature = data.task.kind.signature(model, data, decoding)
     module = tf.Module()
     module.weights, module.tables = [variable.value for variable in model.variables], signature.tables
     specs = [tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in signature.inputs.items()]
     with without_cudnn(model):
-        traced = tf.function(signature.function, autograph=model.autograph).get_concrete_function(*specs)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=folder, prefix=".partial-") as scratch:
-            new = Path(scratch, "version")
+        traced = {
+            name: tf.function(function, autograph=model.autograph).get_concrete_function(*specs)
+            for name, function in {_DEFAULT: signature.function, **signature.others}.items()
+        }
+    with draft_in(folder) as new:
+        try:
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-            tf.saved_model.save(module, str(new), {_DEFAULT: traced}, options)
-            _save_keras(model, new / "model.keras")
-            if data.tokenizers:
-                (new / "assets.extra").mkdir()
-                save_tokenizers(new / "assets.extra", data.tokenizers)
-            versions = (int(path.name) for path in folder.iterdir() if path.name.isdecimal())
-            path = new.rename(folder / str(max(versions, default=0) + 1))
-    except (OSError, tf.errors.OpError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error.message.splitlines()[0]
-        raise InputError(f"cannot export to {folder}: {cause}.") from None
+            tf.saved_model.save(module, str(new), traced, options)
+        except tf.errors.OpError as error:
+            raise OSError(0, error.message.splitlines()[0]) from None
+        _save_keras(model, new / "model.keras")
+        if data.tokenizers:
+            (new / "assets.extra").mkdir()
+            save_tokenizers(new / "assets.extra", data.tokenizers)
+        path = publish(new)
     extras = sorted(file.name for file in path.glob("assets.extra/*"))
     notes = [*signature.notes, *([f"assets.extra holds {' and '.join(extras)}."] if extras else [])]
-    return Export(path, {_DEFAULT: _described(traced)}, notes)
+    return Export(path, {name: _described(function) for name, function in traced.items()}, notes)
 
 
 def _described(function: Any) -> str:

@@ -1,14 +1,31 @@
 """Answering, for the kinds whose answers stand at the steps of their inputs."""
 
+from __future__ import annotations
+
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from seqyard.data.batch import Array, StepBatch, stack
-from seqyard.kinds.predictor import Answer, Predictor, WorkedExample
-from seqyard.models.base import Features, SequenceModel
-from seqyard.models.compiling import compile_for
+from seqyard.kinds.metrics import Results
+from seqyard.kinds.predictor import Answer, Choice, Predictor, Spec, Tracer, WorkedExample
+from seqyard.lazy import Tensor
 from seqyard.objectives.base import Objective
+
+if TYPE_CHECKING:
+    from seqyard.models.base import Features, SequenceModel
+
+
+def input_specs(model: SequenceModel) -> dict[str, Spec]:
+    """The features that a model reads of a plugin's batch."""
+    shapes = model.shapes
+    width = None if "features" in model.free_sizes else shapes.features
+    extras = ((name, *shapes.extras[name]) for name in model.extra_inputs)
+    return {
+        "inputs": Spec((None, None)) if shapes.tokens else Spec((None, None, width), "float32"),
+        "seq_length": Spec((None,)),
+        **{name: Spec((None, *sizes), dtype) for name, sizes, dtype in extras},
+    }
 
 
 class AlignedPredictor(Predictor):
@@ -19,9 +36,21 @@ class AlignedPredictor(Predictor):
         super().__init__(model, data)
         # A built-in model takes any B and T, so one graph serves them all, and it ignores padding.
         self._is_built_in = not model.autograph
-        self.choose = compile_for(
-            model, lambda features: model.answer(features, banned), any_length=self._is_built_in
-        )
+        self._banned = banned
+        self.choose = model.graph_of(self.answer_ids, any_length=self._is_built_in)
+
+    def answer_ids(self, features: Features) -> Tensor:
+        return self.model.answer(features, self._banned)
+
+    def trace(self, graph: Tracer) -> None:
+        places = None if "outputs" in self.model.free_sizes else self.model.shapes.outputs
+        graph(self.answer_ids, {**input_specs(self.model), "asked": Spec((None, None, places), "bool")})
+
+    def replay(self, batch: StepBatch) -> Results:
+        return Results.without_loss(self, batch, self.choose(batch.features()))
+
+    def choices(self, results: Results) -> Iterable[Choice]:
+        return ((ids.tolist(), 0.0) for ids in results.predictions)
 
     def predictions(self, features: Features, outputs: Any, objective: Objective) -> Any:
         return self.model.answer(features) if self.model.feeds_back else objective.decode(outputs)

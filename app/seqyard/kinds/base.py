@@ -24,6 +24,7 @@ class Signature(NamedTuple):
     inputs: Mapping[str, tuple[Sequence[int | None], str]]  # Each argument's shape and type
     tables: Any = None  # A `tf.Module` with whatever the function reads beside the model's weights
     notes: Sequence[str] = ()
+    others: Mapping[str, Callable[..., Mapping[str, Any]]] = {}  # Further signatures, of the same inputs
 
 
 class FineTuning(NamedTuple):

@@ -35,6 +35,10 @@ class Results:
     weight: float  # What their sum is divided by
     predictions: Array  # From `Objective.decode`, or the model's own answers where it reads them back
 
+    @classmethod
+    def without_loss(cls, predictor: Predictor, batch: Any, predictions: Array) -> "Results":
+        return cls(predictor, batch, np.zeros_like(batch.mask), 0.0, predictions)
+
     @cached_property
     def outcomes(self) -> list[Outcome]:
         """Each example's answer as text. That may take a search, so it is done only on request."""

@@ -3,7 +3,8 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from seqyard.data.batching import by_length
 from seqyard.errors import InputError
 
 if TYPE_CHECKING:
+    from seqyard.kinds.metrics import Results
     from seqyard.models.base import SequenceModel
     from seqyard.objectives.base import Objective
 
@@ -85,6 +87,26 @@ class ByDifficulty(NamedTuple):
     trained: tuple[float, float] | None  # The lowest and highest difficulty in training
 
 
+@dataclass(frozen=True)
+class Spec:
+    """A graph's input or output. A size of None is free."""
+
+    shape: tuple[int | None, ...]
+    dtype: str = "int32"
+
+    @classmethod
+    def like(cls, values: Array, free: int) -> Self:
+        """With the first `free` sizes free."""
+        return cls(
+            tuple(None if axis < free else n for axis, n in enumerate(values.shape)), values.dtype.name
+        )
+
+
+# From a function of tensors and its arguments' `Spec`s to those of its results
+Tracer = Callable[..., Any]
+Choice = tuple[Any, Any]  # What was chosen, or None for a float answer; and the numbers behind it
+
+
 class Question(NamedTuple):
     number: int
     line: str
@@ -101,10 +123,11 @@ def in_batches(
 ) -> Iterator[list[Question]]:
     """`parse` gives what is needed of a line, and its length in steps.
 
-    A line that cannot be read or parsed raises, after the lines before it have been given.
+    A line that cannot be read or parsed raises, after the lines before it have been given. Where `lines` has
+    a method `is_waiting`, no batch waits for a line that has yet to arrive.
     """
     waiting: list[Question] = []
-    longest = 0
+    longest, is_waiting = 0, getattr(lines, "is_waiting", bool)
     try:
         for number, line in enumerate(lines, 1):
             try:
@@ -118,7 +141,7 @@ def in_batches(
                 waiting = []
             longest = max(longest, steps) if waiting else steps
             waiting.append(Question(number, line, parsed, steps))
-            if len(waiting) == batch_size:
+            if len(waiting) == batch_size or is_waiting():
                 yield waiting
                 waiting = []
     except InputError:
@@ -132,11 +155,15 @@ class Predictor(ABC):
 
     Attributes:
         has_beam: whether it takes `--beam` and `--nbest`.
+        generates: whether it has `generate` and `score`.
         batches_ahead: how many batches of a file are worth reading at once, to regroup them by length.
+        replayed_metrics: those that an ONNX export is checked by, if not the task's first.
     """
 
     has_beam = False
+    generates = False
     batches_ahead = 1
+    replayed_metrics: Sequence[str] = ()
 
     def __init__(self, model: "SequenceModel", data: Any) -> None:
         self.model = model
@@ -217,6 +244,22 @@ class Predictor(ABC):
             WorkedExample(line, best.text, wanted)
             for (line, wanted), (best, *_) in zip(described, found, strict=True)
         ]
+
+    # For ONNX. There `model` is a stand-in, whose `graph_of` gives the stored graph of a function's name.
+
+    def trace(self, graph: Tracer) -> None:
+        """Gives `graph` each function of tensors that answering needs, with its arguments' `Spec`s."""
+        raise InputError(
+            f"the kind '{self.data.task.kind.name}' has no ONNX export, as its predictor has no `trace`."
+        )
+
+    def replay(self, batch: Any) -> "Results":
+        """The results on an evaluation batch, from those functions alone."""
+        raise NotImplementedError
+
+    def choices(self, results: "Results") -> Iterable[Choice]:
+        """The answers in what `replay` gave, to be compared with a run's."""
+        return ((outcome.answer.text, outcome.answer.score or 0.0) for outcome in results.outcomes)
 
     # For TensorBoard
 

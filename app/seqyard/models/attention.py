@@ -26,7 +26,7 @@ from seqyard.models.layers.logits import with_copies
 from seqyard.models.layers.sequence_batch import SequenceBatch
 from seqyard.models.layers.stacks import Bidirectional, RecurrentStack
 from seqyard.models.registry import register_model
-from seqyard.objectives.cross_entropy import RULED_OUT
+from seqyard.objectives.base import RULED_OUT
 
 _FEATURE_SCALE = 3.0  # With which a few features start as large as a token's embedding
 
@@ -44,6 +44,7 @@ class AttentionSettings(Options):
 @register_model("attention")
 class Attention(EncoderDecoder):
     Settings = AttentionSettings
+    shares_memory = True
 
     def __init__(self, shapes: Shapes, settings: AttentionSettings) -> None:
         super().__init__(shapes, settings, settings.embedding)
@@ -73,8 +74,10 @@ class Attention(EncoderDecoder):
         return self._encode(features, training=False)
 
     def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
+        """The W hypotheses of a source stand where `call` has its T steps."""
+        previous = ops.reshape(previous, (ops.shape(memory[0])[0], -1))
         logits, state, _ = self._decode(memory, previous, state, training=False, stepping=True)
-        return logits[:, 0], state
+        return ops.reshape(logits, (-1, 1, ops.shape(logits)[-1])), state
 
     def _encode(self, features: Features, training: bool) -> tuple[Any, State]:
         encoded, real = self.embed_source(features)
@@ -115,8 +118,11 @@ class Attention(EncoderDecoder):
         )  # [B, T, E]
         after = []
         for layer, query, before in zip(self.decoder, self.queries, state, strict=True):
-            hidden, last = layer.step(read[:, 0], before) if stepping else layer(read, state=before)
-            hidden = hidden[:, None] if stepping else hidden  # [B, T, H]
+            if stepping:
+                hidden, last = layer.step(ops.reshape(read, (-1, read.shape[-1])), before)
+                hidden = ops.reshape(hidden, (*ops.shape(previous), layer.units))
+            else:
+                hidden, last = layer(read, state=before)  # [B, T, H]
             weights = attention_weights(_scores(query(hidden), keys, real))
             context = ops.matmul(weights, values)  # [B, T, H]
             read = ops.concatenate([embedded, context], axis=-1)

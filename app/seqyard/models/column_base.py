@@ -5,6 +5,7 @@ and beside place k of the previous answer. Only that answer passes from one step
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from keras import ops
@@ -12,8 +13,8 @@ from keras import ops
 from seqyard.backend import Tensor, scan
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
-from seqyard.errors import ContractError
 from seqyard.models.base import Features, SequenceModel, State, previous_labels
+from seqyard.models.limits import Limits
 
 
 class ColumnModel(SequenceModel):
@@ -40,14 +41,8 @@ class ColumnModel(SequenceModel):
             )
         return None
 
-    def require(self, batch: Batch) -> None:
-        super().require(batch)
-        features, places = batch.inputs.shape[2], batch.mask.shape[2]
-        if features % self.width or features // self.width > places:
-            raise ContractError(
-                f"'inputs' has the shape {list(batch.inputs.shape)}; "
-                f"the model was built for at most {places} whole columns of {self.width} features."
-            )
+    def input_limits(self) -> Limits:
+        return replace(super().input_limits(), column_width=self.width)
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False

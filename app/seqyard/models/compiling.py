@@ -1,45 +1,49 @@
 """Compiling a function that runs a model."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import keras
 import numpy as np
 
-from seqyard.backend import ON_TENSORFLOW, Compiled
 from seqyard.data.batch import Array, Batch
-from seqyard.models.base import SequenceModel
+from seqyard.lazy import ops, tree
+
+if TYPE_CHECKING:
+    from seqyard.backend import Compiled
+    from seqyard.models.base import SequenceModel
 
 BatchT = TypeVar("BatchT", bound=Batch)
 
 
 def compile_for(
-    model: SequenceModel, function: Callable[..., Any], jit: bool = False, any_length: bool = False
-) -> Compiled:
+    model: "SequenceModel", function: Callable[..., Any], jit: bool = False, any_length: bool = False
+) -> "Compiled":
+    from seqyard.backend import Compiled
+
     return Compiled(function, jit, any_length, model.autograph, model.variables)
 
 
-def to_compile(batch: BatchT) -> BatchT:
+def to_compile(model: "SequenceModel", batch: BatchT) -> BatchT:
     """JAX compiles each shape anew, so there a batch is padded to one of a few. `batch.cut` undoes that."""
-    return batch if ON_TENSORFLOW else batch.bucketed()
+    return batch if model.free_shapes else batch.bucketed()
 
 
-def heat_map_weights(model: SequenceModel, batch: Batch) -> dict[str, Array]:
-    found: dict[str, Array] = _run_once(model, model.heat_maps, to_compile(batch))
+def heat_map_weights(model: "SequenceModel", batch: Batch) -> dict[str, Array]:
+    found: dict[str, Array] = _run_once(model, model.heat_maps, to_compile(model, batch))
     return found
 
 
-def outputs_of(model: SequenceModel, batch: Batch) -> Array:
+def outputs_of(model: "SequenceModel", batch: Batch) -> Array:
     """What the objective would be given in evaluation: the first tensor, if there are several."""
 
     def outputs(features: Any, labels: Any) -> Any:
         return model.for_loss(features, labels, model.initial_state(len(batch)), training=False)[0]
 
-    return np.asarray(keras.tree.flatten(_run_once(model, outputs, batch))[0])
+    return np.asarray(tree.flatten(_run_once(model, outputs, batch))[0])
 
 
-def _run_once(model: SequenceModel, function: Callable[..., Any], batch: Batch) -> Any:
+def _run_once(model: "SequenceModel", function: Callable[..., Any], batch: Batch) -> Any:
     """On TensorFlow, running a few rows eagerly is quicker than tracing a graph."""
-    run = function if ON_TENSORFLOW else compile_for(model, function)
-    found = run(*keras.tree.map_structure(keras.ops.convert_to_tensor, (batch.features(), batch.labels)))
-    return keras.tree.map_structure(lambda tensor: np.asarray(tensor, np.float32), found)
+    run = function if model.free_shapes else compile_for(model, function)
+    found = run(*tree.map_structure(ops.convert_to_tensor, (batch.features(), batch.labels)))
+    return tree.map_structure(lambda tensor: np.asarray(tensor, np.float32), found)

@@ -8,12 +8,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from seqyard.backend import Tensor, build_by
+from seqyard.backend import Compiled, Tensor, build_by, free_shapes
 from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
 from seqyard.decoding.greedy import greedy
-from seqyard.errors import ContractError, InputError
-from seqyard.objectives.cross_entropy import RULED_OUT
+from seqyard.errors import InputError
+from seqyard.models.limits import Limits
+from seqyard.objectives.base import RULED_OUT
 
 Features = Mapping[str, Tensor]
 State = tuple[Any, ...]
@@ -38,6 +39,7 @@ class ModelHooks(keras.Model):
     longest_state: the most tokens that it can have read, for a language model whose state has a limit.
     has_new_head: whether a pretrained checkpoint leaves its last layer untrained.
     only_step_classes: whether it can give nothing but logits `[B, T, K, C]`.
+    shares_memory: whether `step` takes a `memory` of B rows with a state of B*W, for each row's W hypotheses.
     """
 
     shapes: Shapes
@@ -47,6 +49,8 @@ class ModelHooks(keras.Model):
     longest_state: int | None = None
     has_new_head: ClassVar[bool] = False
     only_step_classes: ClassVar[bool] = False
+    shares_memory: ClassVar[bool] = False
+    is_export: ClassVar[bool] = False  # True of what stands in for a model in an ONNX export
     _features_read: frozenset[str] = frozenset()
 
     # Which tasks it fits
@@ -58,9 +62,10 @@ class ModelHooks(keras.Model):
 
     def require(self, batch: Batch) -> None:
         """Raises `ContractError` unless the model, as it was built, can run on `batch`."""
-        self.shapes.require(batch, self.free_sizes)
-        if lacking := [name for name in self.extra_inputs if name not in batch.x]:
-            raise ContractError(f"it has no feature '{lacking[0]}', which the model was built with.")
+        self.input_limits().require(self.shapes, batch)
+
+    def input_limits(self) -> Limits:
+        return Limits(self.free_sizes, tuple(self.extra_inputs), self.fixed_steps or self.longest_state)
 
     @property
     def extra_inputs(self) -> Sequence[str]:
@@ -153,6 +158,20 @@ class ModelHooks(keras.Model):
         return []
 
     # Answering
+
+    def graph_of(self, function: Callable[..., Any], any_length: bool = False) -> Callable[..., Any]:
+        """A function of tensors that runs this model, as a function of arrays."""
+        return Compiled(function, False, any_length, self.autograph, self.variables)
+
+    @property
+    def free_shapes(self) -> bool:
+        """Whether a batch of a new shape costs no compiling."""
+        return free_shapes()
+
+    def reading_state(self, batch_size: Tensor) -> State:
+        """The state from which a language model generates and scores."""
+        state: State = self.initial_state(batch_size)
+        return state
 
     def answer(self, features: Features, banned: Sequence[int] = ()) -> Tensor:
         """For class outputs, the ids `[B, T, K]` chosen with no label in sight; -1 where none is asked."""

@@ -88,12 +88,12 @@ class PlainModel(SequenceModel):
         self.built = True
 
     def require(self, batch: Batch) -> None:
-        super().require(batch)
         if self.fixed_steps and batch.inputs.shape[1] > self.fixed_steps:
             raise ContractError(
                 f"it has {batch.inputs.shape[1]} steps, and {self._maker} was built for at most "
                 f"{self.fixed_steps}. For any length, begin it with keras.Input((None, ...))."
             )
+        super().require(batch)
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False

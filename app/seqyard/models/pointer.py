@@ -25,7 +25,7 @@ from seqyard.models.layers.core import input_embedding
 from seqyard.models.layers.sequence_batch import SequenceBatch
 from seqyard.models.layers.stacks import RecurrentStack, StackSettings
 from seqyard.models.registry import register_model
-from seqyard.objectives.cross_entropy import RULED_OUT
+from seqyard.objectives.base import RULED_OUT
 
 
 class PointerSettings(StackSettings):

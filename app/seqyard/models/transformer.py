@@ -14,7 +14,15 @@ from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, State, previous_labels
 from seqyard.models.encoder_decoder import EncoderDecoder
 from seqyard.models.layers.core import Dropout
-from seqyard.models.layers.transformer import BlockSettings, FeedForward, Heads, Norm, angles
+from seqyard.models.layers.transformer import (
+    BlockSettings,
+    FeedForward,
+    Heads,
+    Norm,
+    angles,
+    cached,
+    first_cache,
+)
 from seqyard.models.registry import register_model
 
 
@@ -26,6 +34,7 @@ class TransformerSettings(BlockSettings):
 @register_model("transformer")
 class Transformer(EncoderDecoder):
     Settings = TransformerSettings
+    shares_memory = True
 
     def __init__(self, shapes: Shapes, settings: TransformerSettings) -> None:
         super().__init__(shapes, settings, settings.units)
@@ -57,10 +66,8 @@ class Transformer(EncoderDecoder):
         }
 
     def start(self, features: Features) -> tuple[Any, State]:
-        batch, steps, _ = ops.shape(features["asked"])
-        return self._encode(features, False), tuple(
-            own.empty_cache(batch, steps) for own, _, _ in self.decoder
-        )
+        caches = tuple(first_cache(features, own.heads, own.size) for own, _, _ in self.decoder)
+        return self._encode(features, False), caches
 
     def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
         logits, state, _ = self._decode(
@@ -86,19 +93,18 @@ class Transformer(EncoderDecoder):
         """All positions at once, or with `caches` one. Also gives the last layer's queries to the source."""
         sources, real = memory
         x = self._placed(self.embed_target(previous), positions, training)  # [B, T, H]
-        slots = positions if caches is None else ops.arange(ops.shape(caches[0][0])[2], dtype="int32")
-        earlier = (slots <= positions[:, None])[None]
+        by_source = (ops.shape(real)[0], -1, self.settings.units)  # A beam's hypotheses share one source.
         after = []
         for depth, (own, cross, feed_forward) in enumerate(self.decoder):
             normed = own.norm(x)
             seen = own.keys_and_values(normed)
-            if caches is not None:
-                now = ops.equal(slots, positions)[:, None]
-                seen = tuple(ops.where(now, new, old) for new, old in zip(seen, caches[depth], strict=True))
-            after.append(seen)
+            after.append(seen := seen if caches is None else cached(caches[depth], seen, positions[0]))
+            earlier = (ops.arange(ops.shape(seen[0])[2], dtype="int32") <= positions[:, None])[None]
             x += own(own.queries(normed), *seen, earlier, training=training)
-            queries = cross.queries(cross.norm(x))
-            x += cross(queries, *sources[depth], real[:, None], training=training)
+            queries = cross.queries(
+                cross.norm(x) if caches is None else ops.reshape(cross.norm(x), by_source)
+            )
+            x += ops.reshape(cross(queries, *sources[depth], real[:, None], training=training), ops.shape(x))
             x = feed_forward(x, training=training)
         return self.target_logits(self.decoder_norm(x)), tuple(after), queries
 

@@ -4,18 +4,19 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from keras import ops
 
-from seqyard.backend import Tensor
 from seqyard.data.batch import Array, Batch
-from seqyard.objectives.checks import Checks
+from seqyard.lazy import Tensor, ops
 
 Tensors = Mapping[str, Tensor]
+
+# The logit of a class that may not be chosen. It is finite so that a row of them is not NaN.
+RULED_OUT = -1e30
 
 
 class Loss(NamedTuple):
     values: Tensor  # Shaped as the mask: each place's weight times its loss
-    checks: Checks
+    checks: Tensors  # As in `checks.py`
 
 
 class Objective:

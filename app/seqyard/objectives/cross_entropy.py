@@ -9,13 +9,10 @@ from keras import ops
 from seqyard.backend import Tensor, keras_mask, portable, sparse_cross_entropy
 from seqyard.data.batch import Array, Batch
 from seqyard.errors import InputError
-from seqyard.objectives.base import Loss, Objective, Tensors, scored_only, weighed
+from seqyard.objectives.base import RULED_OUT, Loss, Objective, Tensors, scored_only, weighed
 from seqyard.objectives.checks import guarded
 
 Reduction = Literal["mean", "per_example", "per_step", "none"]
-
-# The logit of a class that may not be chosen. It is finite so that a row of them is not NaN.
-RULED_OUT = -1e30
 
 
 def masked_sequence_loss(

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from keras import ops
 
-from seqyard.backend import Tensor
 from seqyard.data.batch import Array
 from seqyard.errors import InputError
+from seqyard.lazy import Tensor, ops
 from seqyard.objectives.base import Objective, Tensors
 
 

@@ -38,14 +38,19 @@ def discover(paths: Paths = ()) -> None:
     _reset_package(places)
     with quiet_imports():
         for name in BUILT_IN_TASKS:
-            # Under another module name, so that a user's `from .text import ...` finds the user's own file.
-            _import_file(PLUGINS / f"{name}.py", f"_built_in_{name}")
+            discover_built_in(name)
         for file in _plugin_files(places):
             with _reported(str(file), file):
                 _import_file(file, file.stem.replace(".", "_"))
         for entry in metadata.entry_points(group=PACKAGE):
             with _reported(f"{entry.name} ({entry.value})", None):
                 entry.load()
+
+
+def discover_built_in(name: str) -> None:
+    """Under another module name, so that a user's `from .text import ...` finds the user's own file."""
+    if name in BUILT_IN_TASKS:
+        _import_file(PLUGINS / f"{name}.py", f"_built_in_{name}")
 
 
 def _reset_package(places: list[Path]) -> None:

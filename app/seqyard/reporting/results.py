@@ -1,10 +1,11 @@
 """Results as plain text."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from seqyard.kinds.metrics import MetricSet
+from seqyard.kinds.predictor import Answer
 from seqyard.reporting.reporter import Examples
 
 _WIDEST_EXAMPLE = 200
@@ -49,3 +50,21 @@ def one_line(text: str) -> str:
 def shortened(text: str) -> str:
     text = one_line(text) if text.strip() else repr(text)
     return text if len(text) <= _WIDEST_EXAMPLE else text[:_WIDEST_EXAMPLE] + "..."
+
+
+def answer_record(line: str, answers: Sequence[Answer], nbest: bool) -> dict[str, Any]:
+    """What `predict --json` writes for a line, and the server sends."""
+    best, others = answers[0], {"nbest": [_record(answer) for answer in answers]} if nbest else {}
+    unknown = {"unknown": best.unknown} if best.unknown or best.score is not None or best.details else {}
+    return {"input": line, **_record(best), **unknown, **others}
+
+
+def _record(answer: Answer) -> dict[str, Any]:
+    if answer.score is None or answer.details:
+        return {"answer": answer.text, **(answer.details or {})}
+    return {
+        "answer": answer.text,
+        "score": answer.score,
+        "log_probability": answer.log_probability,
+        "reached_limit": answer.cut,
+    }

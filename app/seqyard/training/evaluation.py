@@ -62,7 +62,7 @@ class Evaluator:
                 self._model.require(batch)
             except ContractError as error:
                 raise self._data.blame(error, split, number) from None
-            given = to_compile(batch)
+            given = to_compile(self._model, batch)
             if not batch.continues:
                 state = self._model.initial_state(len(given))
             *outputs, measures, checks, state = self._forward(given.features(), given.y, given.weights, state)

@@ -67,7 +67,7 @@ class MicroBatches:
 
     def _arguments(self, batch: Batch, state: State | None, scale: float) -> list[list[Any]]:
         """For each turn, each local replica's. Unscored rows are added to make the sizes equal."""
-        batch, count = to_compile(batch), self._devices.replicas * self._turns
+        batch, count = to_compile(self._model, batch), self._devices.replicas * self._turns
         size = math.ceil(len(batch) / count)
         filled = batch.filled(size * count)
         spans = [slice(at, at + size) for at in range(0, size * count, size)]

@@ -134,7 +134,7 @@ class TrainStep:
         }
 
     def _whole(self, batch: Batch, carried: State | None) -> MicroBatch:
-        batch = to_compile(batch)
+        batch = to_compile(self._model, batch)
         state = self._model.initial_state(len(batch)) if carried is None else carried
         return self._gradients.micro_batches([batch], [state])[0]
 

@@ -138,6 +138,10 @@ def in_xla() -> bool:
     return True
 
 
+def free_shapes() -> bool:
+    return False
+
+
 def has_gpu() -> bool:
     return bool(gpu_names())
 

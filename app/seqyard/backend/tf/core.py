@@ -1,6 +1,7 @@
 """What `seqyard.backend` offers, on TensorFlow."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -9,6 +10,8 @@ import tensorflow as tf
 from seqyard.errors import OUT_OF_MEMORY, InputError
 
 Tensor: TypeAlias = Any
+
+FOR_ONNX = ContextVar("FOR_ONNX", default=False)  # True while a function is traced to be converted
 
 
 class Compiled:
@@ -115,7 +118,9 @@ def rank(value: Tensor) -> Tensor:
 
 
 def after_assert(value: Tensor, condition: Tensor, message: str) -> Tensor:
-    """`value`, computed only once `condition` has held. XLA drops the assertion."""
+    """`value`, computed only once `condition` has held. XLA drops the assertion, and ONNX has none."""
+    if FOR_ONNX.get():
+        return value
     with tf.control_dependencies([tf.debugging.Assert(condition, [message.replace("'", "")])]):
         return tf.identity(value)
 
@@ -138,6 +143,11 @@ def rows_of(table: Any, ids: Tensor) -> Tensor:
 def in_xla() -> bool:
     """True while a function is being traced for XLA."""
     return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def free_shapes() -> bool:
+    """Whether a size may change from one turn of a loop to the next, or one call to the next at no cost."""
+    return not in_xla()
 
 
 def has_gpu() -> bool:

@@ -7,15 +7,19 @@ twins in `backend/portable.py` are slower, but can be differentiated twice.
 from typing import Any
 
 import tensorflow as tf
+from keras import ops
 
-from seqyard.backend.tf.core import Tensor, has_gpu, in_xla
+from seqyard.backend.tf.core import FOR_ONNX, Tensor, has_gpu, in_xla
 
 _LARGE = 10**9  # Multiplications
 
 
 def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = False) -> Tensor:
-    """`x @ kernel + bias` for a matrix `x`. A small product is fused with its bias."""
-    rows, is_plain = x.shape[0], transposed or has_gpu() or in_xla()
+    """`x @ kernel + bias` as one product of matrices. A small one is fused with its bias."""
+    if len(x.shape) > 2 and not FOR_ONNX.get():
+        flat = affine(tf.reshape(x, (-1, x.shape[-1])), kernel, bias, transposed)
+        return tf.reshape(flat, (*ops.shape(x)[:-1], flat.shape[-1]))
+    rows, is_plain = x.shape[0], transposed or has_gpu() or in_xla() or FOR_ONNX.get()
     if not is_plain and rows and rows % 2 == 0 and rows * kernel.shape[0] * kernel.shape[1] >= _LARGE:
         product = _large_product(x, tf.convert_to_tensor(kernel))
     else:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from seqyard.backend.tf.core import Tensor
+from seqyard.backend.tf.core import FOR_ONNX, Tensor
 from seqyard.backend.tf.kernels import affine, unfused
+from seqyard.backend.tf.onnx_recurrent import onnx_layer
 from seqyard.backend.tf.packing import Steps
 
 Tensors = Sequence[Tensor]
@@ -87,6 +88,8 @@ def run_layer(
     is not computed. Its output is that of the last real step, or zero before the first.
     """
     kernel, recurrent, bias = map(tf.convert_to_tensor, weights)
+    if FOR_ONNX.get():
+        return onnx_layer(cell, x, state, (kernel, recurrent, bias))
     bias, *recurrent_bias = tf.unstack(bias) if cell == "gru" else [bias]
     steps = Steps(x, mask, recurrent.shape[0])
     read = affine(steps.pack(x), kernel, bias)  # [N, gates * H]

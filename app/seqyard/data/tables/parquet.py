@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,15 @@ def read_arrow(path: Path) -> Any:
         return file.read()
 
 
+def require_pyarrow() -> None:
+    """The small install for serving leaves it out."""
+    if not find_spec("pyarrow"):
+        raise InputError("Parquet needs pyarrow: pip install pyarrow")
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
+    require_pyarrow()
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -16,6 +16,7 @@ from typing import Any
 from seqyard.data.compression import open_to_write
 from seqyard.data.names import JSON_SUFFIXES, PARQUET_SUFFIXES, compression_of, suffix_of
 from seqyard.data.tables.cells import ABSENT, Numeral, as_text, is_missing, is_number
+from seqyard.data.tables.parquet import require_pyarrow
 from seqyard.errors import InputError
 
 _TEXT_FORMATS = (".csv", ".tsv", *JSON_SUFFIXES)
@@ -131,6 +132,7 @@ def _native(value: Any) -> Any:
 
 
 def _write_parquet(path: Path, sheet: Sheet) -> None:
+    require_pyarrow()
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -1,22 +1,26 @@
 """Answering a text with its label."""
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from keras import ops
 
-from seqyard.backend import Tensor
 from seqyard.data.batch import Array
 from seqyard.kinds.classify.calibration import fitted_temperature
 from seqyard.kinds.classify.dataset import ClassifyDataset
 from seqyard.kinds.classify.metrics import classes_in, confusions
-from seqyard.kinds.predictor import Answer, ForecastPlot, HeatMap, Outcome
+from seqyard.kinds.metrics import Results
+from seqyard.kinds.predictor import Answer, Choice, ForecastPlot, HeatMap, Outcome
 from seqyard.kinds.words.corpus import WordBatch
 from seqyard.kinds.words.predictor import WordPredictor
-from seqyard.models.base import Features, SequenceModel
+from seqyard.lazy import Tensor, ops
 from seqyard.objectives.base import Objective
+
+if TYPE_CHECKING:
+    from seqyard.models.base import Features, SequenceModel
 
 _MOST_PICTURED = 30  # Classes
 
@@ -55,6 +59,11 @@ class ClassifyPredictor(WordPredictor):
         if np.isfinite(logits).all():  # Otherwise evaluation is about to say what is wrong.
             as_classes = logits if logits.ndim == 2 else np.stack([np.zeros_like(logits), logits], axis=1)
             self.model.temperature.assign(fitted_temperature(as_classes, labels))
+
+    def choices(self, results: Results) -> Iterable[Choice]:
+        is_number = self.data.label_type == "number"
+        texts = (None if is_number else outcome.answer.text for outcome in results.outcomes)
+        return zip(texts, results.predictions, strict=True)
 
     def ranked(self, mistakes: Sequence[Outcome]) -> list[Outcome]:
         """The most confident first, where wrong labels gather. For a number, the furthest off."""

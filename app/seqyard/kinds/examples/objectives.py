@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError, suggest
+from seqyard.objectives.base import Objective
+from seqyard.objectives.regression import AbsoluteError, QuantileLoss, SquaredError
 from seqyard.plugin.targets import Form, Target, TargetBatch
-
-if TYPE_CHECKING:
-    from seqyard.objectives.base import Objective
 
 _FORMS: dict[str, Form] = {
     "cross_entropy": "classes",
@@ -32,7 +31,6 @@ def form_for(given: Any) -> Form | None:
                 f"{suggest(given, _FORMS)}"
             )
         return _FORMS.get(given or "")
-    from seqyard.objectives.base import Objective
     from seqyard.objectives.ctc import CTC
 
     own = given() if isinstance(given, type) else given
@@ -41,17 +39,18 @@ def form_for(given: Any) -> Form | None:
     return "unaligned" if isinstance(own, CTC) else "floats" if own.width else None
 
 
-def objective_for(given: Any, target: Target, label_smoothing: float) -> "Objective":
-    from seqyard.objectives.ctc import CTC
-    from seqyard.objectives.labels import LabelEntropy
-    from seqyard.objectives.regression import AbsoluteError, QuantileLoss, SquaredError
-
+def objective_for(given: Any, target: Target, label_smoothing: float) -> Objective:
+    """Those for floats load no engine, as an ONNX export's answers ask them for their `point`."""
     if given is not None and not isinstance(given, str):
         own: Objective = given() if isinstance(given, type) else given
         return own
     if target.form == "classes":
+        from seqyard.objectives.labels import LabelEntropy
+
         return LabelEntropy(label_smoothing)
     if target.form == "unaligned":
+        from seqyard.objectives.ctc import CTC
+
         return CTC()
     return QuantileLoss() if given == "quantile" else AbsoluteError() if given == "mae" else SquaredError()
 

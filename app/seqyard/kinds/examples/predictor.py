@@ -1,24 +1,25 @@
 """Answering with a model of separate examples: from lines, in evaluation, for TensorBoard, and exported."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from keras import ops
 
-from seqyard.backend import Tensor
 from seqyard.data.batch import Array, StepBatch
 from seqyard.kinds.aligned import AlignedPredictor
 from seqyard.kinds.base import Signature
 from seqyard.kinds.examples import number_lines
 from seqyard.kinds.examples.dataset import ExampleDataset
 from seqyard.kinds.predictor import Answer, ByDifficulty, HeatMap, Outcome, WorkedExample
-from seqyard.models.base import Features, SequenceModel
-from seqyard.models.compiling import compile_for, heat_map_weights
-from seqyard.models.layers.core import real_steps
-from seqyard.objectives.cross_entropy import loss_and_checks
+from seqyard.lazy import Tensor, ops
+from seqyard.models.compiling import heat_map_weights
+
+if TYPE_CHECKING:
+    from seqyard.models.base import Features, SequenceModel
 
 
 class ExamplePredictor(AlignedPredictor):
@@ -26,8 +27,8 @@ class ExamplePredictor(AlignedPredictor):
 
     def __init__(self, model: SequenceModel, data: ExampleDataset) -> None:
         super().__init__(model, data)
-        self._measure = compile_for(model, model.measures)
-        self._losses = compile_for(model, self._losses_of)
+        self._measure = model.graph_of(self._measures)
+        self._losses = model.graph_of(self._losses_of)
         self._takes_harder = True
 
     def chosen(self, predictions: Array) -> Array:
@@ -99,7 +100,12 @@ class ExamplePredictor(AlignedPredictor):
             for name, levels in known.items()
         }
 
+    def _measures(self, features: Features) -> dict[str, Tensor]:
+        return self.model.measures(features)
+
     def _losses_of(self, features: Features, ids: Tensor, scored: Tensor) -> Tensor:
+        from seqyard.objectives.cross_entropy import loss_and_checks
+
         state = self.model.initial_state(ops.shape(ids)[0])
         logits, ids, _ = self.model.for_loss(features, ids, state, training=False)
         return loss_and_checks(logits, ids, scored, reduction="none")[0]
@@ -163,5 +169,5 @@ def with_extras(model: SequenceModel, function: Callable[..., Any], inputs: Mapp
 
 
 def padding_zeroed(inputs: Tensor, seq_length: Tensor) -> Tensor:
-    real = real_steps(inputs, seq_length)
+    real = ops.arange(ops.shape(inputs)[1], dtype="int32") < seq_length[:, None]
     return ops.where(real if ops.ndim(inputs) == 2 else real[..., None], inputs, ops.zeros_like(inputs))

@@ -1,21 +1,27 @@
 """Answering with a label, floats or an unaligned sequence: from lines, in evaluation, and exported."""
 
+from __future__ import annotations
+
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from keras import ops
 
-from seqyard.backend import Tensor
 from seqyard.data.batch import Array, Batch
+from seqyard.kinds.aligned import input_specs
 from seqyard.kinds.base import Signature
 from seqyard.kinds.examples.dataset import ExampleDataset
 from seqyard.kinds.examples.predictor import padding_zeroed, with_extras
-from seqyard.kinds.predictor import Answer, Outcome, Predictor, WorkedExample
-from seqyard.models.base import Features, SequenceModel
-from seqyard.models.compiling import compile_for
+from seqyard.kinds.metrics import Results
+from seqyard.kinds.predictor import Answer, Choice, Outcome, Predictor, Tracer, WorkedExample
+from seqyard.lazy import Tensor, ops
+from seqyard.objectives.base import Objective
 from seqyard.plugin.targets import TargetBatch
+
+if TYPE_CHECKING:
+    from seqyard.models.base import Features, SequenceModel
 
 
 class TargetPredictor(Predictor):
@@ -23,8 +29,12 @@ class TargetPredictor(Predictor):
 
     def __init__(self, model: SequenceModel, data: ExampleDataset) -> None:
         super().__init__(model, data)
-        self._objective = data.task.kind.objective(data)
-        self._predict = compile_for(model, self._decoded, any_length=not model.autograph)
+        self._predict = model.graph_of(self.predicted, any_length=not model.autograph)
+
+    @cached_property
+    def _objective(self) -> Objective:
+        objective: Objective = self.data.task.kind.objective(self.data)
+        return objective
 
     def parse(self, line: str) -> tuple[TargetBatch, int]:
         question: Any = self.data.question(line, self.model.shapes)
@@ -99,7 +109,17 @@ class TargetPredictor(Predictor):
         inputs = ([None, steps], "int32") if shapes.tokens else ([None, steps, shapes.features], "float32")
         return with_extras(self.model, answers, {"inputs": inputs, "seq_length": ([None], "int32")})
 
-    def _decoded(self, features: Features) -> Tensor:
+    def trace(self, graph: Tracer) -> None:
+        graph(self.predicted, input_specs(self.model))
+
+    def replay(self, batch: TargetBatch) -> Results:
+        return Results.without_loss(self, batch, self._predict(batch.features()))
+
+    def choices(self, results: Results) -> Iterable[Choice]:
+        rows = zip(self.chosen(results.predictions).tolist(), results.predictions, strict=True)
+        return ((None if self.data.form == "floats" else chosen, numbers) for chosen, numbers in rows)
+
+    def predicted(self, features: Features) -> Tensor:
         return self._objective.decode(self.model(features)[0])
 
     def _predicted(self, questions: Sequence[Batch]) -> list[Array]:

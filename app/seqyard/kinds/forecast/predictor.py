@@ -1,13 +1,13 @@
 """Forecasting the rows that follow a table."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from keras import ops
 
-from seqyard.backend import Tensor
 from seqyard.data.batch import Array, Batch
 from seqyard.data.reading import listed, warn
 from seqyard.data.tables.records import read_table
@@ -15,10 +15,23 @@ from seqyard.errors import InputError
 from seqyard.kinds.forecast.columns import Cells
 from seqyard.kinds.forecast.dataset import BETWEEN_IDS, QUANTILES, ForecastDataset
 from seqyard.kinds.forecast.series import Scales, Series, in_units
-from seqyard.kinds.predictor import Answer, ForecastPlot, HeatMap, Outcome, Predictor, WorkedExample
-from seqyard.models.base import Features, SequenceModel
-from seqyard.models.compiling import compile_for
+from seqyard.kinds.metrics import Results
+from seqyard.kinds.predictor import (
+    Answer,
+    Choice,
+    ForecastPlot,
+    HeatMap,
+    Outcome,
+    Predictor,
+    Spec,
+    Tracer,
+    WorkedExample,
+)
+from seqyard.lazy import Tensor, ops
 from seqyard.objectives.base import Objective
+
+if TYPE_CHECKING:
+    from seqyard.models.base import Features, SequenceModel
 
 _PLOTS = 3
 _SERIES_A_BATCH = 256
@@ -31,7 +44,7 @@ class ForecastPredictor(Predictor):
     def __init__(self, model: SequenceModel, data: ForecastDataset) -> None:
         super().__init__(model, data)
         self._objective = data.task.kind.objective(data)
-        self._compiled = compile_for(model, self.predicted)
+        self._compiled = model.graph_of(self.predicted)
 
     def predicted(self, features: Features) -> Tensor:
         return self.predictions(features, self.model(features)[0], self._objective)
@@ -43,6 +56,17 @@ class ForecastPredictor(Predictor):
         return ops.maximum(
             median + (quantiles - median) * self.model.temperature, features["floor"][:, None, :, None]
         )
+
+    def trace(self, graph: Tracer) -> None:
+        features, _ = self.model.blank_batch(self.data.sizes.context)
+        specs = {name: Spec.like(values, free=1) for name, values in features.items() if name != "asked"}
+        graph(self.predicted, {**specs, "floor": Spec((None, len(self.data.roles.targets)), "float32")})
+
+    def replay(self, batch: Batch) -> Results:
+        return Results.without_loss(self, batch, self._compiled(dict(batch.x)))
+
+    def choices(self, results: Results) -> Iterable[Choice]:
+        return ((None, window) for window in results.predictions)
 
     def calibrate(self, validation: Sequence[Batch]) -> None:
         """Finds the width at which the interval holds 80% of the validation targets. A few move it less."""

@@ -1,4 +1,4 @@
-"""The SavedModel of a task of pairs: the search of `predict --beam 1`, with its text handled in the graph."""
+"""The SavedModel of a task of pairs: the searches of `predict`, with their text handled in the graph."""
 
 from typing import Any
 
@@ -19,7 +19,19 @@ from seqyard.text.vocabulary import END_ID, UNKNOWN_ID
 
 
 def signature(model: SequenceModel, data: PairDataset, decoding: DecodingSettings) -> Signature:
-    predictor = PairPredictor(model, data, decoding.model_copy(update={"beam": 1}))
+    """The default one is greedy, and `beam` searches as the run does."""
+    sides: list[Any] = [data.tokenizers[side] for side in SIDES]
+    reads_text = all(isinstance(side, FittedTokenizer) and side.unit != "subword" for side in sides)
+    coder = PairText(*sides) if reads_text else None
+    greedy, beam = (
+        _signature(PairPredictor(model, data, decoding.model_copy(update={"beam": width})), coder)
+        for width in (1, decoding.beam)
+    )
+    return greedy._replace(others={"beam": beam.function})
+
+
+def _signature(predictor: PairPredictor, coder: "PairText | None") -> Signature:
+    data = predictor.data
 
     def search(features: Features) -> dict[str, Tensor]:
         params, tokens = data.params, tf.cast(features["seq_length"] - 1, tf.float64)
@@ -30,10 +42,9 @@ def signature(model: SequenceModel, data: PairDataset, decoding: DecodingSetting
         found = predictor.hypotheses({**features, "asked": asked}, limits)
         return {"ids": found.ids[:, 0], "score": found.score[:, 0]}
 
-    sides: list[Any] = [data.tokenizers[side] for side in SIDES]
-    if all(isinstance(side, FittedTokenizer) and side.unit != "subword" for side in sides):
-        return _of_text(search, PairText(*sides), data.longest_source)
-    return _of_ids(search, getattr(model, "copies", True))
+    if coder:
+        return _of_text(search, coder, data.longest_source)
+    return _of_ids(search, getattr(predictor.model, "copies", True))
 
 
 def _of_ids(search: Any, copies: bool) -> Signature:

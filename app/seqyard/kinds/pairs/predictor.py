@@ -1,23 +1,37 @@
 """`predict` for pairs of texts: a search for the target of each source."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from keras import ops
 
-from seqyard.backend import ON_TENSORFLOW, Tensor
 from seqyard.config.schema import DecodingSettings
 from seqyard.data.batch import Array
 from seqyard.data.batching import bucket
-from seqyard.decoding.beam import Hypotheses, beam_search, widened
+from seqyard.decoding.beam import (
+    Beams,
+    Hypotheses,
+    advance,
+    beam_search,
+    first_beams,
+    stepped_search,
+    widened,
+)
+from seqyard.kinds.metrics import Results
 from seqyard.kinds.pairs.corpus import Example, PairBatch
 from seqyard.kinds.pairs.dataset import PairDataset
 from seqyard.kinds.pairs.fitting import SIDES
-from seqyard.kinds.predictor import Answer, HeatMap, Outcome, Predictor, WorkedExample
-from seqyard.models.base import Features, SequenceModel
-from seqyard.models.compiling import compile_for, heat_map_weights, to_compile
-from seqyard.objectives.cross_entropy import RULED_OUT
+from seqyard.kinds.predictor import Answer, HeatMap, Outcome, Predictor, Spec, Tracer, WorkedExample
+from seqyard.lazy import Tensor, ops
+from seqyard.models.compiling import heat_map_weights, to_compile
+from seqyard.objectives.base import RULED_OUT
+
+if TYPE_CHECKING:
+    from seqyard.models.base import Features, SequenceModel
 
 _HEAT_MAPS = 2
 
@@ -25,17 +39,18 @@ _HEAT_MAPS = 2
 class PairPredictor(Predictor):
     has_beam = True
     batches_ahead = 32
+    replayed_metrics = ("sequence_error", "bleu", "chrf")
     data: PairDataset
 
     def __init__(self, model: SequenceModel, data: PairDataset, decoding: DecodingSettings) -> None:
         super().__init__(model, data)
         self._decoding = decoding
-        self._search = compile_for(model, self.hypotheses, any_length=True)
+        self._search = self._stepped if model.is_export else model.graph_of(self.hypotheses, any_length=True)
 
     def search(self, batch: PairBatch) -> list[list[Answer]]:
         """The distinct answers to each row, best first. Nothing of the targets reaches the model."""
-        limits = self.data.length_limits(given := to_compile(batch))
-        steps = limits.max() + 1 if ON_TENSORFLOW else bucket(limits.max() + 1)
+        limits = self.data.length_limits(given := to_compile(self.model, batch))
+        steps = limits.max() + 1 if self.model.free_shapes else bucket(limits.max() + 1)
         found = self._search({**given.features(), "asked": np.ones((len(given), steps, 1), bool)}, limits)
         rows = []
         for (source, _), limit, *hypotheses in zip(batch.pairs, limits, *found, strict=False):
@@ -131,9 +146,9 @@ class PairPredictor(Predictor):
 
     def hypotheses(self, features: Features, limits: Tensor) -> Hypotheses:
         decoding, target = self._decoding, self.data.tokenizers["target"]
-        memory, state = widened(self.model.start(features), decoding.beam)
+        memory, state = self._started(features, decoding.beam)
         return beam_search(
-            lambda t, previous, state: self.model.step(memory, t, previous, state),
+            self.model.step,
             state,
             limits,
             ops.shape(features["asked"])[1],
@@ -141,4 +156,42 @@ class PairPredictor(Predictor):
             end=target.end,
             length_penalty=decoding.length_penalty,
             banned=() if decoding.allow_unknown else (target.unknown,),
+            memory=(memory,),
+            drops_rows=self.model.free_shapes,
         )
+
+    def _started(self, features: Features, width: Tensor) -> tuple[Any, Any]:
+        memory, state = self.model.start(features)
+        return memory if self.model.shares_memory else widened(memory, width), widened(state, width)
+
+    # An export has a graph for the search's beginning and one for a turn. The settings are their inputs.
+
+    def trace(self, graph: Tracer) -> None:
+        ids, rows, number = Spec((None, None)), Spec((None,)), Spec(())
+        features = {
+            "inputs": ids,
+            "seq_length": rows,
+            "copy_ids": ids,
+            "asked": Spec((None, None, 1), "bool"),
+        }
+        memory, state, beams = graph(self.begin, features, rows, number)
+        graph(self.turn, Spec((), "float32"), number, memory, number, state, beams)
+
+    def begin(self, features: Features, limits: Tensor, width: Tensor) -> tuple[Any, Any, Beams]:
+        return *self._started(features, width), first_beams(limits, ops.shape(features["asked"])[1], width)
+
+    def turn(
+        self, length_penalty: Tensor, banned: Tensor, memory: Any, t: Tensor, state: Any, beams: Beams
+    ) -> Any:
+        step, end = partial(self.model.step, memory), self.data.tokenizers["target"].end
+        return advance(step, t, state, Beams(*beams), end=end, length_penalty=length_penalty, banned=[banned])
+
+    def replay(self, batch: PairBatch) -> Results:
+        """Its outcomes come from a search."""
+        return Results.without_loss(self, batch, batch.labels)
+
+    def _stepped(self, features: Features, limits: Array) -> Hypotheses:
+        decoding = self._decoding
+        banned = -1 if decoding.allow_unknown else self.data.tokenizers["target"].unknown
+        turn = partial(self.model.graph_of(self.turn), decoding.length_penalty, banned)
+        return stepped_search(turn, *self.model.graph_of(self.begin)(features, limits, decoding.beam))

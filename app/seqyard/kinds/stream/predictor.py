@@ -1,24 +1,26 @@
 """Generating and scoring text with a model that was trained on a stream."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from keras import ops
 
-from seqyard.backend import Tensor
-from seqyard.data.batch import Array, Batch
+from seqyard.data.batch import Array, Batch, StepBatch
 from seqyard.decoding.sampling import sample
 from seqyard.errors import InputError
 from seqyard.kinds.aligned import AlignedPredictor
 from seqyard.kinds.base import Signature
-from seqyard.kinds.predictor import LineScore, Outcome, in_batches
+from seqyard.kinds.metrics import Results
+from seqyard.kinds.predictor import Choice, LineScore, Outcome, Spec, Tracer, in_batches
 from seqyard.kinds.stream.dataset import StreamDataset
-from seqyard.kinds.stream.neural_cache import NeuralCache
-from seqyard.models.base import SequenceModel, State
-from seqyard.models.compiling import compile_for
-from seqyard.objectives.cross_entropy import RULED_OUT, loss_and_checks
+from seqyard.lazy import Tensor, ops
+from seqyard.objectives.base import RULED_OUT
+
+if TYPE_CHECKING:
+    from seqyard.models.base import SequenceModel, State
 
 # Long text is read this many tokens at a time, with the state carried, so that memory stays bounded.
 _WINDOW = 64
@@ -28,6 +30,7 @@ _SAMPLES, _SAMPLE_TOKENS = 2, 80
 
 
 class LanguageModel(AlignedPredictor):
+    generates = True
     data: StreamDataset
 
     def __init__(self, model: SequenceModel, data: StreamDataset) -> None:
@@ -36,8 +39,7 @@ class LanguageModel(AlignedPredictor):
         half = (model.longest_state or 2 * _WINDOW) // 2
         self._window = min(_WINDOW, half)
         self._kept = half - half % self._window
-        self._read = compile_for(model, self._last_logits)
-        self._losses = compile_for(model, self._line_losses)
+        self._read = model.graph_of(self.read)
 
     def generate(self, prompt: str, tokens: int, temperature: float, top_p: float, seed: int | None) -> str:
         """`prompt`, which begins a line, and `tokens` more."""
@@ -45,7 +47,7 @@ class LanguageModel(AlignedPredictor):
         start = data.encode(prompt.split("\n"))[:-1].tolist()
         drawn = sample(
             self._step,
-            ([], self.model.initial_state(1)),
+            ([], self.model.reading_state(1)),
             data.opening(start),
             np.random.default_rng(seed),
             temperature=temperature,
@@ -65,6 +67,8 @@ class LanguageModel(AlignedPredictor):
             yield from self._scores([question.parsed for question in batch])
 
     def with_cache(self, size: int, fitted_on: Sequence[Batch], scored: Sequence[Batch]) -> dict[str, Any]:
+        from seqyard.kinds.stream.neural_cache import NeuralCache
+
         return NeuralCache(self.model, size).report(fitted_on, scored)
 
     def samples(self) -> list[str]:
@@ -84,18 +88,23 @@ class LanguageModel(AlignedPredictor):
         for row, ids in enumerate(lines):
             labels[row, : len(ids)] = ids
         inputs = np.pad(np.maximum(labels[:, :-1], 0), ((0, 0), (1, 0)), constant_values=tokenizer.end)
-        state, totals, first = self.model.initial_state(len(lines)), np.zeros(len(lines)), 0
-        for at in range(0, labels.shape[1], self._window):
-            now = slice(at, at + self._window)
-            if self._is_full(now.stop - first):
-                first, state = at - self._kept, self.model.initial_state(len(lines))
-                for start in range(first, at, self._window):
-                    again = slice(start, start + self._window)
-                    state = self._losses(inputs[:, again], labels[:, again, None], state)[1]
-            losses, state = self._losses(inputs[:, now], labels[:, now, None], state)
-            totals -= losses.sum(axis=(1, 2), dtype=np.float64)
+        totals = -self._losses(inputs, labels, self._window).sum(axis=1, dtype=np.float64)
         for total, ids in zip(totals.tolist(), lines, strict=True):
             yield LineScore(total, len(ids), int((ids == tokenizer.unknown).sum()))
+
+    def _losses(self, inputs: Array, labels: Array, window: int) -> Array:
+        """`[B, T]`, and 0 where a label is -1."""
+        state, first, found = self.model.reading_state(len(inputs)), 0, []
+        for at in range(0, labels.shape[1], window):
+            now = slice(at, at + window)
+            if self._is_full(now.stop - first):
+                first, state = at - self._kept, self.model.reading_state(len(inputs))
+                for start in range(first, at, window):
+                    again = slice(start, start + window)
+                    state = self._read(inputs[:, again], labels[:, again], state)[2]
+            losses, _, state = self._read(inputs[:, now], labels[:, now], state)
+            found.append(losses)
+        return np.concatenate(found, axis=1)
 
     def _step(self, tokens: Sequence[int], before: tuple[list[int], State]) -> tuple[Array, Any]:
         """`before` has the tokens that its state has read."""
@@ -103,21 +112,36 @@ class LanguageModel(AlignedPredictor):
         read += tokens
         if self._is_full(len(read)):
             tokens = read = read[-self._kept :]
-            state = self.model.initial_state(1)
+            state = self.model.reading_state(1)
         for at in range(0, len(tokens), self._window):
-            logits, state = self._read(np.array([tokens[at : at + self._window]], np.int32), state)
+            ids = np.array([tokens[at : at + self._window]], np.int32)
+            _, logits, state = self._read(ids, ids, state)
         return logits, (read, state)
 
     def _is_full(self, tokens: int) -> bool:
         return tokens > (self.model.longest_state or tokens)
 
-    def _last_logits(self, inputs: Tensor, state: State) -> Any:
+    def read(self, inputs: Tensor, labels: Tensor, state: State) -> tuple[Tensor, Tensor, State]:
+        """The losses `[B, T]`, the first row's last logits, and the state."""
         logits, state = self.model({"inputs": inputs}, state=state)
-        return logits[0, -1, 0], state
+        logs = ops.reshape(ops.log_softmax(ops.cast(logits, "float32")), (-1,))
+        rows = ops.reshape(ops.arange(ops.size(labels), dtype="int32"), ops.shape(labels))
+        losses = -ops.take(logs, rows * logits.shape[-1] + ops.maximum(labels, 0))
+        return ops.where(labels >= 0, losses, 0.0), logits[0, -1, 0], state
 
-    def _line_losses(self, inputs: Tensor, labels: Tensor, state: State) -> Any:
-        logits, state = self.model({"inputs": inputs}, state=state)
-        return loss_and_checks(logits, labels, labels >= 0, reduction="none")[0], state
+    def trace(self, graph: Tracer) -> None:
+        super().trace(graph)
+        graph(self.read, Spec((None, None)), Spec((None, None)), graph(self.model.reading_state, Spec(())))
+
+    def replay(self, batch: StepBatch) -> Results:
+        """Each batch is read from a blank state, in two halves so that the state is put to use."""
+        window = min(self._window, -(-batch.inputs.shape[1] // 2))
+        losses = self._losses(batch.inputs, batch.labels[..., 0], window)[..., None] * batch.mask
+        return Results(self, batch, losses, float(batch.mask.sum()), self.choose(batch.features()))
+
+    def choices(self, results: Results) -> Iterable[Choice]:
+        scored = results.batch.mask > 0
+        return zip(results.predictions[scored].tolist(), results.losses[scored], strict=True)
 
 
 def signature(model: SequenceModel, data: StreamDataset) -> Signature:

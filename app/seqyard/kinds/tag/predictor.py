@@ -1,8 +1,9 @@
 """Answering tokens with their tags, from lines and in a SavedModel."""
 
-from typing import Any
+from __future__ import annotations
 
-from seqyard.backend import Tensor
+from typing import TYPE_CHECKING, Any
+
 from seqyard.data.batch import Array
 from seqyard.kinds.base import Signature
 from seqyard.kinds.predictor import Answer
@@ -10,7 +11,10 @@ from seqyard.kinds.tag.dataset import TagDataset
 from seqyard.kinds.tag.spans import spans_in
 from seqyard.kinds.words.pieces import PIECE_INPUTS, TAKES_IDS
 from seqyard.kinds.words.predictor import WordPredictor
-from seqyard.models.base import Features
+from seqyard.lazy import Tensor
+
+if TYPE_CHECKING:
+    from seqyard.models.base import Features
 
 
 class TagPredictor(WordPredictor):

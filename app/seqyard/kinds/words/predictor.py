@@ -1,16 +1,21 @@
 """What answering with a label and answering with tags have in common."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqyard.data.batch import Array
-from seqyard.kinds.predictor import Answer, Outcome, Predictor, WorkedExample
+from seqyard.kinds.metrics import Results
+from seqyard.kinds.predictor import Answer, Outcome, Predictor, Spec, Tracer, WorkedExample
 from seqyard.kinds.words.corpus import WordBatch
-from seqyard.models.base import Features, SequenceModel
-from seqyard.models.compiling import compile_for, to_compile
+from seqyard.models.compiling import to_compile
+
+if TYPE_CHECKING:
+    from seqyard.models.base import Features, SequenceModel
 
 
 class WordPredictor(Predictor):
@@ -18,8 +23,7 @@ class WordPredictor(Predictor):
 
     def __init__(self, model: SequenceModel, data: Any) -> None:
         super().__init__(model, data)
-        self._objective = data.task.kind.objective(data)
-        self._compiled = compile_for(model, self.predicted, any_length=True)
+        self._compiled = model.graph_of(self.predicted, any_length=True)
 
     @abstractmethod
     def answers_of(self, line: str, predictions: Array) -> list[Answer]:
@@ -27,7 +31,7 @@ class WordPredictor(Predictor):
 
     def predicted(self, features: Features) -> Any:
         """A batch's predictions, as a graph can compute them."""
-        return self.predictions(features, self.model(features)[0], self._objective)
+        return self.predictions(features, self.model(features)[0], self.data.task.kind.objective(self.data))
 
     def parse(self, line: str) -> tuple[list[str], int]:
         words = self.data.words(line)
@@ -58,5 +62,12 @@ class WordPredictor(Predictor):
             for (line, target, _), (best, *_) in zip(shown, found, strict=True)
         ]
 
+    def trace(self, graph: Tracer) -> None:
+        features = self.data.question([self.data.words("a\tb")]).x
+        graph(self.predicted, {name: Spec.like(values, free=2) for name, values in features.items()})
+
+    def replay(self, batch: WordBatch) -> Results:
+        return Results.without_loss(self, batch, self._predictions(batch))
+
     def _predictions(self, batch: WordBatch) -> Array:
-        return np.asarray(self._compiled(dict(to_compile(batch).x))[: len(batch)])
+        return np.asarray(self._compiled(dict(to_compile(self.model, batch).x))[: len(batch)])

@@ -44,8 +44,7 @@ class Linear(keras.layers.Dense):
         super().__init__(units, use_bias=use_bias, kernel_initializer=initializer)
 
     def call(self, x: Tensor) -> Tensor:
-        flat = affine(ops.reshape(x, (-1, x.shape[-1])), self.kernel, self.bias)
-        return ops.reshape(in_float32(flat), (*ops.shape(x)[:-1], self.units))
+        return in_float32(affine(x, self.kernel, self.bias))
 
 
 class Embedding(keras.layers.Embedding):

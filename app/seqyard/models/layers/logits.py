@@ -4,7 +4,7 @@ from keras import ops
 
 from seqyard.backend import Tensor, affine
 from seqyard.data.shapes import Shapes
-from seqyard.objectives.cross_entropy import RULED_OUT
+from seqyard.objectives.base import RULED_OUT
 
 
 def tied_logits(hidden: Tensor, rows: Tensor, bias: Tensor, dtype: str = "float32") -> Tensor:

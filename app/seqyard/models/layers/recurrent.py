@@ -14,6 +14,7 @@ from keras import ops
 from seqyard.backend import ON_TENSORFLOW, Tensor, has_gpu, in_xla
 
 if ON_TENSORFLOW:
+    from seqyard.backend.tf.core import FOR_ONNX
     from seqyard.backend.tf.recurrent import run_layer
 
 # From the inputs, the state, the mask and `training` to the last output, all outputs and the last state
@@ -41,8 +42,8 @@ class GRU(keras.layers.GRU):
 
 
 def skips_padding() -> bool:
-    """Whether a mask saves work. XLA cannot size a step by the rows that are left."""
-    return not has_gpu() and not in_xla()
+    """Whether a mask saves work. XLA and ONNX cannot size a step by the rows that are left."""
+    return not (has_gpu() or in_xla() or (ON_TENSORFLOW and FOR_ONNX.get()))
 
 
 def _loop(
@@ -57,7 +58,7 @@ def _loop(
             if mask is None
             else _for_cudnn(layer, keras_loop, x, state, mask, training)
         )
-    if _has_fast_loop(layer, training) and (mask is None or not in_xla()):
+    if _has_fast_loop(layer, training) and (mask is None or not (in_xla() or FOR_ONNX.get())):
         return _fast_loop(kind, layer, x, state, mask)
     # With a GPU in view Keras would choose cuDNN, which XLA cannot compile.
     return keras.layers.RNN.inner_loop(layer, x, state, mask, training)

@@ -1,5 +1,6 @@
 """The parts of a pre-norm Transformer (Vaswani et al. 2017; Xiong et al. 2020)."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import keras
@@ -7,10 +8,10 @@ import numpy as np
 from keras import ops
 from pydantic import PositiveInt, model_validator
 
-from seqyard.backend import Tensor
+from seqyard.backend import Tensor, free_shapes
 from seqyard.config.schema import Options, Rate
 from seqyard.models.layers.core import Dropout, Linear, attention_weights
-from seqyard.objectives.cross_entropy import RULED_OUT
+from seqyard.objectives.base import RULED_OUT
 
 
 class BlockSettings(Options):
@@ -98,6 +99,25 @@ class FeedForward(keras.layers.Layer):
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         return x + self.dropout(self.down(ops.relu(self.up(self.norm(x)))), training=training)
+
+
+def first_cache(features: Mapping[str, Tensor], heads: int, size: int) -> tuple[Tensor, Tensor]:
+    """The keys and values `[B, heads, slots, size]` before a decoder's first step.
+
+    Where shapes are free it has no slot and grows. Otherwise it has one for each step that may be taken.
+    """
+    batch, steps, _ = ops.shape(features["asked"])
+    # A constant 0 would fix the size for the whole of a loop.
+    slots = 0 * ops.min(ops.cast(features["seq_length"], "int32")) if free_shapes() else steps
+    return (ops.zeros((batch, heads, slots, size)),) * 2
+
+
+def cached(cache: Sequence[Tensor], new: Sequence[Tensor], t: Tensor) -> tuple[Tensor, ...]:
+    """`cache` with the keys and values of step `t`."""
+    return tuple(
+        ops.concatenate(both, axis=2) if free_shapes() else ops.slice_update(both[0], (0, 0, t, 0), both[1])
+        for both in zip(cache, new, strict=True)
+    )
 
 
 def angles(positions: Tensor, width: int) -> Tensor:

@@ -12,10 +12,9 @@ from typing import Any
 from keras import ops
 from pydantic import Field
 
-from seqyard.backend import Tensor
+from seqyard.backend import Tensor, free_shapes
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
-from seqyard.errors import ContractError
 from seqyard.models.base import Features, State
 from seqyard.models.layers.core import Dropout
 from seqyard.models.layers.logits import tied_logits, tied_misfit
@@ -49,18 +48,13 @@ class Gpt2(PretrainedModel):
             return f"it reads at most {settings.positions:,} tokens at once, so lower params.num_steps"
         return tied_misfit(shapes)
 
-    def require(self, batch: Batch) -> None:
-        super().require(batch)
-        if (steps := batch.inputs.shape[1]) > (most := self.settings.positions):
-            raise ContractError(f"it has {steps:,} tokens, and the model reads at most {most:,} at once.")
-
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
     ) -> tuple[Tensor, State]:
         """With the state, at most `positions` tokens may have been read."""
         hidden, after = self._read(features["inputs"], state, training)
         if not state:
-            filled, *empty = self._empty(ops.shape(hidden)[0])
+            filled, *empty = self.reading_state(ops.shape(hidden)[0])
             after = (
                 _shifted(filled, after[0], 1),
                 *(
@@ -80,7 +74,7 @@ class Gpt2(PretrainedModel):
         return self._logits(hidden), hidden, ()
 
     def start(self, features: Features) -> tuple[Any, State]:
-        return features["inputs"], self._empty(ops.shape(features["inputs"])[0])
+        return features["inputs"], self.reading_state(ops.shape(features["inputs"])[0])
 
     def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
         logits, state = self({"inputs": ops.take(memory, t, axis=1)[:, None]}, state=state)
@@ -108,12 +102,13 @@ class Gpt2(PretrainedModel):
     def _logits(self, hidden: Tensor) -> Tensor:
         return tied_logits(hidden, self.table.embeddings, None, self.product_dtype)
 
-    def _empty(self, batch: Tensor) -> State:
-        settings = self.settings
-        cache = ops.zeros((batch, settings.heads, settings.positions, settings.head_size))
-        return ops.zeros((batch, settings.positions), "int32"), *[(cache, cache)] * settings.layers
+    def reading_state(self, batch_size: Tensor) -> State:
+        settings, slots = self.settings, 0 if free_shapes() else self.settings.positions
+        cache = ops.zeros((batch_size, settings.heads, slots, settings.head_size))
+        return ops.zeros((batch_size, slots), "int32"), *[(cache, cache)] * settings.layers
 
 
 def _shifted(old: Tensor, new: Tensor, axis: int) -> Tensor:
-    """`old` with `new` at its end, and as much dropped from its beginning."""
-    return ops.concatenate([old[(*[slice(None)] * axis, slice(ops.shape(new)[axis], None))], new], axis=axis)
+    """`old` with `new` at its end. Unless shapes are free, as much is dropped from its beginning."""
+    kept = old if free_shapes() else old[(*[slice(None)] * axis, slice(ops.shape(new)[axis], None))]
+    return ops.concatenate([kept, new], axis=axis)

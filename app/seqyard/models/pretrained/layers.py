@@ -11,7 +11,7 @@ from seqyard.backend import Tensor
 from seqyard.models.layers.core import Dropout, Embedding, Linear, attention_weights
 from seqyard.models.layers.transformer import Norm
 from seqyard.models.pretrained.base import PretrainedSettings
-from seqyard.objectives.cross_entropy import RULED_OUT
+from seqyard.objectives.base import RULED_OUT
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": partial(ops.gelu, approximate=False),

@@ -15,6 +15,7 @@ from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, State, previous_labels
 from seqyard.models.layers.core import Dropout, real_steps
 from seqyard.models.layers.logits import tied_logits
+from seqyard.models.layers.transformer import cached, first_cache
 from seqyard.models.pretrained.base import PretrainedModel, PretrainedSettings
 from seqyard.models.pretrained.layers import Block, norm_for, only, table
 from seqyard.models.registry import register_model
@@ -55,6 +56,7 @@ class T5(PretrainedModel):
     Settings = T5Settings
     kinds = ("pairs",)
     feeds_back = True
+    shares_memory = True
     copies = False
 
     def __init__(self, shapes: Shapes, settings: T5Settings) -> None:
@@ -95,9 +97,8 @@ class T5(PretrainedModel):
         return {"attention": ops.mean(weights, axis=1)}
 
     def start(self, features: Features) -> tuple[Any, State]:
-        batch, steps, _ = ops.shape(features["asked"])
-        cache = ops.zeros((batch, self.settings.heads, steps, self.settings.head_units))
-        return self._encode(features, False), ((cache, cache),) * len(self.decoder)
+        cache = first_cache(features, self.settings.heads, self.settings.head_units)
+        return self._encode(features, False), (cache,) * len(self.decoder)
 
     def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
         logits, state, _ = self._decode(memory, previous, caches=state, t=t)
@@ -124,19 +125,16 @@ class T5(PretrainedModel):
         settings, (sources, padding) = self.settings, memory
         batch, steps = ops.shape(previous)
         positions = ops.arange(steps, dtype="int32") + ops.cast(t, "int32")
-        slots = ops.arange(ops.shape(caches[0][0])[2], dtype="int32") if caches else positions
-        ahead = slots - positions[:, None]
-        bias = self._bias(self.decoder_bias, ahead, both_ways=False) + only(ahead <= 0)
         x, after = self._embedded(ops.where(previous < 0, settings.start_id, previous), training), []
         for depth, block in enumerate(self.decoder):
             own, cross, feed_forward = block.attention, block.cross, block.feed_forward
             queries, *seen = own.split(own.project(own.norm(x)), batch)
-            if caches:
-                now = ops.equal(slots, positions)[:, None]
-                seen = [ops.where(now, new, old) for new, old in zip(seen, caches[depth], strict=True)]
-            after.append(tuple(seen))
-            x += own(queries, *seen, bias, training=training)
-            (queries,) = cross.split(cross.query(cross.norm(x)), batch)
+            after.append(cached(caches[depth], seen, positions[0]) if caches else tuple(seen))
+            if not depth:
+                ahead = ops.arange(ops.shape(after[0][0])[2], dtype="int32") - positions[:, None]
+                bias = self._bias(self.decoder_bias, ahead, both_ways=False) + only(ahead <= 0)
+            x += own(queries, *after[depth], bias, training=training)
+            (queries,) = cross.split(cross.query(cross.norm(x)), ops.shape(padding)[0])  # By source
             x += cross(queries, *sources[depth], padding, training=training)
             x += feed_forward(feed_forward.norm(x), training=training)
         x = self.dropout(self.decoder_norm(x), training=training) * (

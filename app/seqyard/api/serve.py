@@ -1,0 +1,34 @@
+"""`seqyard.serve`."""
+
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+from seqyard.api.run import load
+from seqyard.config.layers import Overrides
+from seqyard.errors import InputError
+from seqyard.plugin.discovery import Paths
+from seqyard.runs.checkpoints import Which
+from seqyard.startup import require_extra
+
+
+def serve(
+    run: str | PathLike[str],
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    plugins: Paths = (),
+    checkpoint: Which = "best",
+    overrides: Overrides = (),
+) -> None:
+    """Answers over HTTP from a run or an ONNX export, until SIGTERM or SIGINT. Port 0 is any free one.
+
+    If `SEQYARD_TOKEN` is set, requests need it as a bearer token. The last three are as for `load`.
+    """
+    require_extra("serve", "serving", "fastapi", "uvicorn", "prometheus_client")
+    if not 0 <= port <= 65535:
+        raise InputError(f"the port should be from 0 to 65535; found {port}.")
+    from seqyard.serving import server
+
+    opened = partial(load, plugins=plugins, checkpoint=checkpoint, overrides=overrides)
+    server.serve(Path(run).expanduser(), opened, host, port)

@@ -1,0 +1,117 @@
+"""Storing an ONNX graph's matrices in 8 bits, and multiplying by them in 8 bits.
+
+Each column of a matrix has its own scale, and so has each row of what it multiplies. onnxruntime's own tool
+scales a whole batch by one number, which would make an answer depend on the other lines.
+"""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from seqyard.data.batch import Array
+from seqyard.export.onnx_operators import subgraphs
+
+_FEWEST_WEIGHTS = 4096  # A smaller matrix would lose precision and gain nothing.
+_MICROSOFT = "com.microsoft"
+
+
+def quantize(proto: Any) -> None:
+    """Changes `proto` in place."""
+    rewriter = _Rewriter(proto.graph)
+    for graph in reversed(list(subgraphs(proto.graph))):  # A loop's body first, as its node is then copied.
+        rewriter.rewrite(graph)
+    rewriter.store_the_rest()
+    if all(opset.domain != _MICROSOFT for opset in proto.opset_import):
+        proto.opset_import.append(helper.make_opsetid(_MICROSOFT, 1))
+
+
+def _rounded(values: Array, axis: int) -> tuple[Array, Array]:
+    """Whole numbers from -127 to 127, and the scale of each run of them along `axis`."""
+    scales = np.maximum(np.abs(values).max(axis, keepdims=True), 1e-30) / np.float32(127)
+    return np.round(values / scales).astype(np.int8), scales.astype(np.float32)
+
+
+class _Rewriter:
+    def __init__(self, top: Any) -> None:
+        self._top = top
+        self._names = (f"int8_{number}" for number in count())
+        self._nodes: list[Any] = []
+        self._rows: dict[str, tuple[str, str]] = {}
+        self._matrices = {
+            tensor.name: numpy_helper.to_array(tensor)
+            for graph in subgraphs(top)
+            for tensor in graph.initializer
+            if tensor.data_type == TensorProto.FLOAT
+            and sum(size > 1 for size in tensor.dims) > 1
+            and np.prod(tensor.dims) >= _FEWEST_WEIGHTS
+        }
+
+    def rewrite(self, graph: Any) -> None:
+        self._nodes, self._rows = [], {}
+        for node in graph.node:
+            if result := self._product(node) or self._lookup(node):
+                self._nodes.append(helper.make_node("Identity", [result], node.output))
+            else:
+                self._nodes.append(node)
+        graph.ClearField("node")
+        graph.node.extend(self._nodes)
+
+    def store_the_rest(self) -> None:
+        """Such as an LSTM's matrices, which onnxruntime turns back into floats as it loads them."""
+        used = {name for graph in subgraphs(self._top) for node in graph.node for name in node.input}
+        for graph in subgraphs(self._top):
+            kept = [tensor for tensor in graph.initializer if tensor.name not in self._matrices]
+            graph.ClearField("initializer")
+            graph.initializer.extend(kept)
+        self._nodes = []
+        for name in sorted(used & self._matrices.keys()):
+            whole, scales = map(self._constant, _rounded(self._matrices[name], -1))
+            self._nodes.append(helper.make_node("Mul", [self._floats(whole), scales], [name]))
+        self._nodes.extend(self._top.node)
+        self._top.ClearField("node")
+        self._top.node.extend(self._nodes)
+
+    def _product(self, node: Any) -> str | None:
+        options = {
+            one.name: helper.get_attribute_value(one) for one in node.attribute if not one.HasField("g")
+        }
+        is_plain = not options.get("transA") and options.get("alpha", 1) == options.get("beta", 1) == 1
+        if node.op_type not in ("MatMul", "Gemm") or not is_plain or not self._is_matrix(node.input[1]):
+            return None
+        x, matrix, bias = node.input[0], self._matrices[node.input[1]], node.input[2:]
+        whole, scales = _rounded(matrix.T if options.get("transB") else matrix, 0)
+        step, zero = self._constant(np.float32(1 / 127)), self._constant(np.uint8(128))
+        if x not in self._rows:
+            largest = self._add("ReduceMax", [self._add("Abs", [x]), self._constant(np.array([-1]))])
+            largest = self._add("Add", [largest, self._constant(np.float32(1e-30))])
+            self._rows[x] = self._add("QuantizeLinear", [self._add("Div", [x, largest]), step, zero]), largest
+        rows, largest = self._rows[x]
+        inputs = [rows, self._constant(whole), step, self._constant(scales[0]), zero]
+        product = self._add("Mul", [self._add("MatMulIntegerToFloat", inputs, domain=_MICROSOFT), largest])
+        return self._add("Add", [product, *bias]) if bias else product
+
+    def _lookup(self, node: Any) -> str | None:
+        if node.op_type != "Gather" or not self._is_matrix(node.input[0]) or any(a.i for a in node.attribute):
+            return None
+        whole, scales = (
+            self._add("Gather", [self._constant(part), node.input[1]])
+            for part in _rounded(self._matrices[node.input[0]], 1)
+        )
+        return self._add("Mul", [self._floats(whole), scales])
+
+    def _is_matrix(self, name: str) -> bool:
+        return name in self._matrices and self._matrices[name].ndim == 2
+
+    def _floats(self, whole: str) -> str:
+        return self._add("Cast", [whole], to=TensorProto.FLOAT)
+
+    def _add(self, operator: str, inputs: Sequence[str], **options: Any) -> str:
+        self._nodes.append(helper.make_node(operator, inputs, [name := next(self._names)], **options))
+        return name
+
+    def _constant(self, values: Any) -> str:
+        self._top.initializer.append(numpy_helper.from_array(np.asarray(values), name := next(self._names)))
+        return name

@@ -1,0 +1,87 @@
+"""Turning a predictor's functions of tensors into ONNX graphs that share one file of weights."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import onnx
+import tensorflow as tf
+
+from seqyard.backend import without_cudnn
+from seqyard.backend.tf.core import FOR_ONNX
+from seqyard.errors import InputError
+from seqyard.export.onnx_operators import converted
+from seqyard.kinds.predictor import Predictor, Spec
+from seqyard.models.base import SequenceModel
+from seqyard.nests import mapped, named
+from seqyard.serving.stored import WEIGHTS, Graph
+
+_MOST_BYTES = 2**31  # Of a protocol buffer, which each graph is while it is converted
+_SMALL_BYTES = 1024  # A tensor under this stays in its graph.
+_ALIGNMENT = 64
+
+
+class Converter:
+    """The `graph` that `Predictor.trace` is given.
+
+    Attributes:
+        graphs: how to call each function.
+        protos: the graph of each that has a result.
+    """
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.graphs: dict[str, Graph] = {}
+        self.protos: dict[str, Any] = {}
+        self._model: SequenceModel = predictor.model
+        if 4 * self._model.count_params() >= _MOST_BYTES:
+            raise InputError("an ONNX export holds at most 2 GB of weights. Use --format savedmodel.")
+        before = FOR_ONNX.set(True)
+        try:
+            with without_cudnn(self._model):
+                predictor.trace(self)
+        finally:
+            FOR_ONNX.reset(before)
+
+    def __call__(self, function: Callable[..., Any], *specs: Any) -> Any:
+        arguments = list(inspect.signature(function).parameters)[: len(specs)]
+        places = (named(spec, argument) for argument, spec in zip(arguments, specs, strict=True))
+        signature = [tf.TensorSpec(spec.shape, spec.dtype, name) for found in places for name, spec in found]
+        traced: list[Any] = []
+
+        def flat(*tensors: Any) -> dict[str, Any]:
+            given = iter(tensors)
+            traced[:] = [function(*mapped(lambda _: next(given), specs))]
+            return {name: tf.identity(tensor) for name, tensor in named(traced[0], "result")}
+
+        graph = tf.function(flat, input_signature=signature, autograph=self._model.autograph)
+        concrete = graph.get_concrete_function()
+        if list(named(traced[0], "")):
+            self.protos[function.__name__] = converted(concrete, type(self._model).__name__)
+        names = (name for name, _ in named(traced[0], "result"))
+        self.graphs[function.__name__] = Graph(
+            arguments=arguments, results=mapped(lambda _: next(names), traced[0])
+        )
+        return mapped(_spec_of, traced[0])
+
+
+def _spec_of(tensor: Any) -> Spec:
+    """As another graph's input. Its rows may be fewer by then, and an axis that is empty may have grown."""
+    sizes = (size if axis and size else None for axis, size in enumerate(tensor.shape))
+    return Spec(tuple(sizes), tensor.dtype.name)
+
+
+def save_graphs(protos: dict[str, Any], folder: Path) -> None:
+    """A weight that several graphs use is stored once."""
+    offsets: dict[bytes, int] = {}
+    with (folder / WEIGHTS).open("wb") as weights:
+        for name, proto in protos.items():
+            for tensor in proto.graph.initializer:
+                if len(data := tensor.raw_data) >= _SMALL_BYTES:
+                    if (key := hashlib.sha256(data).digest()) not in offsets:
+                        offsets[key] = weights.tell()
+                        weights.write(data + bytes(-len(data) % _ALIGNMENT))
+                    onnx.external_data_helper.set_external_data(tensor, WEIGHTS, offsets[key], len(data))
+                    tensor.ClearField("raw_data")
+            (folder / f"{name}.onnx").write_bytes(proto.SerializeToString())

@@ -1,0 +1,97 @@
+"""What stands in for a model in an ONNX export: its graphs, on onnxruntime."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqyard.data.batch import Batch
+from seqyard.errors import OUT_OF_MEMORY, InputError
+from seqyard.nests import mapped, named
+from seqyard.resources import cpu_quota
+from seqyard.serving.stored import ExportManifest, Graph
+from seqyard.startup import require_extra
+
+
+class ExportedModel:
+    """It has those attributes of a `SequenceModel` that predictors read as they answer."""
+
+    is_export = True
+    free_shapes = True
+
+    def __init__(self, version: Path, manifest: ExportManifest) -> None:
+        require_extra("serve", "answering from an ONNX export", "onnxruntime")
+        self.shapes = manifest.shapes
+        self.longest_state = manifest.longest_state
+        self.copies = manifest.copies
+        self.autograph = manifest.reads_padding
+        self._limits = manifest.limits
+        self._sessions = {
+            name: _Session(version / f"{name}.onnx", graph) for name, graph in manifest.graphs.items()
+        }
+
+    def require(self, batch: Batch) -> None:
+        self._limits.require(self.shapes, batch)
+
+    def graph_of(self, function: Callable[..., Any], any_length: bool = False) -> Callable[..., Any]:
+        """The stored graph of that name. The function itself is never called."""
+        return lambda *arguments: self._sessions[function.__name__](*arguments)
+
+    def reading_state(self, batch_size: int) -> Any:
+        return self._sessions["reading_state"](batch_size)
+
+    def load_graphs(self) -> None:
+        """Otherwise each is loaded when it is first run."""
+        for session in self._sessions.values():
+            session.loaded  # noqa: B018
+
+
+class _Session:
+    def __init__(self, file: Path, graph: Graph) -> None:
+        self._file = file
+        self._graph = graph
+        self._outputs = list(dict.fromkeys(name for _, name in named(graph.results, "")))
+
+    @cached_property
+    def loaded(self) -> tuple[Any, dict[str, str]]:
+        """onnxruntime's session, and the type of each input. A function with no result has neither."""
+        import onnxruntime
+
+        if not self._outputs:
+            return None, {}
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # Its errors are raised as well.
+        options.intra_op_num_threads = _threads()
+        options.enable_mem_pattern = False  # It would keep a plan for each shape that it has met.
+        # Each graph has threads of its own, which would otherwise go on spinning while the next one runs.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Without VNNI, an x86's products of signed bytes would overflow.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        session = onnxruntime.InferenceSession(self._file, options, ["CPUExecutionProvider"])
+        types = {one.name: one.type.removeprefix("tensor(").rstrip(")") for one in session.get_inputs()}
+        return session, {name: "float32" if kind == "float" else kind for name, kind in types.items()}
+
+    def __call__(self, *arguments: Any) -> Any:
+        session, types = self.loaded
+        given = dict(named(dict(zip(self._graph.arguments, arguments, strict=True)), ""))
+        inputs = {name: np.asarray(given[f".{name}"], dtype) for name, dtype in types.items()}
+        try:
+            found = session.run(self._outputs, inputs) if session else []
+        except Exception as error:  # onnxruntime's classes have no other base in common.
+            if "Failed to allocate memory" in str(error) or "bad_alloc" in str(error):
+                raise InputError(OUT_OF_MEMORY) from None
+            raise
+        return mapped(dict(zip(self._outputs, found, strict=True)).__getitem__, self._graph.results)
+
+
+def _threads() -> int:
+    """`OMP_NUM_THREADS`, or else this process's share of the machine. 0 is one for each physical core."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(asked)
+    every = os.cpu_count() or 1
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else every
+    usable = min(usable, cpu_quota() or usable)
+    return usable if usable < every else 0

@@ -1,0 +1,86 @@
+"""The bodies that the server takes, and how a run answers each."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from seqyard.data.files import NO_CHARACTER
+from seqyard.data.rows import lines_as_table
+from seqyard.errors import InputError
+from seqyard.reporting.results import answer_record
+
+MOST_LINES = 1000
+MOST_TOKENS = 20_000  # To generate, over all of a request's prompts
+WIDEST_BEAM = 32
+Width = Annotated[int, Field(ge=1, le=WIDEST_BEAM)]
+
+
+class Outputs(BaseModel):
+    outputs: list[dict[str, Any]]
+
+
+class Lines(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    inputs: list[str]
+
+    @field_validator("inputs")
+    @classmethod
+    def _is_text(cls, lines: list[str]) -> list[str]:
+        for number, line in enumerate(lines, 1):
+            if half := NO_CHARACTER.search(line):
+                raise ValueError(f"line {number}: {half[0]!a} is half of a character")
+        return lines
+
+    def require(self, run: Any) -> None:
+        """Raises for a request that is past a limit. A forecast's rows are one table, and are not counted."""
+        if len(self.inputs) > MOST_LINES and run.task.kind.reads_lines:
+            raise InputError(f"inputs has {len(self.inputs):,} lines, and the limit is {MOST_LINES:,}.")
+
+
+class Predict(Lines):
+    beam: Width | None = None
+    nbest: Width | None = None
+    _is_table = False
+
+    def require(self, run: Any) -> None:
+        super().require(run)
+        self._is_table = not run.task.kind.reads_lines
+
+    def group(self) -> object:
+        return None if self._is_table else ("predict", self.beam, self.nbest)
+
+    def outputs(self, run: Any, lines: list[str]) -> list[Any]:
+        if self._is_table:
+            with lines_as_table(lines) as table:
+                return list(run.forecast(table))
+        found = run.answers(lines, beam=self.beam, nbest=self.nbest or 1)
+        return [answer_record(*both, self.nbest is not None) for both in zip(lines, found, strict=True)]
+
+
+class Score(Lines):
+    def group(self) -> object:
+        return "score"
+
+    def outputs(self, run: Any, lines: list[str]) -> list[Any]:
+        found = run.line_scores(lines)
+        return [{"input": line, **score._asdict()} for line, score in zip(lines, found, strict=True)]
+
+
+class Generate(Lines):
+    tokens: int = 200
+    temperature: float = 1.0
+    top_p: float = 1.0
+    seed: int | None = None
+
+    def require(self, run: Any) -> None:
+        super().require(run)
+        if (asked := self.tokens * len(self.inputs)) > MOST_TOKENS:
+            raise InputError(f"that is {asked:,} tokens to generate, and the limit is {MOST_TOKENS:,}.")
+
+    def group(self) -> object:
+        return None
+
+    def outputs(self, run: Any, lines: list[str]) -> list[Any]:
+        options = self.model_dump(exclude={"inputs"})
+        return [{"input": prompt, "answer": run.generate(prompt, **options)} for prompt in lines]

@@ -1,0 +1,47 @@
+"""A real `seqyard serve` on a free port of the loopback address."""
+
+import json
+import os
+import subprocess
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+
+from support import COMMAND
+
+
+class Server:
+    def __init__(self, process):
+        self.process = process
+        first = process.stderr.readline()
+        assert " at http://127.0.0.1:" in first, first + process.stderr.read()
+        self.address = first.split()[-1]
+        self.port = int(self.address.strip("/").rpartition(":")[2])
+
+    def connection(self):
+        return closing(HTTPConnection("127.0.0.1", self.port, timeout=100))
+
+    def ask(self, path, body=None, **headers):
+        """The status, and the body as JSON if it is that."""
+        with self.connection() as connection:
+            sent = json.dumps(body) if isinstance(body, dict) else body
+            connection.request("GET" if body is None else "POST", path, sent, headers)
+            response = connection.getresponse()
+            text = response.read().decode()
+        return response.status, json.loads(text) if "json" in response.headers["content-type"] else text
+
+    def outputs(self, path, inputs, **options):
+        status, found = self.ask(path, {"inputs": inputs, **options})
+        assert status == 200, found
+        return found["outputs"]
+
+
+@contextmanager
+def serving(place, **environment):
+    command = [*COMMAND, "serve", str(place), "--port", "0"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+    ) as process:
+        try:
+            yield Server(process)
+        finally:
+            process.terminate()

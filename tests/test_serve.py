@@ -1,0 +1,221 @@
+"""`seqyard serve`, over real connections, and its page in Chromium."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import seqyard
+from browser import Page, has_browser
+from seqyard.serving.batcher import Batcher, Busy
+from servers import serving
+from support import EXPORTS, ROOT, cli, slow
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(tokens are unknown|length limit)")
+STORED = ROOT / "tests/runs/format-2"
+
+
+def lines_of(name):
+    return json.loads((STORED / name / "answers.json").read_text("utf-8"))["lines"]
+
+
+@pytest.fixture(scope="module")
+def server():
+    with serving(EXPORTS / "transformer") as started:
+        yield started
+
+
+def test_it_gives_what_predict_gives(server):
+    lines = [*lines_of("transformer"), "", "<b>é"]
+    printed = cli("predict", EXPORTS / "transformer", "--json", "--nbest", 2, stdin="\n".join(lines)).stdout
+    assert server.outputs("/predict", lines, nbest=2) == list(map(json.loads, printed.splitlines()))
+    assert server.outputs("/predict", []) == []
+    assert set(server.ask("/openapi.json")[1]["paths"]) >= {"/predict", "/generate", "/score", "/health"}
+    assert server.ask("/docs")[0] == 200
+
+
+def test_concurrent_requests_are_batched_and_a_bad_one_fails_alone(server):
+    words = " ".join(lines_of("transformer"))
+    lines = [words[n % 7 :][: 1 + n % 11] if n % 20 else "a " * 9000 for n in range(120)]
+    with ThreadPoolExecutor(24) as pool:
+        found = list(pool.map(lambda line: server.ask("/predict", {"inputs": [line]}), lines))
+    export = seqyard.load(EXPORTS / "transformer")
+    for line, (status, body) in zip(lines, found, strict=True):
+        if len(line) > 100:
+            assert (status, body["detail"][:7]) == (422, "line 1:")
+        else:
+            assert body["outputs"][0]["answer"] == export.predict([line])[0]
+    metrics = dict(re.findall(r"^seqyard_batch_lines_(\w+) (.*)", server.ask("/metrics")[1], re.MULTILINE))
+    assert float(metrics["sum"]) > 2 * float(metrics["count"])
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "cause"),
+    [
+        ("/predict", {"inputs": ["a"] * 1001}, 422, "1,001 lines, and the limit is 1,000"),
+        ("/predict", {"inputs": "a"}, 422, "inputs: Input should be a valid list"),
+        ("/predict", {"inputs": ["a", 1]}, 422, "inputs.1: Input should be a valid string"),
+        ("/predict", {"inputs": ["a", "\ud800"]}, 422, "half of a character"),
+        ("/predict", {"inputs": ["a"], "beams": 2}, 422, "beams: Extra inputs"),
+        ("/predict", {"inputs": ["a"], "beam": 33}, 422, "less than or equal to 32"),
+        ("/predict", {"inputs": ["a"], "beam": 1, "nbest": 2}, 422, "nbest should be"),
+        ("/predict", "a line", 422, "should be a JSON object"),
+        ("/predict", "[]", 422, "should be a JSON object"),
+        ("/score", {"inputs": ["a"]}, 422, "no language model"),
+        ("/generate", {"inputs": ["a"] * 101}, 422, "the limit is 20,000"),
+        ("/predict", [b" " * 100_000] * 11, 413, "1,000,000 bytes"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_refusal_names_its_cause(server, path, body, status, cause):
+    found = server.ask(path, body)
+    assert found[0] == status
+    assert cause in found[1]["detail"]
+
+
+def test_a_large_body_is_refused_before_it_is_sent(server):
+    assert server.ask("/predict", b"", **{"Content-Length": str(10**10)})[0] == 413
+
+
+def test_a_port_in_use(server):
+    said = cli("serve", EXPORTS / "tagger", "--port", server.port, status=2).stderr
+    assert said.startswith(f"error: cannot serve on 127.0.0.1:{server.port}: Address already in use")
+
+
+def test_a_full_queue_refuses_at_once_and_loses_nothing():
+    gate = threading.Event()
+
+    class Work:
+        def __init__(self, number):
+            self.inputs = [number] * 1000
+
+        def group(self):
+            return 1
+
+        def outputs(self, run, lines):
+            gate.wait(60)
+            return lines
+
+    async def main():
+        batcher, taken = Batcher(None, lambda lines: None), []
+        for number in range(5):  # One is being answered, and four wait.
+            taken.append(asyncio.create_task(batcher.outputs(Work(number))))
+            await asyncio.sleep(0.01)
+        with pytest.raises(Busy):
+            await batcher.outputs(Work(5))
+        gate.set()
+        assert await asyncio.gather(*taken) == [[number] * 1000 for number in range(5)]
+
+    asyncio.run(main())
+
+
+def test_too_many_lines_at_once_get_503_and_sigterm_finishes_those_in_hand():
+    body = {"inputs": lines_of("transformer")[:1] * 1000, "beam": 16}
+    with serving(EXPORTS / "transformer") as server, ThreadPoolExecutor(12) as pool:
+        asked = [pool.submit(server.ask, "/predict", body) for _ in range(12)]
+        while sum(map(float, re.findall(r'predict",status="\d+"} (.*)', server.ask("/metrics")[1]))) < 7:
+            time.sleep(0.01)
+        in_hand = [one for one in asked if not one.done()]
+        server.process.terminate()
+        assert {one.result()[0] for one in asked} == {200, 503}
+        assert any(len(one.result()[1].get("outputs", ())) == 1000 for one in in_hand)
+        assert server.process.wait(60) == 0
+
+
+def test_a_token():
+    with serving(EXPORTS / "tagger", SEQYARD_TOKEN="sesame") as server:
+        for given, status in (("", 401), ("Bearer sesam", 401), ("Bearer é", 401), ("bearer sesame", 200)):
+            assert server.ask("/predict", {"inputs": ["a"]}, Authorization=given)[0] == status
+        assert [server.ask(path)[0] for path in ("/health", "/", "/metrics")] == [200, 200, 401]
+
+
+def test_a_new_version_is_picked_up_with_no_request_dropped_and_a_damaged_one_is_not():
+    shutil.copytree(EXPORTS / "tagger", "served")
+    with serving("served") as server, ThreadPoolExecutor(4) as pool:
+
+        def until_labelled():
+            while "spans" in (found := server.outputs("/predict", ["to rome"])[0]):
+                time.sleep(0.01)
+            return found["answer"]
+
+        clients = [pool.submit(until_labelled) for _ in range(4)]
+        Path(shutil.copytree(EXPORTS / "classifier/1", "draft"), "weights.bin").write_bytes(b"cut")
+        Path("draft").rename("served/2")
+        assert "still serving served/1, as served/2/weights.bin" in server.process.stderr.readline()
+        shutil.copy(EXPORTS / "classifier/1/weights.bin", "served/2")
+        assert [client.result() for client in clients] == seqyard.load("served").predict(["to rome"]) * 4
+        assert server.ask("/health")[1]["version"] == 2
+
+
+@pytest.mark.parametrize("place", [EXPORTS / "gpt2", slow(STORED / "gpt2")], ids=["export", "run"])
+def test_a_language_model(place):
+    run, lines = seqyard.load(EXPORTS / "gpt2"), lines_of("gpt2")
+    with serving(place) as server:
+        scores = [one["log_probability"] for one in server.outputs("/score", lines)]
+        assert scores == pytest.approx(run.score(lines), rel=1e-4)
+        wanted = [{"input": "the", "answer": run.generate("the", tokens=5, seed=3)}]
+        assert server.outputs("/generate", ["the"], tokens=5, seed=3) == wanted
+
+
+@pytest.fixture(scope="module")
+def phone():
+    if not has_browser() and not os.environ.get("SEQYARD_TEST_BROWSER"):
+        pytest.skip("it needs chromium and chromedriver")
+    with closing(Page("")) as page:
+        size = {"width": 360, "height": 640, "deviceScaleFactor": 1, "mobile": True}
+        page.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        yield page
+
+
+def submit(page, server, text):
+    page.driver.get(server.address)
+    page.wait("button", all, "!e.disabled")
+    page.driver.execute_script("document.querySelector('textarea').value = arguments[0]", text)
+    page.driver.find_element("css selector", "button").click()
+    page.wait("#result > *")
+    assert page.each("html", "e.scrollWidth") == [360]
+    loaded = page.driver.execute_script("return performance.getEntriesByType('resource').map(e => e.name)")
+    assert all(address.startswith(server.address) for address in loaded)
+
+
+def test_the_page_shows_alternatives_and_asks_for_a_token(phone):
+    wanted = next(seqyard.load(EXPORTS / "classifier").answers(["my parcel is late"], nbest=4))
+    with serving(EXPORTS / "classifier", SEQYARD_TOKEN="sesame") as server:
+        submit(phone, server, "my parcel is late")
+        assert phone.each(".error") == ["This server needs its token."]
+        phone.driver.find_element("id", "token").send_keys("sesame\n")
+        shares = [one.details["probability"] for one in wanted]
+        shown = ["<0.1%" if share < 0.001 else f"{share:.1%}" for share in shares]
+        assert phone.wait("li") == [one.text + share for one, share in zip(wanted, shown, strict=True)]
+        assert phone.each(".answer") == [wanted[0].text]
+
+
+def test_the_page_marks_spans_and_keeps_text_as_text(phone):
+    line = f"{lines_of('tagger')[0]} <img src=x> <b>{'w' * 200}</b> &amp;"
+    with serving(EXPORTS / "tagger") as server:
+        (found,) = server.outputs("/predict", [line])
+        submit(phone, server, line)
+    assert found["spans"]
+    assert phone.each("mark") == [span["text"] + span["label"] for span in found["spans"]]
+    assert not phone.each("#result img, #result b")
+    assert all(token in phone.each(".answer")[0] for token in line.split())
+
+
+def test_the_page_plots_a_forecast(phone):
+    lines = lines_of("forecaster")
+    with serving(EXPORTS / "forecaster") as server:
+        rows = server.outputs("/predict", lines)
+        submit(phone, server, "\n".join(lines))
+    heights = phone.each(".median", "[...e.points].map(point => -point.y)")[0]
+    values = [float(lines[-1].split(",")[1]), *(row["sales"] for row in rows)]
+    assert sorted(range(len(values)), key=values.__getitem__) == sorted(
+        range(len(heights)), key=heights.__getitem__
+    )
