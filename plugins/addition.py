@@ -16,7 +16,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from seqyard import Params, register
 
@@ -32,6 +32,7 @@ class AdditionParams(Params):
     num_digits: PositiveInt = 5
     digit_order: Literal["msb", "lsb"] = "msb"
     end_marker: bool = False
+    carry_share: float = Field(default=0.0, ge=0, le=1)  # Of the sums, those that `with_long_carries` changes
     num_classes: int | None = None  # Derived; it may be given only to be checked.
 
     @property
@@ -63,6 +64,17 @@ def running_totals(digits: Array) -> Array:
     for place in range(columns.shape[2] - 1):
         columns[..., place + 1] += columns[..., place] // 10
     return np.asarray(columns % 10)
+
+
+def with_long_carries(digits: Array, share: float, rng: np.random.Generator) -> Array:
+    """In that share of the rows, the first two numbers add up to 9 in every column but the lowest.
+
+    A carry from there runs the whole length, as in 999 + 1. Random digits almost never do that.
+    """
+    rows = np.flatnonzero(rng.random(len(digits)) < share)
+    kept = rng.integers(0, 2, len(rows))
+    digits[rows, 1 - kept, 1:] = 9 - digits[rows, kept, 1:]
+    return digits
 
 
 def written(digits: Array, params: AdditionParams) -> Array:
@@ -142,6 +154,8 @@ def input_fn(data_sources: list[str], params: AdditionParams, training: bool) ->
         count = rng.integers(params.min_difficulty, steps + 1, size, dtype=np.int32)
         drawn = rng.integers(params.min_digits, width + 1, (size, steps, 1))
         digits = rng.integers(0, 10, (size, steps, width)) * (np.arange(width) < drawn)  # [B, T, D]
+        if params.carry_share and steps > 1:
+            digits = with_long_carries(digits, params.carry_share, rng)
         real = (np.arange(steps) < count[:, None])[..., None]  # [B, T, 1]
         totals = written(running_totals(digits), params)  # [B, T, places]
         features = {

@@ -1,7 +1,6 @@
 import gc
 import os
 import random
-import sys
 from pathlib import Path
 
 import pytest
@@ -53,12 +52,11 @@ def graph_optimizer(request):
 
 @pytest.fixture(autouse=True, scope="module")
 def graphs_released():
-    """`tf.custom_gradient` registers each use for good, which keeps every traced graph: gigabytes in all."""
-    yield
-    if operations := sys.modules.get("tensorflow.python.framework.ops"):
-        registry = operations._gradient_registry._registry
-        for name in [name for name in registry if name.startswith("CustomGradient")]:
-            del registry[name]
+    """The traced graphs would otherwise come to gigabytes."""
+    from seqyard import backend
+
+    with backend.graphs_released():
+        yield
     gc.collect()
 
 

@@ -61,7 +61,7 @@ def curve(name):
 
 
 def test_every_model_has_a_curve():
-    assert set(CASES) == set(CURVES) == set(models().names())
+    assert set(CASES) == set(CURVES) == set(models().names()) - {"ensemble"}
 
 
 @pytest.mark.filterwarnings("ignore:.* the pretrained model cannot write")

@@ -11,10 +11,13 @@ from wrapt import register_post_import_hook
 from seqyard.keras_names import announce
 
 if TYPE_CHECKING:
+    from seqyard.api.compare import compare as compare
+    from seqyard.api.ensemble import ensemble as ensemble
     from seqyard.api.register import register as register
     from seqyard.api.run import Run as Run
     from seqyard.api.run import load as load
     from seqyard.api.serve import serve as serve
+    from seqyard.api.sweep import sweep as sweep
     from seqyard.api.train import train as train
     from seqyard.config.schema import Options as Options
     from seqyard.data.batch import Batch as Batch
@@ -96,7 +99,9 @@ _HOMES = {
     "TagParams": "kinds.tag.dataset",
     "WorkerLost": "errors",
     "check_3d": "objectives.checks",
+    "compare": "api.compare",
     "download": "data.download",
+    "ensemble": "api.ensemble",
     "load": "api.run",
     "loss_and_checks": "objectives.cross_entropy",
     "masked_sequence_loss": "objectives.cross_entropy",
@@ -112,6 +117,7 @@ _HOMES = {
     "register_kind": "kinds.registry",
     "register_model": "models.registry",
     "serve": "api.serve",
+    "sweep": "api.sweep",
     "train": "api.train",
 }
 __all__ = list(_HOMES)

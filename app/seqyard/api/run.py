@@ -1,6 +1,5 @@
 """`seqyard.load`, and what can be done with a trained run."""
 
-import json
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -21,7 +20,7 @@ from seqyard.data.tables.columns import Choice
 from seqyard.data.tables.writers import csv_lines
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.predictor import Answer, LineScore, Outcome, Predictor, WorkedExample
+from seqyard.kinds.predictor import Answer, LineScore, Predictor, WorkedExample
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.discovery import Paths, discover
@@ -212,7 +211,7 @@ class Run:
         errors: str | PathLike[str] | None = None,
         cache: int = 0,
     ) -> dict[str, Any]:
-        """The metrics on `valid` or `test`.
+        """The metrics on `valid` or `test`, with the main one's 95% interval as `NAME_interval`.
 
         Args:
             data: files or rows to use in place of the run's own. If those have changed since training, there
@@ -222,39 +221,13 @@ class Run:
             cache: for a language model, also report `cache`, the perplexity with a neural cache of this
                 many tokens. Its two settings are fitted on the run's own validation split.
         """
-        self._require_run("evaluated")
-        from seqyard.training.evaluation import Evaluator
+        from seqyard.api.scoring import Scoring
 
-        if split not in ("valid", "test"):
-            raise InputError(f"the split should be 'valid' or 'test'; found {split!r}.")
         if errors and (Path(errors).exists() or not Path(errors).parent.is_dir()):
             raise InputError(f"the wrong examples need a new file in an existing folder; found {errors}.")
         if not 0 <= cache <= _LARGEST_CACHE:
             raise InputError(f"the cache should hold from 0 to {_LARGEST_CACHE:,} tokens; found {cache}.")
-        settings, names_precision = changed(self.task, self.settings, overrides)
-        if names_precision:
-            raise InputError("training.precision is built into the model; give it to `seqyard.load`.")
-        with data_entries(data, split) as (entries, _):
-            dataset = self._data_to_score(split, entries, settings)
-            batches = dataset.evaluation_batches(split)
-        evaluator = Evaluator(self.model, dataset, settings)
-        more: dict[str, Any] = (
-            {} if entries or self._is_as_trained(split, dataset) else {"data_changed": True}
-        )
-        if cache:
-            is_own = split == "valid" and not entries
-            own = (
-                batches if is_own else self._data_to_score("valid", [], settings).evaluation_batches("valid")
-            )
-            more["cache"] = evaluator.predictor.with_cache(cache, own, batches)
-        mistakes: list[Outcome] = []
-        values = evaluator(batches, split, mistakes if errors else None)
-        if errors:
-            records = map(_mistake, evaluator.predictor.ranked(mistakes))
-            Path(errors).write_text(
-                "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8"
-            )
-        return {"step": self.step, **values, **more}
+        return Scoring(self, split, data, overrides).report(Path(errors) if errors else None, cache)
 
     def export(
         self,
@@ -314,20 +287,6 @@ class Run:
         if self.model.is_export:
             raise InputError(f"{self.path} is an export, and only a run can be {done}.")
 
-    def _is_as_trained(self, split: str, dataset: Dataset) -> bool:
-        """Warns if a split's files no longer hold what they did in training."""
-        for name, now in dataset.fingerprints.items():
-            then = self._manifest.data.get(name, now)
-            if then != now and (files := dataset.files_of(split)):
-                size = "as many but with other content" if now.size == then.size else now.size
-                warnings.warn(
-                    f"the {split} split ({', '.join(files)}) has changed since training: {then.size} then, "
-                    f"{size} now. These figures do not compare with the run's own.",
-                    stacklevel=1,
-                )
-                return False
-        return True
-
     def _data_to_score(self, split: str, data: list[str], settings: Settings) -> Dataset:
         own = entries_for(split, settings.data) if self.task.kind.splits_apart else []
         entries = data or own or settings.data
@@ -364,22 +323,6 @@ def _cells(answers: Sequence[Answer], nbest: int | None) -> dict[str, Any]:
         suffix = f"_{rank}" if rank > 1 else ""
         cells |= {f"answer{suffix}": answer and answer.text, f"score{suffix}": answer and answer.score}
     return cells
-
-
-def _mistake(outcome: Outcome) -> dict[str, Any]:
-    file, line = outcome.place or (None, None)
-    record = {
-        "input": outcome.line,
-        "answer": outcome.answer.text,
-        "expected": outcome.expected,
-        "references": outcome.references if len(outcome.references) > 1 else None,
-        "file": file,
-        "line": line,
-        "score": None if outcome.answer.details else outcome.answer.score,
-        **(outcome.answer.details or {}),
-        "edit_distance": outcome.edit_distance,
-    }
-    return {key: value for key, value in record.items() if value is not None}
 
 
 def require_export_options(format: str, quantize: str | None, data: Data) -> None:

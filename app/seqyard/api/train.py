@@ -1,5 +1,7 @@
 """`seqyard.train`."""
 
+import math
+import time
 import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -21,7 +23,8 @@ from seqyard.api.settings import (
 )
 from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
-from seqyard.config.schema import Settings
+from seqyard.config.schema import Settings, TrainingSettings
+from seqyard.data.shapes import Shapes
 from seqyard.data.splits import as_entries
 from seqyard.errors import InputError
 from seqyard.kinds.registry import open_dataset
@@ -29,6 +32,7 @@ from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.discovery import Paths, discover
 from seqyard.plugin.registry import MODELS
 from seqyard.plugin.task import Task
+from seqyard.reporting.reporter import Reporter
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.fitted import save_fitted
 from seqyard.runs.folder import FORMAT, Manifest, RunFolder, newest_run, require_unused
@@ -36,6 +40,14 @@ from seqyard.startup import load_engine
 from seqyard.training.distributed import choose_devices, join_cluster
 from seqyard.training.distributed.cluster import Cluster
 from seqyard.training.plan import planned, planned_optimizer
+
+
+class Watcher(Reporter):
+    """Attributes:
+    reads_test: whether the test split is looked over for faults and leaks before training.
+    """
+
+    reads_test = True
 
 
 def train(
@@ -52,6 +64,9 @@ def train(
     quiet: bool = False,
     require_gpu: bool = False,
     pretrained: str | PathLike[str] | None = None,
+    minutes: float | None = None,
+    refit: bool = False,
+    watcher: Watcher | None = None,
 ) -> Run:
     """Trains a task, as `seqyard train` does, and returns the run with its best checkpoint loaded.
 
@@ -68,6 +83,9 @@ def train(
         quiet: shows no progress.
         require_gpu: fails, with the likely cause, where there is no GPU to use.
         pretrained: a model to start from, by its name on huggingface.co or as a folder.
+        minutes: chooses `steps` so that this call takes about so long. A resumed run keeps its own.
+        refit: trains on the validation data too, and so validates nothing. It sets `training.refit`.
+        watcher: is told of each step and evaluation, and may raise to stop training. A sweep has one.
 
     Raises:
         InputError: the settings, the data or the plugin are at fault, or the disk is full.
@@ -75,6 +93,13 @@ def train(
         Interrupted: a signal stopped training, after a checkpoint was saved.
         WorkerLost: with `TF_CONFIG`, another worker has failed.
     """
+    if minutes is not None and (steps or not 0 < minutes < math.inf):
+        raise InputError(
+            "give --steps or --minutes, not both."
+            if steps
+            else f"--minutes should be above 0; found {minutes}."
+        )
+    deadline = None if minutes is None else time.monotonic() + 60 * minutes
     overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides)
     path = None if run is None else Path(run).expanduser()
     cluster = join_cluster(quiet)
@@ -82,16 +107,17 @@ def train(
         entries, rows = cleanup.enter_context(data_entries(data))
         flags = {"task": task, "data": entries, "training.steps": steps, "training.seed": seed}
         flags["pretrained"] = None if pretrained is None else fspath(pretrained)
+        flags["training.refit"] = refit or None
         discover(plugins)
         if resume and not path:
             path = newest_run(named_task(config, overrides, flags).name)
         resumed = _reopened(path, cluster, cleanup) if resume and path else None
         chosen, settings = resolve_settings(config, overrides, flags, resumed)
-        job = _Job(chosen, settings, resumed, cluster)
+        job = _Job(chosen, settings, resumed, cluster, watcher or Watcher())
         if path and not resumed and cluster.is_chief:
             require_unused(path)
         load_engine()  # It takes seconds, so the mistakes that can be caught without it have come first.
-        job.prepare(require_gpu, quiet)
+        job.prepare(require_gpu, quiet, deadline)
         return job.run(job.open_folder(path, rows, cleanup), quiet)
 
 
@@ -109,7 +135,10 @@ def _reopened(path: Path, cluster: Cluster, cleanup: ExitStack) -> StoredRun | N
 class _Job:
     """The stages of one call of `train`. Only making it needs no engine."""
 
-    def __init__(self, task: Task, settings: Settings, resumed: StoredRun | None, cluster: Cluster) -> None:
+    def __init__(
+        self, task: Task, settings: Settings, resumed: StoredRun | None, cluster: Cluster, watcher: Watcher
+    ) -> None:
+        self._watcher = watcher
         self._task, self._settings, self._resumed, self._cluster = task, settings, resumed, cluster
         self._continues = resumed is not None and Checkpoints(resumed.folder.checkpoints).exist()
         init_from = None if self._continues else settings.training.init_from
@@ -128,14 +157,15 @@ class _Job:
         fitted = parent.fitted() if parent else {}
         self._open_data = partial(open_dataset, task, settings, self._sources, tokenizers, fitted=fitted)
         self._data = self._open_data()
+        self._data.reads_test = watcher.reads_test
         is_first = settings.pretrained and not (self._continues or self._start)
         self._pretrained = files_of(settings) if is_first else None
         if self._pretrained and not tokenizers:
             self._data.adopt(self._pretrained.tokenizer(), settings.pretrained_prefix)
 
-    def prepare(self, needs_gpu: bool, quiet: bool) -> None:
+    def prepare(self, needs_gpu: bool, quiet: bool, deadline: float | None) -> None:
         """Reads the data, fills in the settings that depend on it, and builds the model."""
-        from seqyard.models.building import resolve_model
+        from seqyard.models.building import models, resolve_model
         from seqyard.training.distributed.gpu import require_gpu
         from seqyard.training.initialization import initialise, model_section, new_model, start_from
 
@@ -144,6 +174,10 @@ class _Job:
         data, asked = self._data, self._settings
         self._devices = choose_devices(asked.training.devices, self._cluster)
         resolve_model(asked.model, self._model_source)  # A mistake in it should not wait for the data.
+        if not models().get(asked.model["name"], self._model_source).is_trainable:
+            raise InputError(
+                "an ensemble cannot be trained. Train its members, and join them with `seqyard ensemble`."
+            )
         data.log.is_shown = not quiet
         shapes, self._validation = data.prepare()
         filled_in = {
@@ -158,6 +192,9 @@ class _Job:
             self._require_unchanged(self._resumed)
         require_one_run(self._cluster, settings, data, self._continues)
         shapes = self._parent.manifest.shapes if self._parent else shapes
+        if deadline and not self._resumed:
+            training = self._fitted_into(deadline, asked, shapes)
+            self._settings = settings = settings.model_copy(update={"training": training})
         with self._devices.scope():
             self._model = new_model(settings, shapes, self._validation, self._model_source)
         self._notes = [*name_notices(self._task, settings, self._model_source), *data.report()]
@@ -165,6 +202,24 @@ class _Job:
             self._notes.append(start_from(self._model, self._pretrained, quiet))
         if not self._continues:
             self._notes += initialise(self._model, data, self._start.folder if self._start else None)
+
+    def _fitted_into(self, deadline: float, asked: Settings, shapes: Shapes) -> TrainingSettings:
+        """The `training` settings that `--steps` would give, with the steps that end by `deadline`."""
+        from seqyard.training.budget import steps_that_fit
+        from seqyard.training.initialization import new_model
+
+        if self._cluster.size > 1:
+            raise InputError("--minutes is for one host, since each would choose other steps. Give --steps.")
+        known = self._settings.training.model_dump(include={"best_metric", "best_is"})
+
+        def plan(steps: int) -> TrainingSettings:
+            training = asked.training.model_copy(update={**known, "steps": steps, "epochs": None})
+            return planned(asked.model_copy(update={"training": training}), self._data, self._validation)
+
+        with self._devices.scope(), warnings.catch_warnings(action="ignore"):  # The real model gives them.
+            model = new_model(self._settings, shapes, self._validation, self._model_source)
+        trial = model, self._data, self._validation, self._settings, self._devices
+        return plan(steps_that_fit(deadline, *trial, lambda steps: plan(steps).eval_every or steps))
 
     def open_folder(self, path: Path | None, rows: Path | None, cleanup: ExitStack) -> RunFolder | None:
         """For the chief, a new run folder, or the resumed one in the present format and settings."""
@@ -213,7 +268,9 @@ class _Job:
                 Terminal(settings.training.steps or 0, "\n".join([*self._notes, heading]), metrics)
             )
         self._encode_once(path)
-        trainer = Trainer(settings, model, self._data, self._validation, folder, reporters, self._devices)
+        trainer = Trainer(
+            settings, model, self._data, self._validation, folder, [*reporters, self._watcher], self._devices
+        )
         trainer.run()
         best = cluster.gather(folder and Checkpoints(folder.checkpoints).load_weights(model))[0]
         cluster.share_weights(model)

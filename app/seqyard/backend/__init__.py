@@ -37,6 +37,7 @@ dense = core.dense
 differentiable_while = core.differentiable_while
 free_shapes = core.free_shapes
 gpu_names = core.gpu_names
+graphs_released = core.graphs_released
 gradients_of = core.gradients_of
 has_gpu = core.has_gpu
 in_xla = core.in_xla

@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from contextlib import nullcontext
-from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 import seqyard
-from seqyard.cli import kit_commands
+from seqyard.cli import experiment_commands, kit_commands
 from seqyard.cli.lines import InputLines
 from seqyard.cli.options import (
     Checkpoint,
@@ -22,12 +21,16 @@ from seqyard.cli.options import (
     Encoding,
     Input,
     Json,
+    Minutes,
     Plugins,
     Pretrained,
+    RequireGpu,
     RunOrExport,
     RunPath,
     RunsPath,
+    Seed,
     Set,
+    Steps,
     Task,
 )
 from seqyard.cli.output import answer_line, export_report, training_report
@@ -68,14 +71,18 @@ def train(
     run: Annotated[
         str | None, Option(metavar="DIR", help="The run folder [default: new, under ./runs].")
     ] = None,
-    steps: Annotated[int | None, Option(metavar="N", help="How many updates.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Seeds the weights and the batches.")] = None,
+    steps: Steps = None,
+    minutes: Minutes = None,
+    seed: Seed = None,
     set_: Set = None,
     plugins: Plugins = None,
     resume: Annotated[
         bool, Option("--resume", help="Continue --run, or the task's newest run, if it exists.")
     ] = False,
-    require_gpu: Annotated[bool, Option("--require-gpu", help="Fail rather than train on the CPU.")] = False,
+    refit: Annotated[
+        bool, Option("--refit", help="Train on the validation data too, with settings chosen before.")
+    ] = False,
+    require_gpu: RequireGpu = False,
     as_json: Json = False,
 ) -> None:
     """Train a task and report on its validation split."""
@@ -92,6 +99,8 @@ def train(
             resume=resume,
             require_gpu=require_gpu,
             pretrained=pretrained,
+            minutes=minutes,
+            refit=refit,
         )
     except Interrupted as stop:
         print(f"Training {stop}", file=sys.stderr)
@@ -278,19 +287,6 @@ def serve(
 
 
 @app.command()
-def runs(folder: RunsPath = "runs", as_json: Json = False) -> None:
-    """List the runs, with their state, best result and the settings that differ."""
-    from seqyard.api.listing import list_runs
-    from seqyard.cli.listings import run_table
-
-    found = list_runs(Path(folder).expanduser())
-    if as_json:
-        print(json.dumps(list(map(asdict, found)), ensure_ascii=False))
-    else:
-        print(run_table(found) if found else f"There is no run in {folder} yet.")
-
-
-@app.command()
 def board(
     folder: RunsPath = "runs",
     port: Annotated[
@@ -306,4 +302,5 @@ def board(
     serve(Path(folder).expanduser(), host, port)
 
 
+app.add_typer(experiment_commands.app)
 app.add_typer(kit_commands.app)

@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from rich.cells import cell_len
 
 from seqyard.api.listing import Listed
 from seqyard.api.settings import resolve_settings
-from seqyard.errors import InputError
+from seqyard.errors import InputError, suggest
 from seqyard.kinds.metrics import LOSS
 from seqyard.kinds.registry import KINDS
 from seqyard.plugin.discovery import discover
@@ -17,8 +18,16 @@ from seqyard.plugin.task import TASKS
 from seqyard.reporting.results import one_line
 
 
-def run_table(runs: list[Listed]) -> str:
-    rows = [["run", "task", "state", "step", "best", "settings that differ"], *map(_cells, runs)]
+def run_table(runs: list[Listed], metrics: Sequence[str] = ()) -> str:
+    known = {name for run in runs for name in run.metrics}
+    if unknown := [name for name in metrics if name not in known]:
+        raise InputError(f"no run has the metric '{unknown[0]}'.{suggest(unknown[0], known)}")
+    heading = ["run", "task", "state", "step", "best", *metrics, "settings that differ"]
+    return table([heading, *(_cells(run, metrics) for run in runs)])
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    rows = [list(map(one_line, row)) for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(
@@ -28,12 +37,27 @@ def run_table(runs: list[Listed]) -> str:
     )
 
 
-def _cells(run: Listed) -> list[str]:
-    step = "" if run.step is None else str(run.step) if run.step == run.steps else f"{run.step}/{run.steps}"
-    best = "" if run.best is None else f"{run.best_metric} {run.best:{_style(run.best_metric)}}"
-    settings = " ".join(f"{key}={_shown(key, value)}" for key, value in run.settings.items())
+def figure(metric: str | None, value: float | None, spread: float | None = None) -> str:
+    return " ± ".join(f"{number:{_style(metric)}}" for number in (value, spread) if number is not None)
+
+
+def settings_text(settings: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={shown_setting(key, value)}" for key, value in settings.items())
+
+
+def _cells(run: Listed, metrics: Sequence[str]) -> list[str]:
+    step = "" if run.steps is None else str(run.step) if run.step == run.steps else f"{run.step}/{run.steps}"
+    best = figure(run.best_metric, run.best, run.spreads.get(run.best_metric or "loss"))
+    state = f"{len(run.seeds)} seeds" if len(run.seeds) > 1 else run.state
+    others = (figure(name, run.metrics.get(name), run.spreads.get(name)) for name in metrics)
     return [
-        one_line(cell) for cell in (run.run, run.task or "", run.state, step, best, run.error or settings)
+        run.run,
+        run.task or "",
+        state,
+        step,
+        best and f"{run.best_metric} {best}",
+        *others,
+        run.error or settings_text(run.settings),
     ]
 
 
@@ -43,7 +67,9 @@ def _style(name: str | None) -> str:
     return next((metric for metric in metrics if metric.name == name), LOSS).style
 
 
-def _shown(key: str, value: Any) -> str:
+def shown_setting(key: str, value: Any) -> str:
+    if key == "model.members":
+        return ",".join(member["run"] for member in value)
     if key == "data":
         return ",".join(str(Path(*Path(entry.partition("=")[2]).parts[-2:])) for entry in value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))

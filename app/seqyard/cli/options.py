@@ -27,6 +27,12 @@ Plugins = Annotated[
     list[str] | None,
     Option(metavar="PATH", help="A plugin file or folder, beside ./plugins and SEQYARD_PLUGINS. Repeatable."),
 ]
+Steps = Annotated[int | None, Option(metavar="N", help="How many updates.")]
+Minutes = Annotated[
+    float | None, Option(metavar="N", help="Choose the steps so that a run takes about this long.")
+]
+Seed = Annotated[int | None, Option(metavar="N", help="Seeds the weights and the batches.")]
+RequireGpu = Annotated[bool, Option("--require-gpu", help="Fail rather than train on the CPU.")]
 Checkpoint = Annotated[Literal["best", "latest"], Option(help="The checkpoint to use.")]
 Input = Annotated[str, Option("--input", metavar="FILE", help="Lines of text; - is standard input.")]
 Encoding = Annotated[str, Option(metavar="NAME", help="The input's encoding. The output is UTF-8.")]

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 def training_report(run: "Run", plugins: list[str]) -> str:
     training = run.settings.training
+    if training.refit:
+        said = "This run has learnt from its validation data too, so it has no validation figure of its own."
+        return f"\n{said}\n\n{_next_commands(run, plugins)}"
     parts = [
         metrics_table(run.task.kind.metrics_for(run.task), run.metrics, "valid", run.step),
         examples_list(run.examples),
@@ -24,13 +27,13 @@ def training_report(run: "Run", plugins: list[str]) -> str:
             "With this little data, a pretrained model usually does better. For English, add:\n"
             f"  --pretrained {run.suggested_model}"
         )
-    if run.metrics["step"] != training.steps:
+    if training.steps and run.metrics["step"] != training.steps:
         parts.insert(
             0,
             f"Stopped early at step {run.metrics['step']}: {training.best_metric} had not improved for "
             f"{training.patience} evaluations.",
         )
-    if run.step == 0:
+    if training.steps and run.step == 0:
         parts.insert(0, "Training did not improve on the weights that it started from, so those are kept.")
     return "\n" + "\n\n".join(parts)
 
@@ -41,10 +44,10 @@ def _next_commands(run: "Run", plugins: list[str]) -> str:
     split = "test" if not data or any(entry.startswith("test=") for entry in data) else "valid"
     line = shlex.quote(next((example.line for example in run.examples if example.line), "YOUR LINE"))
     commands = [command.format(run=place, line=line) for command in run.task.kind.commands]
-    commands += [
-        f"seqyard evaluate {place} --split {split}",
-        f"seqyard board {shlex.quote(str(run.path))}",
-    ]
+    if split == "test" or not run.settings.training.refit:
+        commands.append(f"seqyard evaluate {place} --split {split}")
+    if run.model.is_trainable:
+        commands.append(f"seqyard board {shlex.quote(str(run.path))}")
     return "\n  ".join(["Next:", *commands])
 
 

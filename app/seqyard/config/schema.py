@@ -79,6 +79,7 @@ class TrainingSettings(Options):
     best_metric: str | None = None
     best_is: Direction | None = None
     patience: NonNegativeInt = 0
+    refit: bool = False
     init_from: str | None = None
     embeddings: dict[str, str] = Field(default_factory=dict)
     jit: bool = False

@@ -1,13 +1,13 @@
 """Recognising a split's data again, wherever its files have moved and however they are saved."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from seqyard.data.batch import Array
+from seqyard.data.batch import Array, Batch
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ class Fingerprint:
             else:
                 digest.update(np.ascontiguousarray(part).data)
         return cls(size, digest.hexdigest())
+
+    @classmethod
+    def of_batches(cls, batches: Sequence[Batch]) -> "Fingerprint":
+        arrays = (part for batch in batches for part in (batch.inputs, batch.labels, batch.mask))
+        return cls.of(f"{len(batches)} batches", arrays)
 
 
 def hashed(content: bytes) -> float:

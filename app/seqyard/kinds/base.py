@@ -60,6 +60,7 @@ class Kind:
         any_length: whether its batches have so many lengths that one graph should serve them all.
         template: the plugin that `seqyard new` writes, with NAME for the task's name.
         fine_tuning: what `--pretrained` changes, if the kind takes it.
+        searched: the ranges that a sweep tries by default, beside the learning rate and the model's width.
         commands: what to suggest after training, with `{run}` and an example's `{line}`.
     """
 
@@ -78,6 +79,7 @@ class Kind:
     any_length: ClassVar[bool] = False
     template: ClassVar[str] = ""
     fine_tuning: ClassVar[FineTuning | None] = None
+    searched: ClassVar[Mapping[str, str]] = {"optimizer.weight_decay": "0.0..0.3"}
     commands: ClassVar[Sequence[str]] = ("echo {line} | seqyard predict {run}",)
 
     def objective(self, data: Any) -> "Objective":

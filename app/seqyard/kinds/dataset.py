@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import count, islice
 from os import fspath, sep
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from seqyard.config.schema import TrainingSettings
 from seqyard.data.batch import Array, Batch
 from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.pair_files import joined
+from seqyard.data.quality import warn_of_leak
 from seqyard.data.reading import ReadLog, reading
 from seqyard.data.shapes import Shapes
 from seqyard.data.splits import Sources, find_sources
@@ -42,6 +44,7 @@ class Dataset(ABC):
         fingerprints: after `prepare`, those of `train` and `valid`, and maybe of `train files` and so on.
             A run is not resumed if they have changed. `evaluation_batches` adds that of its split.
         notes: what `prepare` found and chose, for the user.
+        reads_test: whether `prepare` looks the test split over, for faults and for leaks.
         log: the columns that were chosen in the training split, and what the readers have noted.
     """
 
@@ -61,6 +64,7 @@ class Dataset(ABC):
         self.notes: list[str] = []
         self.fingerprints: dict[str, Fingerprint] = {}
         self.log = ReadLog()
+        self.reads_test = True
         self._given = sources
 
     @abstractmethod
@@ -132,6 +136,18 @@ class Dataset(ABC):
         rows = (row for batch in batches for row in zip(batch.inputs, batch.seq_length, strict=True))
         return (tuple(hash(step.tobytes()) for step in inputs[:length]) for inputs, length in rows)
 
+    def units_of(self, batches: Sequence[Any]) -> Iterable[Sequence[Hashable]]:
+        """For each row of some evaluation batches, what it is drawn with in a bootstrap.
+
+        Rows that depend on each other share a unit. Two runs on one split must name their units alike.
+        """
+        numbers = count()
+        return (list(islice(numbers, len(batch))) for batch in batches)
+
+    def basis(self, metric: str) -> Mapping[str, Any]:
+        """What a metric's value depends on beside the model and the examples, each under a plural noun."""
+        return {}
+
     def checks(self, shapes: Shapes, validation: Sequence[Any]) -> Mapping[str, Callable[[], str]]:
         """More for `seqyard check` to try. Each returns what it found, or raises `InputError`."""
         return {}
@@ -144,7 +160,10 @@ class Dataset(ABC):
         """After `prepare`, all that the user should know of the data: its files, and then its content."""
         files = self._sources.notes() if isinstance(self._sources, Sources) else []
         here = re.compile(rf"(?<!\S){re.escape(f'{Path.cwd()}{sep}')}")  # Left off the paths, for brevity
-        return [*files, *(here.sub("", note) for note in self.log.notes), *self.notes]
+        refit = [
+            "Refit: training includes the validation data, and nothing is validated"
+        ] * self.training.refit
+        return [*files, *(here.sub("", note) for note in self.log.notes), *self.notes, *refit]
 
     def blame(self, error: InputError, split: str, number: int) -> InputError:
         """`error`, with the task and the batch that caused it."""
@@ -154,9 +173,17 @@ class Dataset(ABC):
 
     @cached_property
     def _sources(self) -> dict[str, list[str]]:
-        if self._given or self.task.default_data is None:
-            return self._given
-        return find_sources([fspath(self.task.default_data(self.params))], files=self.task.files)
+        found = self._given
+        if not found and self.task.default_data:
+            found = find_sources([fspath(self.task.default_data(self.params))], files=self.task.files)
+        if self.training.refit and "train" in found:  # Its validation batches only size the model.
+            train, valid = found["train"], found.get("valid", [])
+            return Sources({**found, "train": [*train, *valid], "valid": valid or train}.items())
+        return found
+
+    def _warn_of_leak(self, split: str, sentence: str) -> None:
+        if not (self.training.refit and split == "valid"):
+            warn_of_leak(sentence)
 
     def paths(self, split: str) -> list[str]:
         if self._sources and split not in self._sources:
@@ -173,7 +200,7 @@ class Dataset(ABC):
     def _read_test(self, read: Callable[[str], T]) -> T | None:
         """The test split, if it has files. It is only looked over, so a fault in it stops nothing."""
         try:
-            return read("test") if "test" in self._sources else None
+            return read("test") if self.reads_test and "test" in self._sources else None
         except InputError as error:
             warnings.warn(f"the test split cannot be read: {error}", stacklevel=1)
             return None

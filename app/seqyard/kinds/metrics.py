@@ -13,6 +13,7 @@ import numpy as np
 from seqyard.config.schema import Direction
 from seqyard.data.batch import Array
 from seqyard.kinds.predictor import Outcome, Predictor
+from seqyard.nests import mapped
 
 Values = dict[str, Any]  # Each metric's value on a split
 NOT_METRICS = (
@@ -22,6 +23,7 @@ NOT_METRICS = (
     "run",
     "data_changed",
 )  # Keys that are reported beside the metrics
+INTERVAL = "_interval"  # After a metric's name, the key of its 95% interval
 _MOST_LEVELS = 32
 
 
@@ -43,6 +45,29 @@ class Results:
     def outcomes(self) -> list[Outcome]:
         """Each example's answer as text. That may take a search, so it is done only on request."""
         return self.predictor.review(self.batch, self.predictions)
+
+    def rows(self, which: Array, weight_of: Callable[[Any], float]) -> "Results":
+        """Those of some rows, which are given in rising order."""
+        batch, predictions = self.batch.rows(which), mapped(lambda part: part[which], self.predictions)
+        return _Part(self.predictor, batch, self.losses[which], weight_of(batch), predictions, self, which)
+
+
+@dataclass
+class _Part(Results):
+    whole: Results
+    which: Array
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        reviewed = self.predictor.reviewed_rows(self.whole.batch)
+        return [self.whole.outcomes[at] for at in (np.cumsum(reviewed) - 1)[self.which][reviewed[self.which]]]
+
+
+class Tally(NamedTuple):
+    """A metric as a function of sums, which a bootstrap can redraw quickly."""
+
+    counts: Array  # [groups, N]
+    value: Callable[[Array], float]  # From the sum of some groups' counts
 
 
 def ratio(totals: Sequence[tuple[float, float]]) -> float:
@@ -70,6 +95,7 @@ class Metric:
     tag: TensorBoard's name for it, if that is another.
     applies: from a dataset to whether it has this metric, if not every task of the kind does. A task may then
         give the name to a metric of its own.
+    tally: from groups of entries to their `Tally`. It only saves time, and a ratio needs none.
     """
 
     name: str
@@ -83,6 +109,7 @@ class Metric:
     applies: Callable[[Any], Any] | None = None
     baseline: Baseline | None = None
     full_text: Callable[[Any], str] | None = None
+    tally: Callable[[Sequence[Sequence[Any]]], Tally] | None = None
 
     def trivially(
         self, method: str, totals: Callable[[Results], Iterable[Any]], applies: Callable[[Any], Any] = bool
@@ -112,9 +139,16 @@ class MetricSet:
         """A name that is not listed is one of a model's own `measures`."""
         if name in self._metrics:
             return self._metrics[name]
+        if name.removesuffix(INTERVAL) in self._metrics:
+            return Metric(name, role="detail")
         return (
             by_level(name, name.replace("_", " "), ".3g") if name.endswith("_by_difficulty") else Metric(name)
         )
+
+    def main(self, best_metric: str | None) -> Metric:
+        """What a run is judged by: the one that chose its checkpoint, or for the loss the kind's first."""
+        is_listed = best_metric in self._metrics and best_metric != LOSS.name
+        return self._metrics[best_metric or ""] if is_listed else next(iter(self))
 
     def among(self, values: Mapping[str, Any], *roles: str) -> list[tuple[Metric, Any]]:
         """Those of `values` that have one of `roles`, each with its metric."""

@@ -233,6 +233,10 @@ class Predictor(ABC):
         examples = self._answered(batch, np.flatnonzero(batch.scored_rows()))
         return [Outcome(line, Answer(text), wanted, text == wanted) for line, text, wanted in examples]
 
+    def reviewed_rows(self, batch: Any) -> Array:
+        """`[B]`, true for each row that `review` gives an outcome."""
+        return np.asarray(batch.scored_rows())
+
     def worked_examples(self, batches: Sequence[Any], count: int) -> list[WorkedExample]:
         """The model's answers to a few examples from `batches`."""
         return self._answered(batches[0], np.flatnonzero(batches[0].scored_rows())[:count])

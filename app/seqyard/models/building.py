@@ -20,6 +20,7 @@ _BUILT_IN = (
     "classifier",
     "column_transformer",
     "columns",
+    "ensemble",
     "forecaster",
     "lstm_lm",
     "pointer",
@@ -65,7 +66,7 @@ def build_model(
     """
     name, cls, _, source = models().entry(section["name"], source)
     settings = _settings(cls, section)
-    if shapes.kind not in cls.kinds:
+    if cls.is_trainable and shapes.kind not in cls.kinds:
         others = [other for other in MODELS.names() if shapes.kind in MODELS.claims(other)[-1].value.kinds]
         raise InputError(
             f"the model '{name}' is not for tasks of the kind '{shapes.kind}'. "

@@ -50,6 +50,7 @@ class ModelHooks(keras.Model):
     has_new_head: ClassVar[bool] = False
     only_step_classes: ClassVar[bool] = False
     shares_memory: ClassVar[bool] = False
+    is_trainable: ClassVar[bool] = True  # False of an ensemble, which serves whichever kind its members do
     is_export: ClassVar[bool] = False  # True of what stands in for a model in an ONNX export
     _features_read: frozenset[str] = frozenset()
 

@@ -1,7 +1,7 @@
 """What Seqyard asks of a loss. Masking, the assertions and splitting over replicas come with it."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from seqyard.data.batch import Array, Batch
 from seqyard.lazy import Tensor, ops
 
 Tensors = Mapping[str, Tensor]
+Averaging = Literal["softmax", "sigmoid", "plain"]
 
 # The logit of a class that may not be chosen. It is finite so that a row of them is not NaN.
 RULED_OUT = -1e30
@@ -24,9 +25,11 @@ class Objective:
 
     Attributes:
         width: how many outputs it needs for each float target, on a last axis. None is one, with no axis.
+        averaging: what turns outputs into the probabilities that an ensemble averages, if anything does.
     """
 
     width: int | None = None
+    averaging: Averaging = "plain"
 
     def losses(self, outputs: Tensor, targets: Tensors) -> Tensor:
         """The loss at each place, shaped as the mask, and never negative."""

@@ -30,6 +30,8 @@ class CRF(CrossEntropy):
         allowed: the transitions that may occur, if not all may. No answer has another.
     """
 
+    averaging = "plain"  # A path then has the geometric mean of its probabilities.
+
     def __init__(self, allowed: Array | None = None) -> None:
         super().__init__()
         self._allowed = allowed

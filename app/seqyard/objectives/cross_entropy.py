@@ -9,7 +9,7 @@ from keras import ops
 from seqyard.backend import Tensor, keras_mask, portable, sparse_cross_entropy
 from seqyard.data.batch import Array, Batch
 from seqyard.errors import InputError
-from seqyard.objectives.base import RULED_OUT, Loss, Objective, Tensors, scored_only, weighed
+from seqyard.objectives.base import RULED_OUT, Averaging, Loss, Objective, Tensors, scored_only, weighed
 from seqyard.objectives.checks import guarded
 
 Reduction = Literal["mean", "per_example", "per_step", "none"]
@@ -95,6 +95,8 @@ def _checked_loss(
 
 class CrossEntropy(Objective):
     """The objective for class ids. Labels are smoothed in training only."""
+
+    averaging: Averaging = "softmax"
 
     def __init__(self, label_smoothing: float = 0.0) -> None:
         self.label_smoothing = label_smoothing

@@ -23,6 +23,8 @@ class CTC(Objective):
     The targets are `labels` `[B, U]`, with -1 after each row's end, and `steps` `[B]`, the real ones of T.
     """
 
+    averaging = "softmax"
+
     def __call__(self, outputs: Tensor, targets: Tensors, weights: Tensors, training: bool = False) -> Loss:
         mask, labels, steps = weights["labels"], targets["labels"], targets["steps"]
         real = (ops.arange(ops.shape(outputs)[1], dtype="int32") < steps[:, None]) & (mask > 0)[:, None]

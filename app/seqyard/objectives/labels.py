@@ -31,6 +31,8 @@ class LabelEntropy(CrossEntropy):
 class BinaryEntropy(Objective):
     """A yes or no for each label: `labels` of 0 and 1, and logits of the same shape."""
 
+    averaging = "sigmoid"
+
     def losses(self, outputs: Tensor, targets: Tensors) -> Tensor:
         return ops.softplus(outputs * (1 - 2 * ops.cast(targets["labels"], "float32")))
 

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from seqyard.kinds.metrics import MetricSet
+from seqyard.kinds.metrics import INTERVAL, MetricSet
 from seqyard.kinds.predictor import Answer
 from seqyard.reporting.reporter import Examples
 
@@ -24,6 +24,8 @@ def metrics_table(metrics: MetricSet, values: Mapping[str, Any], split: str, ste
     trivial, lines = metrics.baselines(values), []
     for metric, value in scores:
         lines.append(f"{metric.name:<{width}}  {value:{metric.style}}")
+        if ends := values.get(metric.name + INTERVAL):
+            lines[-1] += f"  (95% interval {ends[0]:{metric.style}} to {ends[1]:{metric.style}})"
         if metric.name in trivial:
             method, figure = trivial[metric.name]
             lines[-1] += f"  (baseline {figure:{metric.style}}: {method})"

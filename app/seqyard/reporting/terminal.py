@@ -66,9 +66,8 @@ class Terminal(Reporter):
             print(f"step {step}/{self._steps}  {self._status}", file=sys.stderr)
 
     def validated(self, step: int, values: Mapping[str, Any], examples: Examples) -> None:
-        print(
-            f"step {step}/{self._steps}  validation: {metrics_line(self._metrics, values)}", file=sys.stderr
-        )
+        if line := metrics_line(self._metrics, values):
+            print(f"step {step}/{self._steps}  validation: {line}", file=sys.stderr)
 
     def __exit__(self, *_: object) -> None:
         if not self._bar.disable:

@@ -17,6 +17,7 @@ from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.compiling import compile_for, to_compile
 from seqyard.objectives.base import Tensors
 from seqyard.objectives.checks import first_failed
+from seqyard.training.bootstrap import Breakdown
 from seqyard.training.failures import BatchFailure
 
 
@@ -33,8 +34,14 @@ class Evaluator:
             model, self._run, settings.training.jit and not kind.any_length, kind.any_length
         )
 
-    def __call__(self, batches: Sequence[Batch], split: str, mistakes: list[Outcome] | None = None) -> Values:
-        """The metrics' values. The wrong examples are added to `mistakes`, if that is given.
+    def __call__(
+        self,
+        batches: Sequence[Batch],
+        split: str,
+        mistakes: list[Outcome] | None = None,
+        breakdown: Breakdown | None = None,
+    ) -> Values:
+        """The metrics' values. It also adds to `mistakes` and to `breakdown`, if those are given.
 
         Raises `BatchFailure` if an assertion fails.
         """
@@ -45,6 +52,8 @@ class Evaluator:
                 totals[metric.name] += metric.totals(results)
             for name, entries in _entries(results.batch, measures):
                 totals[name] += entries
+            if breakdown:
+                breakdown.add(results)
             if mistakes is not None:
                 placed = (
                     o._replace(place=o.place or (None, n)) for n, o in enumerate(results.outcomes, seen + 1)

@@ -46,7 +46,7 @@ class Monitor:
         self._train_step = train_step
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._evaluate = Evaluator(model, data, settings)
-        shows_all = settings.board.show == "all"
+        shows_all = settings.board.show == "all" and not settings.training.refit
         self._inspector = Inspector(self._evaluate.predictor, validation) if shows_all else None
 
     def reopen(self) -> dict[str, Any]:
@@ -125,6 +125,8 @@ class Monitor:
         )
 
     def _scores(self) -> tuple[Values, list[WorkedExample]]:
+        if self._settings.training.refit:  # It has trained on them. Its latest weights count as its best.
+            return {}, []
         with self._train_step.average.in_place():
             self._evaluate.predictor.calibrate(self._validation)
             values = self._evaluate(self._validation, "valid")

@@ -1,7 +1,7 @@
 """What `seqyard.backend` offers, on JAX. The functions are described in `backend/tf/core.py`."""
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeAlias
 
 import jax
@@ -111,6 +111,14 @@ def differentiable_while(
         return jax.lax.cond(goes_on(*values), body, lambda *same: same, *values)
 
     return jax.lax.fori_loop(0, most, turn, start)
+
+
+@contextmanager
+def graphs_released() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        jax.clear_caches()
 
 
 def is_symbolic(value: Tensor) -> bool:

@@ -1,6 +1,7 @@
 """What `seqyard.backend` offers, on TensorFlow."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeAlias
@@ -105,6 +106,20 @@ def differentiable_while(
 ) -> Any:
     """`keras.ops.while_loop` for at most `most` turns, with a gradient."""
     return tf.while_loop(goes_on, body, start, maximum_iterations=most)
+
+
+@contextmanager
+def graphs_released() -> Iterator[None]:
+    """Frees the graphs that are traced within it, which `tf.custom_gradient` would keep for good."""
+    from tensorflow.python.framework import ops
+
+    registry = ops._gradient_registry._registry
+    before = set(registry)
+    try:
+        yield
+    finally:
+        for name in [name for name in registry if name.startswith("CustomGradient") and name not in before]:
+            del registry[name]
 
 
 def is_symbolic(value: Tensor) -> bool:

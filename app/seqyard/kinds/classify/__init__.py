@@ -53,6 +53,11 @@ class Classify(Kind):
         "optimizer": {"learning_rate": 0.004, "weight_decay": 0.1},
         "training": {"batch_size": 32, "batch_tokens": 4096, "label_smoothing": 0.1, "patience": 4},
     }
+    searched = {  # noqa: RUF012
+        "model.dropout": "0.1..0.6",
+        "model.word_dropout": "0.0..0.4",
+        "training.label_smoothing": "0.0..0.2",
+    }
     has_vocabulary = True
     any_length = True
     template = _TEMPLATE

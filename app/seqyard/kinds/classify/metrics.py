@@ -10,7 +10,7 @@ import numpy as np
 from seqyard.data.batch import Array
 from seqyard.kinds.classify.calibration import calibration_error, gaps
 from seqyard.kinds.metrics import LOSS, ROWS, Metric, Results
-from seqyard.kinds.words.classes import Hit, hits, macro_f1, overall, per_class
+from seqyard.kinds.words.classes import Hit, hits, macro_f1, overall, per_class, tally_of
 
 Confusion = Mapping[str, Mapping[str, int]]  # Counts by the expected label, and then by the answer
 
@@ -105,8 +105,13 @@ _LABELS, _NUMBER, _COMMONEST = _has("one", "several"), _has("number"), "the comm
 _ACCURACY = Metric(
     "accuracy", lambda r: ((o.is_right, 1) for o in r.outcomes), best="highest", style=".2%", applies=_LABELS
 )
-_MICRO_F1 = Metric("micro_f1", _hits, partial(overall, "f1"), "highest", ".2%", applies=_has("several"))
-_MACRO_F1 = Metric("macro_f1", _hits, macro_f1, "highest", ".2%", applies=_LABELS)
+_MICRO_F1, _MACRO_F1 = (
+    Metric(name, _hits, score, "highest", ".2%", applies=applies, tally=partial(tally_of, score))
+    for name, score, applies in (
+        ("micro_f1", partial(overall, "f1"), _has("several")),
+        ("macro_f1", macro_f1, _LABELS),
+    )
+)
 _MSE = Metric("mse", lambda r: (((a - b) ** 2, 1) for a, b in _values(r)), best="lowest", applies=_NUMBER)
 
 METRICS = (

@@ -75,10 +75,9 @@ class ExampleDataset(Dataset):
             for message in self.params.unread():
                 warnings.warn(message, stacklevel=1)
         for split, batches in (("train", sample), ("valid", validation)):
-            arrays = (part for batch in batches for part in (batch.inputs, batch.labels, batch.mask))
-            self.fingerprints[split] = Fingerprint.of(f"{len(batches)} batches", arrays)
+            self.fingerprints[split] = Fingerprint.of_batches(batches)
             self._note_files(split)
-        if "test" in self._sources:
+        if self.reads_test and "test" in self._sources:
             self._note_files("test")
         if self._sources or self._holds_out():  # A generator may repeat itself, and `check` judges that.
             self._examine(sample, validation)
@@ -325,7 +324,9 @@ class ExampleDataset(Dataset):
         train, valid = list(self.comparable("train", sample)), list(self.comparable("valid", validation))
         found, by_chance = quality.overlap(train, valid)
         if quality.is_beyond_chance(found, by_chance, len(valid)):
-            quality.warn_of_leak("at least " + quality.leak(round(found * len(valid)), len(valid), "valid"))
+            self._warn_of_leak(
+                "valid", "at least " + quality.leak(round(found * len(valid)), len(valid), "valid")
+            )
 
     def _stated_size(self, name: str) -> int | None:
         size = getattr(self.params, name, None)

@@ -238,6 +238,14 @@ class ForecastDataset(Dataset):
         )
         self.fitted.setdefault("covariate_scales", np.nan_to_num(whole)[:, 0].tolist())
 
+    def units_of(self, batches: Sequence[Batch]) -> Iterable[Sequence[tuple[str, int]]]:
+        """Windows overlap, so those of two horizons' length are drawn together."""
+        span = 2 * self.sizes.horizon
+        return (list(zip(b.info["id"], (b.x["position"] // span).tolist(), strict=True)) for b in batches)
+
+    def basis(self, metric: str) -> Mapping[str, Any]:
+        return {"horizons": self.sizes.horizon, "scales": self.fitted["scales"]}
+
     def _origins_in(self, divided: Divided, split: str) -> Array:
         is_scaled = ~np.isnan(self.scales_of(divided.series).center[:, : divided.series.targets])
         return divided.origins(split, is_scaled, self.sizes.context, self.sizes.horizon)

@@ -134,6 +134,9 @@ class ForecastPredictor(Predictor):
             )
         return outcomes
 
+    def reviewed_rows(self, batch: Batch) -> Array:
+        return np.ones(len(batch), bool)
+
     def ranked(self, mistakes: Sequence[Outcome]) -> list[Outcome]:
         return sorted(mistakes, key=lambda outcome: -(outcome.answer.details or {})["mse"])
 

@@ -52,6 +52,11 @@ class Pairs(Kind):
         "optimizer": {"learning_rate": 0.004, "weight_decay": 0.3, "average_decay": 0.995},
         "training": {"label_smoothing": 0.1, "patience": 4},
     }
+    searched = {  # noqa: RUF012
+        "optimizer.weight_decay": "0.01..0.5",
+        "model.dropout": "0.1..0.5",
+        "training.label_smoothing": "0.0..0.2",
+    }
     has_vocabulary = True
     any_length = True
     template = _TEMPLATE

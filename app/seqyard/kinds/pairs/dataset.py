@@ -139,6 +139,19 @@ class PairDataset(Dataset):
     def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[str]:
         return (source for source, _ in self.pairs(split))
 
+    def units_of(self, batches: Sequence[PairBatch]) -> Iterable[Sequence[str]]:
+        return ([source for source, _ in batch.pairs] for batch in batches)
+
+    def basis(self, metric: str) -> Mapping[str, Any]:
+        target = self.tokenizers["target"]
+        bases: dict[str, dict[str, Any]] = {
+            "loss": {"tokens": target.tokens},
+            "token_accuracy": {"tokens": target.tokens},
+            "symbol_error": {"symbols": target.unit == "char"},
+            "bleu": {"BLEU tokenizers": self.params.bleu_tokenizer},
+        }
+        return bases.get(metric, {})
+
     def corpus(self, pairs: Sequence[Pair]) -> PairCorpus:
         return PairCorpus(pairs, *(self.tokenizers[side].split for side in SIDES)).look_up(self.tokenizers)
 
@@ -224,7 +237,7 @@ class PairDataset(Dataset):
             if leaked := sum(source in sources for source in asked):
                 sentence = quality.leak(leaked, len(asked), split)
                 if self._sources:
-                    quality.warn_of_leak(sentence)
+                    self._warn_of_leak(split, sentence)
                 else:  # A generator repeats itself by chance, and `check` judges whether that explains it.
                     self.notes.append(sentence)
         asked_for = self.training.best_metric

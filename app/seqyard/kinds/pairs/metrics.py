@@ -4,13 +4,14 @@ Only the loss and the token accuracy are measured with the true earlier tokens f
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqyard.kinds.metrics import Metric, Results, ratio, wrong_places
+from seqyard.kinds.metrics import Metric, Results, Tally, ratio, wrong_places
 
 # The scripts that have no spaces between words
 _HAN = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
@@ -85,10 +86,22 @@ def _bleu_signature(texts: Sequence[_Texts]) -> str | None:
     return scorer and str(scorer.get_signature())
 
 
-def _chrf(texts: Sequence[_Texts]) -> float:
+def _chrf_scorer(texts: Sequence[_Texts]) -> Any:
     from sacrebleu import CHRF
 
-    return float(CHRF().corpus_score(*_corpus(texts)).score)
+    return CHRF()
+
+
+def _chrf(texts: Sequence[_Texts]) -> float:
+    return float(_chrf_scorer(texts).corpus_score(*_corpus(texts)).score)
+
+
+def _tally(scorer_for: Callable[..., Any], groups: Sequence[Sequence[_Texts]]) -> Tally:
+    """With the two private methods that sacrebleu's own significance tests use."""
+    scorer = scorer_for(texts := list(chain.from_iterable(groups)))
+    each = np.array(scorer._extract_corpus_statistics(*_corpus(texts)))
+    counts = [part.sum(axis=0) for part in np.split(each, np.cumsum(list(map(len, groups)))[:-1])]
+    return Tally(np.array(counts), lambda sums: float(scorer._compute_score_from_stats(sums.tolist()).score))
 
 
 def _edits(results: Results) -> Iterator[tuple[int | None, int]]:
@@ -117,13 +130,13 @@ def _copies(results: Results) -> list[_Texts]:
 _ERROR = Metric(
     "sequence_error", lambda r: ((not o.is_right, 1) for o in r.outcomes), best="lowest", style=".2%"
 )
-_CHRF = Metric("chrf", _texts, _chrf, best="highest")
+_CHRF = Metric("chrf", _texts, _chrf, best="highest", tally=partial(_tally, _chrf_scorer))
 _COPYING = "copying the source"
 
 METRICS = (
     _ERROR,
     Metric("symbol_error", _edits, best="lowest", style=".2%"),
-    Metric("bleu", _texts, _bleu, best="highest"),
+    Metric("bleu", _texts, _bleu, best="highest", tally=partial(_tally, _bleu_scorer)),
     _CHRF,
     _CHRF.trivially(_COPYING, _copies),
     _ERROR.trivially(_COPYING, lambda r: ((one.answer not in one.references, 1) for one in _copies(r))),

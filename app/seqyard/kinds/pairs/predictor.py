@@ -78,6 +78,9 @@ class PairPredictor(Predictor):
         )
         return [self._outcome(source, answers[0], example) for (source, _), example, answers in found]
 
+    def reviewed_rows(self, batch: PairBatch) -> Array:
+        return batch.info["leads"]
+
     def unknown_tokens(self, line: str) -> tuple[int, int]:
         source = self.data.tokenizers["source"]
         ids = source.encode(source.split(line.strip()))

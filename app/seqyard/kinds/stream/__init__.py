@@ -76,6 +76,11 @@ class Stream(Kind):
     params = StreamParams
     defaults = {"training": {"batch_size": 32}}  # noqa: RUF012
     options = ()
+    searched = {  # noqa: RUF012
+        "optimizer.weight_decay": "0.01..0.3",
+        "model.dropout": "0.0..0.5",
+        "model.input_dropout": "0.0..0.5",
+    }
     has_vocabulary = True
     template = _TEMPLATE
     fine_tuning = FineTuning("gpt2", "distilbert/distilgpt2", PretrainedStreamDataset, _pretrained_defaults)

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import PositiveInt
@@ -27,6 +27,7 @@ from seqyard.text.vocabulary import END_OF_LINE, Vocabulary
 _SHORTEST_EVAL_ROW = 4096
 _DISTINCTIVE_LINE = 40  # Characters; shorter lines recur in any text.
 _USUAL_REPEATS = 0.05  # Any long text repeats some of its longer lines too.
+_PASSAGE = 512  # Tokens
 _SAMPLE_CONTEXT = {"char": 40, "word": 12, "subword": 12}
 
 
@@ -145,6 +146,17 @@ class StreamDataset(Dataset):
                 break
         return shown
 
+    def units_of(self, batches: Sequence[Batch]) -> Iterable[Sequence[tuple[int, int]]]:
+        """Stretches of one row, since the tokens of a passage are hard or easy together."""
+        starts = np.cumsum([0, *(batch.inputs.shape[1] for batch in batches)]).tolist()
+        return (
+            [(row, start // _PASSAGE) for row in range(len(batch))]
+            for batch, start in zip(batches, starts, strict=False)
+        )
+
+    def basis(self, metric: str) -> Mapping[str, Any]:
+        return {"tokens": sorted(self.tokenizer.tokens), "values of params.eval_rows": self.params.eval_rows}
+
     def class_counts(self) -> Array:
         return np.bincount(self._train_ids, minlength=len(self.tokenizer.tokens))
 
@@ -177,7 +189,7 @@ class StreamDataset(Dataset):
             if found := sum(line in known for line in long[split]):
                 sentence = quality.leak(found, len(long[split]), split, noun)
                 if found > _USUAL_REPEATS * len(long[split]):
-                    quality.warn_of_leak(sentence)
+                    self._warn_of_leak(split, sentence)
                 else:
                     self.notes.append(sentence)
 

@@ -59,6 +59,10 @@ class Tag(Kind):
         "optimizer": {"learning_rate": 0.008, "weight_decay": 0.1},
         "training": {"batch_size": 32, "batch_tokens": 1024, "patience": 4},
     }
+    searched = {  # noqa: RUF012
+        "model.dropout": "0.1..0.6",
+        "model.word_dropout": "0.05..0.5",
+    }
     has_vocabulary = True
     longest_line = 1_000_000
     any_length = True

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 from seqyard.kinds.metrics import LOSS, ROWS, Metric, Results
 from seqyard.kinds.tag.spans import spans_in
-from seqyard.kinds.words.classes import Hit, hits, overall, per_class
+from seqyard.kinds.words.classes import Hit, hits, overall, per_class, tally_of
 
 Compared = Iterator[tuple[Sequence[str], Sequence[str]]]  # Each sentence's answer and expected tags
 
@@ -41,6 +42,7 @@ def _of_spans(score: str) -> Metric:
         "highest",
         ".2%",
         applies=lambda data: data.scheme,
+        tally=lambda groups: tally_of(partial(overall, score), list(map(chain.from_iterable, groups))),
     )
 
 

@@ -6,7 +6,9 @@ from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from seqyard.kinds.metrics import Metric, Results
+import numpy as np
+
+from seqyard.kinds.metrics import Metric, Results, Tally
 
 _MOST_ROWS = 20
 
@@ -26,12 +28,23 @@ def hits(answered: Set[Any], expected: Set[Any], name: Callable[[Any], str] = st
 
 def overall(score: str, found: Sequence[Hit]) -> float:
     """`precision`, `recall` or `f1`, over all classes together."""
-    return _scores(Counter(hit[1:] for hit in found))[score]
+    outcomes: Counter[tuple[bool, ...]] = Counter()
+    for hit, count in Counter(found).items():
+        outcomes[hit[1:]] += count
+    return _scores(outcomes)[score]
 
 
 def macro_f1(found: Sequence[Hit]) -> float:
     """The mean over the classes that were answered or expected."""
     return fmean(scores["f1"] for scores in by_class(found).values())
+
+
+def tally_of(score: Callable[[Any], float], groups: Sequence[Iterable[Hit]]) -> Tally:
+    """`score` is `overall` or `macro_f1`, which also take a `Counter` of hits."""
+    counters = [Counter(group) for group in groups]
+    kinds = sorted(set().union(*counters))
+    counts = np.array([[counter[hit] for hit in kinds] for counter in counters])
+    return Tally(counts, lambda sums: score(+Counter(dict(zip(kinds, sums.tolist(), strict=True)))))
 
 
 def by_class(found: Iterable[Hit]) -> dict[str, dict[str, float]]:

@@ -118,6 +118,12 @@ class WordDataset(Dataset):
         features = self.corpus(sentences).features(np.arange(len(sentences)), self.two_texts)
         return WordBatch(features, {}, {"labels": np.ones(len(sentences), np.float32)})
 
+    def units_of(self, batches: Sequence[WordBatch]) -> Iterable[Sequence[str]]:
+        return ([example.line for example in batch.examples] for batch in batches)
+
+    def basis(self, metric: str) -> Mapping[str, Any]:
+        return {"labels": [self.fitted.get("labels"), self.fitted.get("tags")]} if metric == "loss" else {}
+
     def corpus(self, sentences: Iterable[Sequence[str]]) -> Corpus:
         return WordCorpus(sentences).look_up(self.tokenizers)
 
@@ -185,7 +191,7 @@ class WordDataset(Dataset):
             if leaked := sum(example.line in lines for example in found):
                 sentence = quality.leak(leaked, len(found), split)
                 # A generator repeats itself by chance, and `check` judges whether that explains it.
-                (quality.warn_of_leak if self._sources else self.notes.append)(sentence)
+                self._warn_of_leak(split, sentence) if self._sources else self.notes.append(sentence)
 
     def _note(self, split: str, examples: Sequence[Example]) -> None:
         parts = (part for line, target, _ in examples for part in (line, str(target)))

@@ -51,6 +51,9 @@ class WordPredictor(Predictor):
             outcomes.append(Outcome(line, answer, expected, answer.text == expected, place=place))
         return outcomes
 
+    def reviewed_rows(self, batch: WordBatch) -> Array:
+        return np.ones(len(batch), bool)
+
     def worked_examples(self, batches: Sequence[WordBatch], count: int) -> list[WorkedExample]:
         """From among the shorter half, which are easier to read."""
         examples = sorted((e for batch in batches for e in batch.examples), key=lambda e: len(e.line))

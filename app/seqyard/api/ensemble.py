@@ -1,0 +1,127 @@
+"""`seqyard.ensemble`."""
+
+import shutil
+import warnings
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from seqyard.api.run import Run, load
+from seqyard.api.scoring import Scoring
+from seqyard.api.stored import StoredRun
+from seqyard.errors import InputError
+from seqyard.plugin.discovery import Paths
+from seqyard.runs.checkpoints import Checkpoints
+from seqyard.runs.folder import FORMAT, RunFolder, require_unused
+from seqyard.runs.tokenizers import tokenizer_checksums
+
+_SIZES = ("kind", "features", "tokens", "outputs", "classes", "output", "pooled", "has_places")
+_WORKED_EXAMPLES = 4
+
+
+def ensemble(
+    runs: Iterable[Run | str | PathLike[str]], run: str | PathLike[str], *, plugins: Paths = ()
+) -> Run:
+    """Writes a run folder that averages the probabilities of `runs`, and needs none of them afterwards.
+
+    It takes the first one's data and settings, and is validated on those.
+
+    Raises:
+        InputError: the runs differ in their task, vocabulary or labels.
+    """
+    given = [runs] if isinstance(runs, str | PathLike | Run) else list(runs)
+    paths, path = (
+        [Path(one.path if isinstance(one, Run) else one).expanduser() for one in given],
+        Path(run).expanduser(),
+    )
+    if len(paths) < 2:
+        raise InputError("an ensemble needs two runs or more.")
+    require_unused(path)
+    stored = list(map(StoredRun, paths))
+    for other in stored[1:]:
+        _require_alike(stored[0], other)
+    result = _joined([load(one, plugins=plugins) for one in paths], stored, path)
+
+    values: dict[str, Any] = {}
+    if not result.settings.training.refit:
+        scoring = Scoring(result, "valid", (), ())
+        predictor = scoring.evaluator.predictor
+        predictor.calibrate(scoring.batches)
+        values = scoring.evaluator(scoring.batches, "valid")
+        result.examples = predictor.worked_examples(scoring.batches, _WORKED_EXAMPLES)
+    result.metrics = {"step": 0, "best_step": 0, **values}
+    _write(result, stored[0], values)
+    return result
+
+
+def _require_alike(first: StoredRun, other: StoredRun) -> None:
+    def traits(run: StoredRun) -> dict[str, Any]:
+        return {
+            "tasks": run.settings.task,
+            "vocabularies": tokenizer_checksums(run.folder.path),
+            "sizes of input or output": [getattr(run.manifest.shapes, size) for size in _SIZES],
+            "labels or scales": {key: value for key, value in run.fitted().items() if key != "trivial"},
+        }
+
+    ours, theirs, both = traits(first), traits(other), f"{first.folder.path} and {other.folder.path}"
+    if unlike := next((name for name in ours if ours[name] != theirs[name]), None):
+        raise InputError(
+            f"{both} have different {unlike}, so their outputs cannot be averaged. Train the members on the "
+            "same data with the same params, and vary the seed, the model or the optimizer."
+        )
+    params = first.settings.params, other.settings.params
+    if keys := [key for key in params[0] if params[1].get(key, params[0][key]) != params[0][key]]:
+        warnings.warn(
+            f"{both} differ in params.{keys[0]}, and the ensemble has the first one's.", stacklevel=1
+        )
+
+
+def _joined(members: list[Run], stored: list[StoredRun], path: Path) -> Run:
+    from seqyard.models.building import build_model, resolve_model
+
+    first = members[0]
+    entries = [
+        {
+            "run": member.path.resolve().name,
+            "model": member.settings.model,
+            "source": own.model_source(member.settings.model["name"]),
+            "shapes": own.manifest.shapes,
+        }
+        for member, own in zip(members, stored, strict=True)
+    ]
+    averaging = first.task.kind.objective(first._data).averaging
+    section = resolve_model({"name": "ensemble", "members": entries, "averaging": averaging}, "built-in")
+    model = build_model(section, first.model.shapes, source="built-in")
+    for inner, member in zip(model.members, members, strict=True):
+        inner.set_weights(member.model.get_weights())
+    training = first.settings.training.model_copy(
+        update={
+            "steps": None,
+            "precision": "float32",
+            "refit": any(one.settings.training.refit for one in members),
+        }
+    )
+    settings = first.settings.model_copy(update={"model": section, "training": training})
+    sources = {"task": first.task.source, "model": "built-in"}
+    manifest = first._manifest.model_copy(update={"format": FORMAT, "sources": sources})
+    return Run(path, first.task, settings, manifest, model, first._tokenizers, 0, first._fitted)
+
+
+def _write(result: Run, first: StoredRun, values: dict[str, Any]) -> None:
+    """A folder that cannot be finished is removed."""
+    manifest, rows = result._manifest, first.folder.data
+    folder = RunFolder.create(
+        result.path, result.settings, manifest, result._tokenizers, rows, result._fitted
+    )
+    try:
+        folder.log({"step": 0, "split": "valid", **values})
+        Checkpoints(folder.checkpoints).save(0, result.model, {}, is_best=True)
+    except BaseException as error:
+        shutil.rmtree(folder.path)
+        if isinstance(error, OSError):
+            raise InputError(f"cannot write to {folder.path}: {error.strerror}.") from None
+        raise
+    finally:
+        folder.unlock()
+    result.settings = folder.located(result.settings, manifest)

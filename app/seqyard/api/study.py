@@ -1,0 +1,123 @@
+"""A sweep's record, which processes can share: an Optuna study, with a lock for each trial in hand."""
+
+from collections.abc import Generator, Mapping
+from pathlib import Path
+from typing import Any
+
+import optuna
+from filelock import FileLock, Timeout
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+from optuna.trial import TrialState
+
+from seqyard.errors import InputError
+
+JOURNAL, NAME = "sweep.log", "sweep"
+_STAGES = 8  # A trial reports by the eighth of its steps, so that runs of any length compare.
+
+
+class Study:
+    """It minimises, so a metric of which the highest is best is negated."""
+
+    def __init__(self, folder: Path, definition: Mapping[str, Any], seed: int, prunes: bool) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._folder, self._seed = folder, seed
+        journal = str(folder / JOURNAL)
+        try:
+            if not Path(journal).exists() and any(
+                not path.name.endswith(".lock") for path in folder.glob("*")
+            ):
+                raise InputError(f"{folder} is not empty, and holds no sweep. Choose another with --run.")
+            folder.mkdir(parents=True, exist_ok=True)
+            self._turn = FileLock(folder / "sweep.lock")
+            with self._turn:
+                self._storage = JournalStorage(JournalFileBackend(journal, JournalFileOpenLock(journal)))
+                self._open(prunes)
+                self._require_same(definition, prunes)
+        except OSError as error:
+            raise InputError(f"cannot write to {folder}: {error.strerror}.") from None
+
+    @property
+    def trials(self) -> list[Any]:
+        return list(self._study.get_trials(deepcopy=False))
+
+    def shared(self, key: str, value: Any = None) -> Any:
+        """What the first process to give a value for `key` gave."""
+        with self._turn:
+            if value is not None and key not in self._study.user_attrs:
+                self._study.set_user_attr(key, value)
+            return self._study.user_attrs.get(key)
+
+    def claims(self, count: int) -> Generator[Any, None, None]:
+        """Trials until there are `count`, and first those whose process has ended."""
+        while True:
+            with self._turn:
+                trial = self._abandoned() or self._new(count)
+                if not trial:
+                    return
+                (lock := self._lock_of(trial.number)).acquire()
+            try:
+                yield trial
+            finally:
+                lock.release()
+
+    def is_hopeless(self, trial: Any, share: float, value: float) -> bool:
+        """Notes a trial's best `value` after that `share` of its steps. Near its end it may finish."""
+        stage = round(_STAGES * share)
+        if stage not in self.trials[trial.number].intermediate_values:
+            trial.report(value, stage)
+        return stage < _STAGES - 1 and bool(trial.should_prune())
+
+    def tell(self, trial: Any, state: str, value: float | None = None) -> None:
+        """A trial that diverged counts as the worst, so that the search turns away from it."""
+        trial.set_user_attr("state", state)
+        if state in ("pruned", "failed"):
+            self._study.tell(trial, state=TrialState.PRUNED if state == "pruned" else TrialState.FAIL)
+        else:
+            self._study.tell(trial, float("inf") if value is None else value)
+
+    def _open(self, prunes: bool) -> None:
+        # Hopeless is among the worst quarter of at least three finished trials, with three eighths done.
+        pruner = optuna.pruners.PercentilePruner(75, n_startup_trials=3, n_warmup_steps=3, n_min_trials=3)
+        self._study = optuna.create_study(
+            storage=self._storage,
+            study_name=NAME,
+            pruner=pruner if prunes else optuna.pruners.NopPruner(),
+            load_if_exists=True,
+        )
+
+    def _require_same(self, definition: Mapping[str, Any], prunes: bool) -> None:
+        """One that never got as far as training may be given anew."""
+        stored = self._study.user_attrs.get("definition", definition)
+        if keys := [key for key in {**stored, **definition} if stored.get(key) != definition.get(key)]:
+            if "judge" in self._study.user_attrs:
+                then, now = (one.get(keys[0]) for one in (stored, definition))
+                raise InputError(
+                    f"{self._folder} holds another sweep: {keys[0]} is {then} there, and {now} now. Give the "
+                    "same command to go on with it, or choose another --run."
+                )
+            optuna.delete_study(study_name=NAME, storage=self._storage)
+            self._open(prunes)
+        self._study.set_user_attr("definition", definition)
+
+    def _abandoned(self) -> Any:
+        study = self._storage.get_study_id_from_name(NAME)
+        for trial in self._study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
+            try:
+                with self._lock_of(trial.number):
+                    number = self._storage.get_trial_id_from_study_id_trial_number(study, trial.number)
+                    return optuna.Trial(self._study, number)
+            except Timeout:
+                continue
+        return None
+
+    def _new(self, count: int) -> Any:
+        number = len(self.trials)
+        if number >= count:
+            return None
+        # With a seed of its own for each trial, a resumed sweep does not draw its first values again.
+        seed = (self._seed * 10_007 + number) % 2**32
+        self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=seed)
+        return self._study.ask()
+
+    def _lock_of(self, number: int) -> FileLock:
+        return FileLock(self._folder / f".trial-{number}.lock", blocking=False)

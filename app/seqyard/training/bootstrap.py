@@ -1,0 +1,112 @@
+"""How far a figure would move on other examples like these: the bootstrap (Efron 1979; Koehn 2004)."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqyard.data.batch import Array
+from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.metrics import Metric, Results, Tally
+from seqyard.kinds.predictor import Outcome
+
+FEWEST_UNITS = 10
+_DRAWS = 2000
+_MOST_GROUPS = 2000  # More units than this are merged at random, which keeps the variance and saves time.
+
+Interval = tuple[float, float]
+Entries = dict[Hashable, list[Any]]  # A metric's, for each unit
+
+
+class Difference(NamedTuple):
+    interval: Interval  # 95%
+    p_value: float  # Two-sided
+
+
+class Breakdown:
+    """One metric's entries for each unit of a split, gathered while that is evaluated.
+
+    Attributes:
+        outcomes: if it `keeps_outcomes`, each example's, under its unit and its line.
+    """
+
+    def __init__(self, metric: Metric, data: Dataset, batches: Sequence[Any], keeps_outcomes: bool) -> None:
+        self.metric = metric
+        self.entries: Entries = defaultdict(list)
+        self.outcomes: dict[Hashable, Outcome] = {}
+        self._units = iter(data.units_of(batches))
+        self._weight_of = data.task.kind.objective(data).weight
+        self._keeps_outcomes = keeps_outcomes
+
+    def add(self, results: Results) -> None:
+        rows = defaultdict(list)
+        for row, unit in enumerate(next(self._units)):
+            rows[unit].append(row)
+        for unit, which in rows.items():
+            part = results.rows(np.array(which), self._weight_of)
+            self.entries[unit] += self.metric.totals(part)
+            if self._keeps_outcomes and not results.predictor.generates:
+                self.outcomes |= {(unit, outcome.line): outcome for outcome in part.outcomes}
+
+
+def interval(metric: Metric, entries: Entries) -> Interval | None:
+    """The 95% interval of a metric, unless there are too few units to tell."""
+    if (found := _redrawn(metric, [entries])) is None:
+        return None
+    low, high = np.quantile(found[0], [0.025, 0.975]).tolist()
+    if not metric.style.endswith("%"):
+        return low, high
+    if low == high and low in (0, 1):  # All went one way. This is Clopper and Pearson's bound for that.
+        reach = 1 - 0.025 ** (1 / len(entries))
+        return (0.0, reach) if low == 0 else (1 - reach, 1.0)
+    return max(low, 0.0), high if found[0].mean() > 1 else min(high, 1.0)
+
+
+def difference(metric: Metric, first: Entries, other: Entries) -> Difference | None:
+    """Of `other`'s figure less `first`'s, each on the same draws of the units."""
+    if (found := _redrawn(metric, [first, other])) is None:
+        return None
+    gains = found[1] - found[0]
+    low, high = np.quantile(gains, [0.025, 0.975]).tolist()
+    against = int(min((gains <= 1e-12).sum(), (gains >= -1e-12).sum()))
+    return Difference((low, high), min(1.0, 2 * (against + 1) / (_DRAWS + 1)))
+
+
+def _redrawn(metric: Metric, systems: Sequence[Entries]) -> Array | None:
+    """`[systems, draws]`: each one's figure on units that are drawn with replacement."""
+    units = sorted({unit for entries in systems for unit, found in entries.items() if found}, key=repr)
+    if len(units) < FEWEST_UNITS:
+        return None
+    rng, size = np.random.default_rng(0), min(len(units), _MOST_GROUPS)
+    groups = np.array_split(rng.permutation(len(units)), size)
+    draws = rng.multinomial(size, np.full(size, 1 / size), _DRAWS).astype(np.float64)
+    # With few units a bootstrap is too narrow, by about Student's t over z (Hesterberg 2015).
+    widening = math.sqrt(size / (size - 1)) * (1 + 1.21 / (size - 1) + 1.44 / (size - 1) ** 2)
+    figures = []
+    for entries in systems:
+        grouped = [[entry for at in group for entry in entries.get(units[at], ())] for group in groups]
+        counts, value = metric.tally(grouped) if metric.tally else _tally(metric, grouped)
+        whole = value(counts.sum(axis=0))
+        figures.append(whole + widening * (np.array(list(map(value, draws @ counts))) - whole))
+    return np.array(figures) if np.isfinite(figures).all() else None
+
+
+def _tally(metric: Metric, groups: Sequence[Sequence[Any]]) -> Tally:
+    """Pairs of numbers are summed, if the metric is the same for their sum. Otherwise groups are counted."""
+    entries = list(chain.from_iterable(groups))
+    if all(
+        isinstance(entry, tuple) and len(entry) == 2 and all(map(np.isscalar, entry)) for entry in entries
+    ):
+        counts = np.array([np.array(group, np.float64).reshape(-1, 2).sum(axis=0) for group in groups])
+        if np.isclose(metric.value([tuple(counts.sum(axis=0))]), metric.value(entries)):
+            return Tally(counts, lambda sums: metric.value([tuple(sums)]))
+
+    def value(times: Array) -> float:
+        drawn = np.repeat(np.arange(len(groups)), times.astype(int))
+        found = metric.value([entry for at in drawn.tolist() for entry in groups[at]])
+        return math.nan if found is None else float(found)
+
+    return Tally(np.eye(len(groups)), value)
