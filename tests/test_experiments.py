@@ -75,7 +75,7 @@ def test_a_comparison_agrees_with_the_runs_own_answers(tickets):
 
 
 def test_evaluate_gives_an_interval_near_the_binomial_one(tickets):
-    values = tickets[1].evaluate()
+    values = tickets[1].evaluate(interval=True)
     share, size = values["accuracy"], values["examples"]
     reach = 1.96 * np.sqrt(share * (1 - share) / size)
     assert values["accuracy_interval"] == pytest.approx([share - reach, share + reach], abs=0.25 * reach)

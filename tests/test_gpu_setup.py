@@ -51,9 +51,12 @@ def test_memory_grows_unless_the_user_says_otherwise(monkeypatch):
     assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "true"
 
 
-def test_compose_publishes_one_port_and_only_on_loopback():
+def test_compose_publishes_ports_only_on_loopback():
     services = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"].values()
-    assert [port for service in services for port in service.get("ports", [])] == ["127.0.0.1:6006:6006"]
+    assert [port for service in services for port in service.get("ports", [])] == [
+        "127.0.0.1:6006:6006",
+        "127.0.0.1:8000:8000",
+    ]
 
 
 def test_the_gpu_image_pins_the_same_tensorflow_and_all_of_its_cuda():

@@ -1,4 +1,4 @@
-"""`keras.ops` and `keras.tree`, imported when they are first used.
+"""`keras.ops`, `keras.tree` and `seqyard.backend`, imported when they are first used.
 
 An ONNX export answers with the same modules as a run. It never calls their functions of tensors, whose graphs
 it holds, so it needs no Keras.
@@ -20,4 +20,4 @@ class _Module:
         return getattr(import_module(self._name), attribute)
 
 
-ops, tree = _Module("keras.ops"), _Module("keras.tree")
+ops, tree, backend = map(_Module, ("keras.ops", "keras.tree", "seqyard.backend"))

@@ -68,7 +68,7 @@ def compare(
     chosen = _metric(first, metric)
     for other in others:
         _require_comparable(first, other, chosen.name, split)
-    scored = [scoring.scored(chosen, keeps_outcomes=True) for scoring in scorings]
+    scored = [scoring.scored(chosen) for scoring in scorings]
     shared = [
         one
         for one, _ in first.metrics.among(scored[0][0], "score")

@@ -210,8 +210,9 @@ class Run:
         overrides: Overrides = (),
         errors: str | PathLike[str] | None = None,
         cache: int = 0,
+        interval: bool = False,
     ) -> dict[str, Any]:
-        """The metrics on `valid` or `test`, with the main one's 95% interval as `NAME_interval`.
+        """The metrics on `valid` or `test`.
 
         Args:
             data: files or rows to use in place of the run's own. If those have changed since training, there
@@ -220,6 +221,7 @@ class Run:
             errors: a new file for each wrong example, as JSON Lines.
             cache: for a language model, also report `cache`, the perplexity with a neural cache of this
                 many tokens. Its two settings are fitted on the run's own validation split.
+            interval: also report `NAME_interval`, the main metric's 95% interval, as the command does.
         """
         from seqyard.api.scoring import Scoring
 
@@ -227,7 +229,7 @@ class Run:
             raise InputError(f"the wrong examples need a new file in an existing folder; found {errors}.")
         if not 0 <= cache <= _LARGEST_CACHE:
             raise InputError(f"the cache should hold from 0 to {_LARGEST_CACHE:,} tokens; found {cache}.")
-        return Scoring(self, split, data, overrides).report(Path(errors) if errors else None, cache)
+        return Scoring(self, split, data, overrides).report(Path(errors) if errors else None, cache, interval)
 
     def export(
         self,

@@ -53,21 +53,20 @@ class Scoring:
     def fingerprint(self) -> Fingerprint:
         return self.data.fingerprints.get(self._split) or Fingerprint.of_batches(self.batches)
 
-    def scored(
-        self, metric: Metric, mistakes: list[Outcome] | None = None, keeps_outcomes: bool = False
-    ) -> tuple[Values, Breakdown]:
-        """Every metric's value, and `metric` by unit."""
-        breakdown = Breakdown(metric, self.data, self.batches, keeps_outcomes)
-        return self.evaluator(self.batches, self._split, mistakes, breakdown), breakdown
+    def scored(self, metric: Metric) -> tuple[Values, Breakdown]:
+        """Every metric's value, and `metric` and the outcomes by unit."""
+        breakdown = Breakdown(metric, self.data, self.batches, keeps_outcomes=True)
+        return self.evaluator(self.batches, self._split, breakdown=breakdown), breakdown
 
-    def report(self, errors: Path | None, cache: int) -> Values:
+    def report(self, errors: Path | None, cache: int, with_interval: bool) -> Values:
         """What `Run.evaluate` returns."""
         predictor, mistakes = self.evaluator.predictor, list[Outcome]()
         more: Values = {"data_changed": True} if self._has_changed else {}
         if cache:
             more["cache"] = predictor.with_cache(cache, self._validation(), self.batches)
-        values, breakdown = self.scored(self.main, mistakes if errors else None)
-        if self.main.name in values and (ends := interval(self.main, breakdown.entries)):
+        breakdown = Breakdown(self.main, self.data, self.batches, False) if with_interval else None
+        values = self.evaluator(self.batches, self._split, mistakes if errors else None, breakdown)
+        if breakdown and self.main.name in values and (ends := interval(self.main, breakdown.entries)):
             values.setdefault(self.main.name + INTERVAL, list(ends))
         if errors:
             records = map(_mistake, predictor.ranked(mistakes))

@@ -36,6 +36,7 @@ build_by = core.build_by
 dense = core.dense
 differentiable_while = core.differentiable_while
 free_shapes = core.free_shapes
+gather = core.gather
 gpu_names = core.gpu_names
 graphs_released = core.graphs_released
 gradients_of = core.gradients_of

@@ -130,7 +130,7 @@ def evaluate(
     """Score a trained run."""
     _require_files(data)
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
-    values = loaded.evaluate(split, data=data or (), errors=errors, cache=cache)
+    values = loaded.evaluate(split, data=data or (), errors=errors, cache=cache, interval=True)
     metrics = loaded.task.kind.metrics_for(loaded.task)
     print(json.dumps(values) if as_json else metrics_table(metrics, values, split, loaded.step))
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqyard.data.batch import Array
-from seqyard.lazy import Tensor, ops, tree
+from seqyard.lazy import Tensor, backend, ops, tree
 from seqyard.nests import mapped
 from seqyard.objectives.base import RULED_OUT
 
@@ -72,13 +72,11 @@ def advance(
     def picked(values: Tensor, choice: Tensor) -> Tensor:
         """`values` `[B, N, ...]` at `choice` `[B, M]`."""
         shape = ops.shape(values)
-        return ops.take(
-            ops.reshape(values, (batch * shape[1], *shape[2:])), first_row * shape[1] + choice, axis=0
-        )
+        return backend.gather(ops.reshape(values, (-1, *shape[2:])), first_row * shape[1] + choice)
 
     state = _rows(state, ops.reshape(beams.parents, (-1,)))
     logits, state = step(t, ops.reshape(beams.last, (-1, 1)), state)
-    logs, tokens = _candidates(logits[:, 0], (batch, width), t >= beams.limits, end, banned)
+    logs, tokens = _candidates(ops.squeeze(logits, 1), (batch, width), t >= beams.limits, end, banned)
     each = ops.shape(logs)[2]
 
     # At most W of the best 2W end here, which leaves W to go on.
@@ -191,4 +189,4 @@ def widened(tensors: Any, width: Tensor) -> Any:
 
 
 def _rows(tensors: Any, rows: Tensor) -> Any:
-    return tree.map_structure(lambda part: ops.take(part, rows, axis=0), tensors)
+    return tree.map_structure(lambda part: backend.gather(part, rows), tensors)

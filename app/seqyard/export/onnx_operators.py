@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import tensorflow as tf
 from tf2onnx import optimizer, tf_loader, tfonnx, utils
+from tf2onnx.onnx_opset.controlflow import Select
 from tf2onnx.onnx_opset.tensor import OneHot
 
 from seqyard.backend.tf.onnx_recurrent import MARKER, convert_marker
@@ -35,6 +36,7 @@ def converted(function: Any, model_name: str) -> Any:
         "Bitcast": _convert_sign_bit,
         "Erfc": _convert_erfc,
         "OneHot": _convert_one_hot,
+        "SelectV2": _convert_select,
     }
     frozen = tf_loader.from_function(function, list(inputs), list(outputs))
     with tf.Graph().as_default() as imported:
@@ -88,6 +90,15 @@ def _convert_one_hot(graph: Any, node: Any, *_: Any) -> Any:
     moved = graph.make_node("Where", [graph.make_node("Less", [ids, zero]).output[0], far, ids])
     graph.replace_input(node, ids, moved.output[0], 0)
     OneHot.version_13(graph, node)
+    return node
+
+
+def _convert_select(graph: Any, node: Any, *_: Any) -> Any:
+    """tf2onnx would multiply by the condition, which takes six operations and lets NaN through."""
+    if graph.get_dtype(node.output[0]) == onnx.TensorProto.BOOL:  # onnxruntime's Where takes none.
+        Select.version_9(graph, node)
+    else:
+        node.type = "Where"
     return node
 
 

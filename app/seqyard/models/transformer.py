@@ -73,7 +73,7 @@ class Transformer(EncoderDecoder):
         logits, state, _ = self._decode(
             memory, previous, ops.reshape(ops.cast(t, "int32"), (1,)), state, False
         )
-        return logits[:, 0], state
+        return ops.reshape(logits, (-1, 1, self.shapes.classes)), state
 
     def _encode(self, features: Features, training: bool) -> Any:
         x, real = self.embed_source(features)

@@ -1,13 +1,15 @@
 """Answering concurrent requests together, on one thread beside the server's own."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 QUEUE_LINES = 4000
-_GROUP_LINES = 256
+_GROUP_LINES, _FULL_LINES = 256, 64
+_LINGER, _LONGEST_LINGER = 0.2, 0.02  # A share of the last batch's time, and seconds
 
 
 class Work(Protocol):
@@ -33,7 +35,7 @@ class _Job(NamedTuple):
 
 
 class Batcher:
-    """No request waits for company: a batch is whatever arrived while the last one was being answered.
+    """A lone request never waits. A batch is whatever arrived while the last one was being answered.
 
     Attributes:
         run: what answers. It may be replaced at any time.
@@ -60,7 +62,7 @@ class Batcher:
     async def _drain(self) -> None:
         while self._jobs:
             jobs = self._next_group()
-            works = [job.work for job in jobs]
+            works, started = [job.work for job in jobs], time.monotonic()
             found = await asyncio.get_running_loop().run_in_executor(self._thread, _answered, self.run, works)
             for job, result in zip(jobs, found, strict=True):
                 if job.outputs.cancelled():
@@ -69,6 +71,14 @@ class Batcher:
                     job.outputs.set_exception(result)
                 else:
                     job.outputs.set_result(result)
+            if self._jobs:
+                await self._linger(len(self._jobs) + len(jobs), _LINGER * (time.monotonic() - started))
+
+    async def _linger(self, expected: int, seconds: float) -> None:
+        """Lets the clients that were just answered ask again, or they would take turns in small batches."""
+        until = time.monotonic() + min(seconds, _LONGEST_LINGER)
+        while len(self._jobs) < expected and self.waiting < _FULL_LINES and time.monotonic() < until:
+            await asyncio.sleep(0.001)
 
     def _next_group(self) -> list[_Job]:
         """The oldest request, and those that can go with it."""

@@ -142,6 +142,10 @@ def rows_of(table: Any, ids: Tensor) -> Tensor:
     return keras.ops.take(table, ids, axis=0)
 
 
+def gather(values: Tensor, rows: Tensor) -> Tensor:
+    return keras.ops.take(values, rows, axis=0)
+
+
 def in_xla() -> bool:
     return True
 

@@ -155,6 +155,11 @@ def rows_of(table: Any, ids: Tensor) -> Tensor:
     return tf.gather(table.value, ids)
 
 
+def gather(values: Tensor, rows: Tensor) -> Tensor:
+    """`ops.take` on the first axis, without the seven operations that it spends on negative rows."""
+    return tf.gather(values, rows)
+
+
 def in_xla() -> bool:
     """True while a function is being traced for XLA."""
     return tf.__internal__.get_enclosing_xla_context() is not None
