@@ -1,11 +1,10 @@
 # The least significant digit comes first, so a carry runs the same way as the model's RNN.
 # The few units and strong weight decay keep its state from drifting on numbers far longer than
-# those it was trained on. A quarter of the sums have a carry that runs the whole length, as in 999 + 1.
+# those it was trained on.
 task: addition
 params:
   digit_order: lsb
   end_marker: true
-  carry_share: 0.25
 model:
   name: columns
   column_width: 10

@@ -174,6 +174,7 @@ def test_what_cannot_be_shown_does_not_stop_training():
     assert (run.metrics["step"], sum("TensorBoard" in str(one.message) for one in warned)) == (3, 1)
 
 
+@pytest.mark.slow
 def test_what_is_shown_changes_no_result():
     results = []
     for show, profile in (("all", 2), ("curves", 0), ("nothing", 0)):

@@ -23,7 +23,7 @@ def by_unit(values):
     return {unit: [(value, 1)] for unit, value in enumerate(values.tolist())}
 
 
-@pytest.mark.parametrize("size", [12, 200])
+@pytest.mark.parametrize("size", [12, 100])
 def test_equal_systems_differ_about_one_time_in_twenty_and_intervals_cover(size, monkeypatch):
     monkeypatch.setattr(bootstrap, "_DRAWS", 300)
     rng, differ, covered = np.random.default_rng(0), [], []

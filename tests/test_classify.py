@@ -256,6 +256,7 @@ def test_the_saved_model_reads_text_as_predict_does(run):
     assert found["probability"][:-1] == pytest.approx([answer.score for answer in answers[:-1]], abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:line .* are unknown")
 def test_two_texts_with_several_labels():
     rng, words = np.random.default_rng(0), [f"w{n}" for n in range(40)]

@@ -27,6 +27,7 @@ def follow_the_advice(done, folder):
     return predict[1], answer.strip(), Forked(*evaluate[1:], folder=folder).ended(0).stdout
 
 
+@pytest.mark.slow
 def test_train_prints_only_its_own_progress_and_its_suggestions_work(tmp_path):
     quiet = {key: value for key, value in os.environ.items() if key != "TF_CPP_MIN_LOG_LEVEL"}
     done = cli("train", "--task", "addition", "--steps", 100, "--set", "training.eval_every=50", env=quiet)
@@ -62,6 +63,7 @@ def test_predict_writes_a_line_for_each_line():
     assert done.stderr == "error: line 2: wanted whole numbers from 0 up, such as 12 + 345 + 6; found '-'.\n"
 
 
+@pytest.mark.slow
 def test_predict_ends_quietly_on_a_closed_pipe():
     arguments = ["predict", ADDITION, "--input", write("in.txt", "1 2\n" * 99)]
     with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
@@ -77,7 +79,10 @@ def test_json_from_a_plugin_outside_the_working_folder():
     )
     assert (trained["step"], trained["examples"], trained["run"]) == (2, 50, "r")
     assert "--plugins" in cli("evaluate", "r", status=2).stderr
-    assert json.loads(cli("evaluate", "r", "--plugins", "mine", "--json").stdout).items() <= trained.items()
+    scored = json.loads(cli("evaluate", "r", "--plugins", "mine", "--json").stdout)
+    low, high = scored.pop("sequence_error_interval")
+    assert low <= scored["sequence_error"] <= high
+    assert scored.items() <= trained.items()
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["tasks"]])
@@ -118,6 +123,7 @@ def test_a_users_mistake_is_one_message_and_exit_2(arguments, message):
     assert done.stderr.startswith(message)
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar():
     screen, terminal = pty.openpty()
     arguments = "train", "--task", "parity", "--steps", 100, "--json", "--set", "board.show=nothing"

@@ -33,6 +33,7 @@ def prepared(task, data, **params):
     return opened, opened.prepare()[1]
 
 
+@pytest.mark.slow
 def test_train_preview_and_check_say_what_is_wrong_with_pairs():
     train = [
         ("cat", "cats"),
@@ -126,6 +127,7 @@ def test_columns_are_found_by_name_in_validation_and_in_the_stored_run():
         ).pairs("valid")
 
 
+@pytest.mark.slow
 def test_a_run_on_rows_from_python_is_the_files_run_and_needs_no_file():
     def train(run, data=(), **options):
         overrides = {**SMALLEST, "training.checkpoint_every": 2}

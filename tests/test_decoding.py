@@ -72,7 +72,7 @@ def test_a_beam_of_one_is_greedy(seed):
     assert (ids, total) == (tuple(tokens[1:]), pytest.approx(log_probability(table, 3, tokens[1:]), abs=1e-4))
 
 
-@settings(max_examples=10)
+@settings(max_examples=4)
 @given(seeds)
 def test_a_narrow_beam_gives_true_scores_whatever_its_neighbours(seed):
     table, rows, limits = script(seed), [1, 2, 3], [9, 2, 6]

@@ -116,6 +116,7 @@ ONE_SIDED = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "at", "status", "message"),
     [

@@ -65,6 +65,7 @@ def test_the_pretrained_page():
     assert cli("predict", "runs/classify", stdin=line).stdout == shown
 
 
+@pytest.mark.slow
 def test_the_tf1_page():
     (code,) = examples("tf1.md")
     write("plugins/signs.py", code)

@@ -121,6 +121,7 @@ def test_an_ensemble_has_the_mean_probability_and_stands_alone(tickets):
         seqyard.train(run="moved", resume=True)
 
 
+@pytest.mark.slow
 def test_an_ensemble_of_unlike_models_searches_with_their_mean():
     pairs = write_pairs("pairs.tsv", reversals(60))
     small = {"name": "transformer", "units": 16, "feed_forward": 16, "encoder_layers": 1, "decoder_layers": 1}
@@ -140,8 +141,8 @@ def test_an_ensemble_of_unlike_models_searches_with_their_mean():
 
 @pytest.mark.parametrize(
     "name",
-    ["format-2/forecaster", "format-2/tagger", "format-1/pointer", "format-2/lstm_lm"]
-    + [slow(f"format-2/{name}") for name in ("act", "bert", "column_transformer", "gpt2", "t5")],
+    ["format-2/forecaster", "format-2/lstm_lm", slow("format-1/pointer")]
+    + [slow(f"format-2/{name}") for name in ("act", "bert", "column_transformer", "gpt2", "t5", "tagger")],
 )
 def test_an_ensemble_of_twins_answers_as_one_of_them(name):
     folder = shutil.copytree(STORED / name, "run")

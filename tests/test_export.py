@@ -41,6 +41,7 @@ def served(*jobs):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*tokens are unknown")
 def test_text_in_and_text_out_as_predict_gives_it():
     copied = [(f"say|w{n} x|now", f"w{n} x") for n in range(150)]
@@ -202,3 +203,17 @@ def test_normalisation_in_a_graph_is_pythons(form):
     for some in (texts, [""], []):
         found = [text.decode() for text in normalise(tf.constant(some, tf.string)).numpy()]
         assert found == [unicodedata.normalize(form, text) for text in some]
+
+
+def test_the_beam_signature_searches_as_predict_does():
+    run, lines = (
+        seqyard.load(STORED / "format-1/attention"),
+        ["abcde", "edcbaabcde", "aaaaaaa", "bdbdbdbd", "c"],
+    )
+    signatures = tf.saved_model.load(run.export("out").path).signatures
+    wanted = {"beam": list(run.answers(lines)), "serving_default": list(run.answers(lines, beam=1))}
+    assert [best.text for best, *_ in wanted["beam"]] != [best.text for best, *_ in wanted["serving_default"]]
+    for name, answers in wanted.items():
+        found = signatures[name](text=tf.constant(lines))
+        assert [text.decode() for text in found["text"].numpy()] == [best.text for best, *_ in answers]
+        assert found["score"].numpy() == pytest.approx([best.score for best, *_ in answers], abs=1e-4)

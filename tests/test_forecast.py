@@ -256,6 +256,7 @@ def test_the_metrics_are_those_of_the_forecasts(run):
     assert 0.7 < run.metrics["coverage"] < 0.9 and ("validation", "forecast/1") in curves(run.path)
 
 
+@pytest.mark.slow
 def test_predict_reads_a_table_and_writes_csv(run):
     rows = asking(shops(range(60)))
     text, wanted = pd.DataFrame(rows).to_csv(index=False), run.forecast(rows)

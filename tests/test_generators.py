@@ -115,3 +115,18 @@ def test_addition_lines_round_trip(order):
     assert (
         task.format(np.array([[9, 9, 9, 9], [1, 2, 10, 4]]), "", params) == {"msb": "12", "lsb": "21"}[order]
     )
+
+
+def test_a_share_of_sums_carry_through_every_column():
+    def share(**params):
+        overrides = {
+            "training.batch_size": 2000,
+            "params": {"min_difficulty": 2, "max_difficulty": 2, **params},
+        }
+        data = task_data("addition", overrides)
+        batch = next(data.training_batches(0))
+        lines = (data.describe(batch.rows(slice(row, row + 1)))[0] for row in range(len(batch)))
+        return np.mean([sum(int(number) // 10 for number in line.split(" + ")) == 9999 for line in lines])
+
+    assert share() == pytest.approx(0.25, abs=0.03)
+    assert share(carry_share=0) < 0.005

@@ -66,6 +66,7 @@ def test_a_run_goes_to_jax_and_back_and_ends_as_on_tensorflow_alone(task, overri
     np.testing.assert_allclose(found, wanted, rtol=5e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "arguments", "message"),
     [

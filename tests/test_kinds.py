@@ -169,6 +169,7 @@ def test_a_template_resumes_exactly_and_splits_its_batches(kind):
     assert split.metrics["loss"] == pytest.approx(one.metrics["loss"], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_kind_from_a_plugin_learns_with_its_own_loss_and_metric():
     run = train_until(lambda metrics: metrics["mae"] < 0.05, "spread", plugins=SPREAD, run="run")
     assert (run.settings.training.best_metric, run.settings.training.best_is) == ("mae", "lowest")

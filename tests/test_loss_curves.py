@@ -48,7 +48,7 @@ def curve(name):
     )
     overrides = {
         "model": {"name": name, "units": 8, **options},
-        "params": {"num_steps": 3} if task == "ptb" else {},
+        "params": {"ptb": {"num_steps": 3}, "addition": {"carry_share": 0}}.get(task, {}),
         "optimizer.learning_rate": 0.02,
         "training": {"batch_size": 4, "log_every": 1, "eval_examples": 20},
         "decoding.beam": 1,

@@ -35,6 +35,7 @@ def oracle(run, split, size):
     return perplexity
 
 
+@pytest.mark.slow
 def test_the_cache_is_fitted_on_validation_and_reported_apart():
     write_corpus("data")
     for split, lines in (

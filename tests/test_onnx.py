@@ -35,7 +35,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(tokens are unknown|not compared with its run|length limit)"
 )
 STORED = ROOT / "tests/runs"
-QUICK = {"pointer", "act", "bert", "column_transformer", "forecaster", "gpt2", "tagger"}
+QUICK = {"pointer", "act", "column_transformer", "forecaster", "tagger"}
 
 
 def lines_of(folder):

@@ -194,6 +194,7 @@ def test_a_table_comes_back_with_its_answers(run):
     )
 
 
+@pytest.mark.slow
 def test_a_split_that_has_changed_since_training_is_not_passed_off_as_the_runs(run):
     file = run.path.parent / "data/test.tsv"
     before = file.read_text()
@@ -254,6 +255,7 @@ def test_on_a_terminal_each_line_is_answered_at_once(run):
         os.close(end)
 
 
+@pytest.mark.slow
 def test_fine_tuning_keeps_the_model_and_the_start_until_it_is_beaten(run):
     # Training teaches the opposite of what validation wants.
     data = {"train": [(s, t[::-1]) for s, t in PAIRS[:200] if "e" not in s], "valid": TEST}
@@ -273,6 +275,7 @@ def test_fine_tuning_keeps_the_model_and_the_start_until_it_is_beaten(run):
         seqyard.train("sort", overrides={"training.init_from": str(run.path)})
 
 
+@pytest.mark.slow
 def test_pretrained_embeddings():
     write("v.txt", "b 1 2 3 4 \n. . . 9 9 9 9\na -2 0 0 1e-1\n")
     overrides = {**TINY_PAIRS, "model.embedding": 4, "optimizer.learning_rate": 1e-9}
@@ -346,6 +349,7 @@ def test_a_transformer_under_xla_memorises_subwords_with_their_spacing():
     assert answers == "good  morning, <unk>!\n你好 世界\nline\\none\n"
 
 
+@pytest.mark.slow
 def test_training_stops_early_and_keeps_the_best_by_the_chosen_metric():
     write_pairs("d/train.tsv", PAIRS[:300])
     write_pairs("d/dev.tsv", [(source, target[::-1]) for source, target in PAIRS[300:330]])

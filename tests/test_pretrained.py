@@ -171,6 +171,7 @@ def test_an_export_answers_the_tokenizers_own_ids(task):
     )
 
 
+@pytest.mark.slow
 def test_a_tagger_learns_and_gives_each_token_one_tag():
     run = train_until(
         lambda metrics: metrics["span_f1"] > 0.6,
@@ -222,6 +223,7 @@ def test_a_frozen_encoder_reads_each_example_once_and_trains_the_same_head(task,
     assert len(rows) > 4 * examples
 
 
+@pytest.mark.slow
 def test_frozen_layers_stay_as_they_were_and_a_run_can_be_tuned_further():
     run = train(overrides={"model.frozen_layers": 1, "training.best_metric": "loss"}, steps=4)
     assert run.settings.optimizer.learning_rate == 0.02 / 16  # For few examples, and its width

@@ -66,7 +66,7 @@ CASES = {
     "shapes that vary": ("shapes", {**CURVES, "model.units": 192, "model.embedding": 4}),
     "early stopping": ("contrary", {**TINY, "training.patience": 3}),
 }
-LONGEST = ("a nested carried state", "shuffled pairs", "shapes that vary")
+LONGEST = ("a nested carried state", "shuffled pairs", "shapes that vary", "dropout and averaging")
 
 
 def train(task=None, overrides=(), **options):
@@ -100,6 +100,7 @@ def test_a_killed_run_ends_bit_for_bit_as_a_whole_one(case):
     assert (whole.metrics["step"] < 24) == (task == "contrary")
 
 
+@pytest.mark.slow
 def test_a_run_killed_before_its_first_checkpoint_starts_again():
     overrides = {**TINY, "training.log_every": 1}
     train("parity", overrides, steps=6, run="whole")
@@ -113,6 +114,7 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again():
     assert outcome("run") == outcome("whole")
 
 
+@pytest.mark.slow
 def test_more_steps_extend_a_run_and_a_finished_one_only_reports():
     overrides = {**TINY, **EVERY, "optimizer.schedule": "constant", "optimizer.warmup_fraction": 0}
     train("parity", overrides, steps=24, run="whole")
@@ -174,6 +176,7 @@ def test_other_settings_or_data_are_refused_with_the_difference():
     assert seqyard.load("run").evaluate("test")["tokens"] == 17 * 6 - 1
 
 
+@pytest.mark.slow
 def test_changed_pairs_and_a_changed_generator_are_refused():
     train("pairs", TINY_PAIRS, steps=1)
     write_pairs("words.tsv", reversals(81))

@@ -90,6 +90,7 @@ def test_seeds_and_a_killed_search_that_resumes():
     assert f"loss {first.value:.4g} ± {first.spread:.4g}  {grouped.metrics['token_accuracy']:.2%}" in row
 
 
+@pytest.mark.slow
 def test_two_processes_share_one():
     both = [Forked(*FLAGS, "--no-prune", "--vary", f"{RATE}=0.1,0.2,0.3,0.4") for _ in range(2)]
     said = [
@@ -102,6 +103,7 @@ def test_two_processes_share_one():
     )
 
 
+@pytest.mark.slow
 def test_the_default_space_starts_as_given_and_the_test_split_is_never_read():
     damaged = write("test.csv", '"')
     data = [f"train={EXAMPLE_DATA['classify']}", f"test={damaged}"]  # Reading it would warn, and so fail.

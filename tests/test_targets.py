@@ -166,6 +166,7 @@ def tones():
     }
 
 
+@pytest.mark.slow
 def test_the_example_of_spoken_digits():
     run = train_until(lambda found: found["loss"] < 0.05, "digits", **tones())
     assert run.predict(["2_tone_11.wav", "0_tone_10.wav"]) == ["2", "0"]
@@ -197,6 +198,7 @@ def test_features_are_whole_symbols_and_turn_copying_on():
     assert not opened("pairs", "other.jsonl", features=3).model_defaults("attention")["copying"]
 
 
+@pytest.mark.slow
 def test_features_decide_the_answer_in_predict_and_in_a_saved_model():
     overrides = {**TINY_PAIRS, "params.features": 3, "decoding.beam": 1}
     run = train_until(

@@ -1,5 +1,6 @@
 """What `seqyard.backend` offers, on TensorFlow."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +14,9 @@ from seqyard.errors import OUT_OF_MEMORY, InputError
 Tensor: TypeAlias = Any
 
 FOR_ONNX = ContextVar("FOR_ONNX", default=False)  # True while a function is traced to be converted
+
+# TensorFlow counts traces by a function's code, so it would warn whenever a process trains several models.
+tf.get_logger().addFilter(lambda record: not re.search(r"seqyard.*function retracing", record.getMessage()))
 
 
 class Compiled:
