@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from seqyard import InputError
 from seqyard.plugin.task import TASKS
+from support import task_data
 
 seeds = st.integers(0, 10**6)
 

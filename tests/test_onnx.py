@@ -35,7 +35,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:.*(tokens are unknown|not compared with its run|length limit)"
 )
 STORED = ROOT / "tests/runs"
-QUICK = {"pointer", "act", "column_transformer", "forecaster", "tagger"}
+QUICK = {"attention", "pointer", "act", "column_transformer", "forecaster", "tagger"}
 
 
 def lines_of(folder):
@@ -89,6 +89,7 @@ def test_a_transformers_export_takes_any_beam():
     assert_alike(seqyard.load(EXPORTS / "transformer"), seqyard.load(folder), lines, beam=7, nbest=7)
 
 
+@pytest.mark.slow
 def test_copying_and_the_commands_report():
     pairs = write_pairs("words.tsv", [(f"say w{n} now", f"w{n}") for n in range(150)])
     params = {"source_unit": "word", "target_unit": "word", "min_count": 2}

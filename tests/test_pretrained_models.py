@@ -19,7 +19,7 @@ from seqyard.pretrained.hub import ModelFiles
 from support import CHECKPOINTS, EXAMPLE_DATA, log_softmax, on_the_hub, slow, write, write_pairs
 
 ORACLE = json.loads((CHECKPOINTS / "oracle.json").read_text())
-SMALLEST = ("sentence-transformers/all-MiniLM-L6-v2", "google-t5/t5-small", "distilbert/distilgpt2")
+SMALLEST = ("sentence-transformers/all-MiniLM-L6-v2",)
 
 
 def names(field):

@@ -93,7 +93,13 @@ class Buildah:
 
     def _make_base(self, folder):
         output("debootstrap", "--variant=minbase", "--include=ca-certificates", "bookworm", folder, MIRROR)
-        shutil.rmtree(folder / "var/cache/apt/archives")
+        for unused in (
+            "var/cache/apt",
+            "var/lib/apt/lists",
+            "usr/share/doc",
+            "usr/share/locale",
+        ):  # As in slim
+            shutil.rmtree(folder / unused)
         # The base trusts what this machine trusts, which a package proxy may need.
         trusted = folder / "usr/local/share/ca-certificates/host.crt"
         shutil.copy(ssl.get_default_verify_paths().cafile, trusted)

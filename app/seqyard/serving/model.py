@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from seqyard.data.batch import Batch
 from seqyard.errors import OUT_OF_MEMORY, InputError
-from seqyard.nests import mapped, named
+from seqyard.nests import mapped, named, placed
 from seqyard.resources import cpu_quota
 from seqyard.serving.stored import ExportManifest, Graph
 from seqyard.startup import require_extra
@@ -53,10 +54,11 @@ class _Session:
     def __init__(self, file: Path, graph: Graph) -> None:
         self._file = file
         self._graph = graph
+        self._keys: dict[str, tuple[Any, ...]] = {}  # What leads to each input. Finding that takes long.
         self._outputs = list(dict.fromkeys(name for _, name in named(graph.results, "")))
 
     @cached_property
-    def loaded(self) -> tuple[Any, dict[str, str]]:
+    def loaded(self) -> tuple[Any, dict[str, Any]]:
         """onnxruntime's session, and the type of each input. A function with no result has neither."""
         import onnxruntime
 
@@ -72,12 +74,17 @@ class _Session:
         options.add_session_config_entry("session.x64quantprecision", "1")
         session = onnxruntime.InferenceSession(self._file, options, ["CPUExecutionProvider"])
         types = {one.name: one.type.removeprefix("tensor(").rstrip(")") for one in session.get_inputs()}
-        return session, {name: "float32" if kind == "float" else kind for name, kind in types.items()}
+        return session, {
+            name: np.dtype("float32" if kind == "float" else kind) for name, kind in types.items()
+        }
 
     def __call__(self, *arguments: Any) -> Any:
         session, types = self.loaded
-        given = dict(named(dict(zip(self._graph.arguments, arguments, strict=True)), ""))
-        inputs = {name: np.asarray(given[f".{name}"], dtype) for name, dtype in types.items()}
+        given = dict(zip(self._graph.arguments, arguments, strict=True))
+        self._keys = self._keys or {".".join(map(str, keys)): keys for keys, _ in placed(given)}
+        inputs = {
+            name: np.asarray(reduce(getitem, self._keys[name], given), dtype) for name, dtype in types.items()
+        }
         try:
             found = session.run(self._outputs, inputs) if session else []
         except Exception as error:  # onnxruntime's classes have no other base in common.
