@@ -16,8 +16,9 @@ RUN apt-get update \
 ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1 MPLCONFIGDIR=/var/cache/matplotlib
 
 # TensorFlow opens the CUDA libraries by name, so their folders join the loader's path.
-# tensorflow-cpu exists for x86-64 alone; on Arm, tensorflow is the CPU build. Its C++ headers are not needed.
-# Matplotlib lists the fonts now, rather than in each new container.
+# tensorflow-cpu exists for x86-64 alone; on Arm, tensorflow is the CPU build. Its C++ headers are not needed,
+# and nor is onnxruntime's library for C.
+# The serve variant downloads and converts nothing. In the others Matplotlib lists the fonts now, and not at each start.
 ARG VARIANT=gpu
 WORKDIR /opt/seqyard
 COPY requirements.txt requirements-gpu.txt requirements-serve.txt ./
@@ -30,10 +31,15 @@ RUN case "${VARIANT}-$(uname -m)" in \
     esac > installed.txt \
     && pip install --no-cache-dir --quiet --requirement installed.txt \
     && rm -rf /opt/venv/lib/python3*/site-packages/tensorflow/include \
+        /opt/venv/lib/python3*/site-packages/onnxruntime/capi/libonnxruntime.so* \
     && find /opt/venv -type d -path "*/nvidia/*/lib" > /etc/ld.so.conf.d/cuda-wheels.conf \
     && ldconfig \
     && install -d -m 777 "${MPLCONFIGDIR}" \
-    && if [ "${VARIANT}" != serve ]; then python -c 'import matplotlib.font_manager'; fi
+    && if [ "${VARIANT}" = serve ]; then \
+        pip uninstall --quiet --yes hf-xet huggingface-hub \
+        && rm -r /opt/venv/lib/python3*/site-packages/onnxruntime/{quantization,tools,transformers} \
+        && find /opt/venv -type d -name tests -prune -exec rm -r {} +; \
+    else python -c 'import matplotlib.font_manager'; fi
 
 COPY pyproject.toml README.md ./
 COPY app app

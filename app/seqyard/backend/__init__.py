@@ -30,6 +30,7 @@ Update: TypeAlias = update.Update
 affine = kernels.affine
 reversed_rows = kernels.reversed_rows
 sparse_cross_entropy = kernels.sparse_cross_entropy
+sums_by_id = kernels.sums_by_id
 after_assert = core.after_assert
 before_each_variable = core.before_each_variable
 build_by = core.build_by

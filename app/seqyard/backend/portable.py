@@ -20,6 +20,13 @@ def sparse_cross_entropy(logits: Tensor, ids: Tensor, scored: Tensor) -> Tensor:
     )
 
 
+def sums_by_id(values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
+    """From `values` `[B, S, T]` and `ids` `[B, S]`, each row's total for each id, `[B, count, T]`."""
+    batch, positions, steps = ops.shape(values)
+    rows = ops.broadcast_to(ops.arange(batch, dtype="int32")[:, None], (batch, positions))
+    return ops.scatter(ops.stack([rows, ids], axis=-1), values, (batch, count, steps))
+
+
 def reversed_rows(x: Tensor, lengths: Tensor) -> Tensor:
     """`[B, T, ...]` with each row reversed within its length. The padding stays where it is."""
     step = ops.arange(ops.shape(x)[1], dtype="int32")

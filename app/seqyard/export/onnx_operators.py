@@ -9,7 +9,7 @@ import onnx
 import tensorflow as tf
 from tf2onnx import optimizer, tf_loader, tfonnx, utils
 from tf2onnx.onnx_opset.controlflow import Select
-from tf2onnx.onnx_opset.tensor import OneHot, ScatterND
+from tf2onnx.onnx_opset.tensor import OneHot
 
 from seqyard.backend.tf.onnx_recurrent import MARKER, convert_marker
 from seqyard.errors import InputError
@@ -36,7 +36,6 @@ def converted(function: Any, model_name: str) -> Any:
         "Bitcast": _convert_sign_bit,
         "Erfc": _convert_erfc,
         "OneHot": _convert_one_hot,
-        "ScatterNd": _convert_scatter,
         "SelectV2": _convert_select,
     }
     frozen = tf_loader.from_function(function, list(inputs), list(outputs))
@@ -91,14 +90,6 @@ def _convert_one_hot(graph: Any, node: Any, *_: Any) -> Any:
     moved = graph.make_node("Where", [graph.make_node("Less", [ids, zero]).output[0], far, ids])
     graph.replace_input(node, ids, moved.output[0], 0)
     OneHot.version_13(graph, node)
-    return node
-
-
-def _convert_scatter(graph: Any, node: Any, *_: Any) -> Any:
-    """TensorFlow adds up the values that go to one place. By default ONNX keeps only one."""
-    ScatterND.version_11(graph, node)
-    node.type = "ScatterND"
-    node.set_attr("reduction", "add")
     return node
 
 
