@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 from keras import ops
 
-from seqyard.backend import portable
+from seqyard.backend.portable import sums_by_id as scattered_sums
 from seqyard.backend.tf.core import FOR_ONNX, Tensor, has_gpu, in_xla
 
 _LARGE = 10**9  # Multiplications
@@ -33,7 +33,7 @@ def sums_by_id(values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
     to add them. So for ONNX each value is first made the total."""
     if FOR_ONNX.get():
         values = tf.matmul(tf.cast(tf.equal(ids[:, :, None], ids[:, None]), values.dtype), values)
-    return portable.sums_by_id(values, ids, count)
+    return scattered_sums(values, ids, count)
 
 
 def reversed_rows(x: Tensor, lengths: Tensor) -> Tensor:
