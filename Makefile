@@ -3,8 +3,7 @@ PYTHON ?= python3
 TASK ?= addition
 BIN := .venv/bin
 JAX_BIN := .venv/jax/bin
-ON_JAX := KERAS_BACKEND=jax $(JAX_BIN)/pytest --numprocesses 2 --dist worksteal tests/test_models.py tests/test_whole_models.py \
-	tests/test_micro_batches.py tests/test_pretrained_models.py
+ON_JAX := KERAS_BACKEND=jax $(JAX_BIN)/pytest --numprocesses 2 --dist worksteal tests/test_models.py tests/test_whole_models.py
 QUICK := answer_table columns contract decoding discovery generators gpu_setup limits ops pair_batches pair_files \
 	rows settings splits stored_runs tables text text_files tuned_step
 PYTEST := SEQYARD_TEST_JAX=$(abspath $(JAX_BIN)/python) $(BIN)/pytest --numprocesses 2 --dist loadfile
@@ -17,14 +16,14 @@ train: install
 
 test: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) $(ARGS)
-	$(if $(ARGS),,$(ON_JAX) -k 'not gru and not MiniLM and not t5-small and not distilgpt2')
+	$(if $(ARGS),,$(ON_JAX) -k 'not gru')
 
 test-quick: .venv/installed-dev
 	$(PYTEST) $(QUICK:%=tests/test_%.py) $(ARGS)
 
 test-slow: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) -m slow $(ARGS)
-	$(if $(ARGS),,$(ON_JAX) -m '' -k 'gru or overfitted or agrees')
+	$(if $(ARGS),,$(ON_JAX) tests/test_micro_batches.py tests/test_pretrained_models.py -m '')
 
 # make test-image VARIANT=gpu builds the large one, and checks its CUDA libraries too. VARIANT=serve is the small one.
 test-image: .venv/installed-dev

@@ -38,7 +38,7 @@ NO_DRAWS = {"model.dropout": 0, "model.input_dropout": 0, "model.softmax_samples
     [
         slow("addition", TINY, ["12 + 345", "7"]),
         slow("sort", TINY, ["3 -1 2", "5"]),
-        ("ptb", {**TINY_LM, **NO_DRAWS}, ["the cat", "a"]),
+        slow("ptb", {**TINY_LM, **NO_DRAWS}, ["the cat", "a"]),
         slow("pairs", {**TINY_PAIRS, "training.batch_size": 7}, ["abc", "edcba", "a"]),
     ],
 )
