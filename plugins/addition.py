@@ -32,7 +32,7 @@ class AdditionParams(Params):
     num_digits: PositiveInt = 5
     digit_order: Literal["msb", "lsb"] = "msb"
     end_marker: bool = False
-    carry_share: float | None = Field(default=None, ge=0, le=1)  # See `with_long_carries`.
+    carry_share: float = Field(default=0.0, ge=0, le=1)  # See `with_long_carries`.
     num_classes: int | None = None  # Derived; it may be given only to be checked.
 
     @property
@@ -149,15 +149,13 @@ def more_numbers(params: AdditionParams) -> dict[str, int]:
 def input_fn(data_sources: list[str], params: AdditionParams, training: bool) -> Callable[..., Any]:
     """Read numbers digit by digit, and give the total so far."""
     size, steps, width = params.batch_size, params.max_difficulty, params.num_digits
-    usual = 0.25 if params.digit_order == "lsb" else 0.0  # The other order is the paper's task, as it is.
-    carry_share = usual if params.carry_share is None else params.carry_share
 
     def next_batch(rng: np.random.Generator) -> tuple[dict[str, Array], Array]:
         count = rng.integers(params.min_difficulty, steps + 1, size, dtype=np.int32)
         drawn = rng.integers(params.min_digits, width + 1, (size, steps, 1))
         digits = rng.integers(0, 10, (size, steps, width)) * (np.arange(width) < drawn)  # [B, T, D]
-        if carry_share and steps > 1:
-            digits = with_long_carries(digits, carry_share, rng)
+        if params.carry_share and steps > 1:
+            digits = with_long_carries(digits, params.carry_share, rng)
         real = (np.arange(steps) < count[:, None])[..., None]  # [B, T, 1]
         totals = written(running_totals(digits), params)  # [B, T, places]
         features = {

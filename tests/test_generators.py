@@ -129,5 +129,5 @@ def test_a_share_of_sums_carry_through_every_column():
         lines = (data.describe(batch.rows(slice(row, row + 1)))[0] for row in range(len(batch)))
         return np.mean([sum(int(number) // 10 for number in line.split(" + ")) == 9999 for line in lines])
 
-    assert share() == pytest.approx(0.25, abs=0.03)
-    assert share(carry_share=0) < 0.005
+    assert share(carry_share=0.25) == pytest.approx(0.25, abs=0.03)
+    assert share() < 0.005
