@@ -209,3 +209,10 @@ def test_an_open_pipe_gets_each_answer_as_its_line_arrives(command, name):
 
 def test_the_short_flag_for_help():
     assert "--quantize" in cli("export", "-h").stdout
+
+
+def test_a_table_may_be_named_from_the_home_folder(monkeypatch):
+    then = json.loads((STORED / "format-2/forecaster/answers.json").read_text("utf-8"))
+    monkeypatch.setenv("HOME", str(write("home/t.csv", "\n".join(then["lines"])).parent.resolve()))
+    rows = cli("predict", EXPORTS / "forecaster", "--input=~/t.csv").stdout.splitlines()[1:]
+    assert [row.split(",")[0] for row in rows] == then["answers"]

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from queue import Empty, Queue
 
 from seqyard.data.files import read_lines, read_standard_input
@@ -27,7 +28,7 @@ class InputLines:
 
     def __init__(self, file: str, encoding: str) -> None:
         try:
-            mode = os.stat(sys.stdin.fileno() if file == "-" else file).st_mode  # noqa: PTH116
+            mode = os.stat(sys.stdin.fileno() if file == "-" else Path(file).expanduser()).st_mode  # noqa: PTH116
         except OSError as error:
             raise InputError(f"cannot read {file}: {error.strerror}.") from None
         self.is_file = stat.S_ISREG(mode)
