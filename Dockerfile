@@ -50,7 +50,7 @@ RUN pip install --no-cache-dir --quiet --no-deps . && rm -rf build ./*.egg-info
 # A user given by --user has no home of its own, and Keras writes its settings there.
 # No VOLUME is declared, as one for runs would hide that folder of a mounted /workspace.
 ENV HOME=/tmp SEQYARD_CACHE=/workspace/.cache HF_HOME=/workspace/.cache/huggingface \
-    SEQYARD_IMAGE=${VARIANT} NVIDIA_DRIVER_CAPABILITIES=compute,utility
+    CUDA_CACHE_PATH=/workspace/.cache/cuda SEQYARD_IMAGE=${VARIANT} NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
 WORKDIR /workspace
 EXPOSE 6006 8000

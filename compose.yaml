@@ -14,13 +14,14 @@ x-cpu: &cpu
 
 x-train: &train
   command: train ${TRAIN:---task addition} --resume
-  stop_grace_period: 2m # To finish a step or a validation, and save
+  stop_grace_period: 2m # To finish a step, and save
 
 services:
   train:
     <<: [*common, *train]
     image: app
     build: .
+    shm_size: 1gb # NCCL, between several GPUs, needs more than the default 64 MB.
     deploy:
       resources:
         reservations:

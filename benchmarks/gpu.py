@@ -25,8 +25,7 @@ ON_CPU = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
 BARS = {"addition": ("sequence_error", 0.001), "sort": ("sequence_error", 0.001), "ptb": ("perplexity", 95.0)}
 SMALL_PAIRS = ("model.dropout=0", "model.units=8", "model.embedding=8", "decoding.beam=1")
 FAULTS = {"label": "labels_in_range", "mask": "mask_sum", "input": "loss_finite"}
-# By default a recent GPU multiplies float32 matrices with 10 bits of mantissa.
-CLOSE = 0.02
+CLOSE = 0.02  # Enough for half precision
 
 
 def seqyard(*arguments: object, **environment: str) -> "subprocess.CompletedProcess[str]":
@@ -60,7 +59,15 @@ def agreement(scratch: Path) -> Iterator[Check]:
         "pairs": ["--task", "pairs", "--data", str(scratch / "words.tsv"), *changes(*SMALL_PAIRS)],
         "masks": ["--task", "holes", "--plugins", str(HERE / "gpu_plugin.py"), *changes("model.name=masked")],
     }
-    ways = ("jit=true", "jit=false", "accumulate=3", "precision=bfloat16", "precision=float16")
+    ways = (
+        "jit=true",
+        "jit=false",
+        "accumulate=3",
+        "tf32=true",
+        "deterministic=true",
+        "precision=bfloat16",
+        "precision=float16",
+    )
     for name, task in tasks.items():
         common = [
             "train",

@@ -22,6 +22,7 @@ from seqyard import Params, register
 
 Array = NDArray[Any]
 NO_DIGIT = 10
+NINES = 0.8  # Of the columns, in `with_long_carries`
 MOST_NUMBERS = MOST_DIGITS = 1000
 
 
@@ -32,7 +33,8 @@ class AdditionParams(Params):
     num_digits: PositiveInt = 5
     digit_order: Literal["msb", "lsb"] = "msb"
     end_marker: bool = False
-    carry_share: float = Field(default=0.0, ge=0, le=1)  # See `with_long_carries`.
+    # Of the numbers in training; see `with_long_carries`. By default 0.3 with lsb, and none with msb.
+    carry_share: float | None = Field(default=None, ge=0, le=1)
     num_classes: int | None = None  # Derived; it may be given only to be checked.
 
     @property
@@ -67,13 +69,16 @@ def running_totals(digits: Array) -> Array:
 
 
 def with_long_carries(digits: Array, share: float, rng: np.random.Generator) -> Array:
-    """In that share of the rows, the first two numbers add up to 9 in every column but the lowest.
+    """That share of the numbers make 9 with the total so far in most of their columns.
 
-    A carry from there runs the whole length, as in 999 + 1. Random digits almost never do that.
+    A carry runs on through such a column, as in 999 + 1. Random digits almost never give many in a row.
     """
-    rows = np.flatnonzero(rng.random(len(digits)) < share)
-    kept = rng.integers(0, 2, len(rows))
-    digits[rows, 1 - kept, 1:] = 9 - digits[rows, kept, 1:]
+    size, steps, width = digits.shape
+    chosen = (rng.random((size, steps, 1)) < share) & (rng.random(digits.shape) < NINES)
+    total = np.zeros_like(digits[:, 0])
+    for step in range(steps):
+        digits[:, step] = np.where(chosen[:, step], 9 - total, digits[:, step])
+        total = running_totals(np.stack([total, digits[:, step]], axis=1))[:, 1, :width]
     return digits
 
 
@@ -145,17 +150,19 @@ def more_numbers(params: AdditionParams) -> dict[str, int]:
     describe=describe,
     metrics={"last_total_error": (last_total_wrong, "lowest")},
     harder=more_numbers,
+    stateless=True,
 )
 def input_fn(data_sources: list[str], params: AdditionParams, training: bool) -> Callable[..., Any]:
     """Read numbers digit by digit, and give the total so far."""
     size, steps, width = params.batch_size, params.max_difficulty, params.num_digits
+    share = 0.3 * (params.digit_order == "lsb") if params.carry_share is None else params.carry_share
 
     def next_batch(rng: np.random.Generator) -> tuple[dict[str, Array], Array]:
         count = rng.integers(params.min_difficulty, steps + 1, size, dtype=np.int32)
         drawn = rng.integers(params.min_digits, width + 1, (size, steps, 1))
         digits = rng.integers(0, 10, (size, steps, width)) * (np.arange(width) < drawn)  # [B, T, D]
-        if params.carry_share and steps > 1:
-            digits = with_long_carries(digits, params.carry_share, rng)
+        if training and share:
+            digits = with_long_carries(digits, share, rng)
         real = (np.arange(steps) < count[:, None])[..., None]  # [B, T, 1]
         totals = written(running_totals(digits), params)  # [B, T, places]
         features = {

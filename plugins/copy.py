@@ -32,6 +32,7 @@ def parse(line: str, params: CopyParams) -> dict[str, list[int]]:
     parse=parse,
     describe=lambda x, params: " ".join(map(str, x["inputs"][: x["seq_length"] // 2])),
     harder=lambda params: {"max_length": 2 * params.max_length},
+    stateless=True,
 )
 def input_fn(data_sources: list[str], params: CopyParams, training: bool) -> Callable[..., Any]:
     """Write some digits again, once all have been read."""

@@ -21,6 +21,7 @@ class ParityParams(Params):
     "parity",
     params=ParityParams,
     harder=lambda params: {"max_length": 2 * params.max_length},
+    stateless=True,
 )
 def input_fn(data_sources: list[str], params: ParityParams, training: bool) -> Callable[..., Any]:
     """Say after each bit whether the ones so far are odd."""

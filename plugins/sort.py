@@ -76,7 +76,15 @@ def longer(params: SortParams) -> dict[str, int]:
     }
 
 
-@register("sort", params=SortParams, parse=parse, format=write_order, describe=describe, harder=longer)
+@register(
+    "sort",
+    params=SortParams,
+    parse=parse,
+    format=write_order,
+    describe=describe,
+    harder=longer,
+    stateless=True,
+)
 def input_fn(data_sources: list[str], params: SortParams, training: bool) -> Callable[..., Any]:
     """Name the positions of some numbers in ascending order."""
     size, length = params.batch_size, params.max_length

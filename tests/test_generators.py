@@ -118,16 +118,16 @@ def test_addition_lines_round_trip(order):
     )
 
 
-def test_a_share_of_sums_carry_through_every_column():
-    def share(**params):
-        overrides = {
-            "training.batch_size": 2000,
-            "params": {"min_difficulty": 2, "max_difficulty": 2, **params},
-        }
-        data = task_data("addition", overrides)
-        batch = next(data.training_batches(0))
-        lines = (data.describe(batch.rows(slice(row, row + 1)))[0] for row in range(len(batch)))
-        return np.mean([sum(int(number) // 10 for number in line.split(" + ")) == 9999 for line in lines])
+def test_a_share_of_training_sums_have_columns_that_make_nine():
+    def share(split="train", **params):
+        sizes = {"min_difficulty": 2, "max_difficulty": 2, "min_digits": 5}
+        data = task_data("addition", {"training.batch_size": 3000, "params": {**sizes, **params}})
+        batches = [next(data.training_batches(0))] if split == "train" else data.evaluation_batches(split)
+        rows = (batch.rows(slice(row, row + 1)) for batch in batches for row in range(len(batch)))
+        sums = ([number.zfill(5) for number in data.describe(row)[0].split(" + ")] for row in rows)
+        return np.mean([int(a) + int(b) == 9 for both in sums for a, b in zip(*both, strict=True)])
 
-    assert share(carry_share=0.25) == pytest.approx(0.25, abs=0.03)
-    assert share() < 0.005
+    # A tenth do by chance, and so does a tenth of the rest.
+    assert share() == pytest.approx(0.1 + 0.9 * 0.3 * 0.8, abs=0.02)
+    for plain in (share("valid"), share(carry_share=0), share(digit_order="msb")):
+        assert plain == pytest.approx(0.1, abs=0.02)

@@ -27,7 +27,7 @@ CASES = {
     "bert": ("tag", {}),
     "classifier": ("classify", {"embedding": 8}),
     "column_transformer": ("addition", {**BLOCK, "layers": 1, "column_width": 10}),
-    "columns": ("addition", {"column_width": 10}),
+    "columns": ("addition", {"column_width": 10, "weight_dropout": 0}),
     "forecaster": ("forecast", {}),
     "gpt2": ("ptb", {}),
     "lstm_lm": ("ptb", {"embedding": 8, "softmax_samples": 2, "weight_dropout": 0.1}),
@@ -54,6 +54,8 @@ def curve(name):
         "decoding.beam": 1,
         "board.show": "nothing",
     }
+    if task == "addition":
+        overrides["optimizer.weight_decay"] = 0.2
     if (CHECKPOINTS / name).exists():
         overrides |= {"model": {}, "pretrained": str(CHECKPOINTS / name), "optimizer.learning_rate": 0.002}
     run = seqyard.train(task, data=data, steps=STEPS, overrides=overrides, quiet=True)

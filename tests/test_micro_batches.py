@@ -132,11 +132,20 @@ STEEP = """
     @register_model("steep")
     def steep(shapes, settings):
         return keras.Sequential([keras.layers.Dense(2), keras.layers.Lambda(keras.ops.sqrt)])
+
+    @register("ids")
+    def ids(data_sources, params, training):
+        return lambda rng: ({"inputs": rng.integers(0, 2, (2, 3))}, rng.integers(0, 2, (2, 3)))
+
+    @register_model("steep_table")
+    def steep_table(shapes, settings):
+        return keras.Sequential([keras.layers.Embedding(2, 2, "zeros"), keras.layers.Lambda(keras.ops.sqrt)])
 """
 
 
 @pytest.mark.filterwarnings("ignore:the first 20", "ignore:mixed precision")
-def test_a_gradient_that_is_infinite_at_any_scale_is_divergence():
+@pytest.mark.parametrize(("task", "model"), [("zeros", "steep"), ("ids", "steep_table")])
+def test_a_gradient_that_is_infinite_at_any_scale_is_divergence(task, model):
     write("plugins/steep.py", STEEP)
     with pytest.raises(CheckFailed, match="'gradient_finite' failed at step 1"):
-        seqyard.train("zeros", overrides={"model.name": "steep", "training.precision": "float16"}, quiet=True)
+        seqyard.train(task, overrides={"model.name": model, "training.precision": "float16"}, quiet=True)

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import pytest
 
-from seqyard import InputError, Shapes
-from seqyard.backend import ON_TENSORFLOW
+from seqyard import LSTM, InputError, Shapes
+from seqyard.backend import ON_TENSORFLOW, Compiled, determinism, tensor_float
 from seqyard.kinds.pairs.corpus import PairBatch
 from seqyard.models.building import build_model, models
 from seqyard.models.compiling import compile_for
@@ -144,6 +144,25 @@ def logits_of(model, batch):
 
 def assert_close(found, wanted):
     np.testing.assert_allclose(found, wanted, atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.skipif(ON_TENSORFLOW, reason="it is about JAX's cuDNN")
+@pytest.mark.parametrize("options", [{"dtype": "mixed_float16"}, {"go_backwards": True}], ids=str)
+def test_what_cudnn_would_get_wrong_on_jax_never_reaches_it(options, monkeypatch):
+    layer, x = LSTM(4, return_sequences=True, **options), np.random.default_rng(0).normal(size=(2, 3, 5))
+    wanted = layer(x)
+    monkeypatch.setattr("keras.src.backend.jax.rnn._is_gpu_available", lambda: True)
+    monkeypatch.setattr("jax.experimental.rnn.lstm", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):  # A plain layer does reach it.
+        LSTM(4)(x)
+    np.testing.assert_array_equal(layer(x), wanted)
+
+
+def test_determinism_and_tensor_float_change_nothing_on_a_cpu():
+    x = np.random.default_rng(0).normal(size=(8, 8)).astype("float32")
+    square = Compiled(lambda x: keras.ops.matmul(x, x))
+    with determinism(True), tensor_float(True):
+        assert_close(square(x), x @ x)
 
 
 def test_the_suite_covers_every_model():

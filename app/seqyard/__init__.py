@@ -12,6 +12,7 @@ from seqyard.keras_names import announce
 
 if TYPE_CHECKING:
     from seqyard.api.compare import compare as compare
+    from seqyard.api.doctor import doctor as doctor
     from seqyard.api.ensemble import ensemble as ensemble
     from seqyard.api.register import register as register
     from seqyard.api.run import Run as Run
@@ -100,6 +101,7 @@ _HOMES = {
     "WorkerLost": "errors",
     "check_3d": "objectives.checks",
     "compare": "api.compare",
+    "doctor": "api.doctor",
     "download": "data.download",
     "ensemble": "api.ensemble",
     "load": "api.run",

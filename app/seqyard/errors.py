@@ -1,8 +1,11 @@
 """The ways in which Seqyard stops on purpose. Any other exception is a bug."""
 
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 OUT_OF_MEMORY = (
     "there is not enough memory. Use a smaller batch, shorter sequences, a smaller model or less data."
 )
@@ -33,11 +36,30 @@ class WorkerLost(RuntimeError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped training, and a checkpoint was saved."""
+    """A signal stopped the work. If that was training, a checkpoint was saved."""
 
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.exit_code = 128 + signal_number
+
+
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    """Turns an engine's ways of running out of memory into `InputError`, without importing one.
+
+    TensorFlow's failure to find room on a GPU for a copy is an InternalError, about the "Dst tensor".
+    """
+    try:
+        yield
+    except Exception as error:
+        name, text = type(error).__name__, str(error)
+        if not (
+            name == "ResourceExhaustedError"
+            or (name == "InternalError" and "Dst tensor is not initialized" in text)
+            or (name in ("JaxRuntimeError", "ValueError") and text.startswith("RESOURCE_EXHAUSTED"))
+        ):
+            raise
+        raise InputError(OUT_OF_MEMORY) from None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

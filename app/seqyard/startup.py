@@ -29,6 +29,8 @@ def quiet_imports() -> Iterator[None]:
     # By default each engine takes nearly all of a GPU's memory when it first uses it.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # Room for all the kernels that the driver compiles for a card that is newer than the engine
+    os.environ.setdefault("CUDA_CACHE_MAXSIZE", str(2**32))
     if (
         "keras" in sys.modules
         or "tensorflow" in sys.modules

@@ -11,7 +11,7 @@ import numpy as np
 from seqyard import register
 
 
-@register("vector_parity", params={"elements": 64})
+@register("vector_parity", params={"elements": 64}, stateless=True)
 def input_fn(data_sources: list[str], params: Any, training: bool) -> Callable[..., Any]:
     """Say whether a vector has an odd number of ones."""
     shape = params.batch_size, 1, params.elements

@@ -174,10 +174,12 @@ def _read(folder: RunFolder) -> Listed:
     progress = Progress.from_log([record for record in records if record["step"] <= step], training)
     best = next((r for r in records if (r["split"], r["step"]) == ("valid", best_step)), {})
     failed = [path.stem.removeprefix("step-") for path in folder.failures.glob("step-*.npz")]
+    is_validated = any((r["split"], r["step"]) == ("valid", step) for r in records)
+    is_complete = step == (training.steps or 0) and (is_validated or not step)  # An ensemble has no steps.
     states = {
         "training": is_training,
-        "refitted": training.refit and step == training.steps,
-        "finished": step == (training.steps or 0),  # An ensemble has no steps.
+        "refitted": training.refit and is_complete,
+        "finished": is_complete,
         "stopped early": 0 < training.patience <= progress.since_best,
         "failed": any(at.isdigit() and int(at) > saved for at in failed),
         "stopped": True,

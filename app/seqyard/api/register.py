@@ -35,6 +35,7 @@ def register(
     replaceable: bool = False,
     hold_out: float = 0.0,
     objective: Any = None,
+    stateless: bool = False,
 ) -> Callable[[InputFn], InputFn]:
     """Registers `input_fn(data_sources, params, training)` as the task `name`. See docs/plugins.md.
 
@@ -54,6 +55,8 @@ def register(
         hold_out: for batches, the share of the examples to validate on where no file is given for that.
         objective: for batches, `cross_entropy`, `mse`, `mae`, `quantile`, `ctc`, or an `Objective` of your
             own. By default it follows from the shape and type of `y`.
+        stateless: for batches, that each follows from its random draws alone, so that a resumed run need not
+            make the earlier ones again.
     """
     origin = Origin.of_caller()
     if callable(name):
@@ -72,6 +75,7 @@ def register(
         "harder": harder,
         "hold_out": hold_out,
         "objective": objective,
+        "stateless": stateless,
     }
     for option, value in (options | {"metrics": metrics}).items():
         if value and option not in chosen.options:

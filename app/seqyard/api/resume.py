@@ -21,7 +21,7 @@ _FREE = (
     "data",
     _STEPS,
     *(f"board.{key}" for key in BoardSettings.model_fields),
-    *(f"training.{key}" for key in ("epochs", "devices", "accumulate", "precision")),
+    *(f"training.{key}" for key in ("epochs", "devices", "accumulate", "precision", "tf32", "deterministic")),
 )
 
 

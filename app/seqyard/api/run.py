@@ -211,6 +211,7 @@ class Run:
         errors: str | PathLike[str] | None = None,
         cache: int = 0,
         interval: bool = False,
+        dynamic: bool = False,
     ) -> dict[str, Any]:
         """The metrics on `valid` or `test`.
 
@@ -222,6 +223,8 @@ class Run:
             cache: for a language model, also report `cache`, the perplexity with a neural cache of this
                 many tokens. Its two settings are fitted on the run's own validation split.
             interval: also report `NAME_interval`, the main metric's 95% interval, as the command does.
+            dynamic: for a language model, also report `dynamic`, the perplexity as it goes on learning from
+                what it has scored, with the `cache` if there is one. The run itself is not changed.
         """
         from seqyard.api.scoring import Scoring
 
@@ -229,7 +232,8 @@ class Run:
             raise InputError(f"the wrong examples need a new file in an existing folder; found {errors}.")
         if not 0 <= cache <= _LARGEST_CACHE:
             raise InputError(f"the cache should hold from 0 to {_LARGEST_CACHE:,} tokens; found {cache}.")
-        return Scoring(self, split, data, overrides).report(Path(errors) if errors else None, cache, interval)
+        scoring = Scoring(self, split, data, overrides)
+        return scoring.report(Path(errors) if errors else None, cache, interval, dynamic)
 
     def export(
         self,

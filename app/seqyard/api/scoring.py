@@ -58,12 +58,14 @@ class Scoring:
         breakdown = Breakdown(metric, self.data, self.batches, keeps_outcomes=True)
         return self.evaluator(self.batches, self._split, breakdown=breakdown), breakdown
 
-    def report(self, errors: Path | None, cache: int, with_interval: bool) -> Values:
+    def report(self, errors: Path | None, cache: int, with_interval: bool, dynamic: bool = False) -> Values:
         """What `Run.evaluate` returns."""
         predictor, mistakes = self.evaluator.predictor, list[Outcome]()
         more: Values = {"data_changed": True} if self._has_changed else {}
-        if cache:
-            more["cache"] = predictor.with_cache(cache, self._validation(), self.batches)
+        if dynamic:
+            more["dynamic"] = predictor.dynamically(self._own_batches, self.batches, cache)
+        elif cache:
+            more["cache"] = predictor.with_cache(cache, self._own_batches("valid"), self.batches)
         breakdown = Breakdown(self.main, self.data, self.batches, False) if with_interval else None
         values = self.evaluator(self.batches, self._split, mistakes if errors else None, breakdown)
         if breakdown and self.main.name in values and (ends := interval(self.main, breakdown.entries)):
@@ -73,10 +75,12 @@ class Scoring:
             errors.write_text("".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8")
         return {"step": self.run.step, **values, **more}
 
-    def _validation(self) -> Sequence[Any]:
-        if self._split == "valid" and self._is_own:
+    def _own_batches(self, split: str) -> Sequence[Any]:
+        """Those of the run's own files. The training split keeps the layout that it was trained in."""
+        if self._split == split and self._is_own:
             return self.batches
-        return self.run._data_to_score("valid", [], self._settings).evaluation_batches("valid")
+        settings = self.run.settings if split == "train" else self._settings
+        return self.run._data_to_score(split, [], settings).evaluation_batches(split)
 
     def _is_as_trained(self) -> bool:
         """Warns if the split's files no longer hold what they did in training."""

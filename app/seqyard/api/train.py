@@ -26,7 +26,7 @@ from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings, TrainingSettings
 from seqyard.data.shapes import Shapes
 from seqyard.data.splits import as_entries
-from seqyard.errors import InputError
+from seqyard.errors import InputError, memory_errors
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.discovery import Paths, discover
@@ -35,7 +35,7 @@ from seqyard.plugin.task import Task
 from seqyard.reporting.reporter import Reporter
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.fitted import save_fitted
-from seqyard.runs.folder import FORMAT, Manifest, RunFolder, newest_run, require_unused
+from seqyard.runs.folder import FORMAT, Manifest, RunFolder, newest_run, require_unused, require_valid_name
 from seqyard.startup import load_engine
 from seqyard.training.distributed import choose_devices, join_cluster
 from seqyard.training.distributed.cluster import Cluster
@@ -102,8 +102,10 @@ def train(
     deadline = None if minutes is None else time.monotonic() + 60 * minutes
     overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides)
     path = None if run is None else Path(run).expanduser()
+    if path:
+        require_valid_name(path)
     cluster = join_cluster(quiet)
-    with cluster.together(), preserved_random_state(), ExitStack() as cleanup:
+    with cluster.together(), memory_errors(), preserved_random_state(), ExitStack() as cleanup:
         entries, rows = cleanup.enter_context(data_entries(data))
         flags = {"task": task, "data": entries, "training.steps": steps, "training.seed": seed}
         flags["pretrained"] = None if pretrained is None else fspath(pretrained)
@@ -166,13 +168,15 @@ class _Job:
     def prepare(self, needs_gpu: bool, quiet: bool, deadline: float | None) -> None:
         """Reads the data, fills in the settings that depend on it, and builds the model."""
         from seqyard.models.building import models, resolve_model
-        from seqyard.training.distributed.gpu import require_gpu
+        from seqyard.training.distributed.gpu import card_notices, require_gpu
         from seqyard.training.initialization import initialise, model_section, new_model, start_from
 
         if needs_gpu:
             require_gpu()
         data, asked = self._data, self._settings
         self._devices = choose_devices(asked.training.devices, self._cluster)
+        for notice in card_notices():
+            warnings.warn(notice, stacklevel=1)
         resolve_model(asked.model, self._model_source)  # A mistake in it should not wait for the data.
         if not models().get(asked.model["name"], self._model_source).is_trainable:
             raise InputError(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import keras
 from keras.src.backend.common import get_keras_mask, set_keras_mask
 
+from seqyard.backend.portable import ALLOWS_TF32, while_set
 from seqyard.errors import InputError
 
 Tensor: TypeAlias = Any
@@ -35,9 +36,11 @@ after_assert = core.after_assert
 before_each_variable = core.before_each_variable
 build_by = core.build_by
 dense = core.dense
+determinism = core.determinism
 differentiable_while = core.differentiable_while
 free_shapes = core.free_shapes
 gather = core.gather
+gpu_capabilities = core.gpu_capabilities
 gpu_names = core.gpu_names
 graphs_released = core.graphs_released
 gradients_of = core.gradients_of
@@ -61,6 +64,11 @@ def device_name(count: int = 1) -> str:
     return f"{count} GPUs{kind}" if kind else f"{count} logical CPUs"
 
 
+def tensor_float(is_allowed: bool) -> Any:
+    """A scope in which compiled functions may use TensorFloat-32. Outside one, they never do."""
+    return while_set(ALLOWS_TF32, is_allowed)
+
+
 def keras_mask(tensor: Tensor) -> Tensor:
     """The mask that Keras's layers have attached to `tensor`, or None."""
     return get_keras_mask(tensor)
@@ -80,7 +88,7 @@ def all_layers(layer: Any) -> list[Any]:
 
 @contextmanager
 def without_cudnn(model: Any) -> Iterator[None]:
-    """A scope for exporting: with a GPU in view, Keras would trace ops that a CPU cannot serve."""
+    """A scope for tracing what cuDNN would not suit, such as an export, which a CPU may have to serve."""
     before = [(layer, layer.use_cudnn) for layer in all_layers(model) if hasattr(layer, "use_cudnn")]
     try:
         for layer, _ in before:

@@ -1,11 +1,25 @@
 """The plain twins of TensorFlow's tuned kernels. JAX runs these, and the tests compare the two."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from keras import ops
 
 Tensor = Any
+
+# Whether a `Compiled` function may multiply float32 matrices with 10 bits of mantissa, as recent GPUs can
+ALLOWS_TF32 = ContextVar("ALLOWS_TF32", default=False)
+
+
+@contextmanager
+def while_set(switch: ContextVar[bool], value: bool) -> Iterator[None]:
+    token = switch.set(value)
+    try:
+        yield
+    finally:
+        switch.reset(token)
 
 
 def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = False) -> Tensor:

@@ -1,12 +1,17 @@
 """The `seqyard` command: arguments, messages and exit codes."""
 
+import errno
 import io
+import os
+import signal
 import sys
 import warnings
-from typing import Any
+from contextlib import suppress
+from typing import Any, NoReturn
 
-from seqyard.cli.commands import app
-from seqyard.errors import OUT_OF_MEMORY, CheckFailed, InputError, WorkerLost
+from seqyard.errors import NO_ROOM, OUT_OF_MEMORY, CheckFailed, InputError, WorkerLost, memory_errors
+
+_NOT_BUGS = (*NO_ROOM, errno.ENAMETOOLONG, errno.EIO)
 
 
 def main() -> None:
@@ -15,13 +20,59 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app(prog_name="seqyard")
+        _run()
     except (InputError, CheckFailed, WorkerLost) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
+        _fail("\n".join([str(error), *getattr(error, "__notes__", [])]), error.exit_code)
     except MemoryError:
-        print(f"error: {OUT_OF_MEMORY}", file=sys.stderr)
-        sys.exit(InputError.exit_code)
+        _fail(OUT_OF_MEMORY)
+    except BrokenPipeError:
+        sys.exit(1)
+    except OSError as error:
+        if error.errno not in _NOT_BUGS:
+            raise
+        _fail(f"{error.filename or 'cannot write the output'}: {error.strerror}.")
+    finally:
+        _drop_what_cannot_be_written()
+
+
+def _run() -> None:
+    """A library that is being imported may turn Ctrl-C into an error of its own."""
+    presses = []
+
+    def interrupt(number: int, _frame: Any) -> None:
+        presses.append(number)
+        raise KeyboardInterrupt
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        from seqyard.cli.commands import app
+
+        with memory_errors():
+            app(prog_name="seqyard")
+    except SystemExit as end:
+        if not end.code:
+            sys.stdout.flush()
+        raise
+    except BaseException:
+        if presses:
+            sys.exit(128 + signal.SIGINT)
+        raise
+
+
+def _fail(message: str, status: int = InputError.exit_code) -> NoReturn:
+    with suppress(OSError):
+        print(f"error: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _drop_what_cannot_be_written() -> None:
+    """Otherwise Python would try again as it exits, complain, and change the status to 120."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -3,10 +3,11 @@
 import json
 import os
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NoReturn
 
 import typer
 from typer import Argument, Option
@@ -103,12 +104,17 @@ def train(
             refit=refit,
         )
     except Interrupted as stop:
-        print(f"Training {stop}", file=sys.stderr)
-        raise typer.Exit(stop.exit_code) from None
+        _stopped("Training", stop)
     if as_json:
         print(json.dumps({**result.metrics, "run": str(result.path)}))
     else:
         print(training_report(result, plugins or []))
+
+
+def _stopped(work: str, stop: Interrupted) -> NoReturn:
+    with suppress(OSError):  # The terminal may be gone.
+        print(f"{work} {stop}", file=sys.stderr)
+    raise typer.Exit(stop.exit_code) from None
 
 
 @app.command()
@@ -123,6 +129,9 @@ def evaluate(
     cache: Annotated[
         int, Option(metavar="N", help="For a language model, also score with a cache of N tokens.")
     ] = 0,
+    dynamic: Annotated[
+        bool, Option("--dynamic", help="For a language model, also score while learning from the text.")
+    ] = False,
     checkpoint: Checkpoint = "best",
     plugins: Plugins = None,
     as_json: Json = False,
@@ -130,7 +139,9 @@ def evaluate(
     """Score a trained run."""
     _require_files(data)
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
-    values = loaded.evaluate(split, data=data or (), errors=errors, cache=cache, interval=True)
+    values = loaded.evaluate(
+        split, data=data or (), errors=errors, cache=cache, interval=True, dynamic=dynamic
+    )
     metrics = loaded.task.kind.metrics_for(loaded.task)
     print(json.dumps(values) if as_json else metrics_table(metrics, values, split, loaded.step))
 
@@ -266,7 +277,12 @@ def export(
     require_export_options(format, quantize, data or ())
     _require_files(data)
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
-    print(export_report(loaded, loaded.export(folder, format, quantize=quantize, data=data or ()), format))
+    try:
+        print(
+            export_report(loaded, loaded.export(folder, format, quantize=quantize, data=data or ()), format)
+        )
+    except Interrupted as stop:
+        _stopped("The export", stop)
 
 
 @app.command()
@@ -300,6 +316,23 @@ def board(
     from seqyard.reporting.server import serve
 
     serve(Path(folder).expanduser(), host, port)
+
+
+@app.command()
+def doctor(require_gpu: RequireGpu = False, as_json: Json = False) -> None:
+    """Check that this machine can train, on each of its devices."""
+    from seqyard.api.doctor import findings
+
+    found = []
+    for finding in findings(require_gpu):
+        found.append(finding)
+        if not as_json:
+            print(finding, flush=True)
+    failed = [finding.name for finding in found if finding.status == "failed"]
+    if as_json:
+        print(json.dumps({"healthy": not failed, "findings": list(map(asdict, found))}))
+    if failed:
+        raise InputError(f"these checks failed: {', '.join(failed)}.")
 
 
 app.add_typer(experiment_commands.app)

@@ -9,7 +9,6 @@ from pydantic import (
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
-    PositiveInt,
     ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
@@ -17,6 +16,7 @@ from pydantic import (
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Depth = Annotated[int, Field(gt=0, le=1000)]
+Count = Annotated[int, Field(gt=0, lt=2**63)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Direction = Literal["lowest", "highest"]
 Precision = Literal["float32", "mixed_bfloat16", "mixed_float16"]
@@ -37,7 +37,7 @@ class Options(BaseModel):
 
 
 class OptimizerSettings(Options):
-    name: Literal["adam", "adamw", "rmsprop", "sgd"] = "adamw"
+    name: Literal["adam", "adamw", "muon", "rmsprop", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 0.005
     schedule: Literal["by_epoch", "constant", "cosine", "linear"] = "linear"
     warmup_fraction: Share = 0.05
@@ -53,7 +53,7 @@ class OptimizerSettings(Options):
 
     @model_validator(mode="after")
     def _only_what_applies(self) -> Self:
-        unused = {"momentum"} if self.name.startswith("adam") else {"beta_1", "beta_2"}
+        unused = {"beta_1", "beta_2"} if self.name in ("rmsprop", "sgd") else {"momentum"}
         by_epoch = set() if self.schedule == "by_epoch" else {"level_epochs", "epoch_decay"}
         for key in sorted(unused | by_epoch):
             if getattr(self, key) != type(self).model_fields[key].default:
@@ -65,25 +65,27 @@ class OptimizerSettings(Options):
 class TrainingSettings(Options):
     """What is None here is chosen from the task and its data when training starts."""
 
-    steps: PositiveInt | None = None
-    epochs: PositiveFloat | None = None
-    batch_size: PositiveInt = 64
-    batch_tokens: PositiveInt = 2048
+    steps: Count | None = None
+    epochs: float | None = Field(default=None, gt=0, le=1e9)
+    batch_size: Count = 64
+    batch_tokens: Count = 2048
     seed: int = Field(default=0, ge=0, lt=2**31)
     label_smoothing: Rate = 0.0
     loss_per: Literal["token", "sequence"] = "token"
-    log_every: PositiveInt = 50
-    eval_every: PositiveInt | None = None
-    eval_examples: PositiveInt = 2000
-    checkpoint_every: PositiveInt = 500
+    log_every: Count = 50
+    eval_every: Count | None = None
+    eval_examples: Count = 2000
+    checkpoint_every: Count = 500
     best_metric: str | None = None
     best_is: Direction | None = None
-    patience: NonNegativeInt = 0
+    patience: int = Field(default=0, ge=0, lt=2**63)
     refit: bool = False
     init_from: str | None = None
     embeddings: dict[str, str] = Field(default_factory=dict)
     jit: bool = False
     precision: Precision = "float32"
+    tf32: bool = False
+    deterministic: bool = False
     accumulate: int = Field(default=1, ge=1, le=4096)
     devices: int | None = Field(default=None, ge=1, le=64)
 
@@ -101,7 +103,7 @@ class DecodingSettings(Options):
 
 class BoardSettings(Options):
     show: Literal["all", "curves", "nothing"] = "all"
-    pictures_every: PositiveInt = 500
+    pictures_every: Count = 500
     profile: int = Field(default=0, ge=0, le=1000)
 
 

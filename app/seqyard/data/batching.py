@@ -7,30 +7,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from seqyard.data.batch import Array
+from seqyard.data.batch import Array, Batch
 from seqyard.errors import InputError
+from seqyard.resources import spare_memory
 
 # Sorting only within pools of this many keeps a batch's members different from epoch to epoch.
 _POOL = 4096
 
 
 class Ragged:
-    """Many token sequences in one flat array. A token is held as its place in `types`, which grows."""
+    """Many sequences in one `flat` array, which may be memory-mapped."""
 
-    def __init__(self, sequences: Iterable[Sequence[str]], types: dict[str, int]) -> None:
+    def __init__(self, flat: Array, lengths: Array) -> None:
+        self.flat, self.lengths = flat, lengths
+        self.starts = lengths.cumsum(dtype=np.int64) - lengths
+
+    @classmethod
+    def of_tokens(cls, sequences: Iterable[Sequence[str]], types: dict[str, int]) -> "Ragged":
+        """A token is held as its place in `types`, which grows."""
         flat, lengths = array("i"), array("i")
         for tokens in sequences:
             flat.extend([types.setdefault(token, len(types)) for token in tokens])
             lengths.append(len(tokens))
-        self.flat = np.array(flat, np.int32)
-        self.lengths = np.array(lengths, np.int32)
-        self._starts = self.lengths.cumsum(dtype=np.int64) - self.lengths
+        return cls(np.array(flat, np.int32), np.array(lengths, np.int32))
 
-    def padded(self, rows: Array, width: int) -> Array:
-        """`[len(rows), width]`, with -1 after each sequence."""
+    def padded(self, rows: Array, width: int, fill: Any = -1) -> Array:
+        """`[len(rows), width, ...]`, with `fill` after each sequence."""
         real = np.arange(width) < self.lengths[rows, None]
-        grid = np.full(real.shape, -1, np.int32)
-        grid[real] = self.flat[(self._starts[rows, None] + np.arange(width))[real]]
+        grid = np.full((*real.shape, *self.flat.shape[1:]), fill, np.int32)
+        grid[real] = self.flat[(self.starts[rows, None] + np.arange(width))[real]]
         return grid
 
 
@@ -46,18 +51,30 @@ def by_length(
 
     A batch costs its rows times its longest length. A sequence over the budget is a batch by itself.
     """
-    longest = lengths.max(axis=1)
     order = rng.permutation(len(lengths)) if rng else np.arange(len(lengths))
     batches = []
     for pool in np.array_split(order, -(-len(order) // _POOL)):
-        pool = pool[np.lexsort((lengths[pool].sum(axis=1), longest[pool]))]
+        sides = np.ascontiguousarray(lengths[pool].T, np.int64)
+        longest = sides.max(axis=0)
+        ranked = np.argsort(longest * (sides.sum(axis=0).max() + 1) + sides.sum(axis=0), kind="stable")
+        pool, longest = pool[ranked], longest[ranked]
+        room = np.where(longest, min(most_tokens, 2**62) // np.maximum(longest, 1), len(pool))
+        # The earliest row with which each may share a batch
+        earliest = np.arange(len(pool)) + 1 - room.clip(1, min(most_rows, len(pool)))
         start = 0
-        for at, length in enumerate(longest[pool].tolist()):
-            if at > start and (at - start >= most_rows or (at - start + 1) * length > most_tokens):
-                batches.append(pool[start:at])
-                start = at
-        batches.append(pool[start:])
+        while start < len(pool):
+            batches.append(pool[start : (start := int(earliest.searchsorted(start, "right")))])
     return [batches[at] for at in rng.permutation(len(batches))] if rng else batches
+
+
+def require_batch_room(sample: Batch, rows: int, held: int = 1) -> None:
+    """Refuses a batch size at which `held` batches of rows like those of `sample` would not fit."""
+    needed = held * rows * sum(values.nbytes for values in sample.arrays().values()) / len(sample)
+    if needed > (spare := spare_memory()):
+        raise InputError(
+            f"training.batch_size: batches of {rows:,} need {needed / 1e9:,.1f} GB, "
+            f"and there are {spare / 1e9:.1f} GB."
+        )
 
 
 def bucket(length: Any) -> Any:

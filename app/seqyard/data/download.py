@@ -1,6 +1,5 @@
 """Fetching a task's files once, into the user's cache."""
 
-import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ import requests
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
+from seqyard.data.cache import cache_folder
 from seqyard.errors import InputError
 
 _TIMEOUT_SECONDS = 30
@@ -22,7 +22,7 @@ def download(folder: str, base_url: str, sha256: Mapping[str, str]) -> Path:
     A file is fetched from `base_url` unless it is there with the right checksum. The cache is
     `SEQYARD_CACHE`, or else the platform's usual place.
     """
-    target = Path(os.environ.get("SEQYARD_CACHE") or pooch.os_cache("seqyard")) / folder
+    target = cache_folder() / folder
     pooch.get_logger().setLevel("WARNING")
     for name, digest in sha256.items():
         url = f"{base_url.rstrip('/')}/{name}"

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from statistics import fmean
 
+import numpy as np
+
 Example = Sequence[Hashable]  # Its steps
 _SPLIT_NAMES = {"train": "training", "valid": "validation", "test": "test"}
 _BEYOND_CHANCE = 0.05
@@ -13,14 +15,22 @@ _MANY_UNKNOWN = 0.2
 
 
 def repeats(examples: Sequence[tuple[Hashable, Hashable]], split: str, noun: str) -> list[str]:
-    """Notes on the duplicates among `(input, target)` examples, and on inputs with several targets."""
-    distinct, notes = dict.fromkeys(examples), []
+    """Notes on the duplicates among `(input, target)` examples, and on inputs with several targets.
+
+    It holds only their hashes. A target goes by its text, since the numbers -1 and -2 have one hash.
+    """
+    hashes = ((hash(given), hash((given, str(target)))) for given, target in examples)
+    inputs, wholes = np.fromiter(hashes, (np.int64, 2), len(examples)).T
+    distinct, notes = np.sort(np.unique(wholes, return_index=True)[1]), []
     if copies := len(examples) - len(distinct):
         notes.append(
             f"Duplicates: {copies:,} of {len(examples):,} {_SPLIT_NAMES[split]} {noun} repeat an earlier one"
         )
-    if several := [given for given, count in Counter(given for given, _ in distinct).items() if count > 1]:
-        instance = f", such as {several[0][:40]!r}" if isinstance(several[0], str) else ""
+    inputs = inputs[distinct]
+    ordered = np.sort(inputs)
+    if len(several := np.unique(ordered[1:][ordered[1:] == ordered[:-1]])):
+        first = examples[distinct[np.isin(inputs, several).argmax()]][0]
+        instance = f", such as {first[:40]!r}" if isinstance(first, str) else ""
         notes.append(
             f"Conflicts: {_SPLIT_NAMES[split]} inputs with more than one target: {len(several):,}{instance}"
         )

@@ -17,11 +17,13 @@ class ReadLog:
             a number from 1 where it has none. Keys that begin with `_` hold the rest that carries over.
         notes: lines for the user, each once.
         is_shown: whether anyone will print the notes.
+        said: each call of `note`, `note_loss` and `warn`, for `say_again` when the files are not read again.
     """
 
     columns: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     is_shown: bool = True
+    said: dict[tuple[str, str], None] = field(default_factory=dict)
 
 
 _MOST_NOTES = 40  # Each of a thousand shards may have one.
@@ -45,21 +47,33 @@ def chosen_columns() -> dict[str, Any]:
 
 
 def note(text: str) -> None:
-    log = _LOG.get()
-    if log is None or text in log.notes or len(log.notes) > _MOST_NOTES:
-        return
-    log.notes.append(text if len(log.notes) < _MOST_NOTES else "There are more notes like these.")
+    _say("note", text)
 
 
 def note_loss(text: str) -> None:
     """A note that data was left out. That must not go unsaid, so it is a warning where no note is shown."""
-    if (log := _LOG.get()) is None or not log.is_shown:
-        warn(text)
-    note(text)
+    _say("loss", text)
 
 
 def warn(text: str) -> None:
-    warnings.warn(text, stacklevel=1)
+    _say("warning", text)
+
+
+def say_again(said: Iterable[tuple[str, str]]) -> None:
+    """Whichever of `said` this log has not heard yet."""
+    log = _LOG.get()
+    for kind, text in said:
+        if log is None or (kind, text) not in log.said:
+            _say(kind, text)
+
+
+def _say(kind: str, text: str) -> None:
+    log = _LOG.get() or ReadLog(is_shown=False)
+    log.said[kind, text] = None
+    if kind == "warning" or (kind == "loss" and not log.is_shown):
+        warnings.warn(text, stacklevel=1)
+    if kind != "warning" and text not in log.notes and len(log.notes) <= _MOST_NOTES:
+        log.notes.append(text if len(log.notes) < _MOST_NOTES else "There are more notes like these.")
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:

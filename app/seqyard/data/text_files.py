@@ -43,7 +43,7 @@ def read_texts(
     request = Request({"column": column}, narrow=text_columns, headings=_TEXT_WORDS)
     waiting: list[Path] = []  # Tables that follow one another are read together, since they may be shards.
     for path in [Path(paths)] if isinstance(paths, str | PathLike) else map(Path, paths):
-        files = _files_in(path, pattern) if path.is_dir() else [path]
+        files = files_in(path, pattern) if path.is_dir() else [path]
         with _hinting():
             tables = [] if table is False else _tables_among(path, files, layout, table, column is not None)
         waiting += tables
@@ -67,7 +67,7 @@ def _hinting() -> Iterator[None]:
         raise InputError(f"{error} If it is not meant as a table, set params.table to false.") from None
 
 
-def _files_in(folder: Path, pattern: str) -> list[Path]:
+def files_in(folder: Path, pattern: str = "*") -> list[Path]:
     """Leaves out hidden files, installed packages and run folders."""
     runs = {
         manifest.parent for manifest in folder.rglob("run.json") if manifest.with_name("checkpoints").is_dir()
@@ -128,14 +128,14 @@ def _text_lines(files: list[Path], encoding: str) -> Iterator[str]:
     skipped = []
     for file in files:
         try:
-            lines = list(read_lines(file, encoding))
+            is_text = not any("\0" in line for line in read_lines(file, encoding))
         except ExpandsTooFar:
             raise
         except InputError:
-            lines = ["\0"]
-        if any("\0" in line for line in lines):
-            skipped.append(file)
+            is_text = False
+        if is_text:
+            yield from read_lines(file, encoding)  # Again, as it may be too large to hold.
         else:
-            yield from lines
+            skipped.append(file)
     if skipped:
         warn(f"files left out as not {encoding} text: {len(skipped)}, such as {skipped[0]}.")

@@ -301,6 +301,14 @@ class Predictor(ABC):
     def with_cache(self, size: int, fitted_on: Sequence[Any], scored: Sequence[Any]) -> dict[str, Any]:
         raise InputError(f"a cache is for language models, and the task is '{self.data.task.name}'.")
 
+    def dynamically(
+        self, batches_of: Callable[[str], Sequence[Any]], scored: Sequence[Any], cache: int
+    ) -> dict[str, Any]:
+        """The figure of `scored` under dynamic evaluation. `batches_of` reads the run's own splits."""
+        raise InputError(
+            f"dynamic evaluation is for language models, and the task is '{self.data.task.name}'."
+        )
+
     def _no_language_model(self) -> InputError:
         return InputError(f"this run is no language model: its task is '{self.data.task.name}'. Use predict.")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from keras import ops
 
-from seqyard.backend import Tensor, scan
+from seqyard.backend import Tensor, scan, without_cudnn
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State, previous_labels
@@ -92,7 +92,8 @@ class ColumnModel(SequenceModel):
 
         blank = ops.zeros_like(previous[:, 0])
         by_step = ops.swapaxes(columns, 0, 1), ops.swapaxes(previous, 0, 1)
-        logits, _ = scan(body, (blank, blank), by_step, self.seeds_of_layers() if training else ())
+        with without_cudnn(self):  # Its gradient in a loop stacks up int8 values, which no GPU kernel can.
+            logits, _ = scan(body, (blank, blank), by_step, self.seeds_of_layers() if training else ())
         return ops.swapaxes(logits, 0, 1)
 
 

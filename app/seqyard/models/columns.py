@@ -10,6 +10,7 @@ import keras
 from pydantic import PositiveInt
 
 from seqyard.backend import Tensor
+from seqyard.config.schema import Rate
 from seqyard.data.shapes import Shapes
 from seqyard.models.column_base import ColumnModel
 from seqyard.models.layers.stacks import RecurrentStack, StackSettings
@@ -18,6 +19,7 @@ from seqyard.models.registry import register_model
 
 class ColumnsSettings(StackSettings):
     column_width: PositiveInt | None = None  # By default, as many input columns as outputs.
+    weight_dropout: Rate = 0.0  # Of the recurrent weights
 
 
 @register_model("columns")
@@ -27,7 +29,9 @@ class Columns(ColumnModel):
 
     def __init__(self, shapes: Shapes, settings: ColumnsSettings) -> None:
         super().__init__(shapes, settings)
-        self.stack = RecurrentStack.of(settings)
+        self.stack = RecurrentStack(
+            settings.cell, settings.units, settings.layers, settings.dropout, settings.weight_dropout
+        )
         self.head = keras.layers.Dense(shapes.classes, dtype="float32")
 
     def across(self, x: Tensor, training: bool) -> Tensor:

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain, count
 from operator import attrgetter
 from typing import Any
 
@@ -50,13 +50,21 @@ class Seeder:
 class Pass:
     """One pass over a task's data, from one call of its input function. It may never end.
 
+    The draws that are `skipped` are not made, which only a source with no state of its own can bear.
+
     Attributes:
         finite: true once the source is known to end, as a list or a dataset of known size does.
     """
 
     def __init__(
-        self, make_source: Callable[[], Any], seeder: Seeder, log: ReadLog, first: bool = True
+        self,
+        make_source: Callable[[], Any],
+        seeder: Seeder,
+        log: ReadLog,
+        first: bool = True,
+        skipped: range = range(0),
     ) -> None:
+        self._skipped = skipped
         self._log = log
         self._first = first
         self._make_source = make_source
@@ -65,7 +73,7 @@ class Pass:
 
     def __iter__(self) -> Iterator[Any]:
         batches = self._open()  # Its first item comes from draw 0, which also covers the input function.
-        for draw in count():
+        for draw in chain(range(self._skipped.start), count(self._skipped.stop)):
             try:
                 with preserved_random_state(), reading(self._log):
                     self._seeder.seed(draw)

@@ -1,4 +1,4 @@
-"""Rules that hold for the names which were built in when run format 2 came. These lists never grow."""
+"""Rules that hold for the names which were built in when run format 2 came. Their lists never grow."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ _MODELS = (
     *("act", "attention", "column_transformer", "columns", "lstm_lm"),
     *("pointer", "rnn", "transformer", "transformer_lm"),
 )
+_FORMER_PARAMS: dict[str, dict[str, Any]] = {"addition": {"carry_share": 0.0}, "text": {"table": False}}
 
 
 def task_source(name: str, replaceable: bool) -> Source:
@@ -31,4 +32,4 @@ def model_source(name: str) -> Source:
 
 def former_params(task: Task) -> dict[str, Any]:
     """The values that a run which lacks these parameters was trained with, where the default now differs."""
-    return {"table": False} if (task.name, task.source) == ("text", "built-in") else {}
+    return dict(_FORMER_PARAMS.get(task.name, {})) if task.source == "built-in" else {}

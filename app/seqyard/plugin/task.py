@@ -34,6 +34,7 @@ class Task:
     default_data: Callable[..., str | PathLike[str]] | None = None
     metrics: Mapping[str, Callable[..., float]] = field(default_factory=dict)
     best_is: Mapping[str, Direction] = field(default_factory=dict)  # Of those metrics that state it
+    stateless: bool = False
 
     def make_params(self, values: Mapping[str, Any], batch_size: int) -> Params:
         if "batch_size" in values:

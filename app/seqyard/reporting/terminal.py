@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Self
 
@@ -54,9 +55,8 @@ class Terminal(Reporter):
             self._first_step_at = now  # The first step is mostly tracing, so it is left out of the rate.
         elif now > self._first_step_at:
             rate = (step - self._first_step) / (now - self._first_step_at)
-            self._status += (
-                f"  {rate:.1f} steps/s  {timedelta(seconds=round((self._steps - step) / rate))} left"
-            )
+            left = min((self._steps - step) / rate, timedelta.max.total_seconds() / 2)
+            self._status += f"  {rate:.1f} steps/s  {timedelta(seconds=round(left))} left"
         self._bar.update(self._task, completed=step, description=self._status)
 
     def logged(self, step: int, values: Mapping[str, float]) -> None:
@@ -71,4 +71,5 @@ class Terminal(Reporter):
 
     def __exit__(self, *_: object) -> None:
         if not self._bar.disable:
-            self._bar.stop()
+            with suppress(OSError):  # The terminal may be gone.
+                self._bar.stop()

@@ -1,6 +1,7 @@
 """The run folder. It holds data only, never code or a pickle; docs/reliability.md lists its files."""
 
 import json
+import os
 import platform
 import re
 import shutil
@@ -188,8 +189,21 @@ class RunFolder:
         return records
 
 
+def require_valid_name(path: Path) -> None:
+    """TensorBoard and the run's own files hold its name as UTF-8."""
+    try:
+        os.fsencode(path).decode()
+        path.exists()
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "its name is not UTF-8"
+        raise InputError(
+            f"cannot use the run folder {str(path)[:80]!r}: {cause}. Choose another with --run."
+        ) from None
+
+
 def require_unused(path: Path) -> None:
     """A folder counts as unused if a trainer was killed before it had written the manifest."""
+    require_valid_name(path)
     if RunFolder(path).exists():
         raise InputError(
             f"the run {path} already exists. Add --resume to continue it, or choose another --run."

@@ -14,9 +14,9 @@ T = TypeVar("T")
 _SAMPLE = 100_000
 
 
-def sample(texts: Sequence[T]) -> Sequence[T]:
+def sample(texts: Sequence[T], most: int = _SAMPLE) -> Sequence[T]:
     """Evenly spread, since files are often sorted."""
-    return texts[:: -(-len(texts) // _SAMPLE) or 1]
+    return texts[:: -(-len(texts) // most) or 1]
 
 
 def unit_for_examples(texts: Sequence[str]) -> Unit:

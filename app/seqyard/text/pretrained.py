@@ -44,6 +44,11 @@ class PretrainedTokenizer:
         # A model with no token that closes a text reads running text, where a line end does that.
         self.end: int = (self._own.encode("").ids or self._own.encode("\n").ids)[-1]
 
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        """The library's own pickle leaves this setting out."""
+        vars(self).update(state)
+        self._own.encode_special_tokens = True
+
     @cached_property
     def tokens(self) -> Sequence[str]:
         names = {id_: token for token, id_ in self._own.get_vocab().items()}

@@ -40,10 +40,9 @@ class Splitter:
         return self._tokens(text)
 
     def _tokens(self, text: str) -> list[str]:
-        tokens: list[str] = (
-            self._subwords(text) if self.subwords else self._decoder.decode(text, ["tokens"])[0]
-        )
-        return tokens
+        if self.subwords:
+            return self._subwords(text)
+        return list(self._decoder.decode(text, ["tokens"])[0])
 
     def join(self, tokens: Iterable[str]) -> str:
         """The text of `tokens`, in NFC."""
@@ -64,8 +63,11 @@ class Splitter:
 
     def _subwords(self, text: str) -> list[str]:
         """SentencePiece sees each reserved character as an unknown one, which then gets its own token."""
-        pieces: list[str] = self._pieces.encode(_RESERVED.sub(_UNKNOWN, text), out_type=str)
-        if not (reserved := _RESERVED.findall(text)):
+        reserved = _RESERVED.findall(text)
+        pieces: list[str] = self._pieces.encode(
+            _RESERVED.sub(_UNKNOWN, text) if reserved else text, out_type=str
+        )
+        if not reserved:
             return pieces
         own = (_OWN_TOKENS[character] for character in reserved)
         parts = (part for piece in pieces for part in re.split(f"({_UNKNOWN})", piece) if part)

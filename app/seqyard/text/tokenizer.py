@@ -1,8 +1,10 @@
 """What Seqyard asks of a tokenizer, and its own: a splitter with a vocabulary."""
 
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -116,3 +118,17 @@ class FittedTokenizer:
 
 # The classes that a run's tokenizers may have, by the `type` of their entry in `vocabulary.json`.
 TOKENIZERS: dict[str, type[Tokenizer]] = {"fitted": FittedTokenizer, "pretrained": PretrainedTokenizer}
+
+
+def as_json(tokenizer: Tokenizer) -> dict[str, Any]:
+    """All that `save` writes, as one value."""
+    with TemporaryDirectory() as name:
+        entry = tokenizer.save(Path(name))
+        return {**entry, "files": {f.name: b64encode(f.read_bytes()).decode() for f in Path(name).iterdir()}}
+
+
+def fitted_from_json(value: Mapping[str, Any]) -> FittedTokenizer:
+    with TemporaryDirectory() as name:
+        for file, content in value["files"].items():
+            Path(name, Path(file).name).write_bytes(b64decode(content))
+        return FittedTokenizer.load(Path(name), value)

@@ -1,6 +1,7 @@
 """The mapping between tokens and ids."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +40,7 @@ class Vocabulary:
         )
 
     def encode(self, tokens: Iterable[str]) -> NDArray[np.int32]:
-        return np.fromiter((self.ids.get(token, self.unknown) for token in tokens), np.int32)
+        return np.fromiter(map(self.ids.get, tokens, repeat(self.unknown)), np.int32)
 
     def decode(self, ids: Iterable[int]) -> list[str]:
         return [self.tokens[index] for index in ids]

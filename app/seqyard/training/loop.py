@@ -1,19 +1,17 @@
 """The training loop."""
 
-import errno
 import os
-import signal
-import threading
 import time
-from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
-from typing import Any, TypeVar
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from typing import TypeVar
 
+from seqyard.backend import determinism, tensor_float
 from seqyard.config.schema import Settings
 from seqyard.data.batch import Batch
-from seqyard.errors import CheckFailed, ContractError, InputError, Interrupted
+from seqyard.data.passes import in_order
+from seqyard.errors import NO_ROOM, CheckFailed, ContractError, InputError, Interrupted
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Values
 from seqyard.kinds.predictor import WorkedExample
@@ -21,14 +19,13 @@ from seqyard.models.base import SequenceModel
 from seqyard.objectives.checks import first_failed
 from seqyard.reporting.reporter import Reporter
 from seqyard.runs.folder import RunFolder
+from seqyard.signals import HeldSignals
 from seqyard.training.distributed.devices import Devices
 from seqyard.training.failures import BatchFailure
 from seqyard.training.monitor import Monitor
 from seqyard.training.optimizers import learning_rate
 from seqyard.training.progress import Interval, Progress
 from seqyard.training.step import StepResult, TrainStep
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Trainer:
@@ -63,6 +60,8 @@ class Trainer:
             settings, model, data, validation, folder, reporters, self._train_step
         )
         self._progress = Progress()
+        self._signals = HeldSignals()
+        self._is_unsaved = False  # Whether there are whole steps that no checkpoint has
         self.step = 0
 
     @property
@@ -78,6 +77,7 @@ class Trainer:
     def run(self) -> None:
         try:
             with ExitStack() as stack:
+                stack.enter_context(determinism(self._settings.training.deterministic))
                 self._resume()
                 for reporter in self._reporters:
                     stack.enter_context(reporter).began(self.step)
@@ -85,57 +85,95 @@ class Trainer:
                 if self._starts_trained() and not (self.step or self.best):
                     self._score_the_start()
                 self._check_best()
-                if not self._is_done():
-                    seed = self._settings.training.seed
-                    self._run_steps(self._data.resumed_batches(seed, self.step, self._train_step.trace))
+                if self._progress.validation_due or not self._is_done():
+                    self._run_steps()
                     self._check_best()
         except CheckFailed as failure:
             raise (self._monitor.explained(self.step, failure) if self._monitor else failure) from None
         except OSError as error:
-            if error.errno not in _NO_ROOM or not self._monitor:
+            if error.errno not in NO_ROOM or not self._monitor:
                 raise
             raise InputError(
                 f"there is no room to write to {self._monitor.path}: {os.strerror(error.errno)}. "
                 f"{self._monitor.last_checkpoint()} Make room, then add --resume."
             ) from None
 
-    def _run_steps(self, source: Iterator[Batch]) -> None:
-        epoch_steps = self._data.epoch_steps()
-        with held_signals() as signals, closing(prefetched(source, self._steps - self.step)) as batches:
+    def _run_steps(self) -> None:
+        epoch_steps, seed = self._data.epoch_steps(), self._settings.training.seed
+        source = self._data.resumed_batches(seed, self.step, self._train_step.trace)
+        with closing(prefetched(source, self._steps - self.step)) as batches, self._signals, self._kept():
+            if self._progress.validation_due:
+                self._validate_and_save()
             while not self._is_done():
-                self.step = step = self.step + 1
                 started, interval = time.perf_counter(), self._progress.interval
-                batch = next(batches)
-                rate = learning_rate(self._settings.optimizer, step, self._steps, epoch_steps)
-                interval.add(
-                    batch,
-                    self._train(batch, rate),
-                    self._objective.weight(batch),
-                    time.perf_counter() - started,
-                )
-                for reporter in self._reporters:
-                    reporter.stepped(step, interval.loss / interval.weight)
-                if stop := self._record(rate, signals):
-                    where = f"in {self._monitor.path}" if self._monitor else "by the chief"
-                    raise Interrupted(
-                        f"stopped at step {step} and saved {where}. Add --resume to continue.", stop
-                    )
+                # One worker of a cluster cannot stop by itself.
+                with self._signals.interruptible() if self._cluster.size == 1 else nullcontext():
+                    batch = self._checked(next(batches))
+                self.step, self._is_unsaved = self.step + 1, False  # A step that fails may be half applied.
+                rate = learning_rate(self._settings.optimizer, self.step, self._steps, epoch_steps)
+                result = self._train(batch, rate)
+                interval.add(batch, result, self._objective.weight(batch), time.perf_counter() - started)
+                self._progress.validation_due, self._is_unsaved = self._validates(), True
+                self._log(rate)
+                self._validate_and_save()
 
-    def _record(self, rate: float, signals: list[int]) -> int:
-        """Logs, validates and saves, as far as each is due. Returns the signal to stop for, or 0."""
-        step, training, monitor, progress = self.step, self._settings.training, self._monitor, self._progress
-        if step == self._steps or step % training.log_every == 0:
-            if monitor:
-                monitor.log(step, {**progress.interval.means(), "learning_rate": rate})
-            progress.interval = Interval()
-        validates = self._validates()
-        is_best = bool(monitor and validates and monitor.validate(step, progress))
-        stop: int = max(self._cluster.gather(signals[0] if signals else 0))
-        if monitor and (is_best or stop or self._is_done() or step % training.checkpoint_every == 0):
-            monitor.save(step, progress, is_best)
-        if validates or stop:
+    @contextmanager
+    def _kept(self) -> Iterator[None]:
+        """Saves the steps that have been taken, whatever ends training but a failed assertion."""
+        try:
+            yield
+        except CheckFailed:
+            raise
+        except Interrupted as stop:
+            self._save()
             self._follow_chief()
-        return 0 if self._is_done() else stop
+            where = f"in {self._monitor.path}" if self._monitor else "by the chief"
+            stop.args = (f"stopped at step {self.step} and saved {where}. Add --resume to continue.",)
+            raise
+        except (Exception, SystemExit) as error:
+            with suppress(OSError, CheckFailed):  # The first fault is the one to report.
+                if self._monitor and self._is_unsaved:
+                    self._save()
+                    error.add_note(
+                        f"Step {self.step} is saved in {self._monitor.path}. Add --resume to continue."
+                    )
+            raise
+
+    def _log(self, rate: float) -> None:
+        step, interval = self.step, self._progress.interval
+        try:
+            for reporter in self._reporters:
+                reporter.stepped(step, interval.loss / interval.weight)
+        finally:
+            if step == self._steps or step % self._settings.training.log_every == 0:
+                self._progress.interval = Interval()
+                if self._monitor:
+                    self._monitor.log(step, {**interval.means(), "learning_rate": rate})
+
+    def _validate_and_save(self) -> None:
+        """As far as each is due. A signal cuts a validation short, and the resumed run does it again."""
+        if self._progress.validation_due and not self._agreed_signal():
+            if self._monitor:
+                self._is_unsaved = True
+                with suppress(Interrupted):
+                    self._monitor.validate(self.step, self._progress, self._signals.interruptible)
+            self._follow_chief()
+        is_finished = self._is_done() and not self._progress.validation_due
+        if is_finished or self._is_best() or self.step % self._settings.training.checkpoint_every == 0:
+            self._save()
+        if (number := self._agreed_signal()) and not is_finished:
+            raise Interrupted("stopped", number)
+
+    def _agreed_signal(self) -> int:
+        return int(max(self._cluster.gather(self._signals.received)))
+
+    def _is_best(self) -> bool:
+        return self.best.get("best_step") == self.step
+
+    def _save(self) -> None:
+        if self._monitor and self._is_unsaved:
+            self._is_unsaved = False
+            self._monitor.save(self.step, self._progress, self._is_best())
 
     def _validates(self) -> bool:
         return self.step == self._steps or self.step % self._eval_every == 0
@@ -170,12 +208,16 @@ class Trainer:
         if not self._cluster.is_chief:
             self._progress = Progress.from_json(chiefs)
 
-    def _train(self, batch: Batch, rate: float) -> StepResult:
+    def _checked(self, batch: Batch) -> Batch:
         try:
             self._model.require(batch)
         except ContractError as error:
-            raise self._data.blame(error, "train", self.step) from None
-        result = self._train_step(batch, rate, sampled=self._validates())
+            raise self._data.blame(error, "train", self.step + 1) from None
+        return batch
+
+    def _train(self, batch: Batch, rate: float) -> StepResult:
+        with tensor_float(self._settings.training.tf32):
+            result = self._train_step(batch, rate, sampled=self._validates())
         if check := first_failed(result.checks):
             raise BatchFailure(check, batch, result.losses, self._model, self._objective, f"step {self.step}")
         return result
@@ -189,35 +231,11 @@ def prefetched(items: Iterator[T], count: int, ahead: int = 2) -> Generator[T, N
 
     An error in making an item is raised when that item's turn comes.
     """
-    with ThreadPoolExecutor(1, "seqyard-batches") as worker:
-        waiting = deque(worker.submit(next, items) for _ in range(min(ahead, count)))
-        for taken in range(count):
-            if taken + ahead < count:
-                waiting.append(worker.submit(next, items))
-            yield waiting.popleft().result()
-
-
-@contextmanager
-def held_signals() -> Iterator[list[int]]:
-    """Holds back Ctrl-C and SIGTERM, so that the step in hand can end.
-
-    Yields a list that the first signal is added to. A second signal has its usual effect.
-    """
-    received: list[int] = []
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread}
-
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
-
-    def hold(number: int, _frame: Any) -> None:
-        received.append(number)
-        restore()
-
-    for number in usual:
-        signal.signal(number, hold)
+    worker, waits = ThreadPoolExecutor(1, "seqyard-batches"), True
     try:
-        yield received
+        yield from in_order(worker, lambda _: next(items), range(count), ahead)
+    except Interrupted:
+        waits = False  # The steps are to be saved before a slow batch is waited for.
+        raise
     finally:
-        restore()
+        worker.shutdown(waits, cancel_futures=True)

@@ -33,9 +33,7 @@ def require_room(shapes: Shapes, validation: Sequence[Batch]) -> None:
 @contextmanager
 def weights_that_fit(optimizer: OptimizerSettings) -> Iterator[None]:
     """Stops a model's construction before the first weight that leaves no room to train."""
-    moments = (
-        2 if optimizer.name.startswith("adam") else (optimizer.name == "rmsprop") + bool(optimizer.momentum)
-    )
+    moments = {"sgd": 0, "rmsprop": 1}.get(optimizer.name, 2) + bool(optimizer.momentum)
     # A weight, its gradient, its moments and its average, and a copy of all but the gradient while saving.
     # With a GPU the host holds only what is being saved.
     copies = 1 if has_gpu() else 3 + 2 * (moments + bool(optimizer.average_decay))

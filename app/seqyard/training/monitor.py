@@ -1,7 +1,8 @@
 """The chief's work between steps: logging, validating and saving checkpoints."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from seqyard.training.progress import Progress
 from seqyard.training.step import TrainStep
 
 _WORKED_EXAMPLES = 4
+Scope = Callable[[], AbstractContextManager[None]]
 
 
 class Monitor:
@@ -61,7 +63,11 @@ class Monitor:
         if lost == self._checkpoints.best(verify=True):
             return
         _give_up_best(lost, step, progress)
-        self.save(step, progress, progress.note(step, *self._scores(), self._settings.training))
+        with self._train_step.average.in_place():
+            scores, is_due = self._scores(), progress.validation_due
+        progress.note(step, *scores, self._settings.training)
+        progress.validation_due = is_due
+        self.save(step, progress, is_best=True)
         for reporter in self._reporters:
             reporter.chose(step, progress.best)
 
@@ -70,9 +76,12 @@ class Monitor:
         for reporter in self._reporters:
             reporter.logged(step, values)
 
-    def validate(self, step: int, progress: Progress) -> bool:
-        """Returns whether the model is the best so far."""
-        values, examples = self._scores()
+    def validate(self, step: int, progress: Progress, interruptible: Scope = nullcontext) -> bool:
+        """Returns whether the model is the best so far. Within `interruptible`, nothing is changed yet."""
+        with self._train_step.average.in_place(), interruptible():
+            values, examples = self._scores()
+            gradients, is_due = self._train_step.gradients, self._pictures_due(step)
+            inspection = self._inspector and self._inspector(values, examples, gradients, is_due)
         self._folder.log({"step": step, "split": "valid", **values})
         if (lost := progress.best.get("best_step")) != self._checkpoints.best():
             _give_up_best(lost, step, progress)
@@ -80,12 +89,7 @@ class Monitor:
         for reporter in self._reporters:
             reporter.validated(step, values, examples)
             reporter.chose(step, progress.best)
-        if self._inspector:
-            with self._train_step.average.in_place():
-                inspection = self._inspector(
-                    values, examples, self._train_step.gradients, self._pictures_due(step)
-                )
-            for reporter in self._reporters:
+            if inspection:
                 reporter.inspected(step, inspection)
         return is_best
 
@@ -127,10 +131,9 @@ class Monitor:
     def _scores(self) -> tuple[Values, list[WorkedExample]]:
         if self._settings.training.refit:  # It has trained on them. Its latest weights count as its best.
             return {}, []
-        with self._train_step.average.in_place():
-            self._evaluate.predictor.calibrate(self._validation)
-            values = self._evaluate(self._validation, "valid")
-            return values, self._evaluate.predictor.worked_examples(self._validation, _WORKED_EXAMPLES)
+        self._evaluate.predictor.calibrate(self._validation)
+        values = self._evaluate(self._validation, "valid")
+        return values, self._evaluate.predictor.worked_examples(self._validation, _WORKED_EXAMPLES)
 
 
 def _give_up_best(lost: int | None, step: int, progress: Progress) -> None:

@@ -10,6 +10,7 @@ import keras
 from keras import ops
 
 from seqyard.backend import Tensor
+from seqyard.backend.muon import Muon
 from seqyard.config.schema import OptimizerSettings
 
 
@@ -20,7 +21,8 @@ def build_optimizer(settings: OptimizerSettings) -> Any:
         return keras.optimizers.SGD(momentum=settings.momentum, **common)
     if settings.name == "rmsprop":
         return keras.optimizers.RMSprop(momentum=settings.momentum, **common)
-    return keras.optimizers.Adam(beta_1=settings.beta_1, beta_2=settings.beta_2, **common)
+    adam = Muon if settings.name == "muon" else keras.optimizers.Adam
+    return adam(beta_1=settings.beta_1, beta_2=settings.beta_2, **common)
 
 
 def learning_rate(

@@ -56,12 +56,14 @@ class Progress:
     examples: list[WorkedExample] = field(default_factory=list)  # Its answers to a few examples
     since_best: int = 0  # Evaluations
     interval: Interval = field(default_factory=Interval)
+    validation_due: bool = False  # Of the last step, which a signal or an error may have put off
 
     def note(
         self, step: int, metrics: Values, examples: list[WorkedExample], training: TrainingSettings
     ) -> bool:
         """Takes note of an evaluation. Returns whether it is the best so far."""
         is_best = not self.best or training.refit or rank(metrics, training) < rank(self.best, training)
+        self.validation_due = False
         self.since_best = 0 if is_best else self.since_best + 1
         if is_best:
             self.best, self.examples = {"best_step": step, **metrics}, examples
@@ -76,7 +78,8 @@ class Progress:
     def from_json(cls, text: str) -> "Progress":
         values = json.loads(text)
         examples = [WorkedExample(*example) for example in values["examples"]]
-        return cls(values["best"], examples, values["since_best"], Interval(**values[_INTERVAL]))
+        interval, is_due = Interval(**values[_INTERVAL]), values.get("validation_due", False)
+        return cls(values["best"], examples, values["since_best"], interval, is_due)
 
     @classmethod
     def from_log(cls, records: list[dict[str, Any]], training: TrainingSettings) -> "Progress":

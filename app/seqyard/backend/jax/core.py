@@ -1,16 +1,21 @@
 """What `seqyard.backend` offers, on JAX. The functions are described in `backend/tf/core.py`."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import jax
 import keras
 import numpy as np
 
-from seqyard.errors import OUT_OF_MEMORY, InputError
+from seqyard.backend.portable import ALLOWS_TF32, while_set
+from seqyard.errors import memory_errors
 
 Tensor: TypeAlias = Any
+
+_IS_DETERMINISTIC = ContextVar("IS_DETERMINISTIC", default=False)
 
 
 class Compiled:
@@ -30,17 +35,16 @@ class Compiled:
         self._function = function
         self._variables = list(variables)
         self._jitted = jax.jit(self._pure)
+        self._deterministic = jax.jit(self._pure, compiler_options={"xla_gpu_deterministic_ops": True})
 
+    @memory_errors()
     def __call__(self, *arguments: Any) -> Any:
-        try:
-            result, assigned = self._jitted([variable.value for variable in self._variables], arguments)
-            for index, value in assigned.items():
-                self._variables[index].assign(value)
-            return jax.tree.map(np.array, jax.device_get(result))
-        except jax.errors.JaxRuntimeError as error:
-            if "RESOURCE_EXHAUSTED" not in str(error):
-                raise
-            raise InputError(OUT_OF_MEMORY) from None
+        jitted = self._deterministic if _IS_DETERMINISTIC.get() else self._jitted
+        with jax.default_matmul_precision("tensorfloat32" if ALLOWS_TF32.get() else "float32"):
+            result, assigned = jitted([variable.value for variable in self._variables], arguments)
+        for index, value in assigned.items():
+            self._variables[index].assign(value)
+        return jax.tree.map(np.array, jax.device_get(result))
 
     def trace(self, *arguments: Any) -> None:
         """Nothing to do: what is compiled for a shape does not depend on the shapes before it."""
@@ -51,6 +55,10 @@ class Compiled:
             result = self._function(*arguments)
         after = enumerate(map(scope.get_current_value, self._variables))
         return result, {index: value for index, value in after if value is not before[index]}
+
+
+def determinism(is_wanted: bool) -> Any:
+    return while_set(_IS_DETERMINISTIC, is_wanted)
 
 
 def gradients_of(objective: Callable[[], tuple[Tensor, Any]], model: Any) -> tuple[list[Tensor], Any]:
@@ -159,7 +167,16 @@ def has_gpu() -> bool:
 
 
 def gpu_names() -> list[str]:
-    return [device.device_kind for device in jax.local_devices() if device.platform == "gpu"]
+    return [device.device_kind for device in _gpus()]
+
+
+def gpu_capabilities() -> list[tuple[int, int] | None]:
+    found = (re.fullmatch(r"(\d+)\.(\d+)", getattr(device, "compute_capability", "")) for device in _gpus())
+    return [match and (int(match[1]), int(match[2])) for match in found]
+
+
+def _gpus() -> list[Any]:
+    return [device for device in jax.local_devices() if device.platform == "gpu"]
 
 
 def profiler(folder: str) -> Any:

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from seqyard.errors import OUT_OF_MEMORY, InputError
+from seqyard.backend.portable import ALLOWS_TF32
+from seqyard.errors import memory_errors
 
 Tensor: TypeAlias = Any
 
@@ -39,12 +40,11 @@ class Compiled:
         self._graph = None if any_length else self._make(reduce_retracing=True)
         self._by_sizes: dict[tuple[Any, ...], Any] = {}
 
+    @memory_errors()
     def __call__(self, *arguments: Any) -> Any:
         graph, tensors = self._prepared(arguments)
-        try:
+        with _float32_products():
             return tf.nest.map_structure(lambda tensor: tensor.numpy(), graph(*tensors))
-        except tf.errors.ResourceExhaustedError:
-            raise InputError(OUT_OF_MEMORY) from None
 
     def trace(self, *arguments: Any) -> None:
         """Makes the graph that a call would make, without running it."""
@@ -63,6 +63,32 @@ class Compiled:
         if sizes not in self._by_sizes:
             self._by_sizes[sizes] = self._make(input_signature=tf.nest.map_structure(open_ended, tensors))
         return self._by_sizes[sizes], tensors
+
+
+@contextmanager
+def _float32_products() -> Iterator[None]:
+    """TensorFlow's switch for TensorFloat-32 is the whole process's, and is on by default."""
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(ALLOWS_TF32.get())
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)
+
+
+@contextmanager
+def determinism(is_wanted: bool) -> Iterator[None]:
+    """A scope in which a GPU uses only kernels that add up in a fixed order."""
+    from tensorflow.python.framework import config
+
+    switches = is_wanted and not config.is_op_determinism_enabled()
+    if switches:
+        config.enable_op_determinism()
+    try:
+        yield
+    finally:
+        if switches:
+            config.disable_op_determinism()
 
 
 def gradients_of(objective: Callable[[], tuple[Tensor, Any]], model: Any) -> tuple[list[Tensor], Any]:
@@ -181,6 +207,12 @@ def has_gpu() -> bool:
 def gpu_names() -> list[str]:
     gpus = tf.config.get_visible_devices("GPU")
     return [tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name) for gpu in gpus]
+
+
+def gpu_capabilities() -> list[tuple[int, int] | None]:
+    """Each GPU's CUDA compute capability, such as (7, 0) for a V100."""
+    gpus = tf.config.get_visible_devices("GPU")
+    return [tf.config.experimental.get_device_details(gpu).get("compute_capability") for gpu in gpus]
 
 
 def profiler(folder: str) -> Any:

@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from seqyard.backend import portable
+from seqyard.backend.muon import Muon
 from seqyard.backend.tf.core import Tensor
 
 
@@ -39,13 +40,18 @@ class Update(portable.Update):
                 )
             elif self._plain:
                 tf.raw_ops.ResourceApplyGradientDescent(var=weight.handle, alpha=rate * scale, delta=gradient)
-            elif isinstance(self.optimizer, keras.optimizers.Adam):
+            elif self._follows_adam(variable):
                 self._adam(index, weight, gradient * scale, rate, step)
             else:  # Not `apply`, which under a strategy would sum the gradients again.
                 self.optimizer.update_step(gradient * scale, variable, rate)
             if variable.constraint is not None:
                 weight.assign(variable.constraint(variable))
         return norm
+
+    def _follows_adam(self, variable: Any) -> bool:
+        if isinstance(self.optimizer, Muon):
+            return self.optimizer.follows_adam(variable)
+        return isinstance(self.optimizer, keras.optimizers.Adam)
 
     def _summed(self, gradient: Tensor) -> Tensor:
         """A sparse gradient may list a row many times, and its norm would then be wrong.

@@ -15,6 +15,7 @@ from seqyard.data.tables.records import spaced, spans_of, values_of
 from seqyard.data.tables.table import SOURCE_WORDS, TARGET_WORDS, Table, doubt_first_row, folded, open_table
 from seqyard.data.tables.writers import Sheet, require_writable, unused_name, write_table
 from seqyard.errors import InputError
+from seqyard.signals import HeldSignals
 
 LineOf = Callable[[Mapping[str, Sequence[str | None]], str], str]
 
@@ -69,7 +70,7 @@ def _write_new(target: Path, make: Callable[[], Sheet]) -> int:
         scratch = tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-")
     except OSError as error:
         raise InputError(f"cannot write {target}: {error.strerror}.") from None
-    with scratch:
+    with HeldSignals() as signals, scratch, signals.interruptible():
         sheet, partial = make(), Path(scratch.name, target.name)
         try:
             write_table(partial, sheet)

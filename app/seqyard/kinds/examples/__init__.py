@@ -52,7 +52,7 @@ class Examples(Kind):
     dataset = ExampleDataset
     model = "rnn"
     metrics = METRICS
-    options = ("parse", "format", "describe", "harder", "hold_out", "metrics", "objective")
+    options = ("parse", "format", "describe", "harder", "hold_out", "metrics", "objective", "stateless")
     unnamed_split = None
     template = _TEMPLATE
 

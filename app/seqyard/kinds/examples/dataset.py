@@ -12,6 +12,7 @@ import numpy as np
 
 from seqyard.data import quality
 from seqyard.data.batch import Array, Batch, StepBatch
+from seqyard.data.batching import require_batch_room
 from seqyard.data.fingerprint import Fingerprint, hashed
 from seqyard.data.shapes import Shapes
 from seqyard.errors import ContractError, InputError
@@ -29,6 +30,8 @@ ExampleBatch = StepBatch | TargetBatch
 # generator's examples change with the size that it is asked for.
 EVAL_BATCH_SIZE = 100
 _SAMPLE_BATCHES = 20
+_REPLAYED = 100
+_LARGE_BATCH = 10_000
 _DIGITS = 6  # Of a float answer
 _MOST_EMPTY = 1000  # Batches in a row with no example for one side of a hold-out
 
@@ -54,6 +57,7 @@ class ExampleDataset(Dataset):
 
     def prepare(self) -> tuple[Shapes, list[ExampleBatch]]:
         self._is_new = "target" not in self.fitted
+        self._require_room()
         sample = list(islice(self.training_batches(self.training.seed), _SAMPLE_BATCHES))
         validation = self.evaluation_batches("valid")
         if all(np.array_equal(batch.inputs, sample[0].inputs) for batch in sample):
@@ -118,22 +122,57 @@ class ExampleDataset(Dataset):
     def resumed_batches(
         self, seed: int, start: int, replayed: Callable[[Batch], None]
     ) -> Iterator[ExampleBatch]:
-        """The earlier batches are made again, since a plugin may keep state from one to the next."""
-        batches = self._endless(seed)
-        for batch in islice(batches, start):
+        """A plugin may keep state from one batch to the next, so the earlier ones are made again.
+
+        Of a stateless task's, only the first few are, which show the shapes that it has.
+        """
+        skipped = range(_REPLAYED, start) if start > _REPLAYED and self._can_skip(seed) else range(0)
+        batches = self._endless(seed, skipped)
+        for batch in islice(batches, start - len(skipped)):
             replayed(batch)
         return batches
 
-    def _endless(self, seed: int) -> Iterator[ExampleBatch]:
+    def _can_skip(self, seed: int) -> bool:
+        """A hold-out may empty a batch, and then steps and draws are not the same in number."""
+        if not self.task.stateless or self._holds_out():
+            return False
+        try:
+            self._check_stateless(seed)
+        except InputError as error:
+            warnings.warn(f"{error} Its earlier batches are made again.", stacklevel=1)
+            return False
+        return True
+
+    def _check_stateless(self, seed: int = 0) -> str:
+        passed = list(islice(self._endless(seed), _SAMPLE_BATCHES, _SAMPLE_BATCHES + 2))
+        sought = list(islice(self._endless(seed, range(1, _SAMPLE_BATCHES)), 1, 3))
+        if Fingerprint.of_batches(passed) != Fingerprint.of_batches(sought):
+            raise InputError(
+                f"the task '{self.task.name}' has stateless=True, but its batches depend on those before."
+            )
+        return "a batch does not depend on those before it"
+
+    def _require_room(self) -> None:
+        """Tries a small batch before the plugin is asked for a very large one."""
+        if self.params.batch_size <= _LARGE_BATCH:
+            return
+        try:
+            batch = self._batch(next(iter(self._pass("train", self.params.with_batch_size(EVAL_BATCH_SIZE)))))
+        except (ContractError, StopIteration):  # The real batches are about to show it.
+            return
+        if len(batch) == EVAL_BATCH_SIZE:
+            require_batch_room(batch, self.params.batch_size, held=_SAMPLE_BATCHES)
+
+    def _endless(self, seed: int, skipped: range = range(0)) -> Iterator[ExampleBatch]:
         step = 0
         for epoch in count():
             start = step
             try:
-                for raw, batch in self._side(self._pass("train", self.params, seed, epoch), "train"):
+                for raw, batch in self._side(self._pass("train", self.params, seed, epoch, skipped), "train"):
                     if not step:
                         self._unused_features = [str(name) for name in raw[0] if name not in FEATURES]
                     yield batch
-                    step += 1
+                    step = skipped.stop if step + 1 == skipped.start else step + 1
             except ContractError as error:
                 raise self.blame(error, "train", step + 1) from None
             if step == start:
@@ -187,8 +226,12 @@ class ExampleDataset(Dataset):
         return {**{name: value for name, value in features.items() if value is not None}, "y": y}
 
     def checks(self, shapes: Shapes, validation: Sequence[ExampleBatch]) -> Mapping[str, Callable[[], str]]:
-        has_both = self.task.describe and self.task.parse
-        return {"lines": partial(self._check_lines, shapes, validation)} if has_both else {}
+        checks: dict[str, Callable[[], str]] = {}
+        if self.task.describe and self.task.parse:
+            checks["lines"] = partial(self._check_lines, shapes, validation)
+        if self.task.stateless and not self._holds_out():
+            checks["stateless"] = self._check_stateless
+        return checks
 
     def _check_lines(self, shapes: Shapes, validation: Sequence[ExampleBatch]) -> str:
         for line, row in self.samples(validation, 4):
@@ -266,7 +309,9 @@ class ExampleDataset(Dataset):
         found_inputs = found.inputs[0, : found.seq_length[0]]
         return found_inputs.shape == inputs.shape and np.allclose(found_inputs, inputs, rtol=1e-3)
 
-    def _pass(self, split: str, params: Params, seed: int = 0, epoch: int = 0) -> Pass:
+    def _pass(
+        self, split: str, params: Params, seed: int = 0, epoch: int = 0, skipped: range = range(0)
+    ) -> Pass:
         if split == "test" and self._holds_out() and not self._sources:
             raise InputError(
                 f"the task '{self.task.name}' has no test split. Give one with --data test=FILE."
@@ -274,7 +319,7 @@ class ExampleDataset(Dataset):
         paths, key = self.files_of(split), (seed, epoch) if split == "train" else ()
         seeder = Seeder(SPLITS.index(split), *key)
         return Pass(
-            lambda: self.task.input_fn(paths, params, split == "train"), seeder, self.log, first=epoch == 0
+            lambda: self.task.input_fn(paths, params, split == "train"), seeder, self.log, epoch == 0, skipped
         )
 
     def _holds_out(self) -> bool:

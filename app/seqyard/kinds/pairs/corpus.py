@@ -1,16 +1,17 @@
 """Pairs of texts, split into tokens and ready to be batched."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from seqyard.data.batch import Array, StepBatch, padded
 from seqyard.data.batching import Ragged, bucket, objects
+from seqyard.data.cache import Arrays
 from seqyard.text.tokenizer import Tokenizer
 
 Pair = tuple[str, str]
-Split = Callable[[str], list[str]]
+SIDES = ("source", "target")
 
 
 class PlacedPair(tuple[str, str]):
@@ -18,6 +19,12 @@ class PlacedPair(tuple[str, str]):
 
     file: str | None
     line: int
+
+    @classmethod
+    def at(cls, source: str, target: str, file: str | None, line: int) -> "PlacedPair":
+        pair = cls((source, target))
+        pair.file, pair.line = file, line
+        return pair
 
 
 class Example(NamedTuple):
@@ -63,38 +70,55 @@ class PairBatch(StepBatch):
         )
 
 
+def encoded(tokenizers: Mapping[str, Tokenizer], pairs: Sequence[Pair]) -> Arrays:
+    """All pairs' tokens one after another, with no `<eos>`.
+
+    `source` `[tokens, 2]` has the input ids and the copy ids, and `target` `[tokens]` the labels. `lengths`
+    and `unknown` `[N, 2]` count each side's tokens, and those that its vocabulary lacks.
+    """
+    reader, writer = tokenizers["source"], tokenizers["target"]
+    # One table for both sides, so that a token is recognised in both even if neither vocabulary has it.
+    types: dict[str, int] = {}
+    source = Ragged.of_tokens((reader.split(text) for text, _ in pairs), types)
+    target = Ragged.of_tokens((writer.split(text) for _, text in pairs), types)
+    inputs, as_target = reader.encode(types)[source.flat], writer.encode(types)
+    source_rows, target_rows = (np.repeat(np.arange(len(pairs)), side.lengths) for side in (source, target))
+    # Each row's distinct source tokens, and where each first stands. The last is past them all.
+    keys = np.append(source_rows * len(types) + source.flat, len(pairs) * len(types))
+    known, firsts = np.unique(keys, return_index=True)
+
+    def target_ids(side: Ragged, rows: Array) -> Array:
+        ids = as_target[side.flat]
+        at = np.flatnonzero(ids == writer.unknown)
+        found = known.searchsorted(wanted := rows[at] * len(types) + side.flat[at])
+        copied = len(writer.tokens) + firsts[found] - source.starts[rows[at]]
+        ids[at] = np.where(known[found] == wanted, copied, writer.unknown)
+        return np.asarray(ids)
+
+    lacking = source_rows[inputs == reader.unknown], target_rows[as_target[target.flat] == writer.unknown]
+    return {
+        "source": np.stack([inputs, target_ids(source, source_rows)], axis=1),
+        "target": target_ids(target, target_rows),
+        "lengths": np.stack([source.lengths, target.lengths], axis=1),
+        "unknown": np.stack([np.bincount(rows, minlength=len(pairs)) for rows in lacking], 1, dtype=np.int32),
+    }
+
+
 class PairCorpus:
-    def __init__(self, pairs: Sequence[Pair], source: Split, target: Split) -> None:
+    """`arrays` are what `encoded` gives for `pairs`."""
+
+    def __init__(self, pairs: Sequence[Pair], arrays: Arrays, tokenizers: Mapping[str, Tokenizer]) -> None:
         self.pairs = pairs
-        # One table for both sides, so that a token is recognised in both even if neither vocabulary has it.
-        self._types: dict[str, int] = {}
-        self._sides = {
-            "source": Ragged((source(text) for text, _ in pairs), self._types),
-            "target": Ragged((target(text) for _, text in pairs), self._types),
-        }
-        self.lengths = (
-            np.stack([side.lengths for side in self._sides.values()], axis=1) + 1
-        )  # [N, 2], with <eos>
-        self._ids: dict[str, Array] = {}
+        self.lengths = arrays["lengths"] + 1  # [N, 2], with <eos>
+        self._source, self._target = (
+            Ragged(arrays[side], arrays["lengths"][:, at]) for at, side in enumerate(SIDES)
+        )
+        self._unknown = arrays["unknown"]
+        self._ends = [tokenizers[side].end for side in SIDES]
 
-    def counts(self, side: str, rows: Array) -> dict[str, int]:
-        """Each token's count, in the pairs for which `rows` is true."""
-        tokens = self._sides[side]
-        counts = np.bincount(tokens.flat[np.repeat(rows, tokens.lengths)], minlength=len(self._types))
-        return {token: count for token, count in zip(self._types, counts.tolist(), strict=True) if count}
-
-    def unknown_share(self, side: str, tokenizer: Tokenizer, rows: Array | None = None) -> float:
-        tokens = self._sides[side]
-        flat = tokens.flat if rows is None else tokens.flat[np.repeat(rows, tokens.lengths)]
-        return float(np.count_nonzero(self._ids[side][flat] == tokenizer.unknown) / max(1, len(flat)))
-
-    def look_up(self, tokenizers: Mapping[str, Tokenizer]) -> "PairCorpus":
-        """Finds each token's ids. The last entry of a table is for the -1 that follows a sequence."""
-        self._ids = {
-            side: np.append(t.encode(self._types), np.int32(t.end)) for side, t in tokenizers.items()
-        }
-        self._classes, self._unknown = len(tokenizers["target"].tokens), tokenizers["target"].unknown
-        return self
+    def unknown_share(self, side: str, rows: Array | slice = slice(None)) -> float:
+        at = SIDES.index(side)
+        return float(self._unknown[rows, at].sum() / max(1, (self.lengths[rows, at] - 1).sum()))
 
     def batch(self, rows: Array, shape: tuple[int, int] | None = None) -> PairBatch:
         """With `shape`, it is padded to that many rows and steps; the added rows are not scored."""
@@ -102,25 +126,12 @@ class PairCorpus:
         rows = np.resize(rows, shape[0]) if shape else rows
         lengths = self.lengths[rows]
         widths = (shape[1], shape[1]) if shape else lengths.max(axis=0)
-        source, target = (
-            side.padded(rows, width) for side, width in zip(self._sides.values(), widths, strict=True)
-        )
-
-        def as_target_ids(types: Array) -> Array:
-            ids = self._ids["target"][types]
-            row, step = np.nonzero(ids == self._unknown)
-            same = source[row] == types[row, step, None]  # [unknown tokens, S]
-            ids[row, step] = np.where(same.any(axis=1), self._classes + same.argmax(axis=1), self._unknown)
-            return np.asarray(ids)
-
+        inputs, copy_ids = np.moveaxis(self._source.padded(rows, widths[0], self._ends), 2, 0).copy()
+        labels = self._target.padded(rows, widths[1], self._ends[1])
         scored = (np.arange(widths[1]) < lengths[:, 1:]) & (np.arange(len(rows)) < real)[:, None]
         return PairBatch(
-            {
-                "inputs": self._ids["source"][source],
-                "seq_length": lengths[:, 0],
-                "copy_ids": as_target_ids(source),
-            },
-            {"labels": np.where(scored, as_target_ids(target), np.int32(-1))[..., None]},
+            {"inputs": inputs, "seq_length": lengths[:, 0], "copy_ids": copy_ids},
+            {"labels": np.where(scored, labels, np.int32(-1))[..., None]},
             {"labels": scored[..., None].astype(np.float32)},
             {"pairs": objects(self.pairs[row] for row in rows)},
         )

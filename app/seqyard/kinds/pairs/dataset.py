@@ -1,37 +1,35 @@
 """Reading a plugin's pairs, holding some out, and batching them by length."""
 
 import math
-import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import astuple, replace
+from functools import cached_property, partial
 from itertools import chain, compress, count
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
 from seqyard.data import quality
 from seqyard.data.batch import Array, Batch
 from seqyard.data.batching import bucket, by_length, objects
-from seqyard.data.fingerprint import Fingerprint, hashed
+from seqyard.data.cache import Arrays, Cache, as_array, from_array
+from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.pair_files import joined
+from seqyard.data.passes import on_all_cores, with_progress
+from seqyard.data.reading import warn
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.pairs.corpus import Pair, PairBatch, PairCorpus, PlacedPair, examples_of
-from seqyard.kinds.pairs.fitting import (
-    SIDES,
-    PairParams,
-    fit_length_limit,
-    fit_splitters,
-    fit_tokenizer,
-    outliers,
-)
+from seqyard.kinds.pairs.corpus import SIDES, Pair, PairBatch, PairCorpus, PlacedPair, encoded, examples_of
+from seqyard.kinds.pairs.fitting import MOST_FITTED, PairParams, fit_length_limit, fit_tokenizers
 from seqyard.kinds.pairs.metrics import bleu_tokenizer, has_bleu
+from seqyard.kinds.pairs.stored import CHUNK, Row, StoredPairs, packed
+from seqyard.kinds.stored_split import stored_split
 from seqyard.text.choice import sample
 from seqyard.text.splitter import parted
-from seqyard.text.tokenizer import FittedTokenizer
+from seqyard.text.tokenizer import FittedTokenizer, as_json, fitted_from_json
 
 LONGEST_TEXT = 1024  # In tokens, where max_length is not higher
 _MOST_GENERATED = 100_000
@@ -43,12 +41,14 @@ _EVAL_ROWS, _EVAL_TOKENS = 100, 2048
 class PairDataset(Dataset):
     params: PairParams
     _train: PairCorpus
+    _cache: Cache  # Of what follows from `_train`
     _gives_features = False  # Whether the input function has yielded any
     _usable: Array  # The rows of `_train` within max_length
 
     def prepare(self) -> tuple[Shapes, list[PairBatch]]:
-        pairs, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
-        self._note("train", pairs)
+        pairs, valid = self._held_out() if self._holds_out() else (self._stored(), self._read("valid"))
+        found = pairs.cache.value("fingerprint", lambda: astuple(_fingerprint(pairs)))
+        self.fingerprints["train"] = Fingerprint(*found)
         if self.tokenizers and self.has_features != self._gives_features:
             raise InputError(
                 f"the run to start from has {'' if self.has_features else 'no '}features, unlike this data."
@@ -63,7 +63,7 @@ class PairDataset(Dataset):
         self.notes += [f"{side.title()}: {self.tokenizers[side]}" for side in SIDES]
         others = {"valid": valid}
         if test := self._read_test(self._read):
-            self._note("test", others.setdefault("test", test))
+            others["test"], self.fingerprints["test"] = test, _fingerprint(test)
         self._examine(others)
         tokens, classes = (len(self.tokenizers[side].tokens) for side in SIDES)
         symbols = [at for at, token in enumerate(self.tokenizers["source"].tokens) if token[:1] == "\t"]
@@ -74,7 +74,7 @@ class PairDataset(Dataset):
         """Epochs differ a little in their number of batches, so the earlier ones are counted, not made."""
         for epoch in count():
             batches = self._epoch(seed, epoch)
-            for rows in batches[start:]:
+            for rows in map(self._usable.take, batches[start:]):
                 yield self._train.batch(rows, self._compiled_shape(rows))
             start = max(0, start - len(batches))
 
@@ -82,8 +82,10 @@ class PairDataset(Dataset):
         return self._fixed_batches(self.pairs(split), split)
 
     def pairs(self, split: str) -> list[Pair]:
-        shared = split != "test" and self._holds_out()
-        return self._held_out()[split == "valid"] if shared else self._read(split)
+        if split == "test" or not self._holds_out():
+            return self._read(split)
+        train, valid = self._held_out()
+        return valid if split == "valid" else train.placed()
 
     def epoch_steps(self) -> int:
         return self._epoch_steps
@@ -110,11 +112,9 @@ class PairDataset(Dataset):
         if name != "attention" or not self.has_features:
             return {}
         source, target = (self.tokenizers[side] for side in SIDES)
-        counts, known = (
-            self._train.counts("target", np.ones(len(self._train.pairs), bool)),
-            set(source.tokens),
-        )
-        is_shared = sum(counts[token] for token in counts if token in known) > _SHARED * sum(counts.values())
+        known = set(source.tokens)
+        shared = [token in known for _, text in sample(self._train.pairs) for token in target.split(text)]
+        is_shared = sum(shared) > _SHARED * len(shared)
         return {"copying": is_shared and source.unit == target.unit, "encoder_layers": 1, "dropout": 0.15}
 
     def input_columns(self) -> Sequence[str]:
@@ -153,7 +153,7 @@ class PairDataset(Dataset):
         return bases.get(metric, {})
 
     def corpus(self, pairs: Sequence[Pair]) -> PairCorpus:
-        return PairCorpus(pairs, *(self.tokenizers[side].split for side in SIDES)).look_up(self.tokenizers)
+        return PairCorpus(pairs, encoded(self.tokenizers, pairs), self.tokenizers)
 
     def symbols(self, text: str) -> list[str]:
         """A target in the units that edits are counted in: its tokens, or for subwords its words."""
@@ -184,15 +184,16 @@ class PairDataset(Dataset):
 
     @cached_property
     def _epoch_steps(self) -> int:
-        return len(self._epoch(0, 0))
+        limits = self.params.batch_size, self.params.max_length, self.training.batch_tokens, self.training.jit
+        return int(self._cache.given(limits).value("steps", lambda: len(self._epoch(0, 0))))
 
     def _epoch(self, seed: int, epoch: int) -> list[Array]:
-        lengths = self._train.lengths[self._usable]
+        """Batches of places in `_usable`."""
+        lengths = self._train.lengths.take(self._usable, axis=0)
         limits = self.params.batch_size, self.training.batch_tokens
-        batches = by_length(
+        return by_length(
             bucket(lengths) if self.training.jit else lengths, *limits, np.random.default_rng([seed, epoch])
         )
-        return [self._usable[rows] for rows in batches]
 
     def _compiled_shape(self, rows: Array) -> tuple[int, int] | None:
         """XLA compiles each shape anew, so there batches come in only a few."""
@@ -201,37 +202,43 @@ class PairDataset(Dataset):
         steps = int(bucket(self._train.lengths[rows].max()))
         return max(1, min(self.params.batch_size, self.training.batch_tokens // steps)), steps
 
-    def _fit(self, pairs: Sequence[Pair]) -> None:
+    def _fit(self, pairs: StoredPairs) -> None:
         """Chooses the tokens unless the run has its own, and finds the pairs that are short enough."""
-        is_typical = ~outliers(pairs, self.params.max_length)
-        splitters: Mapping[str, Any] = self.tokenizers or fit_splitters(
-            list(compress(pairs, is_typical)), self.params, self._gives_features
-        )
-        corpus = PairCorpus(pairs, splitters["source"].split, splitters["target"].split)
-        self._usable = self._short_enough(corpus)
-        counted = is_typical.copy()
-        counted[self._usable] = True
-        self.tokenizers = self.tokenizers or {
-            side: fit_tokenizer(corpus.counts(side, counted), splitters[side], self.params) for side in SIDES
-        }
-        self._train = corpus.look_up(self.tokenizers)
-        self._chose(**{f"{side}_unit": splitters[side].unit for side in SIDES})
-        self._chose(**fit_length_limit(corpus.lengths[self._usable], self.params))
+
+        def fitted() -> list[Any]:
+            return list(map(as_json, fit_tokenizers(pairs, self.params, self._gives_features).values()))
+
+        def chunks() -> Iterator[Arrays]:
+            total = -(-len(pairs) // CHUNK)
+            found = on_all_cores(partial(encoded, self.tokenizers), pairs.chunks(), total)
+            return with_progress(
+                found, lambda n: f"Tokenizing train: {n / total:.0%}", self.log.is_shown, total
+            )
+
+        if not self.tokenizers:
+            found = pairs.cache.given(self.params.model_dump(mode="json")).value("tokenizer", fitted)
+            self.tokenizers = dict(zip(SIDES, map(fitted_from_json, found), strict=True))
+        self._cache = pairs.cache.given([as_json(self.tokenizers[side]) for side in SIDES])
+        self._train = PairCorpus(pairs, self._cache.arrays("ids", chunks), self.tokenizers)
+        self._usable = self._short_enough(self._train)
+        self._chose(**{f"{side}_unit": self.tokenizers[side].unit for side in SIDES})
+        spread = self._usable[:: -(-len(self._usable) // MOST_FITTED)]
+        self._chose(**fit_length_limit(self._train.lengths[spread], self.params))
 
     def _examine(self, others: Mapping[str, Sequence[Pair]]) -> None:
         """Notes what is wrong with the training pairs and with those of the `others` splits."""
         pairs, corpora = self._train.pairs, {split: self.corpus(found) for split, found in others.items()}
-        used = np.isin(np.arange(len(pairs)), self._usable)
         for side in SIDES:
-            tokenizer = self.tokenizers[side]
-            shares = {split: corpus.unknown_share(side, tokenizer) for split, corpus in corpora.items()}
-            shares = {"train": self._train.unknown_share(side, tokenizer, used), **shares}
-            self.notes.append(
-                quality.unknown_shares(f"{side} tokens", shares, tokenizer.unit, f"params.{side}_unit")
-            )
-        for split, found in {"train": pairs, **others}.items():
+            shares = {split: corpus.unknown_share(side) for split, corpus in corpora.items()}
+            shares = {"train": self._train.unknown_share(side, self._usable), **shares}
+            unit = self.tokenizers[side].unit
+            self.notes.append(quality.unknown_shares(f"{side} tokens", shares, unit, f"params.{side}_unit"))
+        self.notes += self._cache.value("repeats", lambda: quality.repeats(pairs, "train", "pairs"))
+        for split, found in others.items():
             self.notes += quality.repeats(found, split, "pairs")
-        sources = {source for source, _ in pairs}
+        wanted = {source for found in others.values() for source, _ in found}
+        cache = self._cache.given(sorted(wanted))
+        sources = set(cache.value("leaks", lambda: list(wanted.intersection(source for source, _ in pairs))))
         for split, found in others.items():
             asked = [found[example.number][0] for example in dict.fromkeys(examples_of(found))]
             if leaked := sum(source in sources for source in asked):
@@ -250,11 +257,8 @@ class PairDataset(Dataset):
                 stacklevel=1,
             )
 
-    def _note(self, split: str, pairs: Sequence[Pair]) -> None:
-        self.fingerprints[split] = Fingerprint.of(f"{len(pairs):,} pairs", chain.from_iterable(pairs))
-
     def _fixed_batches(self, pairs: Sequence[Pair], split: str) -> list[PairBatch]:
-        self._note(split, pairs)
+        self.fingerprints[split] = _fingerprint(pairs)
         corpus = self.corpus(pairs)
         fits = corpus.lengths.max(axis=1) - 1 <= self.longest_source
         if split == "valid" and self._holds_out() and fits.any() and not fits.all():
@@ -279,7 +283,7 @@ class PairDataset(Dataset):
         ]
 
     def _short_enough(self, corpus: PairCorpus) -> Array:
-        longest = corpus.lengths.max(axis=1) - 1
+        longest = np.maximum(*corpus.lengths.T) - 1
         usable = np.flatnonzero(longest <= self.params.max_length)
         dropped = f"{len(longest) - len(usable):,} of {len(longest):,} training pairs are longer than"
         dropped += f" params.max_length ({self.params.max_length} tokens)"
@@ -289,10 +293,10 @@ class PairDataset(Dataset):
             warnings.warn(f"{dropped}, and are left out.", stacklevel=1)
         return usable
 
-    def _held_out(self) -> tuple[list[Pair], list[Pair]]:
+    def _held_out(self) -> tuple[StoredPairs, list[Pair]]:
         """Splits by a hash of the source, so that no source is on both sides and order does not matter."""
-        pairs = self._read("train")
-        places = np.array([hashed(source.encode(errors="replace")) for source, _ in pairs])
+        pairs = self._stored()
+        places = pairs.hashes()
         if places.min() == places.max():
             raise InputError(
                 f"{', '.join(self.paths('train'))} has only one source, so none can be held out."
@@ -301,53 +305,69 @@ class PairDataset(Dataset):
         self._chose(valid_fraction=fraction)
         # However few the pairs, each side gets one.
         held = (places <= max(fraction, places.min())) & (places < places.max())
-        return [pairs[at] for at in np.flatnonzero(~held)], [pairs[at] for at in np.flatnonzero(held)]
+        return pairs.where(~held, fraction), pairs.where(held, -fraction).placed()
+
+    def _stored(self) -> StoredPairs:
+        """The training split, which may be too large for memory."""
+
+        def chunks(rows: Iterator[Row]) -> Iterator[Arrays]:
+            yield from with_progress(
+                packed(rows), lambda n: f"Reading train: {n * CHUNK:,} pairs", self.log.is_shown
+            )
+            yield {"features": as_array(self._gives_features)}
+
+        arrays, cache = stored_split(self, "train", partial(self._rows, "train"), chunks)
+        self._gives_features |= from_array(arrays["features"])
+        return StoredPairs(arrays, cache)
 
     def _read(self, split: str) -> list[Pair]:
+        with self.read(split) as given:
+            return [PlacedPair.at(*row) for row in self._rows(split, given)]
+
+    def _rows(self, split: str, given: Any) -> Iterator[Row]:
         """A task with no files may yield without end, so only so many of its pairs are taken."""
         paths = self.paths(split)
         most = None if paths else _MOST_GENERATED if split == "train" else self.training.eval_examples
-        pairs: list[Pair] = []
-        no_source = 0
-        with self.read(split) as given:
-            for pair in self._checked(given, split != "train" or self._holds_out()):
-                if len(pairs) == most:
-                    warnings.warn(
-                        f"only the task's first {most:,} pairs are used for the {split} split.", stacklevel=1
-                    )
-                    break
-                if pair[0]:
-                    pairs.append(pair)
-                no_source += bool(pair[1] and not pair[0])
+        taken = no_source = no_target = 0
+        for row in self._checked(given):
+            if taken == most:
+                warn(f"only the task's first {most:,} pairs are used for the {split} split.")
+                break
+            if row[0]:
+                taken, no_target = taken + 1, no_target + (not row[1])
+                yield row
+            else:
+                no_source += bool(row[1])
         where = f"the {split} split ({', '.join(paths) or 'no --data was given'})"
-        if not pairs:
+        if not taken:
             raise InputError(f"{where} has no pairs.")
         if no_source:
-            warnings.warn(f"{where}: pairs left out for their empty source: {no_source:,}.", stacklevel=1)
-        if no_target := sum(not target for _, target in pairs):
-            warnings.warn(
-                f"{where}: pairs with an empty target, which are kept: {no_target:,}.", stacklevel=1
-            )
-        return pairs
+            warn(f"{where}: pairs left out for their empty source: {no_source:,}.")
+        if no_target:
+            warn(f"{where}: pairs with an empty target, which are kept: {no_target:,}.")
 
-    def _checked(self, given: Any, is_placed: bool) -> Iterator[Pair]:
-        """What the input function gave, stripped and in NFC. Pairs that may be scored keep their place."""
+    def _checked(self, given: Any) -> Iterator[Row]:
+        """What the input function gave, stripped and in NFC."""
         wanted = f"the task '{self.task.name}' ({self.task.origin}) should yield (source, target) strings"
         if not isinstance(given, Iterable):
             raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
         for number, pair in enumerate(given, 1):
-            texts = list(pair) if isinstance(pair, tuple | list) else []
-            if len(texts) == 3 and isinstance(texts[2], tuple | list):
-                texts[2] = ";".join(map(str, texts[2]))
-            if len(texts) not in (2, 3) or not all(isinstance(text, str) for text in texts):
-                raise InputError(f"{wanted}; it yielded {repr(pair)[:80]}.")
-            source, target, *features = (unicodedata.normalize("NFC", text.strip()) for text in texts)
-            if features and source:
+            match pair:
+                case [str(source), str(target)]:
+                    features = None
+                case [str(source), str(target), str(features)]:
+                    pass
+                case [str(source), str(target), tuple(symbols) | list(symbols)]:
+                    features = ";".join(map(str, symbols))
+                case _:
+                    raise InputError(f"{wanted}; it yielded {repr(pair)[:80]}.")
+            source, target = normalize("NFC", source.strip()), normalize("NFC", target.strip())
+            if features is not None and source:
                 self._gives_features = True
-                source += "\t" + features[0].replace("\t", ";")
-            if not is_placed:
-                yield source, target
-                continue
-            placed = PlacedPair((source, target))
-            placed.file, placed.line = getattr(pair, "file", None), getattr(pair, "line", number)
-            yield placed
+                source += "\t" + normalize("NFC", features.strip()).replace("\t", ";")
+            file, line = getattr(pair, "file", None), getattr(pair, "line", None)
+            yield source, target, file and str(file), line if isinstance(line, int) else number
+
+
+def _fingerprint(pairs: Sequence[Pair]) -> Fingerprint:
+    return Fingerprint.of(f"{len(pairs):,} pairs", chain.from_iterable(pairs))

@@ -8,8 +8,8 @@ from seqyard.backend import Tensor
 from seqyard.backend.tf.unicode import Normalizer, lookup
 from seqyard.config.schema import DecodingSettings
 from seqyard.kinds.base import Signature
+from seqyard.kinds.pairs.corpus import SIDES
 from seqyard.kinds.pairs.dataset import PairDataset
-from seqyard.kinds.pairs.fitting import SIDES
 from seqyard.kinds.pairs.predictor import PairPredictor
 from seqyard.models.base import Features, SequenceModel
 from seqyard.text.splitter import BETWEEN_FEATURES

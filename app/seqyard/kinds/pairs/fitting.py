@@ -1,21 +1,23 @@
 """The parameters of pairs, and choosing those left open: each side's tokens, and the length limit."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from seqyard.data.batch import Array
-from seqyard.kinds.pairs.corpus import Pair
+from seqyard.kinds.pairs.corpus import SIDES, Pair
 from seqyard.plugin.params import Fraction, TextParams
 from seqyard.text import choice
 from seqyard.text.splitter import Form, Splitter, Unit, learn_subwords, parted
 from seqyard.text.tokenizer import FittedTokenizer, Tokenizer
 from seqyard.text.vocabulary import Vocabulary
 
-SIDES = ("source", "target")
+MOST_FITTED = 200_000  # Pairs
 _MOST_TOKENS = 50_000
 _FAR_LONGER, _FEW = 10, 0.05  # Times the median, and the share of the pairs
 _LONGEST_TOKEN = 16  # Characters: SentencePiece's limit
@@ -37,6 +39,19 @@ class PairParams(TextParams):
     length_ratio: Annotated[float, Field(ge=0, le=1000)] | None = None
     length_slack: Annotated[int, Field(ge=0, le=10_000)] | None = None
     bleu_tokenizer: Literal["auto", "13a", "none", "char", "intl", "zh"] = "auto"
+
+
+def fit_tokenizers(pairs: Sequence[Pair], params: PairParams, features: bool) -> dict[str, Tokenizer]:
+    pairs = choice.sample(pairs, MOST_FITTED)
+    is_typical = ~outliers(pairs, params.max_length)
+    splitters = fit_splitters(list(compress(pairs, is_typical)), params, features)
+    counts = {side: Counter[str]() for side in SIDES}
+    for pair, typical in zip(pairs, is_typical, strict=True):
+        tokens = {side: splitters[side].split(text) for side, text in zip(SIDES, pair, strict=True)}
+        if typical or max(map(len, tokens.values())) <= params.max_length:
+            for side in SIDES:
+                counts[side].update(tokens[side])
+    return {side: fit_tokenizer(counts[side], splitters[side], params) for side in SIDES}
 
 
 def outliers(pairs: Sequence[Pair], max_length: int) -> Array:

@@ -22,9 +22,8 @@ from seqyard.decoding.beam import (
     widened,
 )
 from seqyard.kinds.metrics import Results
-from seqyard.kinds.pairs.corpus import Example, PairBatch
+from seqyard.kinds.pairs.corpus import SIDES, Example, PairBatch
 from seqyard.kinds.pairs.dataset import PairDataset
-from seqyard.kinds.pairs.fitting import SIDES
 from seqyard.kinds.predictor import Answer, HeatMap, Outcome, Predictor, Spec, Tracer, WorkedExample
 from seqyard.lazy import Tensor, ops
 from seqyard.models.compiling import heat_map_weights, to_compile

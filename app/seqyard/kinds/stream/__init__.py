@@ -41,6 +41,14 @@ def _cache_text(cache: Mapping[str, Any]) -> str:
     )
 
 
+def _dynamic_text(found: Mapping[str, Any]) -> str:
+    cache = f" and a cache of the last {found['size']:,} tokens" if "size" in found else ""
+    return (
+        f"perplexity {found['perplexity']:.4g} with dynamic evaluation{cache}, "
+        f"fitted on the start of the valid split (rate {found['rate']:g})"
+    )
+
+
 def _unigram_loss(results: Results) -> list[tuple[float, float]]:
     """Each count has 1 added, so that no token is impossible."""
     counts = np.array(results.predictor.data.fitted["counts"]) + 1
@@ -71,7 +79,8 @@ class Stream(Kind):
         TOKEN_ACCURACY,
         LOSS,
         TOKENS,
-        Metric("cache", role="detail", text=_cache_text),  # `evaluate --cache` gives its value.
+        Metric("cache", role="detail", text=_cache_text),  # `evaluate --cache` gives its value,
+        Metric("dynamic", role="detail", text=_dynamic_text),  # and `evaluate --dynamic` this one's.
     )
     params = StreamParams
     defaults = {"training": {"batch_size": 32}}  # noqa: RUF012

@@ -1,11 +1,12 @@
 """Joining a plugin's lines into one stream of token ids, and cutting that into windows."""
 
 import math
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple
+from functools import partial
+from itertools import islice
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import PositiveInt
@@ -13,20 +14,25 @@ from pydantic import PositiveInt
 from seqyard.data import quality
 from seqyard.data.batch import Array, Batch, StepBatch
 from seqyard.data.batching import ptb_producer, scoring_windows
+from seqyard.data.cache import Arrays
 from seqyard.data.fingerprint import Fingerprint
+from seqyard.data.passes import on_all_cores, with_progress
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.stored_split import stored_split
+from seqyard.kinds.stream.corpus import BLOCK, Text, encoded, ids_of, packed, tokens_of
 from seqyard.plugin.params import Fraction, TextParams
 from seqyard.text import choice
 from seqyard.text.splitter import Splitter, Unit, learn_subwords
-from seqyard.text.tokenizer import FittedTokenizer, Tokenizer
+from seqyard.text.tokenizer import FittedTokenizer, Tokenizer, as_json, fitted_from_json
 from seqyard.text.vocabulary import END_OF_LINE, Vocabulary
 
 # Each row of an evaluation starts with no context. With rows this long, that hardly shows.
 _SHORTEST_EVAL_ROW = 4096
 _DISTINCTIVE_LINE = 40  # Characters; shorter lines recur in any text.
 _USUAL_REPEATS = 0.05  # Any long text repeats some of its longer lines too.
+_MOST_FITTED, _MOST_HELD_OUT = 20_000_000, 2_000_000  # Characters
 _PASSAGE = 512  # Tokens
 _SAMPLE_CONTEXT = {"char": 40, "word": 12, "subword": 12}
 
@@ -37,39 +43,45 @@ class StreamParams(TextParams):
     unit: Literal["auto", Unit] = "word"
     num_steps: PositiveInt = 32
     eval_rows: PositiveInt = 16
-    valid_fraction: Fraction = 0.1
+    valid_fraction: Fraction = 0.1  # Unless it is given, it is lowered for a long text.
+
+
+class _Tokenized(NamedTuple):
+    text: Text
+    ids: Array
+    counts: Array  # Of each id
 
 
 class StreamDataset(Dataset):
     params: StreamParams
     _train_ids: Array
+    _counts: Array
 
     @property
     def tokenizer(self) -> Tokenizer:
         return self.tokenizers["text"]
 
     def prepare(self) -> tuple[Shapes, list[StepBatch]]:
-        lines, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
+        train, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
         if not self.tokenizers:
-            self.tokenizers["text"] = self._fitted(lines)
+            causes = self.params.model_dump(include={"unit", "normalization", "vocab_size"})
+            found = train.cache.given(causes).value("tokenizer", lambda: as_json(self._fitted(train)))
+            self.tokenizers["text"] = fitted_from_json(found)
         self._chose(unit=self.tokenizer.unit)
-        self._train_ids, valid_ids = self.encode(lines), self.encode(valid)
-        texts = {"train": (lines, self._train_ids), "valid": (valid, valid_ids)}
-        if test := self._read_test(self._read):
-            texts["test"] = test, self.encode(test)
-        for split, (_, ids) in texts.items():
-            self._note(split, ids)
+        given = {"train": train, "valid": valid, "test": self._read_test(self._read)}
+        texts = {split: self._tokenized(split, text) for split, text in given.items() if text}
+        _, self._train_ids, self._counts = texts["train"]
         next(self.training_batches(0))  # Refuses a text that is shorter than one batch.
         self.notes.append(f"Text: {len(self._train_ids):,} tokens; {self.tokenizer}")
         if self._holds_out():
             self.notes.append(
-                f"The last {self.params.valid_fraction:.0%} of the text is held out for validation"
+                f"The last {100 * self.params.valid_fraction:.2g}% of the text is held out for validation"
             )
         self._examine(texts)
         self.fitted["counts"] = self.class_counts().tolist()
         size = len(self.tokenizer.tokens)
         shapes = Shapes(features=None, tokens=size, outputs=1, classes=size, kind="stream")
-        return shapes, self._scoring_batches(valid_ids)
+        return shapes, self._scoring_batches(texts["valid"].ids)
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[StepBatch]:
         first = start % max(1, self.epoch_steps())
@@ -79,10 +91,12 @@ class StreamDataset(Dataset):
             first = 0
 
     def evaluation_batches(self, split: str) -> list[StepBatch]:
-        self._note(split, ids := self.encode(self.lines(split)))
-        return self._scoring_batches(ids)
+        return self._scoring_batches(self._tokenized(split, self._text(split)).ids)
 
     def lines(self, split: str) -> list[str]:
+        return list(self._text(split).lines())
+
+    def _text(self, split: str) -> Text:
         shared = split != "test" and self._holds_out()
         return self._held_out()[split == "valid"] if shared else self._read(split)
 
@@ -98,10 +112,7 @@ class StreamDataset(Dataset):
         return max(self.epoch_steps(), round(80 * math.sqrt(self.epoch_steps())))
 
     def encode(self, lines: Iterable[str]) -> Array:
-        """The ids of each line's tokens, and then `<eos>`."""
-        return self.tokenizer.encode(
-            _tokens(self.tokenizer.split, lines, self.tokenizer.tokens[self.tokenizer.end])
-        )
+        return ids_of(self.tokenizer, lines)
 
     def decode(self, ids: Iterable[int]) -> str:
         lines: list[list[str]] = [[]]
@@ -117,7 +128,7 @@ class StreamDataset(Dataset):
         return self.decode(row.inputs[0]), self.decode(row.answer(row.labels))
 
     def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[str]:
-        return _distinctive(self.lines(split))
+        return _distinctive(self._text(split))
 
     def opening(self, ids: Sequence[int]) -> list[int]:
         """What a model reads in order to continue `ids`, which begin a line."""
@@ -158,7 +169,7 @@ class StreamDataset(Dataset):
         return {"tokens": sorted(self.tokenizer.tokens), "values of params.eval_rows": self.params.eval_rows}
 
     def class_counts(self) -> Array:
-        return np.bincount(self._train_ids, minlength=len(self.tokenizer.tokens))
+        return self._counts
 
     def banned_answers(self) -> tuple[int, ...]:
         """The classes that `predict` never writes."""
@@ -172,28 +183,44 @@ class StreamDataset(Dataset):
         labels[0, -1], mask[0, -1] = next_token, 1
         return StepBatch.of(inputs, np.array([inputs.shape[1]], np.int32), labels, mask)
 
-    def _note(self, split: str, ids: Array) -> None:
-        self.fingerprints[split] = Fingerprint.of(f"{len(ids):,} tokens", [ids])
+    def _tokenized(self, split: str, text: Text) -> _Tokenized:
+        """Also notes the split's fingerprint."""
+        cache, size = text.cache.given(as_json(self.tokenizer)), len(self.tokenizer.tokens)
 
-    def _examine(self, texts: Mapping[str, tuple[list[str], Array]]) -> None:
-        """`texts` are each split's lines and ids."""
-        shares = {split: float((ids == self.tokenizer.unknown).mean()) for split, (_, ids) in texts.items()}
-        self.notes.append(quality.unknown_shares("tokens", shares, self.tokenizer.unit, "params.unit"))
-        long = {split: list(_distinctive(lines)) for split, (lines, _) in texts.items()}
-        known, noun = set(long["train"]), f"lines of {_DISTINCTIVE_LINE} characters or more"
-        if copies := len(long["train"]) - len(known):
-            self.notes.append(
-                f"Duplicates: {copies:,} of {len(long['train']):,} training {noun} repeat an earlier one"
+        def chunks() -> Iterator[Arrays]:
+            count = text.block_count
+            found = on_all_cores(partial(encoded, self.tokenizer), text.blocks(), count)
+            return with_progress(
+                found, lambda n: f"Tokenizing {split}: {n / count:.0%}", self.log.is_shown, count
             )
-        for split in [split for split in texts if split != "train"]:
-            if found := sum(line in known for line in long[split]):
-                sentence = quality.leak(found, len(long[split]), split, noun)
-                if found > _USUAL_REPEATS * len(long[split]):
-                    self._warn_of_leak(split, sentence)
-                else:
-                    self.notes.append(sentence)
 
-    def _fitted(self, lines: list[str]) -> Tokenizer:
+        def summary() -> Any:
+            counts = sum(np.bincount(part, minlength=size) for part in np.array_split(ids, text.block_count))
+            return astuple(Fingerprint.of(f"{len(ids):,} tokens", [ids])), np.asarray(counts).tolist()
+
+        ids = cache.arrays("ids", chunks)["ids"]
+        fingerprint, counts = cache.value("counts", summary)
+        self.fingerprints[split] = Fingerprint(*fingerprint)
+        return _Tokenized(text, ids, np.array(counts))
+
+    def _examine(self, texts: Mapping[str, _Tokenized]) -> None:
+        shares = {split: t.counts[self.tokenizer.unknown] / len(t.ids) for split, t in texts.items()}
+        self.notes.append(quality.unknown_shares("tokens", shares, self.tokenizer.unit, "params.unit"))
+        train, others = texts["train"].text, {split: t.text for split, t in texts.items() if split != "train"}
+        causes = {split: Fingerprint.of("", text.blocks()).sha256 for split, text in others.items()}
+        repeats = train.cache.given(causes).value("repeats", lambda: _repeats(train, others))
+        noun = f"lines of {_DISTINCTIVE_LINE} characters or more"
+        for split, (found, total) in repeats.items():
+            sentence = quality.leak(found, total, split, noun)
+            if split == "train" and found:
+                self.notes.append(f"Duplicates: {found:,} of {total:,} training {noun} repeat an earlier one")
+            elif found > _USUAL_REPEATS * total:
+                self._warn_of_leak(split, sentence)
+            elif found:
+                self.notes.append(sentence)
+
+    def _fitted(self, text: Text) -> Tokenizer:
+        lines = text.sample(_MOST_FITTED)
         params, characters = self.params, sum(map(len, lines))
         unit = choice.unit_for_stream(characters) if params.unit == "auto" else params.unit
         form = choice.form_for(lines, unit) if params.normalization == "auto" else params.normalization
@@ -201,50 +228,61 @@ class StreamDataset(Dataset):
         subwords = learn_subwords(choice.sample(lines), size, form) if unit == "subword" else None
         splitter = Splitter(unit, form, None, subwords)
         counts = Counter(dict.fromkeys(splitter.all_pieces(), 0))
-        counts.update(_tokens(splitter.split, lines, END_OF_LINE))
+        counts.update(tokens_of(splitter.split, lines, END_OF_LINE))
         return FittedTokenizer(
             splitter, Vocabulary.from_counts(counts, most=None if subwords else params.vocab_size)
         )
 
-    def _held_out(self) -> tuple[list[str], list[str]]:
-        train, valid = _cut(self._read("train"), self.params.valid_fraction)
+    def _held_out(self) -> tuple[Text, Text]:
+        whole = self._read("train")
+        if "valid_fraction" not in self.params.model_fields_set:
+            self._chose(valid_fraction=min(self.params.valid_fraction, _MOST_HELD_OUT / whole.characters))
+        train, valid = whole.cut(self.params.valid_fraction)
         return self._with_text(train, "train"), self._with_text(valid, "valid")
 
-    def _read(self, split: str) -> list[str]:
-        wanted = f"the stream task '{self.task.name}' ({self.task.origin}) should yield lines of text"
-        lines = []
-        with self.read(split) as given:
-            if isinstance(given, str) or not isinstance(given, Iterable):
-                raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
-            for line in given:
-                if not isinstance(line, str):
-                    raise InputError(f"{wanted}; it yielded a {type(line).__name__}.")
-                lines += line.removesuffix("\n").split("\n")
-        return self._with_text(lines, split)
+    def _read(self, split: str) -> Text:
+        def status(blocks: int) -> str:
+            return f"Reading {split}: {blocks * BLOCK // 10**6:,} million characters"
 
-    def _with_text(self, lines: list[str], split: str) -> list[str]:
-        if not any(map(str.strip, lines)):
+        arrays, cache = stored_split(
+            self, split, self._checked, lambda lines: with_progress(packed(lines), status, self.log.is_shown)
+        )
+        return self._with_text(
+            Text(arrays["bytes"], list(map(tuple, arrays["blocks"].tolist())), cache), split
+        )
+
+    def _checked(self, given: Any) -> Iterator[str]:
+        wanted = f"the stream task '{self.task.name}' ({self.task.origin}) should yield lines of text"
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
+        for line in given:
+            if not isinstance(line, str):
+                raise InputError(f"{wanted}; it yielded a {type(line).__name__}.")
+            yield line.removesuffix("\n")
+
+    def _with_text(self, text: Text, split: str) -> Text:
+        if not any(map(str.strip, text.blocks())):
             files = ", ".join(self.files_of(split)) or "no --data was given"
             raise InputError(f"the {split} split of '{self.task.name}' has no text ({files}).")
-        return lines
+        return text
 
 
-def _cut(lines: list[str], fraction: float) -> tuple[list[str], list[str]]:
-    """All but the last `fraction` of the characters, and those. It cuts at a line end or a space nearby."""
-    text = "\n".join(lines)
-    at = round(len(text) * (1 - fraction))
-    near = text[at : at + min(200, (len(text) - at) // 2)]
-    if gap := re.search("\n", near) or re.search(" ", near):
-        return text[: at + gap.start()].split("\n"), text[at + gap.end() :].split("\n")
-    return text[:at].split("\n"), text[at:].split("\n")
+def _distinctive(text: Text) -> Iterator[str]:
+    return (line for line in text.lines() if len(line) >= _DISTINCTIVE_LINE)
 
 
-def _distinctive(lines: Iterable[str]) -> Iterator[str]:
-    return (line for line in lines if len(line) >= _DISTINCTIVE_LINE)
-
-
-def _tokens(split: Callable[[str], list[str]], lines: Iterable[str], end: str) -> Iterator[str]:
-    return chain.from_iterable([*split(line), end] for line in lines)
+def _repeats(train: Text, others: Mapping[str, Text]) -> dict[str, tuple[int, int]]:
+    """For each split, how many of its distinctive lines training has had before, and how many it has."""
+    known = np.fromiter(map(hash, _distinctive(train)), np.int64)
+    known.sort()
+    repeats = {"train": (int(np.count_nonzero(known[1:] == known[:-1])), len(known))}
+    for split, text in others.items():
+        own = np.fromiter(map(hash, _distinctive(text)), np.int64)
+        repeats[split] = (
+            int(np.count_nonzero(known.searchsorted(own) < known.searchsorted(own, "right"))),
+            len(own),
+        )
+    return repeats
 
 
 def _batches(windows: Iterable[tuple[Array, Array]], first: int = 0) -> Iterator[StepBatch]:

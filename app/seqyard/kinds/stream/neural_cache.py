@@ -8,8 +8,8 @@ steps i of the same row:
 The cosine stands in for the paper's dot product, so that one grid of settings suits every model.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,14 @@ SHARPNESSES = (2.0, 4.0, 6.0, 8.0, 11.0, 15.0, 20.0, 28.0, 40.0)
 SHARES = tuple(percent / 100 for percent in range(41))
 
 
+class Reading(NamedTuple):
+    """What a model made of a batch."""
+
+    batch: Batch
+    losses: Array  # [B, T, 1]
+    hidden: Array  # [B, T, H]
+
+
 class NeuralCache:
     def __init__(self, model: SequenceModel, size: int) -> None:
         self._model = model
@@ -31,22 +39,40 @@ class NeuralCache:
 
     def report(self, fitted_on: Sequence[Batch], scored: Sequence[Batch]) -> dict[str, Any]:
         """The perplexity of `scored`, with the sharpness and share that are best on `fitted_on`."""
-        losses = self.losses(fitted_on, SHARPNESSES, SHARES)
+        return self.report_readings(
+            self._readings(fitted_on), None if scored is fitted_on else self._readings(scored)
+        )
+
+    def report_readings(
+        self, fitted_on: Iterable[Reading], scored: Iterable[Reading] | None
+    ) -> dict[str, Any]:
+        """`report`, for batches that have been read. With no `scored`, it is `fitted_on` that is scored."""
+        losses = self._mixed(fitted_on, SHARPNESSES, SHARES)
         row, column = np.unravel_index(losses.argmin(), losses.shape)
         sharpness, share = SHARPNESSES[row], SHARES[column]
-        loss = losses.min() if scored is fitted_on else self.losses(scored, [sharpness], [share]).item()
+        loss = losses.min() if scored is None else self._mixed(scored, [sharpness], [share]).item()
         return {"perplexity": float(np.exp(loss)), "size": self._size, "sharpness": sharpness, "share": share}
 
     def losses(
         self, batches: Sequence[Batch], sharpnesses: Sequence[float], shares: Sequence[float]
     ) -> Array:
         """The mean loss under each sharpness (rows) and share (columns). `batches` run on from each other."""
-        state, weights = self._model.initial_state(len(batches[0])), np.array(shares)[:, None]
+        return self._mixed(self._readings(batches), sharpnesses, shares)
+
+    def _readings(self, batches: Sequence[Batch]) -> Iterator[Reading]:
+        state = self._model.initial_state(len(batches[0]))
+        for batch in batches:
+            losses, hidden, state = self._read(batch.features(), batch.y, batch.weights, state)
+            yield Reading(batch, losses, hidden)
+
+    def _mixed(
+        self, readings: Iterable[Reading], sharpnesses: Sequence[float], shares: Sequence[float]
+    ) -> Array:
+        weights = np.array(shares)[:, None]
         totals, tokens = np.zeros((len(sharpnesses), len(shares))), 0
         keys: list[Array] = []
         words: list[Array] = []
-        for batch in batches:
-            losses, hidden, state = self._read(batch.features(), batch.y, batch.weights, state)
+        for batch, losses, hidden in readings:
             hidden = hidden / (np.linalg.norm(hidden, axis=-1, keepdims=True) + 1e-12)  # [B, T, H]
             labels, scored = batch.labels[..., 0], batch.mask[..., 0] > 0
             keys, words = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -70,6 +70,13 @@ class LanguageModel(AlignedPredictor):
         from seqyard.kinds.stream.neural_cache import NeuralCache
 
         return NeuralCache(self.model, size).report(fitted_on, scored)
+
+    def dynamically(
+        self, batches_of: Callable[[str], Sequence[Batch]], scored: Sequence[Batch], cache: int
+    ) -> dict[str, Any]:
+        from seqyard.kinds.stream.dynamic import DynamicEvaluation
+
+        return DynamicEvaluation(self.model, batches_of("train"), cache).report(batches_of("valid"), scored)
 
     def samples(self) -> list[str]:
         """With the same seeds each time, so that only the model's learning changes them."""

@@ -59,7 +59,7 @@ class WordCorpus:
 
     def __init__(self, sentences: Iterable[Sequence[str]]) -> None:
         self.types: dict[str, int] = {}
-        self.words = Ragged(sentences, self.types)
+        self.words = Ragged.of_tokens(sentences, self.types)
         self.lengths = self.words.lengths
 
     def fitted_tokenizers(self, most: int, min_count: int | None) -> dict[str, Tokenizer]:

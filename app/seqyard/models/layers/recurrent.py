@@ -50,6 +50,10 @@ def _loop(
     kind: str, layer: Any, keras_loop: Loop, x: Tensor, state: Any, mask: Tensor, training: bool
 ) -> Any:
     if not ON_TENSORFLOW:
+        # With a GPU, Keras would give JAX's cuDNN 16 bits, which it cannot take, and would put the outputs
+        # of a backward layer in the other order.
+        if kind == "lstm" and (layer.compute_dtype != "float32" or layer.go_backwards):
+            return keras.layers.RNN.inner_loop(layer, x, state, mask, training)
         return keras_loop(x, state, mask, training)
     mask = None if mask is None else ops.cast(keras.tree.flatten(mask)[0], "bool")
     if layer.use_cudnn is True or (layer.use_cudnn and has_gpu() and not in_xla()):

@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 import tensorflow as tf
 
+from seqyard.backend import has_gpu
 from seqyard.data.batch import Array
 from seqyard.errors import CheckFailed, InputError, Interrupted, WorkerLost
 from seqyard.training.distributed.cluster import Cluster
@@ -31,7 +32,12 @@ class Workers(Cluster):
         self.size, self.rank = len(workers), rank
         self._workers = workers
         self._told = False  # Whether all know of the error that is being raised
-        self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        # Left to choose, TensorFlow passes the gradients round a ring by way of the hosts' memory.
+        ways = tf.distribute.experimental.CommunicationImplementation
+        options = tf.distribute.experimental.CommunicationOptions(
+            implementation=ways.NCCL if has_gpu() else ways.AUTO
+        )
+        self.strategy = tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
 
     def exchange(self, message: bytes) -> list[bytes]:
         messages, failed = self._exchange(message, is_error=False)

@@ -1,0 +1,153 @@
+"""What has been worked out from large files, kept on disk for every later run.
+
+An entry is a folder that is named by a hash of all that it depends on, Seqyard's own code included, so a
+stale one is never found. It is written under another name and renamed, so a half-written one never is.
+"""
+
+import json
+import os
+import shutil
+import time
+import unicodedata
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pooch
+from filelock import FileLock
+
+from seqyard.data.batch import Array
+from seqyard.data.fingerprint import Fingerprint
+from seqyard.errors import InputError
+
+Arrays = Mapping[str, Array]
+_UNUSED_SECONDS = 30 * 24 * 3600
+_LISTING = "arrays.json"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SEQYARD_CACHE") or pooch.os_cache("seqyard"))
+
+
+def prepared_folder() -> Path:
+    return cache_folder() / "prepared"
+
+
+@dataclass(frozen=True)
+class Cache:
+    """With no `key` it keeps nothing, and works each result out in memory."""
+
+    key: str | None = None
+
+    @classmethod
+    def of(cls, *causes: Any) -> "Cache":
+        return cls(_code_key()).given(*causes)
+
+    def given(self, *causes: Any) -> "Cache":
+        """The cache of what also depends on `causes`, which are JSON values."""
+        return Cache(self.key and Fingerprint.of("", [json.dumps([self.key, *causes])]).sha256[:32])
+
+    def value(self, name: str, compute: Callable[[], Any]) -> Any:
+        """What `compute` gives, in JSON's types."""
+        return from_array(self.arrays(name, lambda: [{"json": as_array(compute())}])["json"])
+
+    def arrays(self, name: str, chunks: Callable[[], Iterable[Arrays]]) -> Arrays:
+        """The arrays of each name in `chunks`, joined along their first axis and memory-mapped."""
+        if self.key is None:
+            return _joined(chunks())
+        folder = prepared_folder() / f"{name}-{self.key}"
+        if found := _mapped(folder):
+            return found
+        with ExitStack() as stack:
+            try:
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(FileLock(folder.with_suffix(".lock")))  # Others wait, and then share it.
+            except OSError as error:
+                warnings.warn(f"{_unwritable(error)} Until then the data is held in memory.", stacklevel=1)
+                return _joined(chunks())
+            if not _mapped(folder):
+                _remove_unused(folder.parent)
+                _write(folder, chunks())
+            return _mapped(folder)
+
+
+def as_array(value: Any) -> Array:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def from_array(array: Array) -> Any:
+    return json.loads(array.tobytes())
+
+
+@cache
+def _code_key() -> str:
+    return Fingerprint.of(
+        "", [unicodedata.unidata_version, *sorted(Path(__file__).parents[1].rglob("*.py"))]
+    ).sha256
+
+
+def _joined(chunks: Iterable[Arrays]) -> Arrays:
+    parts = defaultdict(list)
+    for chunk in chunks:
+        for name, array in chunk.items():
+            parts[name].append(array)
+    return {name: np.concatenate(arrays) for name, arrays in parts.items()}
+
+
+def _write(folder: Path, chunks: Iterable[Arrays]) -> None:
+    """The caller holds the lock, so any draft that is there was left by a process that was killed."""
+    draft, listing = folder.with_suffix(".partial"), dict[str, Any]()
+    for old in (folder, draft):
+        shutil.rmtree(old, ignore_errors=True)
+    try:
+        draft.mkdir()
+        for chunk in chunks:
+            for name, array in chunk.items():
+                entry = listing.setdefault(name, {"dtype": array.dtype.str, "shape": [0, *array.shape[1:]]})
+                entry["shape"][0] += len(array)
+                with (draft / name).open("ab") as file:
+                    file.write(array.tobytes())
+        (draft / _LISTING).write_text(json.dumps(listing))
+        for path in draft.iterdir():
+            with path.open("rb+") as written:
+                os.fsync(written.fileno())
+        draft.rename(folder)
+    except OSError as error:
+        if error.filename and not Path(error.filename).is_relative_to(draft):  # It is the plugin's.
+            raise
+        raise InputError(_unwritable(error)) from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _mapped(folder: Path) -> Arrays:
+    """Nothing, unless all of the entry is there."""
+    try:
+        arrays = {
+            name: np.asarray(np.memmap(folder / name, mode="r", **entry))
+            if entry["shape"][0]
+            else np.empty(**entry)  # An empty file cannot be mapped.
+            for name, entry in json.loads((folder / _LISTING).read_bytes()).items()
+        }
+    except (OSError, ValueError):
+        return {}
+    with suppress(OSError):  # It may be someone else's, and read-only.
+        os.utime(folder)
+    return arrays
+
+
+def _remove_unused(root: Path) -> None:
+    for folder in root.iterdir():
+        with suppress(OSError):
+            if folder.is_dir() and time.time() - folder.stat().st_mtime > _UNUSED_SECONDS:
+                shutil.rmtree(folder)
+
+
+def _unwritable(error: OSError) -> str:
+    return f"cannot write to the cache in {prepared_folder()}: {error.strerror}. SEQYARD_CACHE moves it."
