@@ -2,9 +2,9 @@
 
     python benchmarks/preparation.py [--text-mb 2000] [--pairs 10000000]
 
-It prints one JSON object for each start. A time is the command's, up to the line that starts training, or for a
-resumed run up to its next step. Memory is the peak of the anonymous memory of the process and its workers,
-which leaves out the pages of mapped files that the system can take back. It needs Linux.
+It prints one JSON object for each start. A time is the command's, up to the line that starts training, or
+for a resumed run up to its next step. Memory is the peak of the anonymous memory of the process and its
+workers, without the pages of mapped files, which the system can take back. It needs Linux.
 """
 
 import argparse

@@ -101,10 +101,10 @@ RECIPES = {
         data="ptb",
     ),
     "ptb-small": Recipe(
-        "--config ptb-small", [Target("1 row", "perplexity", 119.4, 112.4, _ONE_ROW)], data="ptb"
+        "--config ptb-small", [Target("1 row", "perplexity", 117.9, 111.1, _ONE_ROW)], data="ptb"
     ),
     "ptb-best": Recipe(
-        "--config ptb-best", [Target("1 row", "perplexity", 78.29, settings=_ONE_ROW)], data="ptb"
+        "--config ptb-best", [Target("1 row", "perplexity", 78.4, settings=_ONE_ROW)], data="ptb"
     ),
     "addition-msb": Recipe(
         "--config addition-msb",

@@ -1,4 +1,4 @@
-# The large model of Zaremba, Sutskever and Vinyals 2014. Published perplexities: 82.62 and 78.29
+# The large model of Zaremba, Sutskever and Vinyals 2014. Their perplexities: 82.2 and 78.4
 # (validation and test). This recipe has not been run to its end.
 task: ptb
 params:

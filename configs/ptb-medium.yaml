@@ -1,4 +1,4 @@
-# The medium model of Zaremba, Sutskever and Vinyals 2014. Published perplexities: 86.16 and 82.07
+# The medium model of Zaremba, Sutskever and Vinyals 2014. Their perplexities: 86.2 and 82.7
 # (validation and test). This recipe has not been run to its end.
 task: ptb
 params:
@@ -19,7 +19,7 @@ optimizer:
   warmup_fraction: 0
   schedule: by_epoch
   level_epochs: 6
-  epoch_decay: 0.8
+  epoch_decay: 0.8333333333  # 1 / 1.2
 training:
   epochs: 39
   batch_size: 20

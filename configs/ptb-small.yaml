@@ -1,4 +1,4 @@
-# The small model of Zaremba, Sutskever and Vinyals 2014. Published perplexities: 121.39 and 115.91
+# The small model of Zaremba, Sutskever and Vinyals 2014. Their perplexities: 120.7 and 114.5
 # (validation and test).
 task: ptb
 params:

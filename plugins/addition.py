@@ -6,7 +6,8 @@ At each step the network reads a number and gives the total so far, one class a 
     y         1 2 - -    3 5 7 -    3 6 3 -
 
 `digit_order: lsb` reverses each of these, so that columns line up. With `end_marker`, a `-` in y is
-an 11th class and is scored.
+an 11th class and is scored. The first step, whose total is its own number, is scored too; the paper
+leaves it out.
 """
 
 import re

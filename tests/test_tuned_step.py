@@ -83,6 +83,25 @@ def test_an_update_is_the_keras_optimizers(options):
         np.testing.assert_allclose(one.numpy(), other.numpy(), atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(6, 9), (9, 6)])
+def test_muon_moves_a_kernel_along_its_singular_vectors_and_the_rest_as_adam_does(shape):
+    gradients = np.random.default_rng(0).normal(size=(2, *shape)).astype("float32")
+    moved = {}
+    for name in ("muon", "adam"):
+        weights = [keras.Variable(np.zeros(shape, "float32"), name=own) for own in ("kernel", "table")]
+        update = Update(build_optimizer(OptimizerSettings(name=name)), weights, None, True)
+        update([tf.constant(gradients[0])] * 2, tf.constant(0.0))
+        update([tf.constant(gradients[1])] * 2, tf.constant(0.1))
+        moved[name] = [-weight.numpy() for weight in weights]
+    np.testing.assert_array_equal(moved["muon"][1], moved["adam"][1])
+    left, values, right = np.linalg.svd(gradients[1] + 0.95 * (gradients[1] + 0.95 * gradients[0]), False)
+    values /= np.linalg.norm(values)
+    for _ in range(5):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    assert 0.65 < values.min() < values.max() < 1.25
+    np.testing.assert_allclose(moved["muon"][0], 0.1 * 0.2 * 3 * (left * values) @ right, atol=1e-4)
+
+
 def test_a_loss_per_sequence_is_summed_over_time_and_averaged_over_the_batch():
     batch = to_batch(({"inputs": [[1, 1, 0], [0, 1, 0]]}, [[0, 1, 1], [1, 0, -1]]))
     model = build_model({"name": "rnn", "units": 3, "init_scale": 0.1}, Shapes(None, 2, 1, 2))

@@ -1,6 +1,7 @@
 """Loading the engine, with its start-up notices off the terminal. `TF_CPP_MIN_LOG_LEVEL=0` shows them."""
 
 import os
+import platform
 import re
 import sys
 import tempfile
@@ -31,6 +32,9 @@ def quiet_imports() -> Iterator[None]:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # Room for all the kernels that the driver compiles for a card that is newer than the engine
     os.environ.setdefault("CUDA_CACHE_MAXSIZE", str(2**32))
+    if "tensorflow" not in sys.modules and platform.machine() == "x86_64" and sys.platform == "linux":
+        # TensorFlow leaves oneDNN off without AVX-512, yet its transposes and softmax are faster there too.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if (
         "keras" in sys.modules
         or "tensorflow" in sys.modules

@@ -68,7 +68,11 @@ def _style(name: str | None) -> str:
 
 
 def shown_setting(key: str, value: Any) -> str:
-    if key == "model.members":
+    if (
+        key == "model.members"
+        and isinstance(value, list)
+        and all(isinstance(m, dict) and "run" in m for m in value)
+    ):
         return ",".join(member["run"] for member in value)
     if key == "data":
         return ",".join(str(Path(*Path(entry.partition("=")[2]).parts[-2:])) for entry in value)

@@ -125,5 +125,5 @@ def _first(batches: Sequence[Batch], tokens: int) -> Sequence[Batch]:
 
 def _mean_loss(readings: Iterable[Reading]) -> float:
     """A rate at which the model diverges has an infinite loss."""
-    loss, tokens = np.sum([(one.losses.sum(), one.batch.mask.sum()) for one in readings], 0, np.float64)
+    loss, tokens = np.array([(one.losses.sum(), one.batch.mask.sum()) for one in readings], float).sum(axis=0)
     return float(np.nan_to_num(loss / tokens, nan=np.inf, posinf=np.inf))
