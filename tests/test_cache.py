@@ -127,7 +127,8 @@ def test_a_failed_write_leaves_nothing_and_two_writers_make_one_entry():
         calls.append(fails)
         yield {"x": np.arange(3)}
         if fails:
-            raise OSError(28, "No space left on device")
+            (prepared_folder() / f"x-{cache.key}.partial/y").symlink_to("/dev/full")
+            yield {"y": np.arange(2)}
         yield {"x": np.arange(2)}
 
     with pytest.raises(InputError, match=r"No space left on device. SEQYARD_CACHE"):

@@ -41,7 +41,7 @@ def test_the_longest_line_is_counted_without_its_end_or_a_byte_order_mark():
     ("setting", "message"),
     [
         ("model.units=8000", "the model is too large for memory: it has 256,"),
-        ("training.batch_size=1000000000", "there is not enough memory"),
+        ("training.batch_size=1000000000", "batches of 1,000,000,000 need"),
     ],
 )
 def test_a_run_too_large_for_memory(setting, message, tmp_path):

@@ -92,8 +92,13 @@ HANGUL = [chr(0xAC00 + 7 * i) for i in range(1500)]
         (made_up(HANGUL, 2000, 1, 4), "char", "NFD"),
         (made_up([chr(0x4E00 + i) for i in range(900)], 2000, 5, 30), "char", "NFC"),
         (made_up(made_up(LETTERS, 3000, 2, 8), 6000, 6, 18, " "), "subword", "NFC"),
+        (made_up(made_up(LETTERS, 900, 2, 8), 600, 4, 10, " "), "subword", "NFC"),
+        (made_up(made_up(LETTERS, 90_000, 4, 8), 600, 4, 10, " "), "char", "NFC"),
     ],
-    ids=["words", "phonemes", "commands", "phrases", "sums", "odd-spacing", "hangul", "chinese", "sentences"],
+    ids=[
+        *("words", "phonemes", "commands", "phrases", "sums", "odd-spacing", "hangul", "chinese"),
+        *("sentences", "few-sentences", "no-word-recurs"),
+    ],
 )
 def test_the_unit_and_form_are_chosen_from_the_text(texts, unit, form):
     assert (choice.unit_for_examples(texts), choice.form_for(texts, unit)) == (unit, form)

@@ -18,7 +18,7 @@ from seqyard.data.splits import entries_for, sources_to_score
 from seqyard.data.tables.answers import answer_table, write_records
 from seqyard.data.tables.columns import Choice
 from seqyard.data.tables.writers import csv_lines
-from seqyard.errors import InputError
+from seqyard.errors import InputError, memory_errors
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.predictor import Answer, LineScore, Predictor, WorkedExample
 from seqyard.kinds.registry import open_dataset
@@ -349,6 +349,7 @@ def _require_lines(lines: Iterable[str], batch_size: int) -> None:
         raise InputError(f"the batch size should be positive; found {batch_size}.")
 
 
+@memory_errors()
 def load(
     run: str | PathLike[str], *, plugins: Paths = (), checkpoint: Which = "best", overrides: Overrides = ()
 ) -> Run:

@@ -11,8 +11,8 @@ import time
 import unicodedata
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -106,24 +106,30 @@ def _write(folder: Path, chunks: Iterable[Arrays]) -> None:
     for old in (folder, draft):
         shutil.rmtree(old, ignore_errors=True)
     try:
-        draft.mkdir()
+        with _writing():
+            draft.mkdir()
         for chunk in chunks:
             for name, array in chunk.items():
                 entry = listing.setdefault(name, {"dtype": array.dtype.str, "shape": [0, *array.shape[1:]]})
                 entry["shape"][0] += len(array)
-                with (draft / name).open("ab") as file:
+                with _writing(), (draft / name).open("ab") as file:
                     file.write(array.tobytes())
-        (draft / _LISTING).write_text(json.dumps(listing))
-        for path in draft.iterdir():
-            with path.open("rb+") as written:
-                os.fsync(written.fileno())
-        draft.rename(folder)
-    except OSError as error:
-        if error.filename and not Path(error.filename).is_relative_to(draft):  # It is the plugin's.
-            raise
-        raise InputError(_unwritable(error)) from None
+        with _writing():
+            (draft / _LISTING).write_text(json.dumps(listing))
+            for path in draft.iterdir():
+                with path.open("rb+") as written:
+                    os.fsync(written.fileno())
+            draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(_unwritable(error)) from None
 
 
 def _mapped(folder: Path) -> Arrays:

@@ -24,12 +24,20 @@ def unit_for_examples(texts: Sequence[str]) -> Unit:
     if _are_spaced_symbols(sample(texts)):
         return "word"
     characters = sum(map(len, texts))
-    # A small corpus cannot train many embeddings, so it stays with characters for longer.
-    return "subword" if characters / len(texts) > (40 if characters > 300_000 else 100) else "char"
+    # A small corpus cannot train many embeddings, so it stays with characters for longer, unless it is prose.
+    is_long = characters / len(texts) > (40 if characters > 300_000 else 100)
+    return "subword" if is_long or _are_sentences(sample(texts)) else "char"
 
 
 def unit_for_stream(characters: int) -> Unit:
     return "char" if characters < 5_000_000 else "subword"
+
+
+def _are_sentences(texts: Sequence[str]) -> bool:
+    """Five words or more on average, which are mostly made of letters and mostly recur."""
+    counts = Counter(word for text in texts for word in text.split())
+    usual = sum(count for word, count in counts.items() if count > 1 and len(word) > 1 and word.isalpha())
+    return counts.total() >= 5 * len(texts) and usual > 0.5 * counts.total()
 
 
 def _are_spaced_symbols(texts: Sequence[str]) -> bool:

@@ -21,9 +21,9 @@ from seqyard.models.base import Features, SequenceModel, State
 from seqyard.objectives.base import Tensors
 from seqyard.objectives.cross_entropy import CrossEntropy
 
-_FIRST_RATE, _LADDER, _RUNGS = 4e-5, 2.0, 12
-_DECAY = 0.003
-_FLOOR = 0.3
+_FIRST_RATE, _LADDER, _RUNGS = 1e-4, 1.6, 16
+_DECAY = 0.001
+_FLOOR = 2.0
 _TRAINING_TOKENS = 50_000  # From which the gradient's usual size is taken
 _FITTING_TOKENS = 12_000  # From the start of the validation text
 
