@@ -125,7 +125,9 @@ def test_dropped_recurrent_weights_get_no_gradient_and_stay_as_they_are():
         assert (kernel.numpy() == before).mean() == pytest.approx(kept, abs=0.04)
 
 
-def test_a_large_product_and_its_gradients(monkeypatch):
+@pytest.mark.parametrize("has_avx512", [False, True])
+def test_a_large_product_and_its_gradients(has_avx512, monkeypatch):
+    monkeypatch.setattr(kernels, "_HAS_AVX512", has_avx512)
     monkeypatch.setattr(kernels, "_LARGE", 1)
     rng = np.random.default_rng(0)
     x, kernel, bias, upstream = (

@@ -4,8 +4,10 @@ With a large vocabulary, the loss's passes over the logits cost as much as the p
 twins in `backend/portable.py` are slower, but can be differentiated twice.
 """
 
+import os
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from keras import ops
 
@@ -13,6 +15,9 @@ from seqyard.backend.portable import sums_by_id as scattered_sums
 from seqyard.backend.tf.core import FOR_ONNX, Tensor, has_gpu, in_xla
 
 _LARGE = 10**9  # Multiplications
+_HAS_AVX512 = not {"AVX512F", "X86_V4"}.isdisjoint(
+    np.show_config("dicts")["SIMD Extensions"].get("found", ())
+)
 
 
 def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = False) -> Tensor:
@@ -45,14 +50,24 @@ def unfused(x: Tensor) -> Tensor:
     return tf.raw_ops.Snapshot(input=x)
 
 
+def transposed_for_products(kernel: Tensor) -> Tensor:
+    """Grappler merges a transposition into each product that reads it, which can make those several times
+    slower. Only oneDNN's kernels for AVX2 are faster that way."""
+    merges = os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1" and not _HAS_AVX512
+    return tf.transpose(kernel) if merges else unfused(tf.transpose(kernel))
+
+
 @tf.custom_gradient
 def _large_product(x: Tensor, kernel: Tensor) -> Any:
     """A fused product first reorders its kernel, and for `upstream @ kernel.T` the batched kernel is the
-    faster one. Each is worth about a tenth of the product's time."""
+    faster one, but only with AVX-512. Each is worth about a tenth of the product's time."""
 
     def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
-        halves = tf.reshape(upstream, [2, -1, kernel.shape[1]])
-        d_x = tf.reshape(tf.matmul(halves, kernel[None], transpose_b=True), x.shape)
+        if _HAS_AVX512:
+            halves = tf.reshape(upstream, [2, -1, kernel.shape[1]])
+            d_x = tf.reshape(tf.matmul(halves, kernel[None], transpose_b=True), x.shape)
+        else:
+            d_x = tf.matmul(upstream, kernel, transpose_b=True)
         return d_x, tf.matmul(x, upstream, transpose_a=True)
 
     return unfused(tf.matmul(x, kernel)), gradient

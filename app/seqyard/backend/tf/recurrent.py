@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from seqyard.backend.tf.core import FOR_ONNX, Tensor
-from seqyard.backend.tf.kernels import affine, unfused
+from seqyard.backend.tf.kernels import affine, transposed_for_products
 from seqyard.backend.tf.onnx_recurrent import onnx_layer
 from seqyard.backend.tf.packing import Steps
 
@@ -115,8 +115,7 @@ def _recurrence(cell: Cell, steps: Steps, parts: int) -> Any:
         states, before, saved = results[:parts], results[parts], results[parts + 1 :]
 
         def gradient(*d_states: Tensor) -> Tensors:
-            # Merged into each step's product, the transposition would make that three times slower.
-            transposed = unfused(tf.transpose(recurrent))
+            transposed = transposed_for_products(recurrent)
 
             def backward(d_state: Tensors, now: Tensors) -> tuple[Tensors, Tensors]:
                 d_after = [later + own for later, own in zip(d_state, now[:parts], strict=True)]
