@@ -54,11 +54,12 @@ def write_corpus(path: Path, task: str, size: int) -> None:
 
 
 def own_megabytes(pid: int) -> float:
+    """Of a process and its children."""
     total = 0.0
-    with suppress(OSError, IndexError):
-        total += int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0]) / 1e3
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(own_megabytes(int(child)) for child in children.read_text().split())
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError, IndexError):
+            if f"Pid:\t{pid}\n" in (text := status.read_text()):  # Or PPid
+                total += int(text.split("RssAnon:")[1].split()[0]) / 1e3
     return total
 
 

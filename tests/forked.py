@@ -37,6 +37,7 @@ def _main(arguments, streams, folder, environment, limits):
     for kind, most in limits.items():
         resource.setrlimit(kind, (most, most))
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     sys.argv = ["seqyard", *arguments]
     main()
 

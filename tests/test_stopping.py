@@ -59,6 +59,14 @@ def train(run="run", **options):
     )
 
 
+@pytest.fixture(autouse=True)
+def hang_ups_arrive():
+    """The tests themselves may have been started under `nohup`."""
+    usual = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, usual)
+
+
 @pytest.fixture(scope="module")
 def whole():
     return {}
@@ -75,7 +83,7 @@ def assert_resumes_exactly(whole, step):
 
 @pytest.mark.parametrize(
     ("trouble", "step"),
-    [("validation SIGTERM 600", 8), ("last-validation SIGHUP 600", 12), ("batch SIGINT 2", 6)],
+    [("validation SIGTERM 20", 8), ("last-validation SIGHUP 20", 12), ("batch SIGINT 2", 6)],
 )
 def test_a_signal_waits_for_no_validation_and_no_batch(trouble, step, whole):
     write("trouble", trouble)
