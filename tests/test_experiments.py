@@ -108,7 +108,7 @@ def test_an_ensemble_has_the_mean_probability_and_stands_alone(tickets):
 
     def chances(run):
         (found,) = run.answers(line, nbest=4)
-        return np.array([one.details["probability"] for one in sorted(found)])
+        return np.array([one.details["probability"] for one in sorted(found, key=lambda one: one.text)])
 
     mean = np.mean(list(map(chances, tickets)), axis=0)
     assert np.log(chances(both)) == pytest.approx(

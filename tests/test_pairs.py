@@ -174,6 +174,15 @@ def test_a_line_of_mostly_unknown_tokens_is_pointed_out(run):
     done = cli("predict", run.path, "--json", stdin="abc\nab?\nxyza\n")
     assert [json.loads(line)["unknown"] for line in done.stdout.splitlines()] == [0, 1, 3]
     assert re.findall("line (.): (.) of its (.) tokens are unknown", done.stderr) == [("3", "3", "4")]
+    codes = [
+        [one["code"] for one in json.loads(line).get("notices", [])] for line in done.stdout.splitlines()
+    ]
+    assert ["unknown_tokens" in found for found in codes] == [False, False, True]
+    write("in.csv", "source\nabc\nxyza\n")
+    with pytest.warns(UserWarning, match="line 2: "):
+        run.predict_table("in.csv", "out.csv")
+    known, unknown = (row["notices"] for row in csv.DictReader(seqyard.read_lines("out.csv")))
+    assert (known, unknown[:34]) == ("", "3 of its 4 tokens are unknown to t")
 
 
 def test_a_table_comes_back_with_its_answers(run):

@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from seqyard.models.layers.recurrent import LSTM as LSTM
     from seqyard.models.layers.sequence_batch import SequenceBatch as SequenceBatch
     from seqyard.models.registry import register_model as register_model
+    from seqyard.notices import Notice as Notice
     from seqyard.objectives.base import Objective as Objective
     from seqyard.objectives.checks import check_3d as check_3d
     from seqyard.objectives.checks import raise_if_failed as raise_if_failed
@@ -83,6 +84,7 @@ _HOMES = {
     "LSTM": "models.layers.recurrent",
     "MaskedSequenceLoss": "objectives.cross_entropy",
     "Metric": "kinds.metrics",
+    "Notice": "notices",
     "Objective": "objectives.base",
     "Options": "config.schema",
     "PairParams": "kinds.pairs.fitting",

@@ -20,7 +20,7 @@ from seqyard.data.tables.columns import Choice
 from seqyard.data.tables.writers import csv_lines
 from seqyard.errors import InputError, memory_errors
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.predictor import Answer, LineScore, Predictor, WorkedExample
+from seqyard.kinds.predictor import Answer, LineScore, Predictor, WorkedExample, with_warnings
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.discovery import Paths, discover
@@ -99,7 +99,7 @@ class Run:
             _require_lines(lines, batch_size)
             with lines_as_table(lines) as table:
                 return csv_lines(self.forecast(table))
-        return [answers[0].text for answers in self.answers(lines, batch_size, beam=beam)]
+        return [answers[0].text for answers in with_warnings(self.answers(lines, batch_size, beam=beam))]
 
     def answers(
         self,
@@ -110,7 +110,7 @@ class Run:
         nbest: int = 1,
         read_ahead: bool = False,
     ) -> Iterator[list[Answer]]:
-        """Up to `nbest` answers to each line, best first, with their scores.
+        """Up to `nbest` answers to each line, best first, with their scores and notices.
 
         It reads one batch ahead. For pairs, given a list or `read_ahead`, it reads several and groups
         them by length, which is faster.
@@ -149,8 +149,10 @@ class Run:
             return write_records(target, partial(self.forecast, source, encoding=encoding))
 
         def cells(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
-            for found in self.answers(lines, batch_size, beam=beam, nbest=nbest or 1, read_ahead=True):
-                yield _cells(found, nbest)
+            found = self.answers(lines, batch_size, beam=beam, nbest=nbest or 1, read_ahead=True)
+            for answers in with_warnings(found):
+                notices = " ".join(notice.message for notice in answers[0].notices)
+                yield _cells(answers, nbest) | ({"notices": notices} if notices else {})
 
         layout = {
             key: getattr(self._data.params, key, None) for key in _LAYOUT if key in self.settings.params

@@ -37,6 +37,7 @@ from seqyard.cli.options import (
 from seqyard.cli.output import answer_line, export_report, training_report
 from seqyard.data.files import read_standard_input
 from seqyard.errors import InputError, Interrupted
+from seqyard.kinds.predictor import with_warnings
 from seqyard.reporting.results import metrics_table
 
 app = typer.Typer(
@@ -203,7 +204,7 @@ def predict(
     found = loaded.answers(
         lines, batch_size, beam=beam, nbest=1 if nbest is None else nbest, read_ahead=lines.is_file
     )
-    for answers in found:
+    for answers in with_warnings(found):
         print(answer_line(lines.unanswered.popleft(), answers, nbest is not None, as_json), flush=True)
 
 

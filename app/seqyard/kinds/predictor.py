@@ -2,8 +2,9 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from seqyard.data.batch import Array
 from seqyard.data.batching import by_length
 from seqyard.errors import InputError
+from seqyard.notices import Notice
 
 if TYPE_CHECKING:
     from seqyard.kinds.metrics import Results
@@ -18,30 +20,23 @@ if TYPE_CHECKING:
     from seqyard.objectives.base import Objective
 
 LONGEST_LINE = 100_000
-_MOST_WARNINGS = 20  # Of lines that are mostly unknown
+_MOST_WARNINGS = 20  # Of notices with one code
 # Long lines go through in smaller batches, so that memory stays bounded.
 _STEPS_A_BATCH = 4096
 
 
-class _Answer(NamedTuple):
+@dataclass(frozen=True)
+class Answer:
     text: str
     score: float | None = None  # What a search ranked it by: its log-probability, normalised for length
     log_probability: float | None = None
     cut: bool = False  # Whether it reached the length limit
-
-
-class Answer(_Answer):
-    """Attributes:
-    unknown: how many of the line's tokens the model does not know, if it reads text.
-    details: what else its kind tells of it, such as a label's `probability`, in JSON's types.
-    """
-
-    unknown = 0
-    details: Mapping[str, Any] | None = None
+    details: Mapping[str, Any] | None = None  # In JSON's types, such as a label's `probability`
+    unknown: int = 0  # How many of the line's tokens the model does not know
+    notices: tuple[Notice, ...] = ()  # Reasons to doubt it
 
     def told(self, **details: Any) -> "Answer":
-        self.details = details
-        return self
+        return replace(self, details=details)
 
 
 class WorkedExample(NamedTuple):
@@ -188,7 +183,6 @@ class Predictor(ABC):
         def parse(line: str) -> tuple[Any, int]:
             return self.parse(line) if line.strip() else (None, 0)
 
-        doubted = 0
         limits = batches_ahead * batch_size, batches_ahead * _STEPS_A_BATCH, self.data.task.kind.longest_line
         for read in in_batches(lines, parse, *limits):
             asked = [question for question in read if question.parsed is not None]
@@ -200,18 +194,15 @@ class Predictor(ABC):
             for number, line, *_ in read:
                 answers = found.get(number, [Answer("")])
                 unknown, tokens = self.unknown_tokens(line)
-                for answer in answers:
-                    answer.unknown = unknown
+                notices = tuple(self.notices(line, answers[0])) if number in found else ()
                 if 2 * unknown > tokens and not getattr(self.model, "copies", False):
-                    doubted += 1
-                    _warn_of_unknown(number, unknown, tokens, doubted)
-                if answers[0].cut:
-                    warnings.warn(
-                        f"line {number}: the answer reached the length limit, "
-                        "which params.length_slack raises.",
-                        stacklevel=1,
-                    )
-                yield answers
+                    doubt = f"{unknown} of its {tokens} tokens are unknown to the model"
+                    notices = (Notice("unknown_tokens", f"{doubt}, so the answer is a guess."), *notices)
+                yield [replace(answer, unknown=unknown, notices=notices) for answer in answers]
+
+    def notices(self, line: str, best: Answer) -> Iterable[Notice]:
+        """The kind's own reasons to doubt an answer."""
+        return ()
 
     def unknown_tokens(self, line: str) -> tuple[int, int]:
         """How many of a line's tokens are outside the vocabulary, and how many it has."""
@@ -313,11 +304,13 @@ class Predictor(ABC):
         return InputError(f"this run is no language model: its task is '{self.data.task.name}'. Use predict.")
 
 
-def _warn_of_unknown(number: int, unknown: int, tokens: int, so_far: int) -> None:
-    if so_far <= _MOST_WARNINGS:
-        last = " Later lines like it get no warning." if so_far == _MOST_WARNINGS else ""
-        warnings.warn(
-            f"line {number}: {unknown} of its {tokens} tokens are unknown to the model, so the answer is a "
-            f"guess.{last}",
-            stacklevel=1,
-        )
+def with_warnings(found: Iterable[list[Answer]]) -> Iterator[list[Answer]]:
+    """Passes each line's answers on, and gives their notices as warnings too, up to 20 of a code."""
+    counts: Counter[str] = Counter()
+    for number, answers in enumerate(found, 1):
+        for notice in answers[0].notices:
+            counts[notice.code] += 1
+            if counts[notice.code] <= _MOST_WARNINGS:
+                last = " Later lines like it get no warning." * (counts[notice.code] == _MOST_WARNINGS)
+                warnings.warn(f"line {number}: {notice.message}{last}", stacklevel=1)
+        yield answers

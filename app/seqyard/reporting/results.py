@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from seqyard.kinds.metrics import INTERVAL, MetricSet
@@ -58,7 +59,8 @@ def answer_record(line: str, answers: Sequence[Answer], nbest: bool) -> dict[str
     """What `predict --json` writes for a line, and the server sends."""
     best, others = answers[0], {"nbest": [_record(answer) for answer in answers]} if nbest else {}
     unknown = {"unknown": best.unknown} if best.unknown or best.score is not None or best.details else {}
-    return {"input": line, **_record(best), **unknown, **others}
+    notices = {"notices": list(map(asdict, best.notices))} if best.notices else {}
+    return {"input": line, **_record(best), **unknown, **others, **notices}
 
 
 def _record(answer: Answer) -> dict[str, Any]:

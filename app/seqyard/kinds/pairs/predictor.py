@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +26,7 @@ from seqyard.kinds.pairs.dataset import PairDataset
 from seqyard.kinds.predictor import Answer, HeatMap, Outcome, Predictor, Spec, Tracer, WorkedExample
 from seqyard.lazy import Tensor, ops
 from seqyard.models.compiling import heat_map_weights, to_compile
+from seqyard.notices import Notice
 from seqyard.objectives.base import RULED_OUT
 
 if TYPE_CHECKING:
@@ -85,6 +85,18 @@ class PairPredictor(Predictor):
         ids = source.encode(source.split(line.strip()))
         return int((ids == source.unknown).sum()), len(ids)
 
+    def notices(self, line: str, best: Answer) -> Iterator[Notice]:
+        has_stray_tab = "\t" in line.strip() and not self.data.has_features
+        if has_stray_tab and "\t" not in self.data.tokenizers["source"].tokens:
+            yield Notice(
+                "tab",
+                "it holds a tab, and is read whole. For a table, use --input with --output, or cut -f1.",
+            )
+        if best.cut:
+            yield Notice(
+                "length_limit", "the answer reached the length limit, which params.length_slack raises."
+            )
+
     def _outcome(self, source: str, answer: Answer, example: Example) -> Outcome:
         from rapidfuzz.distance import Levenshtein
 
@@ -131,11 +143,6 @@ class PairPredictor(Predictor):
             if "\t" not in line:
                 raise ValueError("wanted the source, a tab and its features, as in 'walk<tab>V;PST'")
             line = "\t".join(part.strip() for part in line.rsplit("\t", 1))
-        elif "\t" in line.strip() and "\t" not in source.tokens:
-            warnings.warn(
-                "a line holds a tab, and is read whole. For a table, use --input with --output, or cut -f1.",
-                stacklevel=1,
-            )
         line = line if self.data.has_features else line.strip()
         tokens = len(source.split(line))
         self.data.require_length(tokens)
