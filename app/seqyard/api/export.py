@@ -1,0 +1,77 @@
+"""`Run.export`: its options, and the choice of a format."""
+
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqyard.api.settings import Data, data_entries
+from seqyard.config.schema import Settings
+from seqyard.errors import InputError
+from seqyard.kinds.dataset import Dataset
+from seqyard.startup import require_extra
+
+if TYPE_CHECKING:
+    from seqyard.export.versions import Export
+    from seqyard.models.base import SequenceModel
+
+
+def require_export_options(format: str, quantize: str | None, data: Data) -> None:
+    if format not in ("savedmodel", "onnx"):
+        raise InputError(f"the format should be 'savedmodel' or 'onnx'; found {format!r}.")
+    if quantize not in (None, "int8"):
+        raise InputError(f"quantize should be 'int8'; found {quantize!r}.")
+    if format == "onnx":
+        require_extra("onnx", "an ONNX export", "tf2onnx", "onnxruntime")
+    elif quantize or not isinstance(data, tuple | list) or data:
+        raise InputError(f"--{'quantize' if quantize else 'data'} is for --format onnx.")
+
+
+def export_run(
+    model: "SequenceModel",
+    dataset: Dataset,
+    settings: Settings,
+    step: int,
+    open_validation: Callable[[list[str]], Dataset],
+    *,
+    folder: str | PathLike[str],
+    format: str,
+    quantize: str | None,
+    data: Data,
+) -> "Export":
+    """`dataset` has no files. `open_validation` opens the given ones, or with none, the run's own."""
+    require_export_options(format, quantize, data)
+    from seqyard.backend import ON_TENSORFLOW
+
+    if not ON_TENSORFLOW:
+        name = "an ONNX export" if format == "onnx" else "a SavedModel"
+        raise InputError(f"{name} needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
+    model, target = _in_float32(model), Path(folder).expanduser()
+    if format == "savedmodel":
+        from seqyard.export import saved_model
+
+        return saved_model.export(model, dataset, settings.decoding, target)
+    from seqyard.export import onnx_export
+
+    batches: Sequence[Any] = []
+    notes = []
+    with data_entries(data, "valid") as (entries, _):
+        try:
+            validation = open_validation(entries)
+            dataset, batches = validation, validation.evaluation_batches("valid")
+        except InputError as error:
+            if entries:
+                raise
+            notes.append(f"To check it on examples too, give --data FILE. The run's cannot be read: {error}")
+    export = onnx_export.export(model, dataset, settings, step, batches, target, quantize)
+    export.notes.extend(notes)
+    return export
+
+
+def _in_float32(model: "SequenceModel") -> "SequenceModel":
+    """Most CPUs are very slow in 16 bits."""
+    if model.product_dtype == "float32":
+        return model
+    copy = model.from_config(model.get_config() | {"precision": "float32"})
+    copy.set_weights(model.get_weights())
+    return copy
