@@ -5,10 +5,12 @@ import io
 import os
 import signal
 import sys
+import traceback
 import warnings
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from seqyard.console import print_message
 from seqyard.errors import NO_ROOM, OUT_OF_MEMORY, CheckFailed, InputError, WorkerLost, memory_errors
 
 _NOT_BUGS = (*NO_ROOM, errno.ENAMETOOLONG, errno.EIO)
@@ -16,6 +18,7 @@ _NOT_BUGS = (*NO_ROOM, errno.ENAMETOOLONG, errno.EIO)
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    sys.excepthook = _show_traceback
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -62,7 +65,7 @@ def _run() -> None:
 
 def _fail(message: str, status: int = InputError.exit_code) -> NoReturn:
     with suppress(OSError):
-        print(f"error: {message}", file=sys.stderr)
+        print_message(f"error: {message}")
     sys.exit(status)
 
 
@@ -76,4 +79,8 @@ def _drop_what_cannot_be_written() -> None:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print_message(f"warning: {message}")
+
+
+def _show_traceback(_kind: object, error: BaseException, _frames: object) -> None:
+    print_message("".join(traceback.format_exception(error)).rstrip("\n"))

@@ -1,7 +1,6 @@
 """The commands that work on several runs. Each imports its work when it runs."""
 
 import json
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
@@ -24,6 +23,7 @@ from seqyard.cli.options import (
     Steps,
     Task,
 )
+from seqyard.console import print_message, print_report
 from seqyard.errors import Interrupted
 
 app = typer.Typer()
@@ -51,11 +51,11 @@ def runs(
 
     found = list_runs(Path(folder).expanduser(), where or (), sort, group_seeds)
     if as_json:
-        print(json.dumps(list(map(asdict, found)), ensure_ascii=False))
+        print_report(json.dumps(list(map(asdict, found)), ensure_ascii=False))
     elif found:
-        print(run_table(found, metric or ()))
+        print_report(run_table(found, metric or ()))
     else:
-        print(f"There is no such run in {folder}." if where else f"There is no run in {folder} yet.")
+        print_report(f"There is no such run in {folder}." if where else f"There is no run in {folder} yet.")
 
 
 @app.command()
@@ -107,9 +107,9 @@ def sweep(
             minutes=minutes,
         )
     except Interrupted as stop:
-        print(f"The sweep {stop}", file=sys.stderr)
+        print_message(f"The sweep {stop}")
         raise typer.Exit(stop.exit_code) from None
-    print(json.dumps(asdict(result), ensure_ascii=False) if as_json else sweep_report(result))
+    print_report(json.dumps(asdict(result), ensure_ascii=False) if as_json else sweep_report(result))
 
 
 @app.command()
@@ -129,7 +129,7 @@ def compare(
         runs, split, metric=metric, data=data or (), overrides=set_ or (), plugins=plugins or ()
     )
     record = {key: value for key, value in asdict(result).items() if key != "styles"}
-    print(json.dumps(record, ensure_ascii=False) if as_json else comparison_report(result))
+    print_report(json.dumps(record, ensure_ascii=False) if as_json else comparison_report(result))
 
 
 @app.command()
@@ -143,7 +143,7 @@ def ensemble(
     from seqyard.cli.output import training_report
 
     result = seqyard.ensemble(runs, run, plugins=plugins or ())
-    print(
+    print_report(
         json.dumps({**result.metrics, "run": str(result.path)})
         if as_json
         else training_report(result, plugins or [])

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from seqyard.cli.options import Config, Data, Plugins, Pretrained, Set, Task
+from seqyard.console import print_report
 
 app = typer.Typer()
 
@@ -34,7 +35,7 @@ def new(
     from seqyard.api.scaffold import write_plugin
 
     commands = (f"seqyard {command} --task {name}" for command in ("preview", "check", "train"))
-    print("\n  ".join([f"Wrote {write_plugin(name, kind, plugins or ())}. Next:", *commands]))
+    print_report("\n  ".join([f"Wrote {write_plugin(name, kind, plugins or ())}. Next:", *commands]))
 
 
 @app.command()
@@ -52,7 +53,7 @@ def preview(
     from seqyard.api.preview import preview
     from seqyard.api.settings import open_data
 
-    print(
+    print_report(
         preview(
             open_data(task, config, data or (), _with(pretrained, set_), plugins or ())[1](), split, count
         )
@@ -76,9 +77,9 @@ def check(
             task, config=config, data=data or (), overrides=_with(pretrained, set_), plugins=plugins or ()
         )
     except TaskFailed as failure:
-        print(*(verdict for verdict in failure.verdicts if verdict.status != "failed"), sep="\n", flush=True)
+        print_report("\n".join(str(verdict) for verdict in failure.verdicts if verdict.status != "failed"))
         raise
-    print(*found, sep="\n")
+    print_report("\n".join(map(str, found)))
 
 
 def _with(pretrained: str | None, settings: list[str] | None) -> list[str]:

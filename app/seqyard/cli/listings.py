@@ -10,6 +10,7 @@ from rich.cells import cell_len
 
 from seqyard.api.listing import Listed
 from seqyard.api.settings import resolve_settings
+from seqyard.console import escaped, print_report
 from seqyard.errors import InputError, suggest
 from seqyard.kinds.metrics import LOSS
 from seqyard.kinds.registry import KINDS
@@ -27,7 +28,7 @@ def run_table(runs: list[Listed], metrics: Sequence[str] = ()) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
-    rows = [list(map(one_line, row)) for row in rows]
+    rows = [[escaped(one_line(cell)) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(
@@ -95,12 +96,12 @@ def print_tasks(plugins: list[str]) -> None:
             for key, f in task.params.model_fields.items()
         }
         params = " ".join(f"{key}={_param(value)}" for key, value in (defaults | settings.params).items())
-        print(f"{name:<{width}}{task.summary}".rstrip())
+        print_report(f"{name:<{width}}{task.summary}".rstrip())
         for line in [
             *textwrap.wrap(params, 100 - width, break_long_words=False, break_on_hyphens=False),
             str(task.origin.file) + " (in place of the built-in one)" * bool(TASKS.notices(name)),
         ]:
-            print(" " * width + line)
+            print_report(" " * width + line)
     if faults:
         raise InputError("\n".join(faults))
 

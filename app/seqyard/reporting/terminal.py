@@ -10,6 +10,7 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from seqyard.console import print_message
 from seqyard.kinds.metrics import MetricSet
 from seqyard.reporting.reporter import Examples, Reporter
 from seqyard.reporting.results import metrics_line
@@ -38,7 +39,7 @@ class Terminal(Reporter):
         self._task = self._bar.add_task(self._status, total=steps)
 
     def __enter__(self) -> Self:
-        print(self._heading, file=sys.stderr)
+        print_message(self._heading)
         if not self._bar.disable:
             self._bar.start()
         return self
@@ -46,7 +47,7 @@ class Terminal(Reporter):
     def began(self, step: int) -> None:
         self._first_step = step + 1
         if step:
-            print(f"Resuming from step {step} of {self._steps}", file=sys.stderr)
+            print_message(f"Resuming from step {step} of {self._steps}")
 
     def stepped(self, step: int, loss: float) -> None:
         self._status = f"loss {loss:.4g}"
@@ -63,11 +64,11 @@ class Terminal(Reporter):
         due = step == self._steps or time.monotonic() - self._last_line_at >= _SECONDS_BETWEEN_LINES
         if self._bar.disable and due:
             self._last_line_at = time.monotonic()
-            print(f"step {step}/{self._steps}  {self._status}", file=sys.stderr)
+            print_message(f"step {step}/{self._steps}  {self._status}")
 
     def validated(self, step: int, values: Mapping[str, Any], examples: Examples) -> None:
         if line := metrics_line(self._metrics, values):
-            print(f"step {step}/{self._steps}  validation: {line}", file=sys.stderr)
+            print_message(f"step {step}/{self._steps}  validation: {line}")
 
     def __exit__(self, *_: object) -> None:
         if not self._bar.disable:
