@@ -10,6 +10,7 @@ import requests
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
+from seqyard.console import print_message
 from seqyard.data.cache import cache_folder
 from seqyard.errors import InputError
 
@@ -42,7 +43,7 @@ def download(folder: str, base_url: str, sha256: Mapping[str, str]) -> Path:
 
 def _fetch(url: str, output_file: str, _pooch: Any) -> None:
     """A downloader for pooch, whose own progress bar would need tqdm."""
-    print(f"Downloading {url}", file=sys.stderr)
+    print_message(f"Downloading {url}")
     columns = TextColumn(" "), BarColumn(), DownloadColumn(), TimeRemainingColumn()
     with (
         requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response,

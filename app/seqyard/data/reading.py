@@ -1,11 +1,18 @@
 """What the readers carry from one split to the next, and what they have to tell the user."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
+
+from seqyard.errors import InputError
+
+# In `ReadLog.columns`: the version of the rules by which a run reads its files. It keeps that version for
+# good, since other rules would give it other examples, and it could not be resumed.
+RULES = "_rules"
+_FIRST_RULES, _PRESENT_RULES = 1, 2
 
 
 @dataclass
@@ -20,7 +27,7 @@ class ReadLog:
         said: each call of `note`, `note_loss` and `warn`, for `say_again` when the files are not read again.
     """
 
-    columns: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, Any] = field(default_factory=lambda: {RULES: _PRESENT_RULES})
     notes: list[str] = field(default_factory=list)
     is_shown: bool = True
     said: dict[tuple[str, str], None] = field(default_factory=dict)
@@ -44,6 +51,23 @@ def chosen_columns() -> dict[str, Any]:
     """The log's own `columns`. Without a log, a new mapping, so that the choice lasts for one call."""
     log = _LOG.get()
     return {} if log is None else log.columns
+
+
+def stored_rules(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a stored run's `columns`, only the version of its rules."""
+    return {RULES: columns.get(RULES, _FIRST_RULES)}
+
+
+def has_first_rules() -> bool:
+    """Whether the files are being read for a run that version 0.1 stored."""
+    return chosen_columns().get(RULES) == _FIRST_RULES
+
+
+def refuse_to_guess(question: str) -> None:
+    """Raises for a file that can be read in two ways. An old run was trained on the guess, and keeps it."""
+    if not has_first_rules():
+        raise InputError(question)
+    warn(f"{question} This run keeps the reading that it was trained with.")
 
 
 def note(text: str) -> None:

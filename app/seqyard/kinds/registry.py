@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from seqyard.config.schema import Settings
+from seqyard.data.reading import stored_rules
 from seqyard.kinds.base import Kind
 from seqyard.kinds.classify import Classify
 from seqyard.kinds.dataset import Dataset
@@ -48,6 +49,7 @@ def open_dataset(
     params = task.make_params(settings.params, settings.training.batch_size)
     cls = kind.fine_tuning.dataset if settings.pretrained and kind.fine_tuning else kind.dataset
     data = cls(task, params, settings.training, sources, tokenizers)
-    data.log.columns |= columns or {}
+    if columns is not None:
+        data.log.columns |= {**columns, **stored_rules(columns)}
     data.fitted |= fitted or {}
     return data

@@ -45,7 +45,7 @@ def answer_table(
 
     def answered() -> Sheet:
         layout = Layout(header, separator, encoding, quoting, sheet=sheet)
-        texts, original = _read(source, layout, column, columns, roles, line_of)
+        texts, original = read_texts_to_answer(source, layout, column, columns, roles, line_of)
         asked = [at for at, text in enumerate(texts) if text.strip()]
         if len(asked) < len(texts):
             note_loss(f"{source}: rows with no text, which get no answer: {len(texts) - len(asked):,}")
@@ -88,7 +88,7 @@ def _refuse_existing(target: Path) -> None:
         raise InputError(f"{target} exists already. Remove it, or give --output another name.")
 
 
-def _read(
+def read_texts_to_answer(
     path: Path,
     layout: Layout,
     column: Choice,

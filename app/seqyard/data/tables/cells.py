@@ -53,10 +53,6 @@ class Grid:
         return self.by_hand and self.separator is None
 
 
-class Numeral(str):
-    """A JSON number as it was written, so that 1.50 keeps its zero."""
-
-
 def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text.strip()))
 

@@ -9,7 +9,8 @@ from typing import Any
 from seqyard.data.files import read_lines
 from seqyard.data.names import suffix_of
 from seqyard.data.reading import note
-from seqyard.data.tables.cells import ABSENT, Grid, Layout, Numeral, Row, flattened
+from seqyard.data.tables.cells import ABSENT, Grid, Layout, Row, flattened
+from seqyard.data.values.numbers import Numeral
 from seqyard.errors import InputError
 
 LARGEST_DOCUMENT = 100_000_000  # In characters. It is parsed whole, into several times as many bytes.

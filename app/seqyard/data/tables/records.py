@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from seqyard.data.reading import chosen_columns, note_loss
 from seqyard.data.tables.cells import ABSENT, LONGEST_TABLE_LINE, Layout, Row, as_text, is_missing
 from seqyard.data.tables.columns import Choice, Places, Request, find_columns, label_of
 from seqyard.data.tables.table import Table, doubt_first_row, open_table
+from seqyard.data.values.numbers import Numeral
 from seqyard.errors import InputError
 
 Paths = Sequence[str | PathLike[str]] | str | PathLike[str]
@@ -22,6 +24,7 @@ class Record(dict[str, Any]):
 
     file: str
     line: int
+    separator: str | None  # The file's, if it is CSV or TSV
 
 
 class Placed(tuple[Any, ...]):
@@ -74,7 +77,7 @@ def read_table(
                 (role, values[span] if role in several or span.stop - span.start > 1 else values[span.start])
                 for role, span in zip(places, spans, strict=True)
             )
-            record.file, record.line = str(table.path), number
+            record.file, record.line, record.separator = str(table.path), number, table.grid.separator
             yield record
 
 
@@ -175,4 +178,4 @@ def _value(table: Table, number: int, place: int, cell: Any, lists: bool) -> Any
         return None
     if half := NO_CHARACTER.search(text := as_text(cell)):
         raise InputError(f"{table.where(number)}: {half[0]!a} under '{name}' is half of a character.")
-    return text
+    return Numeral(text) if type(cell) in (Numeral, int, float, Decimal) else text

@@ -15,8 +15,9 @@ from typing import Any
 
 from seqyard.data.compression import open_to_write
 from seqyard.data.names import JSON_SUFFIXES, PARQUET_SUFFIXES, compression_of, suffix_of
-from seqyard.data.tables.cells import ABSENT, Numeral, as_text, is_missing, is_number
+from seqyard.data.tables.cells import ABSENT, as_text, is_missing, is_number
 from seqyard.data.tables.parquet import require_pyarrow
+from seqyard.data.values.numbers import Numeral
 from seqyard.errors import InputError
 
 _TEXT_FORMATS = (".csv", ".tsv", *JSON_SUFFIXES)
