@@ -29,7 +29,6 @@ from support import CHECKPOINTS, PARITY, TINY, reversals, task_data, write, writ
 def all_is_large(monkeypatch):
     def switch():
         monkeypatch.setattr(stored_split, "LARGE", 0)
-        monkeypatch.setattr(stored_split, "_HEAD", 2)
         monkeypatch.setattr(corpus, "BLOCK", 300)
         monkeypatch.setattr(stored, "CHUNK", 16)
 
@@ -73,7 +72,7 @@ def test_a_first_and_a_second_start_give_what_memory_gives(task, files, all_is_l
     all_is_large()
     assert seen(task, files[task]) == wanted
     written = entries()
-    monkeypatch.setattr("seqyard.data.cache._write", None)
+    monkeypatch.setattr("seqyard.data.cache._draft", None)
     assert seen(task, files[task]) == wanted
     assert written == entries() != {}
 
@@ -118,6 +117,57 @@ def test_a_plugin_that_has_changed_or_reads_something_else_is_read_again(files, 
         data = task_data("mine", {"training.batch_size": 2}, [files["text"]])
         data.prepare()
         assert {word, ending.strip()} <= set(data.tokenizer.tokens)
+
+
+@pytest.mark.parametrize(("kind", "item"), [("stream", "line"), ("pairs", "(line, line)")])
+def test_rows_that_a_plugins_side_file_excludes_are_never_trained_on(kind, item, all_is_large, monkeypatch):
+    plugin = f"""
+        from seqyard import read_lines, register
+
+        @register("mine", kind="{kind}")
+        def input_fn(data_sources, params, training):
+            excluded = set(read_lines("excluded.txt"))
+            return ({item} for line in read_lines(data_sources[0]) if line not in excluded)
+    """
+    write("plugins/mine.py", plugin)
+    file = write("rows.txt", "".join(f"row {number}\n" for number in range(1500)))
+
+    def without(row):
+        write("excluded.txt", f"row {row}\n")
+        return seen("mine", file)
+
+    wanted = [without(1420), without(1100)]
+    assert wanted[0] != wanted[1]
+    all_is_large()
+    assert [without(1420), without(1100)] == wanted
+    monkeypatch.setattr("seqyard.data.cache._publish", None)  # What it has yielded before is tokenized once.
+    assert without(1420) == wanted[0]
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_cached(files, all_is_large, monkeypatch):
+    file, blocks = files["text"], corpus._blocks
+
+    def edited(lines):
+        yield from blocks(lines)
+        stamp = file.stat().st_mtime_ns
+        file.write_bytes(file.read_bytes().replace(b"cat", b"bat"))
+        os.utime(file, ns=(stamp, stamp))
+
+    all_is_large()
+    monkeypatch.setattr(corpus, "_blocks", edited)
+    with pytest.raises(InputError, match="changed while they were being read"):
+        seen("text", file)
+    assert not entries()
+
+
+def test_the_columns_that_a_run_chose_are_part_of_the_key(all_is_large):
+    rows = "".join("same,same\n" if n < 1100 else f"left {n},right {n}\n" for n in range(1200))
+    file = write("test.csv", "a,b\n" + rows)
+    all_is_large()
+    for column, last in (("a", "left 1199"), ("b", "right 1199")):
+        data = task_data("text", {}, [file])
+        data.log.columns = {"column": column}
+        assert list(data._text("test").lines())[-1] == last
 
 
 def test_a_failed_write_leaves_nothing_and_two_writers_make_one_entry():
@@ -183,10 +233,9 @@ def test_a_long_text_is_fitted_on_a_sample_and_holds_out_a_bounded_part(all_is_l
         data.prepare()
     known = sorted(int(token) for token in data.tokenizer.tokens if len(token) == 5 and token.isdigit())
     assert 500 < len(known) < 700 and known[-1] > 9800
-    assert len(data.lines("valid")) == pytest.approx(100, abs=1)
-    assert len(task_data("text", {"params.valid_fraction": 0.1}, [file]).lines("valid")) == pytest.approx(
-        1000, abs=1
-    )
+    assert len(list(data._text("valid").lines())) == pytest.approx(100, abs=1)
+    given = task_data("text", {"params.valid_fraction": 0.1}, [file])
+    assert len(list(given._text("valid").lines())) == pytest.approx(1000, abs=1)
 
 
 def test_other_processes_tokenize_as_this_one(monkeypatch):

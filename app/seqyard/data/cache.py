@@ -1,20 +1,22 @@
 """What has been worked out from large files, kept on disk for every later run.
 
-An entry is a folder that is named by a hash of all that it depends on, Seqyard's own code included, so a
-stale one is never found. It is written under another name and renamed, so a half-written one never is.
+An entry is a folder that is named by a hash of all that it depends on, Seqyard's own code included, or else
+of its content. So a stale one is never found. It is written under another name and then renamed, so a
+half-written one is never found either.
 """
 
 import json
 import os
 import shutil
+import sys
 import time
-import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,8 @@ from seqyard.errors import InputError
 Arrays = Mapping[str, Array]
 _UNUSED_SECONDS = 30 * 24 * 3600
 _LISTING = "arrays.json"
+# Those that read or tokenize. Python's own version stands for its Unicode tables.
+_LIBRARIES = ("numpy", "openpyxl", "pyarrow", "regex", "sentencepiece", "tokenizers")
 
 
 def cache_folder() -> Path:
@@ -64,17 +68,31 @@ class Cache:
         folder = prepared_folder() / f"{name}-{self.key}"
         if found := _mapped(folder):
             return found
-        with ExitStack() as stack:
-            try:
-                folder.parent.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(FileLock(folder.with_suffix(".lock")))  # Others wait, and then share it.
-            except OSError as error:
-                warnings.warn(f"{_unwritable(error)} Until then the data is held in memory.", stacklevel=1)
+        with _locked(folder) as is_writable:
+            if not is_writable:
                 return _joined(chunks())
             if not _mapped(folder):
-                _remove_unused(folder.parent)
-                _write(folder, chunks())
+                with _draft(folder, chunks()) as draft:
+                    _publish(draft, folder)
             return _mapped(folder)
+
+    def by_content(self, name: str, chunks: Iterable[Arrays]) -> tuple[Arrays, "Cache"]:
+        """`arrays` for chunks whose causes are unknown, and the cache of what follows from their content.
+
+        They are always read to the end.
+        """
+        if self.key is None:
+            return _joined(chunks), self
+        place = prepared_folder() / f"{name}-{self.key}"
+        with _locked(place) as is_writable:
+            if not is_writable:
+                return _joined(chunks), Cache()
+            with _draft(place, chunks) as draft:
+                cache = self.given(Fingerprint.of("", sorted(draft.iterdir())).sha256)
+                folder = prepared_folder() / f"{name}-{cache.key}"
+                if not _mapped(folder):
+                    _publish(draft, folder)
+            return _mapped(folder), cache
 
 
 def as_array(value: Any) -> Array:
@@ -87,9 +105,9 @@ def from_array(array: Array) -> Any:
 
 @cache
 def _code_key() -> str:
-    return Fingerprint.of(
-        "", [unicodedata.unidata_version, *sorted(Path(__file__).parents[1].rglob("*.py"))]
-    ).sha256
+    versions = [found.version for name in _LIBRARIES for found in metadata.distributions(name=name)]
+    source = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return Fingerprint.of("", [sys.version, *versions, *source]).sha256
 
 
 def _joined(chunks: Iterable[Arrays]) -> Arrays:
@@ -100,11 +118,26 @@ def _joined(chunks: Iterable[Arrays]) -> Arrays:
     return {name: np.concatenate(arrays) for name, arrays in parts.items()}
 
 
-def _write(folder: Path, chunks: Iterable[Arrays]) -> None:
+@contextmanager
+def _locked(folder: Path) -> Iterator[bool]:
+    """Gives whether the cache can be written to. Other processes wait, and then share the entry."""
+    with ExitStack() as stack:
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder.with_suffix(".lock")))
+            is_writable = True
+        except OSError as error:
+            warnings.warn(f"{_unwritable(error)} Until then the data is held in memory.", stacklevel=1)
+            is_writable = False
+        yield is_writable
+
+
+@contextmanager
+def _draft(folder: Path, chunks: Iterable[Arrays]) -> Iterator[Path]:
     """The caller holds the lock, so any draft that is there was left by a process that was killed."""
     draft, listing = folder.with_suffix(".partial"), dict[str, Any]()
-    for old in (folder, draft):
-        shutil.rmtree(old, ignore_errors=True)
+    _remove_unused(folder.parent)
+    shutil.rmtree(draft, ignore_errors=True)
     try:
         with _writing():
             draft.mkdir()
@@ -116,12 +149,18 @@ def _write(folder: Path, chunks: Iterable[Arrays]) -> None:
                     file.write(array.tobytes())
         with _writing():
             (draft / _LISTING).write_text(json.dumps(listing))
-            for path in draft.iterdir():
-                with path.open("rb+") as written:
-                    os.fsync(written.fileno())
-            draft.rename(folder)
+        yield draft
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _publish(draft: Path, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)  # A damaged entry
+    with _writing():
+        for path in draft.iterdir():
+            with path.open("rb+") as written:
+                os.fsync(written.fileno())
+        draft.rename(folder)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from seqyard.console import print_message
 from seqyard.errors import InputError
 
 T = TypeVar("T")
@@ -83,5 +84,5 @@ def with_progress(
                 if sys.stderr.isatty():
                     stack.enter_context(bar)
                 else:
-                    print(status(done), file=sys.stderr)
+                    print_message(status(done))
             yield chunk

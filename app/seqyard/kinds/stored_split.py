@@ -1,4 +1,4 @@
-"""Reading a split through the cache, so that large files are read once and never held in memory."""
+"""Reading a split through the cache, so that large files are tokenized once and never held in memory."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -14,7 +14,6 @@ from seqyard.kinds.dataset import Dataset
 
 T = TypeVar("T")
 LARGE = 8_000_000  # Bytes
-_HEAD = 1000  # Items
 
 
 def stored_split(
@@ -25,24 +24,29 @@ def stored_split(
 ) -> tuple[Arrays, Cache]:
     """A split as the arrays that `packed` makes of its items, and the cache of whatever follows from them.
 
-    `items_of` checks what the input function gives. That function may depend on more than its files, its own
-    file and its parameters, so its first items are always read, and are part of the key.
+    `items_of` checks what the input function gives. A built-in task's items follow from its files and its
+    parameters, so it reads them only once. A user's function may depend on anything, so it runs every time.
     """
     files = [
         f for path in map(Path, data.paths(split)) for f in (files_in(path) if path.is_dir() else [path])
     ]
     files = [file for file in files if file.is_file()]
-    before = _stamps(files)
+    is_large = sum(file.stat().st_size for file in files) >= LARGE
+    cache = Cache.of(data.task.name, split == "train", list(map(str, files))) if is_large else Cache()
+    if not (is_large and data.task.source == "built-in"):
+        with data.read(split) as given:
+            return cache.by_content("text", packed(items_of(given)))
+
+    content = _content(files)
     with data.read(split) as given:
-        items, cache = items_of(given), Cache()
-        head = list(islice(items, _HEAD))
-        if sum(size for size, _ in before) >= LARGE:
-            cache = Cache.of(_plugin(data), split == "train", list(map(str, files)), _content(files), head)
+        items = items_of(given)
+        first = list(islice(items, 1))  # By now the reader has chosen its columns, or taken the run's own.
+        cache = cache.given(content, _plugin(data), data.log.columns)
 
         def chunks() -> Iterator[Arrays]:
             heard = len(data.log.said)
-            yield from packed(chain(head, items))
-            if cache.key and _stamps(files) != before:
+            yield from packed(chain(first, items))
+            if _content(files) != content:
                 raise InputError(f"the files of the {split} split changed while they were being read.")
             yield {"log": as_array([data.log.columns, list(data.log.said)[heard:]])}
 
@@ -51,10 +55,6 @@ def stored_split(
         data.log.columns |= columns | data.log.columns
         say_again(said)
     return arrays, cache
-
-
-def _stamps(files: list[Path]) -> list[tuple[int, int]]:
-    return [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]
 
 
 def _content(files: list[Path]) -> str:
@@ -67,5 +67,4 @@ def _content(files: list[Path]) -> str:
 def _plugin(data: Dataset) -> list[Any]:
     """The kind's own parameters say what becomes of the text, not how it is read."""
     later = set(data.task.kind.params.model_fields) - {"encoding"}
-    code = [file for file in [data.task.origin.file] if file.is_file()]
-    return [data.task.name, _content(code), data.params.model_dump(mode="json", exclude=later)]
+    return [_content([data.task.origin.file]), data.params.model_dump(mode="json", exclude=later)]
