@@ -11,6 +11,7 @@ from forked import Forked
 from seqyard import InputError
 from seqyard.api.listing import list_runs
 from seqyard.api.search_space import Range, Space
+from seqyard.api.study import Study
 from support import CURVES, EXAMPLE_DATA, cli, killed_at, logged, outcome, write
 
 TASK = """
@@ -135,3 +136,21 @@ def test_the_forms_of_vary():
     for text in ("a", "a=", "a=3..1", "training.seed=1,2"):
         with pytest.raises(InputError, match="--vary"):
             Space.of([text])
+
+
+def test_a_half_written_line_and_a_leftover_lock_do_not_stop_a_sweep(monkeypatch):
+    def finish(count):
+        study = Study(Path("tries"), {}, seed=0, prunes=False)
+        for trial in study.claims(count):
+            study.tell(trial, "finished", trial.number / 2)
+        return [trial.value for trial in study.trials]
+
+    finish(2)
+    journal = Path("tries/sweep.log")
+    journal.write_bytes(journal.read_bytes()[:-9])  # In the midst of the second trial's result
+    write("tries/sweep.log.lock", "")
+    monkeypatch.setattr("time.sleep", None)  # Nothing waits.
+    assert finish(3) == finish(3) == [0, 0.5, 1]
+    journal.write_bytes(b"{\n" + journal.read_bytes())
+    with pytest.raises(InputError, match=r"sweep.log is damaged"):
+        finish(3)

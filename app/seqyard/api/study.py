@@ -1,18 +1,39 @@
 """A sweep's record, which processes can share: an Optuna study, with a lock for each trial in hand."""
 
+import json
 from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import Any
 
 import optuna
 from filelock import FileLock, Timeout
-from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from seqyard.errors import InputError
 
 JOURNAL, NAME = "sweep.log", "sweep"
 _STAGES = 8  # A trial reports by the eighth of its steps, so that runs of any length compare.
+
+
+class _JournalLock:
+    """Held for each write to the journal. Optuna's own lock is a file that outlives a killed process."""
+
+    def __init__(self, journal: Path) -> None:
+        self._journal = journal
+        self._lock = FileLock(journal.with_name(".journal.lock"))
+
+    def acquire(self) -> bool:
+        """Also drops a last line that a kill or a full disk cut short, which the next would be joined to."""
+        self._lock.acquire()
+        with self._journal.open("rb+") as file:
+            file.seek(max(0, self._journal.stat().st_size - 1))
+            if file.read(1) not in (b"", b"\n"):
+                file.truncate(self._journal.read_bytes().rfind(b"\n") + 1)
+        return True
+
+    def release(self) -> None:
+        self._lock.release()
 
 
 class Study:
@@ -30,11 +51,16 @@ class Study:
             folder.mkdir(parents=True, exist_ok=True)
             self._turn = FileLock(folder / "sweep.lock")
             with self._turn:
-                self._storage = JournalStorage(JournalFileBackend(journal, JournalFileOpenLock(journal)))
+                lock: Any = _JournalLock(Path(journal))
+                self._storage = JournalStorage(JournalFileBackend(journal, lock))
                 self._open(prunes)
                 self._require_same(definition, prunes)
         except OSError as error:
             raise InputError(f"cannot write to {folder}: {error.strerror}.") from None
+        except json.JSONDecodeError:
+            raise InputError(
+                f"{journal} is damaged: a line is not JSON. Delete that line, or choose another --run."
+            ) from None
 
     @property
     def trials(self) -> list[Any]:

@@ -3,7 +3,6 @@
 import gc
 import json
 import statistics
-import sys
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -18,6 +17,7 @@ from seqyard.api.train import Watcher, train
 from seqyard.config.layers import Overrides, flattened
 from seqyard.config.schema import Settings
 from seqyard.config.yaml_text import dump_yaml
+from seqyard.console import print_message
 from seqyard.errors import CheckFailed, InputError, Interrupted
 from seqyard.plugin.discovery import Paths, discover
 from seqyard.runs.files import write_text
@@ -132,7 +132,7 @@ def sweep(
             first = base.training.seed
             _run_trial(study, trial, folder, range(first, first + seeds), trained)
             if not quiet:
-                print(_progress(_listed(study.trials[trial.number], folder), count, study), file=sys.stderr)
+                print_message(_progress(_listed(study.trials[trial.number], folder), count, study))
     return _result(study, folder)
 
 
