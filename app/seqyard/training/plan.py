@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from seqyard.config.schema import Direction, OptimizerSettings, Settings, TrainingSettings
@@ -54,10 +53,8 @@ def planned_optimizer(settings: Settings, data: Dataset) -> OptimizerSettings:
 
 def _direction(name: str, data: Dataset, batch: Batch) -> Direction:
     """For a metric that does not state it: the way in which it always moves from wrong answers to right."""
-    gains = []
-    with suppress(Exception):  # It may fail on answers that no model would give, and then the user is asked.
-        metric, contrasts = data.task.metrics[name], data.task.kind.contrasts(data, batch)
-        gains = [float(metric(right, right)) - float(metric(wrong, right)) for wrong, right in contrasts]
+    metric, contrasts = data.task.metrics[name], data.task.kind.contrasts(data, batch)
+    gains = [float(metric(right, right)) - float(metric(wrong, right)) for wrong, right in contrasts]
     rises, falls = any(gain > 0 for gain in gains), any(gain < 0 for gain in gains)
     if rises == falls:
         raise InputError(

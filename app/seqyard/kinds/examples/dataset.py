@@ -1,7 +1,7 @@
 """Drawing a plugin's batches, and turning its examples into lines and back."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from itertools import count, islice
@@ -205,6 +205,13 @@ class ExampleDataset(Dataset):
             )
         return batches
 
+    def _training_inputs(self) -> Iterable[Sequence[Hashable]]:
+        """Those of the first epoch, or of as many batches as the run has steps if that is fewer."""
+        self._note_files("train")
+        epoch = self._side(self._pass("train", self.params, self.training.seed), "train")
+        batches = islice(epoch, self.training.steps or self.usual_steps())
+        return (inputs for _, batch in batches for inputs in self.comparable("train", [batch]))
+
     def harder_batches(self, examples: int) -> list[ExampleBatch]:
         """Validation batches under the parameters that the task's `harder` gives, if it has one."""
         if not self.task.harder:
@@ -269,18 +276,8 @@ class ExampleDataset(Dataset):
         return [(self.line_of(row), row) for row in rows]
 
     def worked_answer(self, answer: Array, line: str) -> str:
-        """`format` for a line from `samples`, or the ids where that would need a line that is not known."""
-        return (
-            self.format(answer, line)
-            if line or self.formats_without_line(answer)
-            else number_lines.write(answer, _DIGITS)
-        )
-
-    def formats_without_line(self, answer: Array) -> bool:
-        try:
-            return self.format(answer, "") == self.format(answer, "a 1 " * answer.size)
-        except Exception:  # It is the plugin's own code, on lines that it was not written for.
-            return False
+        """`format` for a line from `samples`, or the ids where the line is not known."""
+        return self.format(answer, line) if line else number_lines.write(answer, _DIGITS)
 
     def describe(self, row: ExampleBatch) -> tuple[str, str]:
         line, answer = self.line_of(row), row.answer(row.labels)
@@ -296,18 +293,7 @@ class ExampleDataset(Dataset):
             }
             features["seq_length"] = length
             return str(self.task.describe(features, self.params))
-        inputs = row.inputs[0, :length]
-        numbers = number_lines.write(inputs)
-        return numbers if not self.task.parse or self._reads_back(numbers, inputs) else ""
-
-    def _reads_back(self, line: str, inputs: Array) -> bool:
-        assert self.task.parse
-        try:
-            found = self._question(self.task.parse(line, self.params), 1, False)
-        except Exception:  # As in `formats_without_line`
-            return False
-        found_inputs = found.inputs[0, : found.seq_length[0]]
-        return found_inputs.shape == inputs.shape and np.allclose(found_inputs, inputs, rtol=1e-3)
+        return "" if self.task.parse else number_lines.write(row.inputs[0, :length])
 
     def _pass(
         self, split: str, params: Params, seed: int = 0, epoch: int = 0, skipped: range = range(0)

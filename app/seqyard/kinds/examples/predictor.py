@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqyard.data.batch import Array, StepBatch
+from seqyard.errors import ContractError
 from seqyard.kinds.aligned import AlignedPredictor
 from seqyard.kinds.base import Signature
 from seqyard.kinds.examples import number_lines
@@ -29,7 +30,6 @@ class ExamplePredictor(AlignedPredictor):
         super().__init__(model, data)
         self._measure = model.graph_of(self._measures)
         self._losses = model.graph_of(self._losses_of)
-        self._takes_harder = True
 
     def chosen(self, predictions: Array) -> Array:
         return predictions
@@ -56,9 +56,8 @@ class ExamplePredictor(AlignedPredictor):
         return outcomes
 
     def worked_examples(self, batches: Sequence[StepBatch], count: int) -> list[WorkedExample]:
-        """There are none where they could be shown only as ids, which a task with a `parse` never shows."""
-        shown = self.data.samples(batches, count)
-        can_show = all(line or self.data.formats_without_line(row.answer(row.labels)) for line, row in shown)
+        """There are none if the task's `format` needs a line, which only a `describe` could write."""
+        can_show = not self.data.task.format or all(line for line, _ in self.data.samples(batches, count))
         return super().worked_examples(batches, count) if can_show else []
 
     def heat_maps(
@@ -87,9 +86,7 @@ class ExamplePredictor(AlignedPredictor):
             if key.endswith("by_difficulty")
         }
         beyond: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for name, level, value in self._results(
-            harder if known and self._takes_harder else [], len(known) > 1
-        ):
+        for name, level, value in self._results(harder if known else [], len(known) > 1):
             beyond[name][level].append(value)
         return {
             name: ByDifficulty(
@@ -117,11 +114,10 @@ class ExamplePredictor(AlignedPredictor):
         for batch in batches:
             try:
                 self.model.require(batch)
-                answers = self.choose(batch.features())
-                measures = self._measure(batch.features()) if has_measures else {}
-            except Exception:  # A model may take only its trained sizes, and fail in any way on others.
-                self._takes_harder = False
+            except ContractError:  # The model takes only the sizes that it was trained on.
                 return
+            answers = self.choose(batch.features())
+            measures = self._measure(batch.features()) if has_measures else {}
             found = {"error": ((batch.mask > 0) & (answers != batch.labels)).any(axis=(1, 2)), **measures}
             assert batch.difficulty is not None, "the harder batches have no difficulty"
             for row in np.flatnonzero(batch.scored_rows()):
