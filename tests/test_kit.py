@@ -46,7 +46,7 @@ def test_the_other_templates(kind):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("sort", "already exists"),
+        ("taken", "already exists"),
         ("../x", "letters"),
         ("_x", "letters"),
         ("registry", "letters"),
@@ -55,6 +55,7 @@ def test_the_other_templates(kind):
 )
 def test_new_overwrites_nothing(name, message):
     write("plugins/notes.py", "# mine")
+    seqyard.register("taken")(lambda data_sources, params, training: [])
     with pytest.raises(InputError, match=message):
         write_plugin(name)
     assert [path.read_text() for path in Path("plugins").glob("*.py")] == ["# mine"]

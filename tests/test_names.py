@@ -45,13 +45,14 @@ def test_a_users_task_takes_the_name_and_not_the_recipe(name):
     assert model_of(name) == "act"
 
 
-def test_an_edited_copy_keeps_its_recipe_and_an_unchanged_one_is_the_built_in():
+def test_an_edited_copy_is_a_plugin_and_an_unchanged_one_is_the_built_in():
     shutil.copytree(ROOT / "plugins", "plugins")
     discover()
     assert {TASKS.get(name).source for name in BUILT_IN_TASKS} == {"built-in"}
     write("plugins/sort.py", Path("plugins/sort.py").read_text().replace("= 15", "= 9"))
     discover()
-    assert (TASKS.get("sort").source, model_of("sort")) == ("plugin", "pointer")
+    assert (TASKS.get("sort").source, model_of("sort")) == ("plugin", "rnn")
+    assert resolve_settings("sort", (), {"task": "sort"})[1].model["name"] == "pointer"
     write("plugins/sort.py", "1 / 0")
     with (
         pytest.warns(UserWarning, match="ZeroDivisionError"),
@@ -117,3 +118,11 @@ def test_a_released_run_of_an_edited_copy_opens_with_that_copy():
     )
     run = seqyard.load(STORED / "pointer")
     assert (run.task.origin.file, run.predict(["2 1"])) == (mine.resolve(), ["1,2"])
+
+
+def test_a_released_run_of_a_replaceable_task_opens_with_the_users_task():
+    file = Path(shutil.copytree(STORED / "pointer", "run"), "run.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"sources": {"task": "replaceable"}}))
+    mine = write("plugins/mine.py", (ROOT / "plugins/sort.py").read_text())
+    run = seqyard.load("run")
+    assert (run.task.origin.file, run.predict(["2 1"])) == (mine.resolve(), ["1 2"])

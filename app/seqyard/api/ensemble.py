@@ -17,6 +17,7 @@ from seqyard.runs.folder import FORMAT, RunFolder, require_unused
 from seqyard.runs.tokenizers import tokenizer_checksums
 
 _SIZES = ("kind", "features", "tokens", "outputs", "classes", "output", "pooled", "has_places")
+_NOT_LEARNT = ("trivial", "conventions")  # What a run has fitted that no weight depends on
 _WORKED_EXAMPLES = 4
 
 
@@ -61,7 +62,7 @@ def _require_alike(first: StoredRun, other: StoredRun) -> None:
             "tasks": run.settings.task,
             "vocabularies": tokenizer_checksums(run.folder.path),
             "sizes of input or output": [getattr(run.manifest.shapes, size) for size in _SIZES],
-            "labels or scales": {key: value for key, value in run.fitted().items() if key != "trivial"},
+            "labels or scales": {key: value for key, value in run.fitted().items() if key not in _NOT_LEARNT},
         }
 
     ours, theirs, both = traits(first), traits(other), f"{first.folder.path} and {other.folder.path}"

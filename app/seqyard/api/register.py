@@ -12,7 +12,7 @@ from seqyard.kinds.base import Kind
 from seqyard.kinds.metrics import NOT_METRICS
 from seqyard.kinds.registry import KINDS
 from seqyard.plugin.params import Params, params_schema
-from seqyard.plugin.registry import Origin, source_of
+from seqyard.plugin.registry import Origin
 from seqyard.plugin.task import TASKS, Task
 
 InputFn = TypeVar("InputFn", bound=Callable[..., Any])
@@ -32,7 +32,6 @@ def register(
     default_data: Callable[..., str | PathLike[str]] | None = None,
     files: Files = "one",
     harder: Callable[..., Mapping[str, Any]] | None = None,
-    replaceable: bool = False,
     hold_out: float = 0.0,
     objective: Any = None,
     stateless: bool = False,
@@ -51,7 +50,6 @@ def register(
         default_data: `(params)` -> the folder to read when no `--data` is given.
         files: what a split may consist of: `one` file, `several`, two `parallel` ones, or a whole `folder`.
         harder: `(params)` -> the parameters to change for examples past the trained difficulties.
-        replaceable: whether another plugin may take this name.
         hold_out: for batches, the share of the examples to validate on where no file is given for that.
         objective: for batches, `cross_entropy`, `mse`, `mae`, `quantile`, `ctc`, or an `Objective` of your
             own. By default it follows from the shape and type of `y`.
@@ -89,10 +87,8 @@ def register(
         except TypeError:
             raise InputError(f"the task '{name}' should take (data_sources, params, training).") from None
         summary = (inspect.getdoc(input_fn) or "").partition("\n")[0]
-        task = Task(
-            name, summary, origin, source_of(origin, replaceable), chosen, input_fn, schema, **options
-        )
-        TASKS.add(name, task, origin, replaceable)
+        task = Task(name, summary, origin, origin.source, chosen, input_fn, schema, **options)
+        TASKS.add(name, task, origin)
         return input_fn
 
     return decorate

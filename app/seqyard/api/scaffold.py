@@ -6,7 +6,6 @@ from pathlib import Path
 from seqyard.errors import InputError
 from seqyard.kinds.registry import KINDS
 from seqyard.plugin.discovery import Paths, discover
-from seqyard.plugin.released import KEEP_THEIR_RECIPE
 from seqyard.plugin.task import TASKS
 
 
@@ -20,7 +19,7 @@ def write_plugin(name: str, kind: str = "examples", plugins: Paths = ()) -> Path
     path = Path("plugins", f"{name}.py")
     discover(plugins)
     for taken in TASKS.claims(name):
-        if taken.source == "plugin" or name in KEEP_THEIR_RECIPE:
+        if taken.source == "plugin":
             raise InputError(
                 f"the task '{name}' already exists, in {taken.origin.file}. Choose another name."
             )

@@ -20,7 +20,6 @@ from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.discovery import Paths, as_list, discover
 from seqyard.plugin.registry import BUILT_IN_TASKS, MODELS, Source
-from seqyard.plugin.released import KEEP_THEIR_RECIPE
 from seqyard.plugin.task import TASKS, Task
 
 FINE_TUNING = 0.1  # Of the rate that the task would have from scratch
@@ -151,10 +150,7 @@ def _task(name: Any, resumed: StoredRun | None) -> Task:
 
 def _recipe(task: Task) -> Layer:
     """A plugin that only shares a built-in name gets none."""
-    is_edited_copy = task.name in KEEP_THEIR_RECIPE and task.origin.file.stem == task.name
-    recipe = task_recipe(
-        task.name, task.origin.file, task.source == "built-in" or is_edited_copy, BUILT_IN_TASKS
-    )
+    recipe = task_recipe(task.name, task.origin.file, task.source == "built-in", BUILT_IN_TASKS)
     return read_yaml(recipe) if recipe else {}
 
 

@@ -24,6 +24,7 @@ from seqyard.api.settings import (
 from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings, TrainingSettings
+from seqyard.data.reading import stored_rules
 from seqyard.data.shapes import Shapes
 from seqyard.data.splits import as_entries
 from seqyard.errors import InputError, memory_errors
@@ -157,7 +158,8 @@ class _Job:
         self._sources = sources_of(task, settings)
         tokenizers = parent.tokenizers(task) if parent else {}
         fitted = parent.fitted() if parent else {}
-        self._open_data = partial(open_dataset, task, settings, self._sources, tokenizers, fitted=fitted)
+        rules = stored_rules(resumed.manifest.columns) if resumed else None
+        self._open_data = partial(open_dataset, task, settings, self._sources, tokenizers, rules, fitted)
         self._data = self._open_data()
         self._data.reads_test = watcher.reads_test
         is_first = settings.pretrained and not (self._continues or self._start)

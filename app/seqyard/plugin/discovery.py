@@ -12,7 +12,6 @@ from pathlib import Path
 from seqyard.errors import InputError
 from seqyard.plugin.adapters import tf1_advice
 from seqyard.plugin.registry import BUILT_IN_TASKS, PLUGINS, Registry, is_built_in_task
-from seqyard.plugin.released import REPLACED_BY_FILE_NAME
 from seqyard.startup import quiet_imports
 
 PACKAGE = "seqyard.plugins"
@@ -67,12 +66,12 @@ def _reset_package(places: list[Path]) -> None:
 
 
 def _plugin_files(places: list[Path]) -> list[Path]:
-    """Each of the users' files once. Of the edited copies of a built-in file, only the last counts."""
-    files: dict[str | Path, Path] = {}
+    """Each of the users' files once."""
+    files: dict[Path, Path] = {}
     for place in places:
         for file in sorted(place.glob("[!_.]*.py")) if place.is_dir() else [place]:
             if file.name != "registry.py" and not is_built_in_task(file):
-                files[file.name if file.stem in REPLACED_BY_FILE_NAME else file.resolve()] = file
+                files[file.resolve()] = file
     return list(files.values())
 
 
@@ -100,7 +99,7 @@ def _reported(plugin: str, file: Path | None) -> Iterator[None]:
         # The top-level statements that were running, from the plugin's own to that of a module it imports.
         running = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
         failed = {Path(frame.filename).resolve() for frame in running}
-        if file and file.stem in REPLACED_BY_FILE_NAME:  # The built-in task must not train in its place.
+        if file and file.stem in BUILT_IN_TASKS:  # The built-in task must not train in its place.
             failed.add(PLUGINS / file.name)
         Registry.forget(lambda origin: origin.file in failed)
         cause = f"{type(error).__name__}: {error.msg if isinstance(error, SyntaxError) else error}"

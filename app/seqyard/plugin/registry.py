@@ -29,7 +29,7 @@ BUILT_IN_TASKS = (
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 # Where an entry comes from. Of those that share a name, the later in this list wins.
-Source = Literal["built-in", "replaceable", "plugin"]
+Source = Literal["built-in", "plugin"]
 T = TypeVar("T")
 
 
@@ -55,6 +55,10 @@ class Origin:
     @property
     def is_built_in(self) -> bool:
         return self.file.is_relative_to(_PACKAGE) or is_built_in_task(self.file)
+
+    @property
+    def source(self) -> Source:
+        return "built-in" if self.is_built_in else "plugin"
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
@@ -85,14 +89,14 @@ class Registry(Generic[T]):
         self._entries: list[Entry[T]] = []
         self._all.append(self)
 
-    def add(self, name: str, value: T, origin: Origin, replaceable: bool = False) -> None:
+    def add(self, name: str, value: T, origin: Origin) -> None:
         if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
             raise InputError(
                 f"a {self._noun} needs a name of letters, digits, '_', '-' and '.', "
                 f'given as in @register("name"); found {name!r}'
             )
         self._entries = [e for e in self._entries if not (e.name == name and origin.replaces(e.origin))]
-        self._entries.append(Entry(name, value, origin, source_of(origin, replaceable)))
+        self._entries.append(Entry(name, value, origin, origin.source))
 
     def names(self) -> list[str]:
         return sorted({entry.name for entry in self._entries})
@@ -136,10 +140,6 @@ class Registry(Generic[T]):
         """Drops the entries that came from unwanted places, in every registry."""
         for registry in cls._all:
             registry._entries = [entry for entry in registry._entries if not unwanted(entry.origin)]
-
-
-def source_of(origin: Origin, replaceable: bool) -> Source:
-    return "built-in" if origin.is_built_in else "replaceable" if replaceable else "plugin"
 
 
 # The classes are `SequenceModel`s. The table is here so that settings can be read with no engine loaded.

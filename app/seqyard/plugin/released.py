@@ -1,15 +1,12 @@
-"""Rules that hold for the names which were built in when run format 2 came. Their lists never grow."""
+"""What runs that were stored by earlier releases leave unsaid. These lists never grow."""
 
 from typing import Any
 
 from seqyard.plugin.registry import Source
 from seqyard.plugin.task import TASKS, Task
 
-# A user's file of one of these names is taken for an edited copy, and keeps the built-in task's recipe.
-KEEP_THEIR_RECIPE = ("addition", "pairs", "ptb", "sort", "text")
-_WERE_REPLACEABLE = ("copy", "parity", "reverse")
-REPLACED_BY_FILE_NAME = KEEP_THEIR_RECIPE + _WERE_REPLACEABLE
-
+# The tasks that were built in before a run recorded its `sources`, by the run's `replaceable_task`
+_TASKS = {False: ("addition", "pairs", "ptb", "sort", "text"), True: ("copy", "parity", "reverse")}
 _MODELS = (
     *("act", "attention", "column_transformer", "columns", "lstm_lm"),
     *("pointer", "rnn", "transformer", "transformer_lm"),
@@ -18,11 +15,9 @@ _FORMER_PARAMS: dict[str, dict[str, Any]] = {"addition": {"carry_share": 0.0}, "
 
 
 def task_source(name: str, replaceable: bool) -> Source:
-    """For a run that recorded only whether its task was replaceable."""
-    own: Source = "replaceable" if replaceable else "plugin"
-    is_edited = any(entry.source == own and entry.origin.file.stem == name for entry in TASKS.claims(name))
-    was_built_in = name in (_WERE_REPLACEABLE if replaceable else KEEP_THEIR_RECIPE)
-    return "built-in" if was_built_in and not is_edited else own
+    """For a run with no `sources`. A user's file with a built-in file's name then took its place."""
+    is_edited = any(e.source == "plugin" and e.origin.file.stem == name for e in TASKS.claims(name))
+    return "built-in" if name in _TASKS[replaceable] and not is_edited else "plugin"
 
 
 def model_source(name: str) -> Source:

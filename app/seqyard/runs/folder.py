@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, field_validator
 
 from seqyard.config.schema import Settings
 from seqyard.config.validation import validate
@@ -44,6 +44,13 @@ class Manifest(BaseModel):
     own_data: dict[str, str] = {}  # For each split that was given as rows, its file in `data/`
     sources: dict[str, Source] = {}  # Of the `task` and the `model`, as several may have one name
     replaceable_task: bool = False  # All that a run without `sources` says of them
+
+    @field_validator("sources", mode="before")
+    @classmethod
+    def _renamed(cls, sources: Any) -> Any:
+        """Earlier releases called a user's task `replaceable` if it was registered so."""
+        is_replaceable = isinstance(sources, dict) and sources.get("task") == "replaceable"
+        return sources | {"task": "plugin"} if is_replaceable else sources
 
 
 class RunFolder:
@@ -181,9 +188,10 @@ class RunFolder:
                 records.append(json.loads(line))
         return records
 
-    def rewind_log(self, step: int) -> list[dict[str, Any]]:
-        """Drops what was logged after `step`. Returns the rest."""
-        records = [record for record in self.records() if record["step"] <= step]
+    def rewind_log(self, step: int, validation_due: bool) -> list[dict[str, Any]]:
+        """Drops what was logged after `step`, and its validation if that is due again. Returns the rest."""
+        last = {"train": step, "valid": step - validation_due}
+        records = [record for record in self.records() if record["step"] <= last[record["split"]]]
         if self._metrics.exists():
             write_text(self._metrics, "".join(json.dumps(record) + "\n" for record in records))
         return records

@@ -54,7 +54,8 @@ class Monitor:
     def reopen(self) -> dict[str, Any]:
         """Loads the newest checkpoint's weights, and returns its state with its `step` and `progress`."""
         step, state = self._checkpoints.restore(self._model) if self._checkpoints.exist() else (0, {})
-        log = self._folder.rewind_log(step if state else -1)
+        is_due = "progress" in state and Progress.from_json(str(state["progress"])).validation_due
+        log = self._folder.rewind_log(step if state else -1, is_due)
         return {"progress": Progress.from_log(log, self._settings.training).to_json(), **state, "step": step}
 
     def replace_lost_best(self, step: int, progress: Progress) -> None:
