@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+from seqyard.text.one_offs import one_off_parts
 from seqyard.text.tokens import SplitTokensDecoder
 
 Unit = Literal["char", "word", "subword"]
@@ -114,3 +115,16 @@ def learn_subwords(texts: Sequence[str], size: int, form: Form) -> bytes:
         minloglevel=2,
     )
     return model.getvalue()
+
+
+def shared_subwords(model: bytes, examples: Iterable[str], form: Form) -> bytes:
+    """`model` without the pieces that only one of `examples` has. Their text is cut into smaller ones."""
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+    proto = ModelProto.FromString(model)
+    parts = [piece.piece.replace(_SPACE, " ") for piece in proto.pieces]
+    dropped = one_off_parts(parts, (unicodedata.normalize(form, example) for example in examples))
+    for at in reversed(range(len(parts))):
+        if parts[at] in dropped:
+            del proto.pieces[at]
+    return bytes(proto.SerializeToString())

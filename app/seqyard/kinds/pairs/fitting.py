@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import compress
+from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import chain, compress
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,9 +13,11 @@ from seqyard.data.batch import Array
 from seqyard.kinds.pairs.corpus import SIDES, Pair
 from seqyard.plugin.params import Fraction, TextParams
 from seqyard.text import choice
-from seqyard.text.splitter import Form, Splitter, Unit, learn_subwords, parted
+from seqyard.text.one_offs import one_off_words, spelling
+from seqyard.text.splitter import Form, Splitter, Unit, learn_subwords, parted, shared_subwords
 from seqyard.text.tokenizer import FittedTokenizer, Tokenizer
 from seqyard.text.vocabulary import Vocabulary
+from seqyard.text.words import folded
 
 MOST_FITTED = 200_000  # Pairs
 _MOST_TOKENS = 50_000
@@ -51,7 +53,24 @@ def fit_tokenizers(pairs: Sequence[Pair], params: PairParams, features: bool) ->
         if typical or max(map(len, tokens.values())) <= params.max_length:
             for side in SIDES:
                 counts[side].update(tokens[side])
-    return {side: fit_tokenizer(counts[side], splitters[side], params) for side in SIDES}
+    has_whole_tokens = features or any(splitter.unit == "word" for splitter in splitters.values())
+    if has_whole_tokens and params.min_count != 1:
+        source, target = (splitters[side].split for side in SIDES)
+        one_offs = one_off_words(
+            [*source(first), *chain.from_iterable(map(target, targets))]
+            for first, targets in _by_source(pairs)
+        )
+    else:
+        one_offs = {}
+    return {side: fit_tokenizer(counts[side], one_offs, splitters[side], params) for side in SIDES}
+
+
+def _by_source(pairs: Iterable[Pair]) -> Iterable[tuple[str, list[str]]]:
+    """Each source with all its targets. Together they are one example."""
+    examples: dict[str, tuple[str, list[str]]] = {}
+    for source, target in pairs:
+        examples.setdefault(spelling(source) or source, (source, []))[1].append(target)
+    return examples.values()
 
 
 def outliers(pairs: Sequence[Pair], max_length: int) -> Array:
@@ -92,6 +111,9 @@ def fit_splitters(pairs: Sequence[Pair], params: PairParams, features: bool = Fa
         subwords = learn_subwords(
             [text for side in cut for text in choice.sample(texts[side])], size, form(cut[0])
         )
+        if params.min_count != 1:
+            examples = ("\n ".join([source, *targets]) for source, targets in _by_source(pairs))
+            subwords = shared_subwords(subwords, examples, form(cut[0]))
     return {
         side: Splitter(
             units[side],
@@ -104,13 +126,16 @@ def fit_splitters(pairs: Sequence[Pair], params: PairParams, features: bool = Fa
     }
 
 
-def fit_tokenizer(counts: Mapping[str, int], splitter: Splitter, params: PairParams) -> Tokenizer:
+def fit_tokenizer(
+    counts: Mapping[str, int], one_offs: Container[str], splitter: Splitter, params: PairParams
+) -> Tokenizer:
     # Leaving out a language's rarest words gives the model practice with unknown ones.
     open_ended = splitter.unit == "word" and len(counts) > choice.MOST_SYMBOLS
     min_count = params.min_count or 1 + open_ended
     most = None if splitter.subwords else params.vocab_size or _MOST_TOKENS
+    kept = {token: count for token, count in counts.items() if folded(token) not in one_offs}
     return FittedTokenizer(
-        splitter, Vocabulary.from_counts(counts, reserved=True, most=most, min_count=min_count)
+        splitter, Vocabulary.from_counts(kept, reserved=True, most=most, min_count=min_count)
     )
 
 

@@ -24,6 +24,8 @@ from seqyard.kinds.tag.spans import Scheme, completed, legal, scheme_of
 from seqyard.kinds.words.corpus import Example, WordBatch
 from seqyard.kinds.words.dataset import WordDataset, WordParams, place_of
 from seqyard.kinds.words.pieces import PieceDataset
+from seqyard.text.one_offs import one_off_words
+from seqyard.text.words import folded
 
 _MOST_TAGS = 5000
 _MOST_REMEMBERED = 200_000  # Words, for the baseline
@@ -56,7 +58,7 @@ class TagBatch(WordBatch):
 
 
 class TagDataset(WordDataset):
-    """`fitted` has the `tags`, their `scheme` if they mark spans, and each word's `commonest` tag."""
+    """`fitted` has the `tags`, their `scheme` if they mark spans, and recurring words' `commonest` tags."""
 
     params: TagParams
     yields = "(tokens, tags), as two lists or two strings"
@@ -167,9 +169,11 @@ class TagDataset(WordDataset):
             for e, tags in zip(self._train, learnt, strict=True)
             for pair in zip(e.line.split(), tags, strict=True)
         )
+        one_offs = {} if self.params.min_count == 1 else one_off_words(e.line.split() for e in self._train)
         by_word: dict[str, int] = {}
         for (word, tag), _ in sorted(pairs.items(), key=lambda item: (-item[1], item[0]))[:_MOST_REMEMBERED]:
-            by_word.setdefault(word, self._ids[tag])
+            if folded(word) not in one_offs:
+                by_word.setdefault(word, self._ids[tag])
         otherwise = self._ids[max(sorted(counts), key=counts.__getitem__)]
         self.fitted["commonest"] = [
             {word: tag for word, tag in by_word.items() if tag != otherwise},

@@ -1,20 +1,20 @@
 """Sentences of words, ready to be batched."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from seqyard.data.batch import Array, Batch, padded
 from seqyard.data.batching import Ragged, bucket
+from seqyard.text.one_offs import one_off_words
 from seqyard.text.splitter import Splitter
 from seqyard.text.tokenizer import FittedTokenizer, Tokenizer
 from seqyard.text.vocabulary import END_ID, UNKNOWN_ID, Vocabulary
 from seqyard.text.words import PIECES, folded, pieces_of
 
 BETWEEN_TEXTS = "\t"  # A word of its own
-_MANY_WORDS = 10_000
 _TELLING = slice(4, 6)  # Among a word's pieces, its first three letters and its last three
 
 
@@ -62,20 +62,33 @@ class WordCorpus:
         self.words = Ragged.of_tokens(sentences, self.types)
         self.lengths = self.words.lengths
 
+    def sentences(self) -> Iterator[list[str]]:
+        types = list(self.types)
+        for start, length in zip(self.words.starts, self.lengths, strict=True):
+            yield [types[at] for at in self.words.flat[start : start + length].tolist()]
+
     def fitted_tokenizers(self, most: int, min_count: int | None) -> dict[str, Tokenizer]:
-        """A piece is kept if two words have it. Of many words, by default, those that occur twice are."""
+        """No one-off word is kept, unless `min_count` is 1. A piece is kept if two words have it.
+
+        The one-off words of one example count as one word, and none counts for a piece that is all of it.
+        """
+        one_offs = {} if min_count == 1 else one_off_words(self.sentences())
         words: Counter[str] = Counter()
-        pieces: Counter[str] = Counter()
+        holders: set[tuple[str, str | int]] = set()  # Each piece with a word, or with a one-off's example
         for word, count in zip(self.types, np.bincount(self.words.flat).tolist(), strict=True):
-            words[folded(word)] += count
-            pieces.update(filter(None, pieces_of(word)))
-        min_count = min_count or 1 + (len(words) > _MANY_WORDS)
+            if (lower := folded(word)) in one_offs:
+                whole = ("", f"^{lower}", f"{lower}$")
+                holders.update((piece, one_offs[lower]) for piece in pieces_of(word) if piece not in whole)
+            else:
+                words[lower] += count
+                holders.update((piece, word) for piece in pieces_of(word) if piece)
+        pieces = Counter(piece for piece, _ in holders)
         return {
             name: FittedTokenizer(
                 Splitter("word", "NFKC", None),
                 Vocabulary.from_counts(counts, reserved=True, most=most, min_count=fewest),
             )
-            for name, counts, fewest in (("source", words, min_count), ("pieces", pieces, 2))
+            for name, counts, fewest in (("source", words, min_count or 1), ("pieces", pieces, 2))
         }
 
     def look_up(self, tokenizers: Mapping[str, Tokenizer]) -> Self:
@@ -102,6 +115,7 @@ class WordCorpus:
         features = {"inputs": self._ids[types], "seq_length": lengths, "pieces": self._pieces[types]}
         if two_texts:
             second, words = np.cumsum(types == self.types[BETWEEN_TEXTS], axis=1), self._spellings[types]
-            shared = (words[:, :, None] == words[:, None]) & (second[:, :, None] != second[:, None])
-            features["roles"] = (second + 2 * shared.any(axis=2)).astype(np.int32)
+            # One number for each word of each row, whose last bit tells the text
+            keys = 2 * (words * len(rows) + np.arange(len(rows))[:, None]) + second
+            features["roles"] = (second + 2 * np.isin(keys ^ 1, keys)).astype(np.int32)
         return features
