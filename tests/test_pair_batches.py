@@ -71,7 +71,9 @@ def test_unknown_targets_point_at_their_first_place_in_the_source():
 def test_delimiters_and_decomposed_text():
     pairs = [("한국", "h|a n|é"), ("국", "k")]
     decomposed = [tuple(unicodedata.normalize("NFD", text) for text in pair) for pair in pairs]
-    data, valid = prepared(decomposed, {"params.target_delimiter": "|", "params.normalization": "NFD"}, pairs)
+    data, valid = prepared(
+        decomposed, {"params": {"target_delimiter": "|", "normalization": "NFD", "min_count": 1}}, pairs
+    )
     assert sorted(valid) == sorted(pairs)
     assert len(data.tokenizers["source"].vocabulary) == 2 + 6
     assert data.text_of(data.tokenizers["target"].vocabulary.encode(["a n", "e\u0301"]), "") == "a n|é"

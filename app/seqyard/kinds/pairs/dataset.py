@@ -47,8 +47,7 @@ class PairDataset(Dataset):
 
     def prepare(self) -> tuple[Shapes, list[PairBatch]]:
         pairs, valid = self._held_out() if self._holds_out() else (self._stored(), self._read("valid"))
-        found = pairs.cache.value("fingerprint", lambda: astuple(_fingerprint(pairs)))
-        self.fingerprints["train"] = Fingerprint(*found)
+        self._note_training(pairs)
         if self.tokenizers and self.has_features != self._gives_features:
             raise InputError(
                 f"the run to start from has {'' if self.has_features else 'no '}features, unlike this data."
@@ -136,8 +135,19 @@ class PairDataset(Dataset):
     def preview_arrays(self, split: str, batch: Batch) -> Mapping[str, Array]:
         return {name: values for name, values in batch.arrays().items() if name != "copy_ids"}
 
-    def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[str]:
-        return (source for source, _ in self.pairs(split))
+    def comparable(self, split: str, batches: Sequence[Any]) -> Iterable[str]:
+        if split == "train":
+            return self._training_inputs()
+        return (source for batch in batches for source, _ in batch.pairs)
+
+    def _training_inputs(self) -> Iterable[str]:
+        pairs = self._held_out()[0] if self._holds_out() else self._stored()
+        self._note_training(pairs)
+        return (source for source, _ in pairs)
+
+    def _note_training(self, pairs: StoredPairs) -> None:
+        found = pairs.cache.value("fingerprint", lambda: astuple(_fingerprint(pairs)))
+        self.fingerprints["train"] = Fingerprint(*found)
 
     def units_of(self, batches: Sequence[PairBatch]) -> Iterable[Sequence[str]]:
         return ([source for source, _ in batch.pairs] for batch in batches)

@@ -4,17 +4,18 @@ import math
 import warnings
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress, count, islice
+from operator import not_
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import PositiveInt
 
 from seqyard.data import quality
-from seqyard.data.batch import Array, Batch
+from seqyard.data.batch import Array
 from seqyard.data.batching import by_length, objects
 from seqyard.data.fingerprint import Fingerprint, hashed
 from seqyard.data.shapes import Shapes
@@ -22,6 +23,7 @@ from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.words.corpus import Corpus, Example, WordBatch, WordCorpus
 from seqyard.plugin.params import Fraction, Params
+from seqyard.text.words import folded
 
 _MOST_GENERATED = 100_000
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 100, 2000
@@ -36,6 +38,7 @@ class WordParams(Params):
     vocab_size: PositiveInt = 30_000  # Of words, and again of pieces
     min_count: PositiveInt | None = None
     valid_fraction: Fraction | None = None
+    group_copies: bool = False  # Whether the hold-out keeps together the texts that the model reads alike
 
 
 class WordDataset(Dataset):
@@ -143,8 +146,22 @@ class WordDataset(Dataset):
         """More steps for more examples, but fewer passes over them, and never less than two."""
         return max(2 * self._epoch_steps, round(300 * math.sqrt(self._epoch_steps)))
 
-    def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[tuple[str, ...]]:
-        return (tuple(example.line.split()) for example in self._examples(split))
+    def comparable(self, split: str, batches: Sequence[Any]) -> Iterable[tuple[Hashable, ...]]:
+        if split == "train":
+            return self._training_inputs()
+        return (self._as_read(example.line) for batch in batches for example in batch.examples)
+
+    def _training_inputs(self) -> Iterable[tuple[Hashable, ...]]:
+        self._note("train", examples := self._examples("train"))
+        return (self._as_read(example.line) for example in self._scored(examples))
+
+    def _as_read(self, line: str) -> tuple[Hashable, ...]:
+        """The same for two lines that the model reads as the same words."""
+        return tuple(map(folded, self.words(line)))
+
+    def _scored(self, examples: Sequence[Example]) -> Sequence[Example]:
+        """The rows in which a split's examples are evaluated."""
+        return examples
 
     @cached_property
     def _epoch_steps(self) -> int:
@@ -167,6 +184,7 @@ class WordDataset(Dataset):
         return by_length(corpus.lengths[:, None], _EVAL_ROWS, _EVAL_TOKENS)
 
     def _fixed_batches(self, examples: Sequence[Example]) -> list[WordBatch]:
+        examples = self._scored(examples)
         corpus = self.corpus(self.words(example.line) for example in examples)
         batches = [self._batch(examples, corpus, rows) for rows in self._fixed_rows(corpus)]
         if not any(batch.mask.any() for batch in batches):
@@ -186,9 +204,9 @@ class WordDataset(Dataset):
         for split, found in {"train": self._train, **others}.items():
             self._note(split, found)
             self.notes += quality.repeats([example[:2] for example in found], split, "examples")
-        lines = {example.line for example in self._train}
+        lines = {hash(self._as_read(example.line)) for example in self._train}
         for split, found in others.items():
-            if leaked := sum(example.line in lines for example in found):
+            if leaked := sum(hash(self._as_read(example.line)) in lines for example in found):
                 sentence = quality.leak(leaked, len(found), split)
                 # A generator repeats itself by chance, and `check` judges whether that explains it.
                 self._warn_of_leak(split, sentence) if self._sources else self.notes.append(sentence)
@@ -204,9 +222,14 @@ class WordDataset(Dataset):
     def _held_out(self) -> tuple[list[Example], list[Example]]:
         """Every so many lines in order of stratum and hash. No line is on both sides, wherever it stands."""
         examples = self._read("train")
+        lines = [example.line for example in examples]
+        if self.params.group_copies:  # Of the lines that are read alike, the least stands for all.
+            least: dict[int, str] = {}
+            own = {line: least.setdefault(hash(self._as_read(line)), line) for line in sorted(set(lines))}
+            lines = [own[line] for line in lines]
         strata: dict[str, Any] = {}
-        for example, stratum in zip(examples, self._strata(examples), strict=True):
-            strata[example.line] = min(stratum, strata.get(example.line, stratum))
+        for line, stratum in zip(lines, self._strata(examples), strict=True):
+            strata[line] = min(stratum, strata.get(line, stratum))
         usual = min(max(0.1, _FEWEST_HELD_OUT / len(strata)), 0.2, _MOST_HELD_OUT / len(strata))
         self._chose(valid_fraction=(fraction := self.params.valid_fraction or usual))
         left, held, due = Counter(strata.values()), set(), 1.0
@@ -223,7 +246,8 @@ class WordDataset(Dataset):
                 "out, as that would leave a label with no example. Check which column is read, or give "
                 "--data valid=FILE."
             )
-        return [e for e in examples if e.line not in held], [e for e in examples if e.line in held]
+        is_held = [line in held for line in lines]
+        return list(compress(examples, map(not_, is_held))), list(compress(examples, is_held))
 
     def _read(self, split: str) -> list[Example]:
         """A task with no files may yield without end, so only so many of its examples are taken."""

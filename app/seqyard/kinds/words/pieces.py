@@ -68,6 +68,9 @@ class PieceDataset(WordDataset):
         """From what `words` gave."""
         raise NotImplementedError
 
+    def _as_read(self, line: str) -> tuple[int, ...]:
+        return tuple(self._features(self.words(line))["inputs"])
+
     def adopt(self, tokenizer: Path, prefix: str = "") -> None:
         self.tokenizers["source"] = PretrainedTokenizer(tokenizer)
 
