@@ -167,7 +167,7 @@ def test_what_is_left_out_or_cut_is_said():
     with pytest.warns(UserWarning) as caught:
         opened("classify", table("a.csv", ["text", "label"], rows), max_length=30)
     said = " ".join(str(one.message) for one in caught)
-    for part in ("no text: 1", "no label: 1", "more than params.max_length (30)", "only in case"):
+    for part in ("no text: 1", "no label: 1", "more than params.max_length (30)"):
         assert part in said
 
 

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from seqyard.data.pair_files import joined
+from seqyard.data.reading import chosen_columns
 from seqyard.data.tables.cells import Layout, Row, as_list, as_text, is_number
 from seqyard.data.tables.columns import Choice, Places, Request, is_id, is_like_a_name, label_of, text_columns
 from seqyard.data.tables.records import Paths, Placed, as_files, spaced, tables_of, values_of
 from seqyard.data.tables.table import Table
 from seqyard.errors import InputError
 
+SEMICOLONS = "_semicolons"  # In `ReadLog.columns` if a file had them, and so may have decimal commas
 _USUAL = {
     "source": (
         *("text", "sentence", "utterance", "review", "message", "tweet", "comment", "content", "body"),
@@ -50,6 +52,8 @@ def read_labelled(
         is_header=_is_header,
     )
     for table, places in tables_of(files, Layout(header, separator, encoding, quoting, sheet=sheet), request):
+        if table.grid.separator == ";":
+            chosen_columns()[SEMICOLONS] = True
         cut, names = len(places["source"]), [str(label_of(table.names, at)) for at in places["target"]]
         for number, cells in values_of(
             table, places["source"] + places["target"], (), lists=True, sparse=True

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Real
 
-from seqyard.data.values.numbers import Numeral, is_number
+from seqyard.data.values.numbers import Numeral, is_missing_number, is_number
 
 Given = str | tuple[str, ...]  # A cell's text, or the items of a list in their order
 
@@ -98,12 +98,15 @@ def ends_labels(separator: str, cells: Collection[str]) -> bool:
     return separator in ("#", "+") and len({cell.endswith(separator) for cell in cells if cell}) == 2
 
 
-def separator_in(cells: Sequence[str]) -> str | None:
-    """The mark between several labels in a cell. The proof is that the parts also occur alone."""
+def separator_in(cells: Sequence[str], weak: bool = True) -> str | None:
+    """The mark between several labels in a cell. The proof is that the parts also occur alone.
+
+    Most of them must. For a `weak` mark, which is also common within names, all must.
+    """
     distinct = set(cells) - {""}
-    if all(map(is_number, distinct)):  # A comma or a space is then part of a number.
-        return None
-    for mark in (*_SEPARATORS, *_WEAK_SEPARATORS):
+    if all(is_number(cell) or is_missing_number(cell) for cell in distinct):
+        return None  # A comma or a space is then part of a number.
+    for mark in (*_SEPARATORS, *(_WEAK_SEPARATORS if weak else ())):
         may_end = ends_labels(mark, distinct)
         split = [list(map(label_key, split_labels(cell, mark, may_end))) for cell in distinct]
         alone = {labels[0] for labels in split if len(labels) == 1}

@@ -6,27 +6,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
-from numbers import Real
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from seqyard.data.batch import Array
-from seqyard.data.reading import listed, warn
+from seqyard.data.reading import listed, reading, warn
 from seqyard.data.shapes import Shapes
-from seqyard.data.tables.cells import as_text
+from seqyard.data.values import Where
+from seqyard.data.values.labels import Given
 from seqyard.errors import InputError
-from seqyard.kinds.classify.labels import (
-    LABELS,
-    Given,
-    Labels,
-    LabelType,
-    Number,
-    SeveralLabels,
-    separator_in,
-    type_of,
-)
+from seqyard.kinds.classify.labels import LABELS, LabelParams, Labels, Number, as_given, fit_labels
 from seqyard.kinds.words.corpus import BETWEEN_TEXTS, Example, WordBatch
 from seqyard.kinds.words.dataset import WordDataset, WordParams, place_of
 from seqyard.kinds.words.pieces import PieceDataset
@@ -37,11 +28,9 @@ _MOST_CLASSES = 50_000
 _LONGEST_CHARACTER = 4  # In tokens, where those are bytes
 
 
-class ClassifyParams(WordParams):
+class ClassifyParams(LabelParams, WordParams):
     """What every task of labels has."""
 
-    label_type: Literal["auto", LabelType] = "auto"
-    label_separator: Annotated[str, Field(min_length=1)] | None = None
     max_length: PositiveInt = 512  # The words or word pieces that are read of a text
     balance: bool = False
 
@@ -114,35 +103,29 @@ class ClassifyDataset(WordDataset):
             or not all(isinstance(t, str) for t in texts)
         ):
             raise TypeError
-        is_several = isinstance(label, list | tuple | set | frozenset)
-        return _line(texts), tuple(sorted(map(_name, label))) if is_several else _name(label)
+        return _line(texts), as_given(label)
 
     def _settled(self, examples: list[Example], split: str) -> list[Example]:
-        if "type" not in self.fitted:
-            self._fit(examples)
+        def where(row: int) -> str:
+            return place_of(examples[row].place)
+
+        with reading(self.log):
+            if "type" not in self.fitted:
+                self._fit(examples, where)
+            given = [example.target for example in examples]
+            targets = self.labels.read(given, where, self.params.decimal, training=split == "train")
         settled = []
-        for line, given, place in examples:
-            try:
-                if (BETWEEN_TEXTS in line) != self.two_texts:
-                    raise ValueError(
-                        f"wanted {'two texts' if self.two_texts else 'one text'}, as in training."
-                    )
-                target = self.labels.read(given)
-            except ValueError as error:
-                raise InputError(f"{place_of(place)}: {error}") from None
+        for (line, _, place), target in zip(examples, targets, strict=True):
+            if (BETWEEN_TEXTS in line) != self.two_texts:
+                wanted = "two texts" if self.two_texts else "one text"
+                raise InputError(f"{place_of(place)}: wanted {wanted}, as in training.")
             settled += [] if target is None else [Example(line, target, place)]
         if lost := len(examples) - len(settled):
             warn(f"examples of the {split} split left out for having no label: {lost:,}.")
         return settled
 
-    def _fit(self, examples: Sequence[Example]) -> None:
-        targets, asked = [example.target for example in examples], self.params.label_type
-        separator = (
-            self.params.label_separator or separator_in(targets) if asked in ("auto", "several") else None
-        )
-        chosen = type_of(targets, separator) if asked == "auto" else asked
-        labels = SeveralLabels(separator=separator) if chosen == "several" else LABELS[chosen]()
-        labels.fit(targets)
+    def _fit(self, examples: Sequence[Example], where: Where) -> None:
+        chosen, labels = fit_labels([example.target for example in examples], where, self.params)
         self.fitted |= {
             "type": chosen,
             "labels": asdict(labels),
@@ -199,9 +182,6 @@ class ClassifyDataset(WordDataset):
         self.notes.append(f"Target: {what} of {len(names):,} labels: {commonest}")
         if rare := [name for name in names if counts[name] < _RARE]:
             self.notes.append(f"Rare labels, with under {_RARE} training examples: {listed(rare)}")
-        spellings = Counter(name.casefold() for name in names)
-        if alike := sorted((name for name in names if spellings[name.casefold()] > 1), key=str.casefold):
-            warn(f"labels that differ only in case are different classes: {listed(map(repr, alike))}.")
         for split, examples in others.items():
             if new := sorted({name for e in examples for name in self.labels.listed(e.target)} - set(names)):
                 warn(
@@ -246,9 +226,3 @@ class PretrainedClassifyDataset(PieceDataset, ClassifyDataset):
 
 def _line(texts: Sequence[str]) -> str:
     return BETWEEN_TEXTS.join(" ".join(unicodedata.normalize("NFC", text).split()) for text in texts)
-
-
-def _name(label: Any) -> str:
-    if not isinstance(label, str | Real | np.bool_ | None):
-        raise TypeError
-    return " ".join(unicodedata.normalize("NFC", as_text(label)).split())

@@ -5,33 +5,82 @@ Each turns a plugin's targets into arrays, and a model's outputs into answers.
 
 import math
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from numbers import Real
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from seqyard.data.batch import Array
-from seqyard.data.tables.cells import as_number
+from seqyard.data.labelled_files import SEMICOLONS
+from seqyard.data.reading import chosen_columns, has_first_rules, listed, note
+from seqyard.data.values import Where
+from seqyard.data.values.labels import (
+    Given,
+    as_flags,
+    as_label,
+    bracketed_items,
+    commonest_spellings,
+    ends_labels,
+    label_key,
+    missing_labels,
+    multi_hot_length,
+    separator_in,
+    split_labels,
+)
+from seqyard.data.values.numbers import (
+    Mark,
+    certain_mark,
+    decimal_mark,
+    is_number,
+    read_number,
+    read_numbers,
+    require_one_unit,
+)
+from seqyard.errors import InputError
 from seqyard.kinds.predictor import Answer
+from seqyard.plugin.params import Params
 
 LabelType = Literal["one", "several", "number"]
-Given = str | tuple[str, ...]  # A target as it was read
 
-_SEPARATORS = (",", "|", ";")
 _WHOLE = re.compile(r"-?\d+(\.0)?")
 _FEW_CLASSES = 20
 _FEWEST_SHOWN = 5  # Of the probabilities of several labels
+_JOINERS = (",", "|", ";")
+
+
+class LabelParams(Params):
+    """How the targets are read, where that cannot be told from them."""
+
+    label_type: Literal["auto", LabelType] = "auto"
+    label_separator: Annotated[str, Field(min_length=1)] | None = None
+    case_sensitive_labels: bool = False
+    decimal: Mark | None = None
 
 
 @dataclass
 class OneLabel:
+    """A run that was stored without one of these fields reads as that field's default does."""
+
     names: list[str] = field(default_factory=list)
+    ignores_case: bool = False
+    missing: list[str] = field(default_factory=list)  # Cells that hold no label, such as #N/A
+    is_multi_hot: bool = False  # Whether a cell has a 0 or a 1 for each of the names
+    in_brackets: bool = False  # Whether a cell is a list, such as {a, b}
 
     def fit(self, targets: Sequence[Given]) -> None:
-        names = {name for target in targets for name in self._parts(target)}
+        if self.is_multi_hot:
+            self.names = list(map(str, range(multi_hot_length(targets) or 0)))
+            return
+        self.missing = missing_labels({name for target in targets for name in self._parts(target)})
+        found = [name for target in targets for name in self._parts(target)]
+        spellings = commonest_spellings(found) if self.ignores_case else {name: name for name in found}
+        if merged := [f"{other!r} as {name!r}" for other, name in spellings.items() if other != name]:
+            note(f"Spellings of one label are read alike: {listed(merged, 4)}")
+        names = set(map(str, spellings.values()))
         are_whole = all(map(_WHOLE.fullmatch, names))  # pandas writes 1.0 in a column that has a gap.
         self.names = (
             sorted({n.removesuffix(".0") for n in names}, key=lambda n: (int(n), n))
@@ -39,12 +88,15 @@ class OneLabel:
             else sorted(names)
         )
 
-    def read(self, given: Given) -> Any:
-        """The target in its final form, or None if there is none. Raises ValueError."""
-        parts = self._parts(given)
-        if len(parts) > 1:
-            raise ValueError(f"found the labels {list(parts)}, and params.label_type is 'one'.")
-        return self._known(parts[0]) if parts else None
+    def read(self, targets: Sequence[Given], where: Where, decimal: Mark | None, training: bool) -> list[Any]:
+        """A split's targets in their final form, with None where there is none."""
+        found = []
+        for row, given in enumerate(targets):
+            try:
+                found.append(self._target([self._known(part) for part in self._parts(given)], given))
+            except ValueError as error:
+                raise InputError(f"{where(row)}: {error}") from None
+        return found
 
     def listed(self, target: Any) -> Sequence[str]:
         return (target,)
@@ -65,13 +117,38 @@ class OneLabel:
     def ids(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.names)}
 
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {label_key(name): name for name in self.names} if self.ignores_case else {}
+
+    def _target(self, names: Sequence[str], given: Given) -> Any:
+        if len(names) > 1:
+            raise ValueError(
+                f"found the labels {list(names)}, and this run gives a text one. "
+                "For several, train with params.label_type=several."
+            )
+        return names[0] if names else None
+
     def _parts(self, given: Given) -> Sequence[str]:
-        return [part for part in ([given] if isinstance(given, str) else given) if part]
+        if self.is_multi_hot and given:
+            if len(flags := as_flags(given) or ()) != len(self.names):
+                raise ValueError(
+                    f"wanted a 0 or a 1 for each of {len(self.names):,} labels; found {str(given)[:60]}."
+                )
+            return [name for name, flag in zip(self.names, flags, strict=True) if flag]
+        parts = self._split(given) if isinstance(given, str) else given
+        return [part for part in parts if part and part not in self.missing]
+
+    def _split(self, cell: str) -> Sequence[str]:
+        items = bracketed_items(cell) if self.in_brackets else None
+        return [cell] if items is None else items
 
     def _known(self, name: str) -> str:
-        return (
-            name.removesuffix(".0") if name not in self.ids and name.removesuffix(".0") in self.ids else name
-        )
+        """As `names` spells it, if it is among them."""
+        for spelling in (name, name.removesuffix(".0")):
+            if spelling in self.ids:
+                return str(spelling)
+        return self._by_key.get(label_key(name), str(name))
 
 
 @dataclass
@@ -80,14 +157,15 @@ class SeveralLabels(OneLabel):
 
     separator: str | None = None  # Within a cell
     may_be_empty: bool = True
+    separator_ends_labels: bool = False  # As # does in C#
 
     def fit(self, targets: Sequence[Given]) -> None:
+        cells = {target for target in targets if isinstance(target, str)}
+        self.separator_ends_labels = ends_labels(self.separator or "", cells)
         super().fit(targets)
-        self.may_be_empty = not all(map(self._parts, targets))
-
-    def read(self, given: Given) -> tuple[str, ...]:
-        names = set(map(self._known, self._parts(given)))
-        return tuple(sorted(names, key=lambda name: (self.ids.get(name, len(self.ids)), name)))
+        # `read` names the row of a list that has another length.
+        labels = (any(as_flags(t) or ()) if self.is_multi_hot else self._parts(t) for t in targets)
+        self.may_be_empty = not all(labels)
 
     def listed(self, target: tuple[str, ...]) -> Sequence[str]:
         return target
@@ -120,32 +198,47 @@ class SeveralLabels(OneLabel):
 
     @cached_property
     def joiner(self) -> str:
-        return self.separator or next((mark for mark in _SEPARATORS if mark not in "".join(self.names)), "\t")
+        return self.separator or next((mark for mark in _JOINERS if mark not in "".join(self.names)), "\t")
 
-    def _parts(self, given: Given) -> Sequence[str]:
-        parts = (
-            given.split(self.separator)
-            if self.separator and isinstance(given, str)
-            else super()._parts(given)
-        )
-        return [part.strip() for part in parts if part.strip()]
+    def _target(self, names: Sequence[str], given: Given) -> tuple[str, ...] | None:
+        if (self.is_multi_hot and not given) or given in self.missing:
+            return None
+        return tuple(sorted(set(names), key=lambda name: (self.ids.get(name, len(self.ids)), name)))
+
+    def _split(self, cell: str) -> Sequence[str]:
+        if self.separator:
+            return split_labels(cell, self.separator, self.separator_ends_labels)
+        return super()._split(cell)
 
 
 @dataclass
 class Number:
     """The model works in z-scores, and answers in the targets' own units."""
 
-    center: float | None = None
+    center: float | None = None  # The scale waits until some examples have been held out.
     spread: float = 1.0
+    decimal: Mark | None = None  # The training data's, if it shows one
 
-    def fit(self, targets: Sequence[Given]) -> None:
-        """Its scale waits until some examples have been held out."""
+    def read(self, targets: Sequence[Given], where: Where, decimal: Mark | None, training: bool) -> list[Any]:
+        """A split's targets in their final form, with None where there is none."""
+        texts = list(map(_text, targets))
+        for row, text in enumerate(texts):
+            if read_number(text, ".") is None and read_number(text, ",") is None:
+                raise InputError(
+                    f"{where(row)}: wanted a number; found {text!r}. For labels, set params.label_type=one."
+                )
+        if has_first_rules():  # They chose the mark for each cell by itself.
+            values = np.array([read_number(text, "." if "." in text else ",") for text in texts], np.float64)
+        else:
+            require_one_unit(texts, where)
+            values = read_numbers(texts, where, decimal or self._mark(texts, where, training))
+        return [None if math.isnan(value) else value for value in values.tolist()]
 
-    def read(self, given: Given) -> float | None:
-        value = as_number(given, "," if "." not in given else ".") if isinstance(given, str) else None
-        if value is None:
-            raise ValueError(f"wanted a number; found {given!r}. For labels, set params.label_type=one.")
-        return None if math.isnan(value) else value
+    def _mark(self, texts: Sequence[str], where: Where, training: bool) -> Mark | None:
+        if training and self.decimal:
+            return certain_mark(texts) or self.decimal
+        size = None if self.center is None else abs(self.center) + self.spread
+        return decimal_mark(texts, where, usual=self.decimal, sizes=size)
 
     def listed(self, target: float) -> Sequence[str]:
         return ()
@@ -168,28 +261,86 @@ Labels = OneLabel | Number
 LABELS: dict[str, type[Labels]] = {"one": OneLabel, "several": SeveralLabels, "number": Number}
 
 
-def type_of(targets: Sequence[Given], separator: str | None) -> LabelType:
+def as_given(label: Any) -> Given:
+    """What a plugin has yielded for a target. Raises TypeError."""
+    if isinstance(label, str | Real | np.bool_ | None):
+        return as_label(label)
+    if not isinstance(label, list | tuple | set | frozenset | np.ndarray):
+        raise TypeError
+    items = [item for item in map(as_given, label) if isinstance(item, str)]
+    if len(items) < len(label):
+        raise TypeError
+    return tuple(sorted(items) if isinstance(label, set | frozenset) else items)
+
+
+def fit_labels(targets: Sequence[Given], where: Where, params: LabelParams) -> tuple[LabelType, Labels]:
+    """The type of the training data's targets, and how to read them."""
+    asked, texts = params.label_type, [target for target in targets if isinstance(target, str)]
+    is_multi_hot = multi_hot_length(targets) is not None
+    lists = [bracketed_items(text) for text in set(texts) if text]
+    in_brackets = None not in lists and any(len(items or ()) > 1 for items in lists)
+    separator = None
+    if asked in ("auto", "several") and not (is_multi_hot or in_brackets):
+        separator = params.label_separator or separator_in(texts)
+    _refuse_shares(targets, where)
+
+    if asked != "auto":
+        chosen: LabelType = asked
+    elif is_multi_hot:
+        chosen = "one" if all(sum(as_flags(target) or ()) == 1 for target in targets if target) else "several"
+    elif separator or in_brackets or any(not isinstance(t, str) and len(t) != 1 for t in targets):
+        chosen = "several"
+    else:
+        chosen = "number" if len(texts) == len(targets) and _are_quantities(texts, where, params) else "one"
+
+    if chosen == "number":
+        return chosen, Number(decimal=_decimal(list(map(_text, targets)), where, params))
+    labels = SeveralLabels(separator=separator) if chosen == "several" else OneLabel()
+    labels.ignores_case, labels.is_multi_hot = not params.case_sensitive_labels, is_multi_hot
+    labels.in_brackets = in_brackets and chosen == "several"
+    labels.fit(targets)
+    if separator and not params.label_separator and (other := separator_in(labels.names, weak=False)):
+        raise InputError(
+            f"both {separator!r} and {other!r} stand between labels, as in "
+            f"{next(name for name in labels.names if other in name)!r}. Use one mark throughout, or name the "
+            "right one in params.label_separator."
+        )
+    return chosen, labels
+
+
+def _text(target: Given) -> str:
+    return target if isinstance(target, str) else str(list(target))
+
+
+def _decimal(texts: Sequence[str], where: Where, params: LabelParams) -> Mark | None:
+    return params.decimal or decimal_mark(texts, where, comma_likely=SEMICOLONS in chosen_columns())
+
+
+def _are_quantities(texts: Sequence[str], where: Where, params: LabelParams) -> bool:
     """Whole numbers are classes, since that is how many data sets name theirs, unless they seldom repeat."""
-    if separator or any(not isinstance(target, str) and len(target) != 1 for target in targets):
-        return "several"
-    distinct = {target if isinstance(target, str) else target[0] for target in targets}
-    values = [as_number(text, "," if "." not in text else ".") for text in distinct]
-    if None in values:
-        return "one"
-    is_varied = len(values) > max(_FEW_CLASSES, len(targets) / 3)
-    return "number" if is_varied or any(value and value % 1 > 0 for value in values) else "one"
+    distinct = set(texts)
+    numbers = set(filter(is_number, distinct))
+    words = [text for text in distinct - numbers if read_number(text) is None]
+    if len(numbers) > max(_FEW_CLASSES, len(texts) / 3):
+        return len(words) < len(numbers) / 10  # A stray word is then a mistake, which `read` will name.
+    if words:
+        return False
+    mark = _decimal(texts, where, params) or "."
+    return any((read_number(text, mark) or 0) % 1 > 0 for text in numbers)
 
 
-def separator_in(targets: Sequence[Given]) -> str | None:
-    """The mark that parts several labels in a cell, if most of what it parts also occurs alone."""
-    cells = Counter(target for target in targets if isinstance(target, str))
-    for mark in _SEPARATORS:
-        parts = {part.strip() for cell in cells if mark in cell for part in cell.split(mark)}
-        # Among numbers, a comma may as well be a decimal point.
-        is_decimal = mark == "," and all(re.fullmatch(r"-?\d*(,\d+)?", cell) for cell in cells)
-        if 2 * len(parts & cells.keys()) > len(parts) and not is_decimal:
-            return mark
-    return None
+def _refuse_shares(targets: Sequence[Given], where: Where) -> None:
+    """Each number of `[0.1, 0.9]` would otherwise be a label."""
+    lists = [bracketed_items(target) if isinstance(target, str) else target for target in targets if target]
+    if not all(items and len(items) == len(lists[0] or ()) > 1 for items in lists):
+        return
+    values = [read_number(item) for items in lists for item in items or ()]
+    if None not in values and any((value or 0) % 1 > 0 for value in values):
+        row = next(row for row, target in enumerate(targets) if target)
+        raise InputError(
+            f"{where(row)}: the target is a list of fractions, {_text(targets[row])[:60]}. A text takes one "
+            "number, or a 0 or a 1 for each label. Round them, or keep only the likeliest label."
+        )
 
 
 def _answer(text: str, log_probability: float, **details: Any) -> Answer:

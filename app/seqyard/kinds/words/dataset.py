@@ -125,7 +125,9 @@ class WordDataset(Dataset):
         return ([example.line for example in batch.examples] for batch in batches)
 
     def basis(self, metric: str) -> Mapping[str, Any]:
-        return {"labels": [self.fitted.get("labels"), self.fitted.get("tags")]} if metric == "loss" else {}
+        labels = self.fitted.get("labels", {})
+        outputs = [*(labels.get(key) for key in ("names", "center", "spread")), self.fitted.get("tags")]
+        return {"labels": outputs} if metric == "loss" else {}
 
     def corpus(self, sentences: Iterable[Sequence[str]]) -> Corpus:
         return WordCorpus(sentences).look_up(self.tokenizers)
