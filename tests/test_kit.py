@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from seqyard import InputError
+from seqyard import InputError, register, train
 from seqyard.api.preview import preview
 from seqyard.api.scaffold import write_plugin
+from seqyard.cli.output import training_report
 from seqyard.data.quality import overlap
 from seqyard.testing import assert_dataset_matches, check_task
-from support import PARITY, ROOT, cli, is_sure, reversals, task_data, train_until, write, write_pairs
+from support import PARITY, ROOT, TINY, cli, is_sure, reversals, task_data, train_until, write, write_pairs
 
 
 def test_a_new_plugin_can_be_previewed_checked_and_trained():
@@ -55,7 +56,7 @@ def test_the_other_templates(kind):
 )
 def test_new_overwrites_nothing(name, message):
     write("plugins/notes.py", "# mine")
-    seqyard.register("taken")(lambda data_sources, params, training: [])
+    register("taken")(lambda data_sources, params, training: [])
     with pytest.raises(InputError, match=message):
         write_plugin(name)
     assert [path.read_text() for path in Path("plugins").glob("*.py")] == ["# mine"]
@@ -194,3 +195,15 @@ def test_matching_datasets():
 def test_a_mismatch_names_its_row_and_column(dataset, batch_size, message):
     with pytest.raises(AssertionError, match=message):
         assert_dataset_matches(dataset(), TRUTH, batch_size)
+
+
+def test_a_tasks_parse_and_format_are_never_tried_on_invented_lines():
+    calls = []
+
+    @register("letters", parse=lambda *given: calls.append(given), format=lambda *given: calls.append(given))
+    def input_fn(data_sources, params, training):
+        return lambda rng: ({"inputs": (ids := rng.integers(0, 26, (params.batch_size, 5)))}, ids % 2)
+
+    report = training_report(train("letters", steps=1, overrides=TINY, quiet=True), [])
+    assert "give the task a `describe`" in report and "'YOUR LINE'" in report
+    assert not calls
