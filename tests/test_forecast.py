@@ -12,7 +12,6 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from seqyard.data.times import Clock, parse_times
 from seqyard.kinds.forecast.series import in_units, last_season
 from support import TINY, cli, curves, opened, served, train_until, write
 
@@ -20,58 +19,9 @@ DAYS = [date(2024, 1, 1) + timedelta(n) for n in range(100)]
 VALUES = 1000 + 10.25 * np.arange(100)
 
 
-def next_times(texts, day_first=None):
-    times = parse_times(texts, str, day_first)
-    clock = Clock.of(times, np.zeros(len(texts)))
-    last = clock.positions(times, texts, str).max()
-    return [clock.written(last + n, times.offset) for n in (1, 2)]
-
-
 def daily(name="a.csv", rows=None, header="date,value"):
     rows = [f"{day},{value}" for day, value in zip(DAYS, VALUES, strict=True)] if rows is None else rows
     return write(name, "\n".join([header, *rows]))
-
-
-@pytest.mark.parametrize(
-    ("texts", "wanted"),
-    [
-        ("2024-02-27|2024-02-28", ["2024-02-29", "2024-03-01"]),
-        ("12/02/2024|13/02/2024", ["2024-02-14", "2024-02-15"]),
-        ("2/12/24 11:00 PM|2/13/24 12:00 AM", ["2024-02-13 01:00:00", "2024-02-13 02:00:00"]),
-        ("30.12.2023|31.12.2023", ["2024-01-01", "2024-01-02"]),
-        ("1 Feb 2024|February 8, 2024", ["2024-02-15", "2024-02-22"]),
-        ("2024/1/2|2024/1/3", ["2024-01-04", "2024-01-05"]),
-        ("20240130|20240131", ["2024-02-01", "2024-02-02"]),
-        ("2023-11|2023-12", ["2024-01-01", "2024-02-01"]),
-        ("Nov-23|Dec-23", ["2024-01-01", "2024-02-01"]),
-        ("2023-11-30|2023-12-31|2024-01-31", ["2024-02-29", "2024-03-31"]),
-        ("2023Q3|Q4 2023", ["2024-01-01", "2024-04-01"]),
-        ("|".join(f"2024-01-{day:02}" for day in (3, 4, 5, 8, 9, 10, 11)), ["2024-01-12", "2024-01-15"]),
-        (
-            "2024-03-31T01:00+01:00|2024-03-31T03:00+02:00",
-            ["2024-03-31 04:00:00+02:00", "2024-03-31 05:00:00+02:00"],
-        ),
-        (
-            "2024-01-01 00:00:00|2024-01-01 00:10:03|2024-01-01 00:19:58",
-            ["2024-01-01 00:30:00", "2024-01-01 00:40:00"],
-        ),
-        ("1990|1991|1992|1995", [1996, 1997]),
-        ("0.1|0.2|0.3", [0.4, 0.5]),
-    ],
-)
-def test_the_times_that_come_next(texts, wanted):
-    assert next_times(texts.split("|")) == wanted
-
-
-def test_an_ambiguous_day_and_month_is_asked_about():
-    texts = ["01/02/2024", "01/03/2024"]
-    with pytest.raises(
-        InputError, match=r"'01/02/2024' could have the day first or the month.*params\.day_first"
-    ):
-        next_times(texts)
-    assert (next_times(texts, True)[0], next_times(texts, False)[0]) == ("2024-04-01", "2024-01-04")
-    with pytest.raises(InputError, match="cannot read '13/02/2024'"):
-        next_times(["13/02/2024", "14/02/2024"], False)
 
 
 def test_a_file_as_people_save_it_gives_the_clean_files_batches():
@@ -91,16 +41,16 @@ def test_a_file_as_people_save_it_gives_the_clean_files_batches():
 @pytest.mark.parametrize(
     ("change", "params", "message"),
     [
-        ({5: "2024-01-06,twelve"}, {}, "line 7: wanted a number under 'value'.*'twelve'"),
-        ({5: "2024-01-06,inf"}, {}, "line 7: wanted a number"),
-        ({5: "soon,1"}, {}, "line 7: cannot read 'soon' as a time"),
-        ({5: "2024-01-06 12:00,1"}, {}, "line 7: the rows are 1 day apart.*falls between two"),
-        ({5: "2924-01-06,1"}, {}, "there is none from 2024-04-09 to 2924-01-06"),
+        ({5: "2024-01-06,twelve"}, {}, "line 7, under 'value': wanted a number.*'twelve'"),
+        ({5: "2024-01-06,inf"}, {}, "line 7, under 'value': wanted a number"),
+        ({5: "soon,1"}, {}, "line 7: 'soon' cannot be read as a time"),
+        ({5: "2024-01-06 12:00,1"}, {}, "line 7: .* falls between two steps: the rows are 1 day apart"),
+        ({5: "2924-01-06,1"}, {}, "line 7: '2924-01-06' is far from the other rows.*'2024-04-09'"),
         ({n: f"{DAYS[n + 50]},1" for n in range(9)}, {}, r"has other values at .*params\.id"),
         (
             {n: f'{DAYS[n]},"1,{n:03}"' for n in range(100)},
             {},
-            r"decimal comma or thousands.*params\.decimal",
+            r"'1,000' could be 1000 or 1\. .*params\.decimal",
         ),
         ({}, {"target": "valve"}, "no column 'valve' for params.target.*Did you mean 'value'"),
         ({}, {"split": [80, 20, 20]}, "100 times have a value, which is too few"),

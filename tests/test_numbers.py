@@ -115,7 +115,9 @@ def test_two_conventions_in_a_column_are_refused():
 def test_a_few_rows_are_read_at_the_size_of_the_training_data():
     assert column(["1.350", "1.412"], usual=".", sizes=1200) == [1350, 1412]
     assert column(["1.350", "1.412"], usual=",", sizes=1.2) == [1.35, 1.412]
-    assert column(["1,350", "734"], sizes=np.array([1.2, 700])) == [1.35, 734]
+    assert column(["1,350", "1350"], sizes=np.array([1.2, 1400])) == [1.35, 1350]
+    with pytest.raises(InputError, match="could be"):
+        column(["1,350", "734"], sizes=1.2)
     assert column(["1,350"], usual=",", sizes=np.nan) == [1.35]
 
 

@@ -119,10 +119,6 @@ def decimal_mark(
     if not unclear:
         return None
     rows = [row for row, text in enumerate(texts) if text in unclear]
-    if sizes is not None:
-        readings = np.array([cells[texts[row]][1:] for row in rows])  # [N, 2]
-        if mark := _mark_by_size(readings, np.broadcast_to(sizes, len(texts))[rows]):
-            return mark
     first = texts[rows[0]]
     shown: Mark = "." if "." in first else ","
     if other := next((text for text in unclear if shown not in text), None):
@@ -130,8 +126,15 @@ def decimal_mark(
     fractions = np.array([read_number(text, shown) for text in unclear], np.float64)
     plain = np.array([cell.with_point for cell in readable if cell.text not in unclear], np.float64)
     fractions, plain = np.abs(fractions), np.abs(plain[~np.isnan(plain)])
-    if _are_thousands(fractions, plain):
-        return "," if shown == "." else "."
+    by_column: Mark | None = ("," if shown == "." else ".") if _are_thousands(fractions, plain) else None
+    by_size = None
+    if sizes is not None:
+        readings = np.array([cells[texts[row]][1:] for row in rows])  # [N, 2]
+        by_size = _mark_by_size(readings, np.broadcast_to(sizes, len(texts))[rows])
+    if by_column and by_size and by_column != by_size:
+        raise _unclear(where(rows[0]), first)
+    if mark := by_column or by_size:
+        return mark
     if first.lstrip("-+( ").startswith(_POINT_UNITS) and shown == ",":
         return "."
     if usual:

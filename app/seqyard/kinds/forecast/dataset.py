@@ -12,16 +12,20 @@ from seqyard.data.batch import Array, Batch
 from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.reading import listed, reading, warn
 from seqyard.data.shapes import Shapes
-from seqyard.data.times import Clock, parse_times
+from seqyard.data.values.times import TimeStyle
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import SPLITS, Dataset
-from seqyard.kinds.forecast.columns import Cells, ForecastParams, Roles
+from seqyard.kinds.forecast.cells import Cells
+from seqyard.kinds.forecast.clock import Clock
+from seqyard.kinds.forecast.closures import closed_slots
+from seqyard.kinds.forecast.columns import ForecastParams, Roles
+from seqyard.kinds.forecast.first_rules import has_first_rules, rows_by_first_rules
+from seqyard.kinds.forecast.reader import BETWEEN_IDS, Reader
 from seqyard.kinds.forecast.series import Rows, Scales, Series, in_units
 from seqyard.kinds.forecast.sizes import Sizes
 from seqyard.kinds.forecast.splits import Divided, divide
 
 QUANTILES = (0.1, 0.5, 0.9)
-BETWEEN_IDS = "\t"
 _MOST_GENERATED = 1_000_000
 _EVAL_COLUMNS = 1024  # Windows times targets, in a batch
 _MOST_VALIDATED = 30_000  # The same, in a whole validation split
@@ -43,11 +47,11 @@ class _Lazy(Sequence[Batch]):
 
 
 class ForecastDataset(Dataset):
-    """`fitted` has the columns' `roles`, the `clock`, the `sizes`, each series' `scales`, and how the table
-    wrote its dates and numbers."""
+    """`fitted` has the columns' `roles`, the `clock`, the `sizes`, each series' `scales`, the slots at which
+    single series are `closed`, and the `conventions` by which the table wrote its dates and numbers."""
 
     params: ForecastParams
-    offset: float | None = None  # From UTC, of the latest time that has been read
+    _style = TimeStyle()  # Of the table that was last read
     _train: Divided
     _columns: list[str]  # Of the table that was last read
     _origins: Array  # Of the training windows
@@ -74,6 +78,8 @@ class ForecastDataset(Dataset):
         sizes, width, known = self.sizes, series.targets, len(self.roles.known())
         self._chose(season=sizes.season, horizon=sizes.horizon, context=sizes.context)
         self._fit_scales(self._train)
+        if len(series.ids) > 1 and not has_first_rules(self.fitted):
+            self._fit_closures(series)
         self._scales = self.scales_of(series)
         self._origins = self._origins_in(self._train, "train")
         self._note("train", self._train)
@@ -127,7 +133,7 @@ class ForecastDataset(Dataset):
 
     def title(self, row: Batch, column: int = 0) -> str:
         name = " ".join([*row.info["id"][0].split(BETWEEN_IDS), self.roles.targets[column]]).strip()
-        return f"{name} before {self.clock.written(row.x['position'][0], self.offset)}"
+        return f"{name} before {self.clock.written(row.x['position'][0], self._style)}"
 
     def shown(self, values: Array, row: Batch) -> str:
         digits = max(0, 1 - math.floor(math.log10(row.info["spread"][0, 0])))
@@ -155,30 +161,20 @@ class ForecastDataset(Dataset):
         shared = np.broadcast_to(self.fitted["covariate_scales"], (len(own), 3, len(self.roles.known())))
         return Scales(*np.concatenate([own, shared], axis=2).swapaxes(0, 1))
 
-    def rows_of(self, cells: Cells) -> Rows:
-        """The first table that is read settles the columns' roles and the clock."""
-        if "roles" not in self.fitted:
-            self.fitted["roles"] = asdict(Roles.of(cells, self.params))
-        roles, params = self.roles, self.params
-        ids, texts = np.array(cells.joined(roles.id, "id", BETWEEN_IDS), object), roles.times(cells)
-        times = parse_times(texts, cells.where, params.day_first, self.fitted.get("day_first"))
-        if "clock" not in self.fitted:
-            self.fitted["clock"] = asdict(Clock.of(times, np.unique(ids, return_inverse=True)[1]))
-        categories = dict.fromkeys(cells.names(roles.targets, "target"))
-        categories |= zip(
-            cells.names(list(roles.covariates), "covariates"), roles.covariates.values(), strict=True
-        )
-        numbers = [name for name in categories if categories[name] is None]
-        decimal = params.decimal or cells.decimal_mark(numbers, self.fitted.get("decimal"))
-        self.fitted = {"day_first": times.day_first, "decimal": decimal} | self.fitted
-        self.offset = times.offset
-        columns = [
-            cells.numbers(name, decimal)
-            if names is None
-            else np.equal.outer(cells.columns[name], np.array(names, str))
-            for name, names in categories.items()
-        ]
-        return Rows(ids, self.clock.positions(times, texts, cells.where), np.column_stack(columns))
+    def closures_of(self, ids: Sequence[str]) -> Array:
+        """`[S, slots]`, true where a series is closed although others are open."""
+        closed = np.zeros((len(ids), self.clock.slots), bool)
+        for at, name in enumerate(ids):
+            closed[at, self.fitted.get("closed", {}).get(name, [])] = True
+        return closed
+
+    def _rows_of(self, cells: Cells, split: str) -> Rows:
+        if has_first_rules(self.fitted):
+            rows, self._style = rows_by_first_rules(cells, self.params, self.fitted)
+            return rows
+        reader = Reader(cells, self.params, self.fitted, "train" if split == "train" else "score")
+        rows, self._style = reader.rows(), reader.style
+        return rows
 
     def _require_sizes(self) -> None:
         for name in ("horizon", "context", "season"):
@@ -209,10 +205,10 @@ class ForecastDataset(Dataset):
         """The splits up to `last`. Those that have no file come from the end of the training rows."""
         given = [split for split in SPLITS[: SPLITS.index(last) + 1] if split in self._sources] or ["train"]
         tables = {split: self._cells(split) for split in given}
-        rows = {split: self.rows_of(cells) for split, cells in tables.items()}
         self._columns = list(tables[given[0]].columns)
         sizes = self.params.split[: 2 if "test" in self._sources else 3]
         with reading(self.log):
+            rows = {split: self._rows_of(cells, split) for split, cells in tables.items()}
             return divide(tables, rows, len(self.roles.targets), self.clock, sizes)
 
     def _fit_scales(self, divided: Divided) -> None:
@@ -237,6 +233,19 @@ class ForecastDataset(Dataset):
             np.array([0]), np.array([len(known)])
         )
         self.fitted.setdefault("covariate_scales", np.nan_to_num(whole)[:, 0].tolist())
+
+    def _fit_closures(self, series: Series) -> None:
+        slots, day = self.clock.slots, round(self.clock.periods().get("day", 1))
+        closed = {}
+        for name, first, has_value in zip(
+            series.ids, series.firsts, np.split(series.observed, series.bounds[1:-1]), strict=True
+        ):
+            if slots > 1 and has_value.any() and not has_value.all():
+                steps = first + np.flatnonzero(has_value)
+                found = closed_slots(steps, slots, 1 if slots % day else day, len(series.ids))
+                closed |= {name: np.flatnonzero(found).tolist()} if found.any() else {}
+        self.fitted.pop("closed", None)
+        self.fitted |= {"closed": closed} if closed else {}
 
     def units_of(self, batches: Sequence[Batch]) -> Iterable[Sequence[tuple[str, int]]]:
         """Windows overlap, so those of two horizons' length are drawn together."""
@@ -297,6 +306,13 @@ class ForecastDataset(Dataset):
             f"Series: {len(series.ids):,}, with rows {self.clock} apart and a season of {sizes.season}. "
             f"The next {sizes.horizon} rows are forecast from the last {sizes.context}",
         ]
+        if (clock := self.clock).open:
+            self.notes.append(
+                f"Closed times: {clock.cycle - clock.slots:,} of the {clock.cycle:,} steps of each "
+                f"{clock.cycle_name} have no rows, and are not forecast"
+            )
+        if closed := self.fitted.get("closed"):
+            self.notes.append(f"Series with closed times of their own: {listed(map(repr, closed))}")
         rows = series.value_counts()
         if few := [series.ids[at] for at in np.flatnonzero(rows < min(3, rows.max()))]:
             warn(f"series with under 3 values, whose ids may be misspelt: {listed(map(repr, few))}.")
@@ -307,7 +323,7 @@ class ForecastDataset(Dataset):
                     [series.values[a:b, : series.targets] for a, b in cuts[own, at : at + 2]]
                 )
                 span = " to ".join(
-                    str(self.clock.written(one, self.offset)) for one in (first.min(), end.max() - 1)
+                    str(self.clock.written(one, self._style)) for one in (first.min(), end.max() - 1)
                 )
                 missing = (
                     f", with {gaps:,} of {values.size:,} values missing"

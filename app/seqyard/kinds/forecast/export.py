@@ -1,5 +1,6 @@
 """The SavedModel of a forecast: the twin of `Series.windows` in a graph, from and to the table's units."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,9 @@ import tensorflow as tf
 
 from seqyard.backend import Tensor
 from seqyard.backend.tf.unicode import lookup
+from seqyard.data.reading import listed
 from seqyard.kinds.base import Signature
+from seqyard.kinds.forecast.clock import Clock
 from seqyard.kinds.forecast.predictor import ForecastPredictor
 from seqyard.kinds.forecast.series import NO_FLOOR
 
@@ -29,13 +32,15 @@ def signature(predictor: ForecastPredictor) -> Signature:
         [np.full((3, len(roles.targets)), np.nan), *data.fitted["scales"].values()], np.float64
     )
 
+    closures = data.closures_of(list(data.fitted["scales"]))
+    closures = np.pad(closures, [(1, 0), (0, 0)])  # A new series has none.
+
     def forecast(*tensors: Tensor) -> dict[str, Tensor]:
         given = dict(zip(inputs, tensors, strict=True))
         history, position = given["history"], given["position"]
         observed = tf.cast(~tf.math.is_nan(history), tf.float64)
-        scales = tf.gather(
-            trained, tables.rows.lookup(given["series"]) if roles.id else tf.ones_like(position)
-        )
+        series = tables.rows.lookup(given["series"]) if roles.id else tf.ones_like(position)
+        scales = tf.gather(trained, series)
         center, spread, floor = tf.split(
             tf.where(tf.math.is_nan(scales[:, :1]), _own_scales(history, observed), scales), 3, 1
         )
@@ -56,6 +61,9 @@ def signature(predictor: ForecastPredictor) -> Signature:
         none = (
             tf.math.log(tf.reduce_max(observed, axis=1, keepdims=True)) * 0
         )  # NaN for a column with no history
+        if closures.any():
+            is_closed = _closed_ahead(tf.gather(closures, series), position, observed, sizes.horizon)
+            none += tf.where(is_closed, tf.constant(np.nan, tf.float64), 0)[..., None]
         low, median, high = tf.unstack(tf.cast(predictor.predicted(features), tf.float64), axis=-1)
         return {
             name: z * spread + center + none
@@ -65,6 +73,7 @@ def signature(predictor: ForecastPredictor) -> Signature:
     notes = [
         f"`history` has the columns {', '.join(roles.targets)}, with NaN where a value is missing.",
         f"`position` is the first forecast's time, in steps of {data.clock} from {data.clock.written(0)}.",
+        *_closure_notes(data.clock, closures.any()),
         *(
             [f"`covariates` has the columns {', '.join(known)}, for the history and then the forecast."]
             if known
@@ -72,6 +81,25 @@ def signature(predictor: ForecastPredictor) -> Signature:
         ),
     ]
     return Signature(forecast, inputs, tables, notes)
+
+
+def _closure_notes(clock: Clock, has_own: bool) -> Iterator[str]:
+    if clock.open:
+        first = listed(map(clock.written, range(clock.slots)), 12)
+        yield (
+            f"Closed times are left out of `history` and `position`. Each {clock.cycle_name} has "
+            f"{clock.slots} steps, and the first has {first}."
+        )
+    if has_own:
+        yield "The forecast is NaN at the times when that series is closed and others are open."
+
+
+def _closed_ahead(closed: Tensor, position: Tensor, observed: Tensor, horizon: int) -> Tensor:
+    """The twin of `closures.closed_ahead`, for `observed` `[B, L, C]`."""
+    cycle, steps = closed.shape[1], tf.range(horizon)
+    last_cycle = tf.pad(tf.reduce_max(observed, axis=2), [(0, 0), (cycle, 0)])[:, -cycle:]
+    is_closed = tf.gather(closed, (position[:, None] + steps) % cycle, batch_dims=1)
+    return is_closed & tf.equal(tf.gather(last_cycle, steps % cycle, axis=1), 0)
 
 
 def _z_scores(values: Tensor, center: Any, spread: Any) -> Tensor:

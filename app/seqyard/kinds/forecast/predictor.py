@@ -11,10 +11,13 @@ import numpy as np
 from seqyard.data.batch import Array, Batch
 from seqyard.data.reading import listed, warn
 from seqyard.data.tables.records import read_table
+from seqyard.data.values.times import TimeStyle
 from seqyard.errors import InputError
-from seqyard.kinds.forecast.columns import Cells
-from seqyard.kinds.forecast.dataset import BETWEEN_IDS, QUANTILES, ForecastDataset
-from seqyard.kinds.forecast.series import Scales, Series, in_units
+from seqyard.kinds.forecast.cells import Cells
+from seqyard.kinds.forecast.dataset import QUANTILES, ForecastDataset
+from seqyard.kinds.forecast.reader import BETWEEN_IDS
+from seqyard.kinds.forecast.recent import read_recent
+from seqyard.kinds.forecast.series import Scales, in_units
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.predictor import (
     Answer,
@@ -98,8 +101,7 @@ class ForecastPredictor(Predictor):
         layout = {**getattr(data.params, "layout", {}), "encoding": encoding}
         if not len(cells := Cells(read_table(paths, keep_missing=True, **layout))):
             raise InputError(f"{listed(paths)} has no rows to forecast from.")
-        series = Series.of(data.rows_of(cells), len(data.roles.targets), data.clock, cells.where)
-        origins = self._origins(series, steps, cells.where())
+        series, origins, is_closed, style = read_recent(data, cells, steps)
         # A series that is new has only its recent rows to be scaled by.
         known, recent = (
             data.scales_of(series),
@@ -116,9 +118,8 @@ class ForecastPredictor(Predictor):
                     f"a column with no value in the last {sizes.context} rows of its series gets no forecast."
                 )
             rows += [
-                self._row(batch, row, step, values[row, step])
-                for row in range(len(own))
-                for step in range(steps)
+                self._row(batch, row, step, values[row, step], style)
+                for row, step in np.argwhere(~is_closed[own]).tolist()
             ]
         return rows
 
@@ -166,38 +167,10 @@ class ForecastPredictor(Predictor):
     def _answer(self, row: Batch, predictions: Array) -> Answer:
         return Answer(self.data.shown(in_units(row, predictions)[0, :, 0, 1], row))
 
-    def _origins(self, series: Series, steps: int, file: str) -> Array:
-        """The place after each series' last value. The rows from there on give the covariates."""
-        clock, known, context = self.data.clock, self.data.roles.known(), self.data.sizes.context
-        places = np.where(series.observed, np.arange(len(series.values)), -1)
-        origins = np.maximum.reduceat(places, series.bounds[:-1]) + 1
-        for at, origin in enumerate(origins):
-            name = f"the series {series.ids[at]!r} of {file}" if series.ids[at] else file
-            if not origin:
-                raise InputError(f"{name} has no value to forecast from.")
-            ahead = series.values[origin : min(origin + steps, series.bounds[at + 1]), series.targets :]
-            if known and (len(ahead) < steps or np.isnan(ahead).any()):
-                first = series.positions_of(np.array(at), origin)
-                span = " to ".join(
-                    str(clock.written(int(first + n), self.data.offset)) for n in (0, steps - 1)
-                )
-                raise InputError(
-                    f"{name} needs {listed(map(repr, self.data.roles.covariates))} for the {steps} rows from "
-                    f"{span}. Add those rows, and leave their targets empty."
-                )
-        if 2 * (fewest := series.value_counts().min()) < context:
-            warn(
-                f"the model reads the last {context} rows, and a series has only {fewest}, so it "
-                "may forecast badly."
-            )
-        return np.asarray(origins)
-
-    def _row(self, batch: Batch, row: int, step: int, values: Array) -> dict[str, Any]:
+    def _row(self, batch: Batch, row: int, step: int, values: Array, style: TimeStyle) -> dict[str, Any]:
         roles = self.data.roles
         cells: dict[str, Any] = dict(zip(roles.id, batch.info["id"][row].split(BETWEEN_IDS), strict=False))
-        cells[" ".join(roles.time)] = self.data.clock.written(
-            batch.x["position"][row] + step, self.data.offset
-        )
+        cells[" ".join(roles.time)] = self.data.clock.written(batch.x["position"][row] + step, style)
         for name, spread, (low, median, high) in zip(
             roles.targets, batch.info["spread"][row], values.tolist(), strict=True
         ):

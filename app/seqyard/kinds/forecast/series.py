@@ -7,8 +7,9 @@ import numpy as np
 
 from seqyard.data.batch import Array, Batch
 from seqyard.data.reading import note_loss, warn
-from seqyard.data.times import Clock, Where
+from seqyard.data.values import Where
 from seqyard.errors import InputError
+from seqyard.kinds.forecast.clock import Clock
 
 _SPARSEST = 50  # Steps of the grid for each row
 _FEW_CLASHES = 0.01  # Of the rows. Local times repeat an hour each autumn.

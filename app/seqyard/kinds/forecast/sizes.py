@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqyard.data.batch import Array
-from seqyard.data.times import Clock
+from seqyard.kinds.forecast.clock import Clock
 from seqyard.kinds.forecast.columns import ForecastParams
 
 _LONGEST_SEASON = 300

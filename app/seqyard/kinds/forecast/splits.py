@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from seqyard.data.batch import Array
-from seqyard.data.times import DAY, Clock
+from seqyard.data.values.times import DAY
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import SPLITS
-from seqyard.kinds.forecast.columns import Cells
+from seqyard.kinds.forecast.cells import Cells
+from seqyard.kinds.forecast.clock import Clock
 from seqyard.kinds.forecast.series import Rows, Series
 
 _NEVER = np.iinfo(np.int32).max
@@ -87,8 +88,9 @@ def _ends(times: Array, clock: Clock, sizes: Sequence[float | str]) -> Array:
         if clock.unit != "second":
             raise InputError(f"params.split is in days, and the rows are {clock} apart. Give counts of rows.")
         steps = np.rint(sums * DAY / clock.step)
-        enough = len(times) and steps[-1] <= np.ptp(times) + 1
-        counts = np.searchsorted(times - times[:1], steps)
+        elapsed = clock.steps_at(times) - clock.steps_at(times[:1])
+        enough = len(times) and steps[-1] <= (clock.steps_at(times[-1:] + 1) - clock.steps_at(times[:1]))[0]
+        counts = np.searchsorted(elapsed, steps)
     elif sums[-1] > 1 + 1e-9:
         counts, enough = sums.astype(int), sums[-1] <= len(times)
     else:
