@@ -6,7 +6,9 @@ import tensorflow as tf
 
 import seqyard
 from seqyard import InputError
+from seqyard.data.batching import scoring_windows
 from seqyard.kinds.stream import dynamic
+from seqyard.kinds.stream.dataset import _batches
 from support import ROOT, TINY_LM, cli, write, write_corpus
 
 
@@ -53,6 +55,21 @@ def test_the_model_learns_from_what_it_has_scored_and_is_then_put_back():
     found = metrics["dynamic"]
     assert found["perplexity"] == pytest.approx(oracle(run, found["rate"]), rel=2e-3)
     assert found["perplexity"] < 0.8 * metrics["perplexity"]
+
+
+def test_only_the_first_windows_of_the_training_text_are_read():
+    class Counted:
+        """A text of a million million tokens, each of which is its own place."""
+
+        def __len__(self):
+            return 10**12 + 1
+
+        def __getitem__(self, places):
+            return places
+
+    batches = dynamic._first(_batches(scoring_windows(Counted(), 2, 5)), 30)
+    rows = np.concatenate([batch.inputs for batch in batches], axis=1)
+    assert rows.tolist() == [list(range(start, start + 15)) for start in (0, 10**12 // 2)]
 
 
 @pytest.mark.slow

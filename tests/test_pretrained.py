@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import pickle
 import shutil
 import socket
 import threading
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
+from tokenizers.normalizers import BertNormalizer
 
 import seqyard
 from seqyard import InputError
@@ -21,14 +23,18 @@ from seqyard.data.shapes import Shapes
 from seqyard.models.building import resolve_model
 from seqyard.models.pretrained.bert import Bert
 from seqyard.plugin.discovery import discover
+from seqyard.pretrained.hub import ModelFiles
+from seqyard.runs.tokenizers import load_tokenizers
 from seqyard.text.pretrained import PretrainedTokenizer
 from support import (
     CHECKPOINTS,
     CURVES,
     EXAMPLE_DATA,
+    ROOT,
     cli,
     killed_at,
     logged,
+    opened,
     outcome,
     served,
     slow,
@@ -249,6 +255,91 @@ def test_a_text_is_never_cut_or_padded_by_its_tokenizers_file_and_special_tokens
     tokenizer = PretrainedTokenizer(Path("tokenizer.json"))
     assert tokenizer.split("a " * 9) == ["a"] * 9
     assert "[SEP]" not in tokenizer.split("card [SEP] \ud800")
+
+
+@pytest.mark.parametrize("family", ["t5", "xlm-roberta", "roberta", "bert", "gpt2"])
+def test_no_text_spells_a_special_token(family):
+    path = CHECKPOINTS / family / "tokenizer.json"
+    added = Tokenizer.from_file(str(path)).get_added_tokens_decoder()
+    text = "card " + " and".join(token.content for token in added.values())
+    for tokenizer in (PretrainedTokenizer(path), pickle.loads(pickle.dumps(PretrainedTokenizer(path)))):
+        assert set(tokenizer.encode(tokenizer.split(text))) & set(added) <= {tokenizer.unknown}
+
+
+def test_a_stored_run_keeps_the_tokens_that_it_was_trained_with():
+    stored = load_tokenizers(ROOT / "tests/runs/format-2/t5")["source"]
+    assert "</s>" in stored.split("card </s>")
+    assert stored.save(Path()) == {"prefix": stored._prefix}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "pieces"),
+    [("google-t5/t5-small", "spiece.model"), ("FacebookAI/xlm-roberta-base", "sentencepiece.bpe.model")],
+)
+def test_special_tokens_are_cut_as_sentencepiece_cuts_them(name, pieces):
+    from sentencepiece import SentencePieceProcessor
+
+    try:
+        files = ModelFiles(name)
+        tokenizer, path = PretrainedTokenizer(files.tokenizer()), files._path(pieces)
+    except InputError as error:
+        pytest.skip(str(error))
+    text = "Was <s>old</s> new, <pad> and <extra_id_0> or<mask>."
+    assert tokenizer.split(text) == SentencePieceProcessor(str(path)).encode(text, out_type=str)
+
+
+def test_the_marker_ends_a_document_in_a_corpus_and_is_text_in_a_prompt():
+    path = write("documents.txt", "My card is late.<|endoftext|>\n" * 300)
+    data = opened("text", path, CHECKPOINTS / "gpt2", num_steps=16)
+    own = Tokenizer.from_file(str(CHECKPOINTS / "gpt2/tokenizer.json"))
+    assert data._train_ids.tolist() == own.encode("My card is late.<|endoftext|>\n" * 270).ids
+    assert "Documents: 270 in training, each ended by <|endoftext|>" in data.notes
+    assert 0 not in data.encode(["<|endoftext|>"])
+
+    run = train("text", data=path, steps=1)
+    script = iter([*own.encode(" is late.").ids, 0, 5, 5])
+    run._predictor()._step = lambda tokens, state: (np.eye(own.get_vocab_size())[next(script)], state)
+    assert run.generate("My card", temperature=0) == "My card is late."
+
+
+@pytest.mark.parametrize("config", [None, {"do_lower_case": False}, {"strip_accents": False}])
+def test_a_vocab_txt_does_for_a_tokenizer_json(config):
+    folder, options = copied(), config or {}
+    own = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    own.normalizer = BertNormalizer(
+        lowercase=options.get("do_lower_case", True), strip_accents=options.get("strip_accents")
+    )
+    own.model.save(str(folder))
+    (folder / "tokenizer.json").unlink()
+    if config:
+        write(folder / "tokenizer_config.json", json.dumps(config))
+    tokenizer, texts = PretrainedTokenizer(ModelFiles("model").tokenizer()), ("My cárd isn't 猫", "late")
+    ids = [tokenizer.encode(tokenizer.split(text)).tolist() for text in texts]
+    assert tokenizer.framed(*ids) == (own.encode(*texts).ids, own.encode(*texts).type_ids)
+
+    write(folder / "tokenizer_config.json", '{"tokenizer_class": "BertJapaneseTokenizer"}')
+    with pytest.raises(InputError, match="needs one, as its tokenizer is a BertJapaneseTokenizer"):
+        ModelFiles("model").tokenizer()
+
+
+def test_robertas_positions_start_after_its_padding_id():
+    copied("roberta", pad_token_id=4)
+    (table,) = (v for k, v in load_file("model/model.safetensors").items() if "position_embeddings" in k)
+    np.testing.assert_equal(train("tag", "model", steps=1).model.position_table.get_weights()[0], table[5:])
+
+
+@pytest.mark.parametrize("knows_what_is_missing", [True, False])
+def test_cached_shards_serve_with_no_network(hub, monkeypatch, knows_what_is_missing):
+    from huggingface_hub import constants
+
+    wanted = ModelFiles("tiny/distilbert").weights(quiet=True)
+    if not knows_what_is_missing:
+        shutil.rmtree(next(Path("hub-cache").glob("*/.no_exist")))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert ModelFiles("tiny/distilbert").weights(quiet=True) == wanted and len(wanted) == 2
+    with pytest.raises(InputError, match=r"cannot be reached, and tokenizer\.json is not in its cache"):
+        ModelFiles("tiny/distilbert").tokenizer()
 
 
 def test_a_prefix_stands_before_each_source_and_what_t5_cannot_write_is_named():

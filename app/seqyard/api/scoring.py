@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 from seqyard.api.settings import Data, changed, data_entries
 from seqyard.config.layers import Overrides
 from seqyard.data.fingerprint import Fingerprint
+from seqyard.data.splits import entries_for
 from seqyard.errors import InputError
+from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import INTERVAL, Metric, MetricSet, Values
 from seqyard.kinds.predictor import Outcome
 from seqyard.training.bootstrap import Breakdown, interval
@@ -35,7 +37,7 @@ class Scoring:
         self._settings, names_precision = changed(run.task, run.settings, overrides)
         if names_precision:
             raise InputError("training.precision is built into the model; give it to `seqyard.load`.")
-        with data_entries(data, split) as (entries, _):
+        with data_entries(data, split) as (entries, rows):
             self._is_own = not entries
             if self._is_own and split == "valid" and run.settings.training.refit:
                 raise InputError(
@@ -44,6 +46,7 @@ class Scoring:
                 )
             self.data = run._data_to_score(split, entries, self._settings)
             self.batches = self.data.evaluation_batches(split)
+            self._files = self.data.files_of(split) if entries and not rows else []
         self.evaluator = Evaluator(run.model, self.data, self._settings)
         self.metrics: MetricSet = run.task.kind.metrics_for(run.task, self.data)
         self.main: Metric = self.metrics.main(run.settings.training.best_metric)
@@ -63,9 +66,9 @@ class Scoring:
         predictor, mistakes = self.evaluator.predictor, list[Outcome]()
         more: Values = {"data_changed": True} if self._has_changed else {}
         if dynamic:
-            more["dynamic"] = predictor.dynamically(self._own_batches, self.batches, cache)
+            more["dynamic"] = predictor.dynamically(self._trained(), self._validation(), self.batches, cache)
         elif cache:
-            more["cache"] = predictor.with_cache(cache, self._own_batches("valid"), self.batches)
+            more["cache"] = predictor.with_cache(cache, self._validation(), self.batches)
         breakdown = Breakdown(self.main, self.data, self.batches, False) if with_interval else None
         values = self.evaluator(self.batches, self._split, mistakes if errors else None, breakdown)
         if breakdown and self.main.name in values and (ends := interval(self.main, breakdown.entries)):
@@ -73,20 +76,55 @@ class Scoring:
         if errors:
             records = map(_mistake, predictor.ranked(mistakes))
             errors.write_text("".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8")
-        return {"step": self.run.step, **values, **more}
+        files = {"scored_files": self._files} if self._files else {}
+        return {"step": self.run.step, **files, **values, **more, **self._overlap(values)}
 
-    def _own_batches(self, split: str) -> Sequence[Any]:
-        """Those of the run's own files. The training split keeps the layout that it was trained in."""
-        if self._split == split and self._is_own:
+    def _overlap(self, values: Values) -> Values:
+        """How much of what was scored the run was trained on, and the figures for the rest."""
+        if not (self.data.files_of(self._split) and (self.run.settings.data or self.run.task.default_data)):
+            return {}  # A generator repeats itself by chance, and `check` judges whether that explains it.
+        unknown: Values = {} if self._is_own else {"trained_on": None}  # Training has compared its own.
+        try:
+            with warnings.catch_warnings(action="ignore"):  # It has also said what is wrong with its data.
+                trained = self._trained()
+                unseen = trained.unseen(self.batches)
+        except InputError:
+            return unknown
+        if self._changes(trained):
+            return unknown
+        if unseen is self.batches:
+            return {}
+        (unit, size), *_ = self.metrics.among(values, "size")
+        if not any(batch.mask.any() for batch in unseen):
+            return {"trained_on": size}
+        rest = self.evaluator(unseen, self._split)
+        figures = {metric.name: value for metric, value in self.metrics.among(rest, "score", "size")}
+        return {"trained_on": size - figures[unit.name], "unseen_metrics": figures}
+
+    def _trained(self) -> Dataset:
+        """The run's own data, in the layout that it was trained in."""
+        settings = self.run.settings
+        # Without any validation files, a part of the training files would be held out.
+        entries = [*entries_for("train", settings.data), *entries_for("valid", settings.data)]
+        return self.run._data_to_score("train", entries if self.run.task.kind.splits_apart else [], settings)
+
+    def _validation(self) -> Sequence[Any]:
+        """The batches of the run's own validation split."""
+        if self._split == "valid" and self._is_own:
             return self.batches
-        settings = self.run.settings if split == "train" else self._settings
-        return self.run._data_to_score(split, [], settings).evaluation_batches(split)
+        return self.run._data_to_score("valid", [], self._settings).evaluation_batches("valid")
+
+    def _changes(self, data: Dataset) -> list[tuple[Fingerprint, Fingerprint]]:
+        """Then and now, for whatever `data` has read that is not as it was in training."""
+        stored = self.run._manifest.data
+        return [
+            (stored[name], now) for name, now in data.fingerprints.items() if stored.get(name, now) != now
+        ]
 
     def _is_as_trained(self) -> bool:
         """Warns if the split's files no longer hold what they did in training."""
-        for name, now in self.data.fingerprints.items():
-            then = self.run._manifest.data.get(name, now)
-            if then != now and (files := self.data.files_of(self._split)):
+        for then, now in self._changes(self.data):
+            if files := self.data.files_of(self._split):
                 size = "as many but with other content" if now.size == then.size else now.size
                 warnings.warn(
                     f"the {self._split} split ({', '.join(files)}) has changed since training: {then.size} "

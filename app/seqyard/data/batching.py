@@ -111,15 +111,13 @@ def ptb_producer(ids: ArrayLike, batch_size: int, num_steps: int) -> Iterator[Wi
 def scoring_windows(ids: NDArray[Any], rows: int, num_steps: int) -> Iterator[Window]:
     """Pairs `(x, y)` in which every token after the first is a target exactly once.
 
-    Places past the end of the stream hold 0 in x and -1 in y.
+    Places past the end of the stream hold 0 in x and -1 in y. It reads only the windows that are taken.
     """
     targets = len(ids) - 1
     row_len = -(-targets // rows)
-
-    def laid_out(stream: NDArray[Any], fill: int) -> NDArray[Any]:
-        grid = np.pad(stream, (0, rows * row_len - targets), constant_values=fill).reshape(rows, row_len)
-        return np.pad(grid, ((0, 0), (0, -row_len % num_steps)), constant_values=fill)
-
-    x, y = laid_out(ids[:-1], 0), laid_out(ids[1:], -1)
+    starts = row_len * np.arange(rows)[:, None]
     for at in range(0, row_len, num_steps):
-        yield x[:, at : at + num_steps], y[:, at : at + num_steps]
+        steps = at + np.arange(num_steps)
+        is_real = (steps < row_len) & (starts + steps < targets)
+        places = np.where(is_real, starts + steps, 0)
+        yield np.where(is_real, ids[places], 0), np.where(is_real, ids[places + 1], -1)

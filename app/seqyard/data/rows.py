@@ -28,6 +28,24 @@ def is_rows(data: object) -> bool:
     return any(not isinstance(item, str | PathLike) for item in data)
 
 
+def is_table(data: object) -> bool:
+    """Whether what is to be answered is a frame or a list of rows, rather than texts. It consumes nothing."""
+    if _is_frame(data) or getattr(data, "ndim", 1) == 2:
+        return True
+    return isinstance(data, list | tuple) and any(isinstance(row, Mapping | list | tuple) for row in data[:1])
+
+
+def as_line(value: Any) -> str:
+    """A value that stands among texts, as a table's cell would be read. A missing one is blank."""
+    try:
+        plain = _plain(value)
+    except TypeError:
+        plain = []
+    if isinstance(plain, list | dict):
+        raise ValueError(f"wanted a text; found {repr(value)[:60]}. Give rows as a list or a frame")
+    return as_text(plain)
+
+
 def write_rows(data: Any, folder: Path, unnamed: str = "train") -> list[str]:
     """Writes each split's rows under `folder`, and returns the `SPLIT=FILE` entries that name them."""
     entries = []
@@ -63,10 +81,25 @@ def lines_as_table(lines: Iterable[str]) -> Iterator[Path]:
     with TemporaryDirectory(prefix="seqyard-rows-") as folder:
         path = Path(folder, "input.csv")
         path.write_text("".join(line.rstrip("\r\n") + "\n" for line in lines), "utf-8", "surrogateescape")
-        try:
+        with _named_as_input(path):
             yield path
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), "the input")) from None
+
+
+@contextmanager
+def rows_as_table(rows: Any) -> Iterator[Path]:
+    """A temporary JSON Lines file of a frame or of a list of rows, which errors name likewise."""
+    with TemporaryDirectory(prefix="seqyard-rows-") as folder:
+        path = Path(write_rows(rows, Path(folder), "input")[0].partition("=")[2])
+        with _named_as_input(path):
+            yield path
+
+
+@contextmanager
+def _named_as_input(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error).replace(str(path), "the input")) from None
 
 
 def _by_split(data: Any, unnamed: str) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from os import fspath, sep
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from seqyard.config.schema import TrainingSettings
 from seqyard.data.batch import Array, Batch
 from seqyard.data.fingerprint import Fingerprint
@@ -135,6 +137,21 @@ class Dataset(ABC):
         """A split's inputs as sequences of steps, to find those that two splits share."""
         rows = (row for batch in batches for row in zip(batch.inputs, batch.seq_length, strict=True))
         return (tuple(hash(step.tobytes()) for step in inputs[:length]) for inputs, length in rows)
+
+    def unseen(self, batches: Sequence[Batch]) -> Sequence[Batch]:
+        """Evaluation batches without the inputs that training has too. If there are none, `batches`."""
+        inputs = list(self.comparable("valid", batches))
+        if not (seen := set(inputs).intersection(self._training_inputs())):
+            return batches
+        is_new = np.array([one not in seen for one in inputs])
+        parts = np.split(is_new, np.cumsum([len(batch) for batch in batches])[:-1])
+        return [
+            batch.rows(np.flatnonzero(new)) for batch, new in zip(batches, parts, strict=True) if new.any()
+        ]
+
+    def _training_inputs(self) -> Iterable[Sequence[Hashable]]:
+        """All of them, as `comparable` gives them. It also notes the training split's fingerprint."""
+        return self.comparable("train", self.evaluation_batches("train"))
 
     def units_of(self, batches: Sequence[Any]) -> Iterable[Sequence[Hashable]]:
         """For each row of some evaluation batches, what it is drawn with in a bootstrap.

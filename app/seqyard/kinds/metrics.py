@@ -16,13 +16,17 @@ from seqyard.kinds.predictor import Outcome, Predictor
 from seqyard.nests import mapped
 
 Values = dict[str, Any]  # Each metric's value on a split
+# Keys that are reported beside the metrics
 NOT_METRICS = (
     "step",
     "best_step",
     "split",
     "run",
+    "scored_files",
     "data_changed",
-)  # Keys that are reported beside the metrics
+    "trained_on",
+    "unseen_metrics",
+)
 INTERVAL = "_interval"  # After a metric's name, the key of its 95% interval
 _MOST_LEVELS = 32
 

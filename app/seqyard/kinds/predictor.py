@@ -11,6 +11,7 @@ import numpy as np
 
 from seqyard.data.batch import Array
 from seqyard.data.batching import by_length
+from seqyard.data.rows import as_line
 from seqyard.errors import InputError
 from seqyard.notices import Notice
 
@@ -124,8 +125,9 @@ def in_batches(
     waiting: list[Question] = []
     longest, is_waiting = 0, getattr(lines, "is_waiting", bool)
     try:
-        for number, line in enumerate(lines, 1):
+        for number, given in enumerate(lines, 1):
             try:
+                line = given if isinstance(given, str) else as_line(given)
                 if len(line) > longest_line:
                     raise ValueError(f"it has {len(line):,} characters, and the limit is {longest_line:,}")
                 parsed, steps = parse(line)
@@ -293,9 +295,9 @@ class Predictor(ABC):
         raise InputError(f"a cache is for language models, and the task is '{self.data.task.name}'.")
 
     def dynamically(
-        self, batches_of: Callable[[str], Sequence[Any]], scored: Sequence[Any], cache: int
+        self, trained: Any, fitted_on: Sequence[Any], scored: Sequence[Any], cache: int
     ) -> dict[str, Any]:
-        """The figure of `scored` under dynamic evaluation. `batches_of` reads the run's own splits."""
+        """The figure of `scored` under dynamic evaluation. `trained` is the run's own dataset."""
         raise InputError(
             f"dynamic evaluation is for language models, and the task is '{self.data.task.name}'."
         )

@@ -15,7 +15,7 @@ class Family(NamedTuple):
     names: for each of the model's layers, the checkpoint's. `{}` stands for a block's number. Layers
         joined by `+` are stacked into one, and of those joined by `|` the first that exists is taken.
     prefix: what stands before the names, in a checkpoint that has a head.
-    first_position: the rows of the position table that are skipped.
+    first_position: from the config, how many rows of the position table are skipped.
     inputs_first: whether a matrix is stored as `[inputs, outputs]`.
     """
 
@@ -23,7 +23,7 @@ class Family(NamedTuple):
     settings: Callable[[Config], dict[str, Any]]
     names: Mapping[str, str]
     prefix: str = ""
-    first_position: int = 0
+    first_position: Callable[[Config], int] = lambda _: 0
     inputs_first: bool = False
 
 
@@ -38,6 +38,11 @@ def _bert(config: Config, first_position: int = 0) -> dict[str, Any]:
         "positions": config["max_position_embeddings"] - first_position,
         "segments": config.get("type_vocab_size", 2),
     }
+
+
+def _after_padding(config: Config) -> int:
+    """RoBERTa numbers its positions from one past the id of its padding."""
+    return int(config.get("pad_token_id", 1)) + 1
 
 
 def _distilbert(config: Config) -> dict[str, Any]:
@@ -156,7 +161,9 @@ _T5 = {
 _BERT = _BERT_EMBEDDINGS | _within("blocks.{}", "encoder.layer.{}", _BERT_BLOCK)
 _DISTILBERT = _BERT_EMBEDDINGS | _within("blocks.{}", "transformer.layer.{}", _DISTILBERT_BLOCK)
 _GPT2 = {"table": "wte", "position_table": "wpe", "norm": "ln_f", **_within("blocks.{}", "h.{}", _GPT2_BLOCK)}
-_ROBERTA = Family("bert", lambda config: _bert(config, 2), _BERT, "roberta.", first_position=2)
+_ROBERTA = Family(
+    "bert", lambda config: _bert(config, _after_padding(config)), _BERT, "roberta.", _after_padding
+)
 
 # By the config's `model_type`
 FAMILIES = {

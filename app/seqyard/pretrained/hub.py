@@ -1,6 +1,6 @@
 """A pretrained model's files, from huggingface.co or from a folder.
 
-Only JSON and safetensors are ever asked for, so nothing that is downloaded can run.
+Only JSON, a vocabulary and safetensors are ever asked for, so nothing that is downloaded can run.
 """
 
 import json
@@ -12,12 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from seqyard.errors import InputError
+from seqyard.text.pretrained import TOKENIZER_CONFIG, TOKENIZER_FILE, WORD_PIECES_FILE
 
 _CONFIG, _WEIGHTS, _SHARDS = "config.json", "model.safetensors", "model.safetensors.index.json"
 
 
 class MissingFile(InputError):
     """The model exists, but lacks a file."""
+
+
+class Unreachable(InputError):
+    """A file is not in the cache, and the hub cannot be asked for it."""
 
 
 class ModelFiles:
@@ -42,20 +47,29 @@ class ModelFiles:
         return self._json(_CONFIG)
 
     def tokenizer(self) -> Path:
-        return self._path("tokenizer.json")
+        """Its `tokenizer.json`, or else a plain BERT's `vocab.txt`, with any config beside it."""
+        convert = "Save it again with transformers' AutoTokenizer, which writes one."
+        if not (path := self._first_of(TOKENIZER_FILE, WORD_PIECES_FILE)):
+            raise self.error(f"it has no {TOKENIZER_FILE}. {convert}")
+        if path.name == WORD_PIECES_FILE:
+            config = self.config() | (
+                self._json(TOKENIZER_CONFIG) if self._first_of(TOKENIZER_CONFIG) else {}
+            )
+            own_class = config.get("tokenizer_class") or "BertTokenizer"
+            is_plain = own_class.removesuffix("Fast") in ("BertTokenizer", "DistilBertTokenizer")
+            added = config.get("added_tokens_decoder", {}).values()
+            if not is_plain or not all(token.get("special") for token in added):
+                cause = "it has added tokens" if is_plain else f"its tokenizer is a {own_class}"
+                raise self.error(f"it has no {TOKENIZER_FILE}, and needs one, as {cause}. {convert}")
+        return path
 
     def weights(self, quiet: bool = False) -> list[Path]:
         """The safetensors files. Unless it is `quiet`, a download shows its progress."""
-        try:
-            return [self._path(_WEIGHTS, quiet)]
-        except MissingFile:
-            pass
-        try:
-            shards = sorted(set(map(str, self._json(_SHARDS).get("weight_map", {}).values())))
-        except MissingFile:
-            raise self.error(
-                f"it has no {_WEIGHTS}. Other formats can run code, so they are not read."
-            ) from None
+        if not (path := self._first_of(_WEIGHTS, _SHARDS, quiet=quiet)):
+            raise self.error(f"it has no {_WEIGHTS}. Other formats can run code, so they are not read.")
+        if path.name == _WEIGHTS:
+            return [path]
+        shards = sorted(set(map(str, self._json(_SHARDS).get("weight_map", {}).values())))
         if not shards or any(Path(name).name != name or not name.endswith(".safetensors") for name in shards):
             raise self.error(f"its {_SHARDS} should list safetensors files that stand beside it.")
         return [self._path(name, quiet) for name in shards]
@@ -69,6 +83,20 @@ class ModelFiles:
             return {**json.loads(path.read_bytes())}
         except (OSError, TypeError, ValueError) as error:
             raise self.error(f"its {name} cannot be read: {error}.") from None
+
+    def _first_of(self, *names: str, quiet: bool = True) -> Path | None:
+        """The first that the model has. With no network, the first that is in the cache."""
+        unreached: list[Unreachable] = []
+        for name in names:
+            try:
+                return self._path(name, quiet)
+            except MissingFile:
+                continue
+            except Unreachable as error:
+                unreached.append(error)
+        if unreached:
+            raise unreached[0]
+        return None
 
     def _path(self, name: str, quiet: bool = True) -> Path:
         if not self._folder:
@@ -93,15 +121,24 @@ class ModelFiles:
         except errors.RemoteEntryNotFoundError:
             raise self.error(f"it has no {name}.", MissingFile) from None
         except errors.LocalEntryNotFoundError as error:
+            if self._is_known_missing(name):
+                raise self.error(f"it has no {name}.", MissingFile) from None
             status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
             unreached = (
                 f"the hub cannot be reached, and {name} is not in its cache. Connect, or give a folder."
             )
             cause = f"the hub answers HTTP {status} for {name}." if status else unreached
             cause = unknown if status in (403, 404) and name == _CONFIG else cause
+            raise self.error(cause, Unreachable) from None
         except Exception as error:  # The disk's, the connection's and the client's own have no common class.
             cause = f"cannot download {name}: {str(error).strip().splitlines()[0]}"
         raise self.error(cause)
+
+    def _is_known_missing(self, name: str) -> bool:
+        """The cache also remembers which files the hub has said that a revision lacks."""
+        from huggingface_hub import try_to_load_from_cache
+
+        return not isinstance(try_to_load_from_cache(self.name, name, revision=self.revision), str | None)
 
 
 def require_libraries() -> None:

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from seqyard.kinds.metrics import INTERVAL, MetricSet
@@ -30,10 +31,30 @@ def metrics_table(metrics: MetricSet, values: Mapping[str, Any], split: str, ste
         if metric.name in trivial:
             method, figure = trivial[metric.name]
             lines[-1] += f"  (baseline {figure:{metric.style}}: {method})"
+        if metric.name in values.get("unseen_metrics", ()):
+            lines[-1] += f"  (unseen {values['unseen_metrics'][metric.name]:{metric.style}})"
+    if "trained_on" in values:
+        lines.append(_overlap(values["trained_on"], size, unit.name))
     lines += filter(None, (metric.text(value) for metric, value in metrics.among(values, "detail")))
     changed = ", which has changed since training" if values.get("data_changed") else ""
-    heading = f"The checkpoint of step {step}, on {size:,} {unit.name} of the {split} split{changed}:"
+    source = _names(values["scored_files"]) if "scored_files" in values else f"the {split} split{changed}"
+    heading = f"The checkpoint of step {step}, on {size:,} {unit.name} of {source}:"
     return "\n".join([heading, *(textwrap.indent(line, "  ") for line in lines)])
+
+
+def _names(files: Sequence[str]) -> str:
+    first = Path(files[0])
+    name = first.relative_to(Path.cwd()) if first.is_relative_to(Path.cwd()) else first
+    return f"{name} and {len(files) - 1:,} more" if len(files) > 1 else str(name)
+
+
+def _overlap(trained_on: int | None, size: int, unit: str) -> str:
+    if trained_on is None:
+        return "The training data has changed or gone, so it is not known whether it held any of these."
+    if trained_on == size:
+        return f"The run was trained on all of these {unit}, so the figures say nothing of new ones."
+    others = f"'unseen' is for the other {size - trained_on:,}."
+    return f"The run was trained on {trained_on:,} of these {unit}. {others}"
 
 
 def examples_list(examples: Examples) -> str:

@@ -22,6 +22,7 @@ from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.stored_split import stored_split
 from seqyard.kinds.stream.corpus import BLOCK, Text, encoded, ids_of, packed, tokens_of
+from seqyard.kinds.stream.overlap import repeated_tokens
 from seqyard.plugin.params import Fraction, TextParams
 from seqyard.text import choice
 from seqyard.text.splitter import Splitter, Unit, learn_subwords
@@ -31,6 +32,7 @@ from seqyard.text.vocabulary import END_OF_LINE, Vocabulary
 # Each row of an evaluation starts with no context. With rows this long, that hardly shows.
 _SHORTEST_EVAL_ROW = 4096
 _DISTINCTIVE_LINE = 40  # Characters; shorter lines recur in any text.
+_DISTINCTIVE_RUN = {"char": 64, "word": 16, "subword": 16}  # Tokens, likewise
 _USUAL_REPEATS = 0.05  # Any long text repeats some of its longer lines too.
 _MOST_FITTED, _MOST_HELD_OUT = 20_000_000, 2_000_000  # Characters
 _PASSAGE = 512  # Tokens
@@ -81,7 +83,7 @@ class StreamDataset(Dataset):
         self.fitted["counts"] = self.class_counts().tolist()
         size = len(self.tokenizer.tokens)
         shapes = Shapes(features=None, tokens=size, outputs=1, classes=size, kind="stream")
-        return shapes, self._scoring_batches(texts["valid"].ids)
+        return shapes, list(self._scoring_batches(texts["valid"].ids))
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[StepBatch]:
         first = start % max(1, self.epoch_steps())
@@ -91,18 +93,31 @@ class StreamDataset(Dataset):
             first = 0
 
     def evaluation_batches(self, split: str) -> list[StepBatch]:
+        return list(self.windows(split))
+
+    def windows(self, split: str) -> Iterator[StepBatch]:
+        """The same batches, made as they are taken."""
         return self._scoring_batches(self._tokenized(split, self._text(split)).ids)
 
-    def lines(self, split: str) -> list[str]:
-        return list(self._text(split).lines())
+    def unseen(self, batches: Sequence[Batch]) -> Sequence[Batch]:
+        """A passage that training had is still read, as context, but is not scored."""
+        labels = np.concatenate([batch.labels for batch in batches], axis=1)  # [rows, all steps, 1]
+        training = self._tokenized("train", self._text("train")).ids
+        repeated = repeated_tokens(labels[labels >= 0], training, _DISTINCTIVE_RUN[self.tokenizer.unit])
+        if repeated.mean() <= _USUAL_REPEATS:
+            return batches
+        mask = np.zeros(labels.shape, np.float32)
+        mask[labels >= 0] = ~repeated
+        masks = np.split(mask, len(batches), axis=1)
+        return [batch.replaced(mask=own) for batch, own in zip(batches, masks, strict=True)]
 
     def _text(self, split: str) -> Text:
         shared = split != "test" and self._holds_out()
         return self._held_out()[split == "valid"] if shared else self._read(split)
 
-    def _scoring_batches(self, ids: Array) -> list[StepBatch]:
+    def _scoring_batches(self, ids: Array) -> Iterator[StepBatch]:
         rows = max(1, min(self.params.eval_rows, len(ids) // _SHORTEST_EVAL_ROW))
-        return list(_batches(scoring_windows(ids, rows, self.params.num_steps)))
+        return _batches(scoring_windows(ids, rows, self.params.num_steps))
 
     def epoch_steps(self) -> int:
         return (len(self._train_ids) // self.params.batch_size - 1) // self.params.num_steps
@@ -189,7 +204,7 @@ class StreamDataset(Dataset):
 
         def chunks() -> Iterator[Arrays]:
             count = text.block_count
-            found = on_all_cores(partial(encoded, self.tokenizer), text.blocks(), count)
+            found = on_all_cores(partial(encoded, self._corpus_tokenizer()), text.blocks(), count)
             return with_progress(
                 found, lambda n: f"Tokenizing {split}: {n / count:.0%}", self.log.is_shown, count
             )
@@ -203,9 +218,16 @@ class StreamDataset(Dataset):
         self.fingerprints[split] = Fingerprint(*fingerprint)
         return _Tokenized(text, ids, np.array(counts))
 
-    def _examine(self, texts: Mapping[str, _Tokenized]) -> None:
-        shares = {split: t.counts[self.tokenizer.unknown] / len(t.ids) for split, t in texts.items()}
+    def _corpus_tokenizer(self) -> Tokenizer:
+        return self.tokenizer
+
+    def _note_tokens(self, counts: Mapping[str, Array]) -> None:
+        """`counts` has each split's count of each token."""
+        shares = {split: found[self.tokenizer.unknown] / found.sum() for split, found in counts.items()}
         self.notes.append(quality.unknown_shares("tokens", shares, self.tokenizer.unit, "params.unit"))
+
+    def _examine(self, texts: Mapping[str, _Tokenized]) -> None:
+        self._note_tokens({split: found.counts for split, found in texts.items()})
         train, others = texts["train"].text, {split: t.text for split, t in texts.items() if split != "train"}
         causes = {split: Fingerprint.of("", text.blocks()).sha256 for split, text in others.items()}
         repeats = train.cache.given(causes).value("repeats", lambda: _repeats(train, others))

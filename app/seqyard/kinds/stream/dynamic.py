@@ -8,6 +8,7 @@ r is in units of its mean over all weights, so that one ladder of rates suits ev
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import keras
@@ -31,7 +32,7 @@ _FITTING_TOKENS = 12_000  # From the start of the validation text
 class DynamicEvaluation:
     """It changes the model's weights while it reads, and puts them back afterwards."""
 
-    def __init__(self, model: SequenceModel, training: Sequence[Batch], cache: int = 0) -> None:
+    def __init__(self, model: SequenceModel, training: Iterable[Batch], cache: int = 0) -> None:
         self._model, self._cache = model, cache
         self._weights = model.trainable_variables
         self._trained, self._sizes = (
@@ -119,8 +120,9 @@ class DynamicEvaluation:
         return list(map(dense, gradients)), found
 
 
-def _first(batches: Sequence[Batch], tokens: int) -> Sequence[Batch]:
-    return batches[: max(1, tokens // batches[0].inputs.size)]
+def _first(batches: Iterable[Batch], tokens: int) -> list[Batch]:
+    first = next(rest := iter(batches))
+    return [first, *islice(rest, max(0, tokens // first.inputs.size - 1))]
 
 
 def _mean_loss(readings: Iterable[Reading]) -> float:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,8 +42,8 @@ class LanguageModel(AlignedPredictor):
         self._read = model.graph_of(self.read)
 
     def generate(self, prompt: str, tokens: int, temperature: float, top_p: float, seed: int | None) -> str:
-        """`prompt`, which begins a line, and `tokens` more."""
-        data = self.data
+        """`prompt`, which begins a line, and `tokens` more, or fewer if the model ends the document."""
+        data, document_end = self.data, self.data.fitted.get("document_end")
         start = data.encode(prompt.split("\n"))[:-1].tolist()
         drawn = sample(
             self._step,
@@ -52,10 +52,11 @@ class LanguageModel(AlignedPredictor):
             np.random.default_rng(seed),
             temperature=temperature,
             top_p=top_p,
-            banned=[data.tokenizer.unknown],
+            banned=list({data.tokenizer.unknown} - {document_end}),
         )
+        added = takewhile(lambda token: token != document_end, islice(drawn, tokens))
         # The prompt is given back as it was typed, with any tokens that the model does not know.
-        whole, before = data.decode([*start, *islice(drawn, tokens)]), data.decode(start)
+        whole, before = data.decode([*start, *added]), data.decode(start)
         if not whole.startswith(before):  # The first new character has combined with the prompt's last.
             return prompt[:-1] + whole[len(before) - 1 :]
         spaced = data.tokenizer.unit == "word"
@@ -72,11 +73,11 @@ class LanguageModel(AlignedPredictor):
         return NeuralCache(self.model, size).report(fitted_on, scored)
 
     def dynamically(
-        self, batches_of: Callable[[str], Sequence[Batch]], scored: Sequence[Batch], cache: int
+        self, trained: StreamDataset, fitted_on: Sequence[Batch], scored: Sequence[Batch], cache: int
     ) -> dict[str, Any]:
         from seqyard.kinds.stream.dynamic import DynamicEvaluation
 
-        return DynamicEvaluation(self.model, batches_of("train"), cache).report(batches_of("valid"), scored)
+        return DynamicEvaluation(self.model, trained.windows("train"), cache).report(fitted_on, scored)
 
     def samples(self) -> list[str]:
         """With the same seeds each time, so that only the model's learning changes them."""

@@ -1,16 +1,16 @@
 """A stream for a pretrained language model, which reads each window by itself."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
-from seqyard.data.batch import StepBatch
+from seqyard.data.batch import Array, StepBatch
 from seqyard.errors import InputError
 from seqyard.kinds.stream.dataset import StreamDataset
-from seqyard.text.pretrained import PretrainedTokenizer
+from seqyard.text.pretrained import END_OF_DOCUMENT, PretrainedTokenizer
 
 _MOST_EPOCHS = 5
 
@@ -18,6 +18,16 @@ _MOST_EPOCHS = 5
 class PretrainedStreamDataset(StreamDataset):
     def adopt(self, tokenizer: Path, prefix: str = "") -> None:
         self.tokenizers["text"] = PretrainedTokenizer(tokenizer)
+
+    def _corpus_tokenizer(self) -> PretrainedTokenizer:
+        assert isinstance(self.tokenizer, PretrainedTokenizer)
+        return self.tokenizer.for_corpus()
+
+    def _note_tokens(self, counts: Mapping[str, Array]) -> None:
+        """GPT-2 knows every text. The id that would be the unknown token's ends a document."""
+        if documents := int(counts["train"][self.tokenizer.unknown]):
+            self.fitted["document_end"] = self.tokenizer.unknown
+            self.notes.append(f"Documents: {documents:,} in training, each ended by {END_OF_DOCUMENT}")
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[StepBatch]:
         """No state is carried, so the windows are shuffled, and each epoch cuts the text at other places."""

@@ -21,6 +21,7 @@ def load_pretrained(model: Any, files: ModelFiles, quiet: bool = False) -> None:
     from safetensors import SafetensorError, safe_open
 
     family, paths = family_of(files), files.weights(quiet)
+    first_position = family.first_position(files.config())
     with ExitStack() as stack:
         try:
             opened: list[Any] = [stack.enter_context(safe_open(path, "numpy")) for path in paths]
@@ -41,7 +42,7 @@ def load_pretrained(model: Any, files: ModelFiles, quiet: bool = False) -> None:
                     name = wanted.replace("{}", number)
                     value = tensor(name, _ENDINGS.get(weight.name, _OTHERWISE))
                     if isinstance(layer, Embedding):  # A table may have more rows than there are tokens.
-                        value = value[family.first_position * (path == "position_table") :][: weight.shape[0]]
+                        value = value[first_position * (path == "position_table") :][: weight.shape[0]]
                     elif not family.inputs_first:
                         value = value.T
                     if value.shape != tuple(weight.shape):
