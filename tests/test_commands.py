@@ -8,12 +8,14 @@ import select
 import shlex
 import signal
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 
 import seqyard
 from forked import Forked
-from support import COMMAND, PARITY, ROOT, cli, write
+from support import COMMAND, EXPORTS, PARITY, ROOT, cli, write
 
 ADDITION = ROOT / "tests/runs/format-1/columns"
 
@@ -146,3 +148,14 @@ def test_a_signal_saves_and_exits(number, status):
     os.kill(command.process.pid, number)
     step = re.search(r"stopped at step (\d+) and saved", command.ended(status).stderr)
     assert seqyard.load("r", checkpoint="latest").step == int(step[1])
+
+
+def test_a_signal_while_a_table_is_answered_has_its_own_status_and_leaves_nothing():
+    write("in.csv", "text\n" + "my parcel is late\n" * 200_000)
+    command = Forked("predict", EXPORTS / "classifier", "--input", "in.csv", "--output", "out.csv")
+    while command.process.is_alive() and not list(Path().glob(".partial-*")):
+        time.sleep(0.01)
+    time.sleep(0.2)  # The folder is made just before the signals are held.
+    os.kill(command.process.pid, signal.SIGTERM)
+    assert command.ended(143).stderr.endswith("The command stopped\n")
+    assert [path.name for path in Path().glob("*.csv")] == ["in.csv"] and not list(Path().glob(".partial-*"))

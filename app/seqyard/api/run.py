@@ -1,21 +1,22 @@
 """`seqyard.load`, and what can be done with a trained run."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
+from seqyard.api.export import export_run
 from seqyard.api.exported import task_of
 from seqyard.api.settings import Data, changed, data_entries
 from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings
-from seqyard.data.rows import lines_as_table
+from seqyard.data.rows import is_table, lines_as_table, rows_as_table
 from seqyard.data.splits import entries_for, sources_to_score
-from seqyard.data.tables.answers import answer_table, write_records
+from seqyard.data.tables.answers import answer_table, read_texts_to_answer, write_records
+from seqyard.data.tables.cells import Layout
 from seqyard.data.tables.columns import Choice
 from seqyard.data.tables.writers import csv_lines
 from seqyard.errors import InputError, memory_errors
@@ -31,7 +32,7 @@ from seqyard.runs.folder import Manifest
 from seqyard.runs.tokenizers import load_tokenizers
 from seqyard.serving.model import ExportedModel
 from seqyard.serving.stored import export_at, read_manifest
-from seqyard.startup import load_engine, require_extra
+from seqyard.startup import load_engine
 from seqyard.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -93,10 +94,13 @@ class Run:
     def predict(self, lines: Iterable[str], batch_size: int = 64, *, beam: int | None = None) -> list[str]:
         """The model's answer to each line. `beam` is for pairs, where 1 is greedy search.
 
-        For a forecast, the lines are those of a CSV file, and so is the answer.
+        A frame or a list of rows gets an answer for each row, from the columns that training read. A missing
+        text gets a blank answer. For a forecast, the lines are those of a CSV file, and so is the answer.
         """
         if not self.task.kind.reads_lines:
             _require_lines(lines, batch_size)
+            if is_table(lines):
+                return csv_lines(self.forecast(lines))
             with lines_as_table(lines) as table:
                 return csv_lines(self.forecast(table))
         return [answers[0].text for answers in with_warnings(self.answers(lines, batch_size, beam=beam))]
@@ -115,7 +119,7 @@ class Run:
         It reads one batch ahead. For pairs, given a list or `read_ahead`, it reads several and groups
         them by length, which is faster.
         """
-        _require_lines(lines, batch_size)
+        lines = self._as_lines(lines, batch_size)
         if not self.has_alternatives and max(beam or 1, nbest) > 1:
             raise InputError(
                 "beam search is for pairs of texts, and n-best lists for those and for labels; "
@@ -154,9 +158,6 @@ class Run:
                 notices = " ".join(notice.message for notice in answers[0].notices)
                 yield _cells(answers, nbest) | ({"notices": notices} if notices else {})
 
-        layout = {
-            key: getattr(self._data.params, key, None) for key in _LAYOUT if key in self.settings.params
-        }
         return answer_table(
             source,
             target,
@@ -166,7 +167,7 @@ class Run:
             line_of=self._data.line_of_cells,
             column=column,
             encoding=encoding,
-            **layout,
+            **self._layout(),
         )
 
     def forecast(self, recent: Data, *, encoding: str = "utf-8") -> list[dict[str, Any]]:
@@ -201,8 +202,7 @@ class Run:
 
     def line_scores(self, lines: Iterable[str], batch_size: int = 16) -> Iterator[LineScore]:
         """`score`, with each line's counts of tokens. It reads one batch ahead."""
-        _require_lines(lines, batch_size)
-        return self._predictor().score(lines, batch_size)
+        return self._predictor().score(self._as_lines(lines, batch_size), batch_size)
 
     def evaluate(
         self,
@@ -253,43 +253,34 @@ class Run:
             data: for ONNX, files or rows to check it on, in place of the run's validation split.
 
         Raises:
-            CheckFailed: a float ONNX export does not answer as the run does, so none was written.
+            CheckFailed: the export does not answer as the run does, so none was written.
         """
         self._require_run("exported")
-        require_export_options(format, quantize, data)
-        from seqyard.backend import ON_TENSORFLOW
+        return export_run(
+            self.model,
+            self._data,
+            self.settings,
+            self.step,
+            lambda entries: self._data_to_score("valid", entries, self.settings),
+            folder=folder,
+            format=format,
+            quantize=quantize,
+            data=data,
+        )
 
-        if not ON_TENSORFLOW:
-            name = "an ONNX export" if format == "onnx" else "a SavedModel"
-            raise InputError(f"{name} needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
-        model, target = self.model, Path(folder).expanduser()
-        if model.product_dtype != "float32":  # Most CPUs are very slow in 16 bits.
-            model = model.from_config(model.get_config() | {"precision": "float32"})
-            model.set_weights(self.model.get_weights())
-        if format == "savedmodel":
-            from seqyard.export import saved_model
+    def _as_lines(self, given: Any, batch_size: int) -> Iterable[str]:
+        _require_lines(given, batch_size)
+        if not is_table(given):
+            return cast(Iterable[str], given)
+        if not len(given):
+            return []
+        data = self._data
+        with rows_as_table(given) as table:
+            columns, roles = self._manifest.columns, data.input_columns()
+            return read_texts_to_answer(table, Layout(), None, columns, roles, data.line_of_cells)[0]
 
-            return saved_model.export(model, self._data, self.settings.decoding, target)
-        from seqyard.export import onnx_export
-
-        dataset, batches = self._to_check_on(data)
-        return onnx_export.export(model, dataset, self.settings, self.step, batches, target, quantize)
-
-    def _to_check_on(self, data: Data) -> tuple[Dataset, Sequence[Any]]:
-        """A run can be exported after its files have gone."""
-        with data_entries(data, "valid") as (entries, _):
-            try:
-                dataset = self._data_to_score("valid", entries, self.settings)
-                return dataset, dataset.evaluation_batches("valid")
-            except InputError as error:
-                if entries:
-                    raise
-                warnings.warn(
-                    "the export is not compared with its run, unless you give --data FILE, as the validation "
-                    f"split cannot be read: {error}",
-                    stacklevel=1,
-                )
-                return self._data, []
+    def _layout(self) -> dict[str, Any]:
+        return {key: getattr(self._data.params, key, None) for key in _LAYOUT if key in self.settings.params}
 
     def _require_run(self, done: str) -> None:
         if self.model.is_export:
@@ -333,20 +324,14 @@ def _cells(answers: Sequence[Answer], nbest: int | None) -> dict[str, Any]:
     return cells
 
 
-def require_export_options(format: str, quantize: str | None, data: Data) -> None:
-    if format not in ("savedmodel", "onnx"):
-        raise InputError(f"the format should be 'savedmodel' or 'onnx'; found {format!r}.")
-    if quantize not in (None, "int8"):
-        raise InputError(f"quantize should be 'int8'; found {quantize!r}.")
-    if format == "onnx":
-        require_extra("onnx", "an ONNX export", "tf2onnx", "onnxruntime")
-    elif quantize or not isinstance(data, tuple | list) or data:
-        raise InputError(f"--{'quantize' if quantize else 'data'} is for --format onnx.")
-
-
 def _require_lines(lines: Iterable[str], batch_size: int) -> None:
     if isinstance(lines, str):
         raise InputError(f"wanted a list of lines; for one line, write [{lines[:40]!r}].")
+    if isinstance(lines, PathLike | Mapping | bytes):
+        raise InputError(
+            f"wanted a list of lines, a list of rows or a frame; found a {type(lines).__name__}. For a file, "
+            "use predict_table or seqyard.read_lines."
+        )
     if batch_size < 1:
         raise InputError(f"the batch size should be positive; found {batch_size}.")
 

@@ -2,15 +2,15 @@
 
 import json
 import os
-import sys
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any, Literal, NoReturn
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperGroup
 
 import seqyard
 from seqyard.cli import experiment_commands, kit_commands
@@ -35,12 +35,28 @@ from seqyard.cli.options import (
     Task,
 )
 from seqyard.cli.output import answer_line, export_report, training_report
+from seqyard.console import print_data, print_message, print_report
 from seqyard.data.files import read_standard_input
 from seqyard.errors import InputError, Interrupted
 from seqyard.kinds.predictor import with_warnings
 from seqyard.reporting.results import metrics_table
 
+_WORK = {"train": "Training", "export": "The export", "sweep": "The sweep"}
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Typer would take `Interrupted` for a plain Ctrl-C, and lose its message and its status."""
+        try:
+            return super().invoke(ctx)
+        except Interrupted as stop:
+            with suppress(OSError):  # The terminal may be gone.
+                print_message(f"{_WORK.get(ctx.invoked_subcommand, 'The command')} {stop}")
+            raise typer.Exit(stop.exit_code) from None
+
+
 app = typer.Typer(
+    cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     add_completion=False,
@@ -51,7 +67,7 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"seqyard {metadata.version('seqyard')}")
+        print_report(f"seqyard {metadata.version('seqyard')}")
         raise typer.Exit
 
 
@@ -88,34 +104,25 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a task and report on its validation split."""
-    try:
-        result = seqyard.train(
-            task,
-            config=config,
-            data=data or (),
-            run=run,
-            steps=steps,
-            seed=seed,
-            overrides=set_ or (),
-            plugins=plugins or (),
-            resume=resume,
-            require_gpu=require_gpu,
-            pretrained=pretrained,
-            minutes=minutes,
-            refit=refit,
-        )
-    except Interrupted as stop:
-        _stopped("Training", stop)
+    result = seqyard.train(
+        task,
+        config=config,
+        data=data or (),
+        run=run,
+        steps=steps,
+        seed=seed,
+        overrides=set_ or (),
+        plugins=plugins or (),
+        resume=resume,
+        require_gpu=require_gpu,
+        pretrained=pretrained,
+        minutes=minutes,
+        refit=refit,
+    )
     if as_json:
-        print(json.dumps({**result.metrics, "run": str(result.path)}))
+        print_report(json.dumps({**result.metrics, "run": str(result.path)}))
     else:
-        print(training_report(result, plugins or []))
-
-
-def _stopped(work: str, stop: Interrupted) -> NoReturn:
-    with suppress(OSError):  # The terminal may be gone.
-        print(f"{work} {stop}", file=sys.stderr)
-    raise typer.Exit(stop.exit_code) from None
+        print_report(training_report(result, plugins or []))
 
 
 @app.command()
@@ -144,7 +151,7 @@ def evaluate(
         split, data=data or (), errors=errors, cache=cache, interval=True, dynamic=dynamic
     )
     metrics = loaded.task.kind.metrics_for(loaded.task)
-    print(json.dumps(values) if as_json else metrics_table(metrics, values, split, loaded.step))
+    print_report(json.dumps(values) if as_json else metrics_table(metrics, values, split, loaded.step))
 
 
 def _require_files(data: list[str] | None) -> None:
@@ -192,10 +199,8 @@ def predict(
             "beam": beam,
             "nbest": nbest,
         }
-        print(
-            f"Wrote {loaded.predict_table(file, output, batch_size, **options):,} rows to {output}",
-            file=sys.stderr,
-        )
+        rows = loaded.predict_table(file, output, batch_size, **options)
+        print_message(f"Wrote {rows:,} rows to {output}")
         return
     if not loaded.task.kind.reads_lines:
         _print_forecast(loaded, file, encoding, as_json)
@@ -205,7 +210,7 @@ def predict(
         lines, batch_size, beam=beam, nbest=1 if nbest is None else nbest, read_ahead=lines.is_file
     )
     for answers in with_warnings(found):
-        print(answer_line(lines.unanswered.popleft(), answers, nbest is not None, as_json), flush=True)
+        print_data(answer_line(lines.unanswered.popleft(), answers, nbest is not None, as_json))
 
 
 def _print_forecast(run: "seqyard.Run", file: str, encoding: str, as_json: bool) -> None:
@@ -215,7 +220,9 @@ def _print_forecast(run: "seqyard.Run", file: str, encoding: str, as_json: bool)
     piped = lines_as_table(read_standard_input(encoding, setting="--encoding"))
     with piped if file == "-" else nullcontext(Path(file)) as table:
         rows = run.forecast(table, encoding="utf-8" if file == "-" else encoding)
-    print(*(json.dumps(row, ensure_ascii=False) for row in rows) if as_json else csv_lines(rows), sep="\n")
+    print_data(
+        "\n".join([json.dumps(row, ensure_ascii=False) for row in rows] if as_json else csv_lines(rows))
+    )
 
 
 @app.command()
@@ -232,7 +239,7 @@ def generate(
     """Write text with a language model."""
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint)
     prompt = os.fsencode(prompt).decode(errors="replace")  # As UTF-8, also under an ASCII locale
-    print(loaded.generate(prompt, tokens=tokens, temperature=temperature, top_p=top_p, seed=seed))
+    print_data(loaded.generate(prompt, tokens=tokens, temperature=temperature, top_p=top_p, seed=seed))
 
 
 @app.command()
@@ -250,7 +257,7 @@ def score(
     lines.start(loaded.task.kind.longest_line)
     for found in loaded.line_scores(lines):
         record = json.dumps({"input": lines.unanswered.popleft(), **found._asdict()}, ensure_ascii=False)
-        print(record if as_json else f"{found.log_probability:.4f}", flush=True)
+        print_data(record if as_json else f"{found.log_probability:.4f}")
 
 
 @app.command()
@@ -273,17 +280,14 @@ def export(
     plugins: Plugins = None,
 ) -> None:
     """Write a model to ship: a SavedModel with a .keras file, or ONNX."""
-    from seqyard.api.run import require_export_options
+    from seqyard.api.export import require_export_options
 
     require_export_options(format, quantize, data or ())
     _require_files(data)
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
-    try:
-        print(
-            export_report(loaded, loaded.export(folder, format, quantize=quantize, data=data or ()), format)
-        )
-    except Interrupted as stop:
-        _stopped("The export", stop)
+    print_report(
+        export_report(loaded, loaded.export(folder, format, quantize=quantize, data=data or ()), format)
+    )
 
 
 @app.command()
@@ -328,10 +332,10 @@ def doctor(require_gpu: RequireGpu = False, as_json: Json = False) -> None:
     for finding in findings(require_gpu):
         found.append(finding)
         if not as_json:
-            print(finding, flush=True)
+            print_report(str(finding))
     failed = [finding.name for finding in found if finding.status == "failed"]
     if as_json:
-        print(json.dumps({"healthy": not failed, "findings": list(map(asdict, found))}))
+        print_report(json.dumps({"healthy": not failed, "findings": list(map(asdict, found))}))
     if failed:
         raise InputError(f"these checks failed: {', '.join(failed)}.")
 

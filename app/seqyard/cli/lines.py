@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from queue import Empty, Queue
 
+from seqyard.console import print_message
 from seqyard.data.files import read_lines, read_standard_input
 from seqyard.errors import InputError
 
@@ -42,7 +43,7 @@ class InputLines:
     def start(self, longest: int) -> None:
         self._lines = self._read(longest=longest)
         if self._is_typed:
-            print("Type a line and press Enter; Ctrl-D ends.", file=sys.stderr)
+            print_message("Type a line and press Enter; Ctrl-D ends.")
         if not self.is_file:
             threading.Thread(target=self._receive, daemon=True).start()
 

@@ -2,7 +2,6 @@
 
 import json
 import signal
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from seqyard.backend import has_gpu
+from seqyard.console import print_message
 from seqyard.data.batch import Array
 from seqyard.errors import CheckFailed, InputError, Interrupted, WorkerLost
 from seqyard.training.distributed.cluster import Cluster
@@ -100,7 +100,7 @@ class Workers(Cluster):
 @cache  # TensorFlow can join one cluster in the life of a process.
 def connect(workers: tuple[str, ...], rank: int, quiet: bool) -> Workers:
     if not quiet:
-        print(f"This is {workers[rank]}, waiting for all {len(workers)} of TF_CONFIG", file=sys.stderr)
+        print_message(f"This is {workers[rank]}, waiting for all {len(workers)} of TF_CONFIG")
     try:
         with _interruptible():
             return Workers(workers, rank)
