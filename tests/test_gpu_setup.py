@@ -32,6 +32,7 @@ from support import ROOT, TINY, cli
         ({}, 0, ["tensorflow_cpu"], "tensorflow-cpu is installed"),
         ({}, 0, ["tensorflow"], "CUDA libraries are not installed"),
         ({}, 0, ["nvidia-cudnn-cu12"], "too old"),
+        ({}, 0, ["tensorflow", "nvidia-cudnn-cu12"], "this TensorFlow was built without CUDA"),
     ],
 )
 def test_a_missing_gpu_has_its_likely_cause(environment, driver, packages, cause, monkeypatch):
@@ -46,6 +47,7 @@ def test_a_missing_gpu_has_its_likely_cause(environment, driver, packages, cause
     monkeypatch.setattr(gpu, "metadata", SimpleNamespace(distributions=lambda: found))
     monkeypatch.setattr(gpu, "has_gpu", lambda: False)
     monkeypatch.setattr(gpu, "_CONTAINER_MARKS", ())
+    monkeypatch.setattr("tensorflow.test.is_built_with_cuda", lambda: "without CUDA" not in cause)
     with pytest.raises(InputError, match=cause):
         seqyard.train("sort", require_gpu=True)
     assert not Path("runs").exists()
@@ -72,7 +74,7 @@ def test_the_gpu_image_pins_the_same_tensorflow_and_all_of_its_cuda():
     from packaging.requirements import Requirement
 
     text = "".join((ROOT / name).read_text() for name in ("requirements.txt", "requirements-gpu.txt"))
-    pins = dict(line.split("==") for line in text.splitlines() if not line.startswith("#"))
+    pins = dict(line.split("==")[:2] for line in text.splitlines() if not line.startswith("#"))
     assert pins["tensorflow[and-cuda]"] == pins["tensorflow"]
     cuda = [Requirement(line) for line in metadata.requires("tensorflow") if "and-cuda" in line]
     assert cuda and all(pins[wanted.name] in wanted.specifier for wanted in cuda)

@@ -3,6 +3,7 @@
 Each public name is imported on first use, so `import seqyard` does not load TensorFlow.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -125,6 +126,10 @@ _HOMES = {
     "train": "api.train",
 }
 __all__ = list(_HOMES)
+
+# These libraries report their use to their makers, unless this is set before they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # For hf-xet too
 
 register_post_import_hook(announce, "keras")
 

@@ -23,7 +23,7 @@ def require_gpu() -> None:
 
 def card_notices() -> list[str]:
     """For each kind of card in use that will fail or be slow to start, a sentence with the remedy."""
-    notices, cudnn = [], installed().get("nvidia-cudnn-cu12", "0")
+    notices = []
     for name, capability in dict(zip(gpu_names(), gpu_capabilities(), strict=True)).items():
         if capability is None:
             continue
@@ -32,7 +32,7 @@ def card_notices() -> list[str]:
             notices.append(
                 f"{card} is older than Pascal, and not supported. Hide it with CUDA_VISIBLE_DEVICES."
             )
-        elif capability < _OLDEST_FOR_NEW_CUDNN and tuple(map(int, cudnn.split(".")[:2])) >= _NEW_CUDNN:
+        elif capability < _OLDEST_FOR_NEW_CUDNN and (cudnn := _new_cudnn()):
             notices.append(f"cuDNN {cudnn} has no kernels for {card}: pip install 'nvidia-cudnn-cu12<9.11'.")
         elif ON_TENSORFLOW and capability[0] > _NEWEST_BUILT:
             notices.append(
@@ -40,6 +40,18 @@ def card_notices() -> list[str]:
                 "half an hour the first time. It keeps them in CUDA_CACHE_PATH, or else under ~/.nv."
             )
     return notices
+
+
+def _new_cudnn() -> str | None:
+    """The installed cuDNN's version, if it has dropped the old cards."""
+    version = installed().get("nvidia-cudnn-cu12", "0")
+    return version if tuple(map(int, version.split(".")[:2])) >= _NEW_CUDNN else None
+
+
+def _is_built_for_cuda() -> bool:
+    import tensorflow as tf
+
+    return bool(tf.test.is_built_with_cuda())
 
 
 def installed() -> dict[str, str]:
@@ -57,6 +69,14 @@ def likely_cause() -> str:
         return "this is the CPU image. Build it with --build-arg VARIANT=gpu."
     if visible is not None and visible.strip() in ("", "-1"):
         return f"CUDA_VISIBLE_DEVICES is {visible!r}, which hides them all. Unset it."
+    packages = installed()
+    if ON_TENSORFLOW and "tensorflow-cpu" in packages:
+        return "tensorflow-cpu is installed. Uninstall it, then: pip install '.[gpu]'."
+    if ON_TENSORFLOW and not _is_built_for_cuda():
+        return (
+            "this TensorFlow was built without CUDA. On x86, reinstall it with pip install '.[gpu]'. On Arm, "
+            "use JAX: pip install '.[jax-gpu]', and set KERAS_BACKEND=jax."
+        )
     try:
         status = ctypes.CDLL(DRIVER).cuInit(0)
     except OSError:
@@ -69,11 +89,8 @@ def likely_cause() -> str:
     if status:
         among = f" among CUDA_VISIBLE_DEVICES={visible}" if visible else ""
         return f"the NVIDIA driver finds no usable GPU{among} (CUDA error {status}). Check with nvidia-smi."
-    packages = installed()
     if not ON_TENSORFLOW and not any(name.startswith("jax-cuda") for name in packages):
         return "JAX has no CUDA plugin. Install it: pip install '.[jax-gpu]'."
-    if ON_TENSORFLOW and "tensorflow-cpu" in packages:
-        return "tensorflow-cpu is installed. Uninstall it, then: pip install '.[gpu]'."
     if not any(name.startswith("nvidia-cudnn") for name in packages):
         return "the driver works, but the CUDA libraries are not installed: pip install '.[gpu]'."
     return (
