@@ -10,7 +10,9 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,6 +27,15 @@ ON_CPU = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
 BARS = {"addition": ("sequence_error", 0.001), "sort": ("sequence_error", 0.001), "ptb": ("perplexity", 95.0)}
 SMALL_PAIRS = ("model.dropout=0", "model.units=8", "model.embedding=8", "decoding.beam=1")
 FAULTS = {"label": "labels_in_range", "mask": "mask_sum", "input": "loss_finite"}
+WAYS = (
+    "jit=true",
+    "jit=false",
+    "accumulate=3",
+    "tf32=true",
+    "deterministic=true",
+    "precision=bfloat16",
+    "precision=float16",
+)
 CLOSE = 0.02  # Enough for half precision
 
 
@@ -42,64 +53,53 @@ def metrics(*arguments: object, **environment: str) -> Any:
     return json.loads(done.stdout)
 
 
-def results(scratch: Path, ptb: list[str]) -> Iterator[Check]:
-    for task, (name, bar) in BARS.items():
-        metrics("train", "--task", task, "--run", scratch / task, *(ptb if task == "ptb" else []))
-        gpu, cpu = (metrics("evaluate", scratch / task, "--split", "test", **where) for where in ({}, ON_CPU))
-        yield f"{task}: test {name} is at most {bar}", gpu[name] <= bar, gpu[name]
-        same = math.isclose(gpu["loss"], cpu["loss"], rel_tol=CLOSE, abs_tol=1e-4)
-        yield f"{task}: the CPU scores those weights alike", same, [gpu["loss"], cpu["loss"]]
+def results(scratch: Path, task: str, data: list[str]) -> list[Check]:
+    name, bar = BARS[task]
+    metrics("train", "--task", task, "--run", scratch / task, *data)
+    gpu, cpu = (metrics("evaluate", scratch / task, "--split", "test", **where) for where in ({}, ON_CPU))
+    same = math.isclose(gpu["loss"], cpu["loss"], rel_tol=CLOSE, abs_tol=1e-4)
+    return [
+        (f"{task}: test {name} is at most {bar}", gpu[name] <= bar, gpu[name]),
+        (f"{task}: the CPU scores those weights alike", same, [gpu["loss"], cpu["loss"]]),
+    ]
 
 
-def agreement(scratch: Path) -> Iterator[Check]:
+def agreement(scratch: Path, name: str, way: str) -> list[Check]:
     """The loss after a few steps from the same seed."""
-    (scratch / "words.tsv").write_text("".join(f"{n}\t{str(n)[::-1]}\n" for n in range(0, 30_000, 37)))
-    tasks = {
+    task = {
         "sort": ["--task", "sort", *changes("model.name=rnn", "model.units=16")],
         "pairs": ["--task", "pairs", "--data", str(scratch / "words.tsv"), *changes(*SMALL_PAIRS)],
         "masks": ["--task", "holes", "--plugins", str(HERE / "gpu_plugin.py"), *changes("model.name=masked")],
-    }
-    ways = (
-        "jit=true",
-        "jit=false",
-        "accumulate=3",
-        "tf32=true",
-        "deterministic=true",
-        "precision=bfloat16",
-        "precision=float16",
-    )
-    for name, task in tasks.items():
-        common = [
-            "train",
-            *task,
-            "--steps",
-            10,
-            *changes("training.eval_examples=100", "board.show=curves"),
-            "--run",
+    }[name]
+    common = ["train", *task, "--steps", 10, *changes("training.eval_examples=100", "board.show=curves")]
+    own = changes(f"training.{way}")
+    # Under XLA pairs are batched in another way, so the CPU has to use it too.
+    cpu = metrics(*common, "--run", scratch / f"{name}-{way}-cpu", *own * way.startswith("jit"), **ON_CPU)
+    gpu = metrics(*common, "--run", scratch / f"{name}-{way}", *own)
+    same = math.isclose(gpu["loss"], cpu["loss"], rel_tol=CLOSE)
+    return [(f"{name}, {way}: training agrees with the CPU", same, [gpu["loss"], cpu["loss"]])]
+
+
+def assertion(scratch: Path, fault: str, jit: str) -> list[Check]:
+    settings = changes(f"params.fault={fault}", f"training.jit={jit}")
+    arguments = ["--task", "faulty", "--plugins", HERE / "gpu_plugin.py", *settings]
+    done = seqyard("train", *arguments, "--run", scratch / f"{fault}-{jit}")
+    stopped = done.returncode == 3 and f"'{FAULTS[fault]}' failed at step 30" in done.stderr
+    return [
+        (f"a faulty {fault}, jit={jit}: {FAULTS[fault]} stops training", stopped, f"exit {done.returncode}")
+    ]
+
+
+def checks(scratch: Path, ptb: list[str], jobs: int) -> Iterator[Check]:
+    (scratch / "words.tsv").write_text("".join(f"{n}\t{str(n)[::-1]}\n" for n in range(0, 30_000, 37)))
+    with ThreadPoolExecutor(jobs) as pool:
+        started = [
+            *(pool.submit(results, scratch, task, ptb if task == "ptb" else []) for task in BARS),
+            *(pool.submit(agreement, scratch, *case) for case in product(("sort", "pairs", "masks"), WAYS)),
+            *(pool.submit(assertion, scratch, *case) for case in product(FAULTS, ("false", "true"))),
         ]
-        for way in ways:
-            if way.startswith(
-                "jit"
-            ):  # Under XLA pairs are batched in another way, so it has its own baseline.
-                cpu = metrics(*common, scratch / f"{name}-{way}-cpu", *changes(f"training.{way}"), **ON_CPU)[
-                    "loss"
-                ]
-            gpu = metrics(*common, scratch / f"{name}-{way}", *changes(f"training.{way}"))["loss"]
-            yield (
-                f"{name}, {way}: training agrees with the CPU",
-                math.isclose(gpu, cpu, rel_tol=CLOSE),
-                [gpu, cpu],
-            )
-
-
-def assertions(scratch: Path) -> Iterator[Check]:
-    for fault, check in FAULTS.items():
-        for jit in ("false", "true"):
-            settings = changes(f"params.fault={fault}", f"training.jit={jit}")
-            arguments = ["--task", "faulty", "--plugins", HERE / "gpu_plugin.py", *settings]
-            done = seqyard("train", *arguments, "--run", scratch / f"{fault}-{jit}")
-            stopped = done.returncode == 3 and f"'{check}' failed at step 30" in done.stderr
-            yield f"a faulty {fault}, jit={jit}: {check} stops training", stopped, f"exit {done.returncode}"
+        for done in as_completed(started):
+            yield from done.result()
 
 
 def speed(scratch: Path, peer_python: Path, device: str) -> str:
@@ -120,6 +120,7 @@ def main() -> None:
     parser.add_argument("--ptb", help="the Penn Treebank's folder; by default it is downloaded")
     parser.add_argument("--backend", action="append", choices=["tensorflow", "jax"])
     parser.add_argument("--on-cpu", "--rehearse", action="store_true", help="go through it all with no GPU")
+    parser.add_argument("--jobs", type=int, default=1, help="how many checks to run at once")
     options = parser.parse_args()
     held = []
     for backend in options.backend or ["tensorflow", "jax"]:
@@ -133,10 +134,9 @@ def main() -> None:
                 held += [] if probe.returncode == 2 else [False]
                 continue
             ptb = ["--data", options.ptb] if options.ptb else []
-            for checks in (results(scratch, ptb), agreement(scratch), assertions(scratch)):
-                for what, ok, found in checks:
-                    held.append(ok)
-                    print(f"  {'ok    ' if ok else 'FAILED'} {what}: {found}", flush=True)
+            for what, ok, found in checks(scratch, ptb, options.jobs):
+                held.append(ok)
+                print(f"  {'ok    ' if ok else 'FAILED'} {what}: {found}", flush=True)
             print(f"  {speed(scratch, options.peers, 'cpu' if options.on_cpu else 'cuda')}", flush=True)
     if not (held and all(held)):
         sys.exit(f"{held.count(False)} of {len(held)} checks failed." if held else "No backend has a GPU.")
