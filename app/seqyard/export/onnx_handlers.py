@@ -42,7 +42,7 @@ class _Builder:
         return self("Less", x, self.constant(0, x))
 
     def where(self, condition: str, x: str, y: str) -> str:
-        if self.dtype(x) == bool:  # onnxruntime's Where takes none.
+        if self.dtype(x).kind == "b":  # onnxruntime's Where takes none.
             return self("Or", self("And", condition, x), self("And", self("Not", condition), y))
         return self("Where", condition, x, y)
 
@@ -148,7 +148,23 @@ def _gather_nd(add: _Builder, x: str, places: str) -> str:
 
 
 def _scatter_onto(reduction: str, add: _Builder, x: str, places: str, updates: str) -> str:
-    return add("ScatterND", x, add.index(places), updates, reduction=reduction)
+    """By ScatterElements, as onnxruntime's ScatterND may let threads race on updates that go to one place."""
+    places, shape = add.index(places), add("Shape", x)
+    depth = add("Shape", places, start=-1)
+    outer = add("Slice", shape, add.constant([0]), depth)
+    inner = add("Slice", shape, depth, add.constant([_PAST_THE_END]))
+    count, width = (add("ReduceProd", sizes) for sizes in (outer, inner))  # [1] each
+    numbers = add("Reshape", add.up_to(add("Squeeze", count)), outer, allowzero=1)
+    rows = add("Reshape", add("GatherND", numbers, places), add.constant([-1, 1]))
+    sizes = add("Concat", add("Shape", rows, end=1), width, axis=0)
+    changed = add(
+        "ScatterElements",
+        add("Reshape", x, add("Concat", count, width, axis=0), allowzero=1),
+        add("Expand", rows, sizes),
+        add("Reshape", updates, sizes, allowzero=1),
+        reduction=reduction,
+    )
+    return add("Reshape", changed, shape, allowzero=1)
 
 
 def _scatter_sub(add: _Builder, x: str, places: str, updates: str) -> str:

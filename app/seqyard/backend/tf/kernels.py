@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from seqyard.backend.portable import sums_by_id as scattered_sums
+from seqyard.backend.portable import sums_by_id as sums_by_id
 from seqyard.backend.tf.core import FOR_ONNX, Tensor, has_gpu, in_xla
 
 _LARGE = 10**9  # Multiplications
@@ -31,14 +31,6 @@ def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = Fa
     else:
         product = tf.matmul(x, kernel, transpose_b=transposed)
     return product if bias is None else tf.nn.bias_add(product, bias)
-
-
-def sums_by_id(values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
-    """ONNX's scatter keeps one of the values that go to a place, and onnxruntime's threads race if it is told
-    to add them. So for ONNX each value is first made the total."""
-    if FOR_ONNX.get():
-        values = tf.matmul(tf.cast(tf.equal(ids[:, :, None], ids[:, None]), values.dtype), values)
-    return scattered_sums(values, ids, count)
 
 
 def reversed_rows(x: Tensor, lengths: Tensor) -> Tensor:
