@@ -13,7 +13,7 @@ import numpy as np
 from keras import ops
 from pydantic import PositiveInt
 
-from seqyard.backend import Tensor
+from seqyard.backend import Tensor, scan
 from seqyard.config.schema import Options, Rate
 from seqyard.data.batch import Array
 from seqyard.data.shapes import Shapes
@@ -21,6 +21,9 @@ from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.layers.core import Dropout, Embedding, Linear, pooled, real_steps
 from seqyard.models.layers.words import WordEmbedding
 from seqyard.models.registry import register_model
+
+_BLOCK = 4096  # Words
+_LOWEST = -1e30
 
 
 class ClassifierSettings(Options):
@@ -59,17 +62,64 @@ class Classifier(SequenceModel):
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
     ) -> tuple[Tensor, State]:
-        x = self.embed(features["inputs"], features["pieces"], training=training)  # [B, T, E]
-        x = x + self.roles(features["roles"]) if self.two_texts else x
-        real, window, steps = real_steps(x, features["seq_length"]), self.settings.window, ops.shape(x)[1]
-        x = ops.where(real[..., None], self.input_dropout(x, training=training), 0.0)
-        wide = ops.pad(x, [[0, 0], [window // 2, (window - 1) // 2], [0, 0]])
-        windows = ops.concatenate([wide[:, at : at + steps] for at in range(window)], axis=-1)
-        hidden = ops.concatenate([x, ops.relu(self.convolve(windows))], axis=-1)
+        steps = ops.shape(features["inputs"])[1]
+        if training or (isinstance(steps, int) and steps <= _BLOCK):
+            real = real_steps(features["inputs"], features["seq_length"])
+            hidden = self._hidden(features, real, training)
+            texts = [pooled(hidden, own) for own in self._texts(features, real)]
+        else:
+            texts = self._pooled_in_blocks(features)
         if self.two_texts:
-            u, v = (pooled(hidden, real & ops.equal(features["roles"] % 2, side)) for side in (0, 1))
+            u, v = texts
             both = ops.concatenate([u, v, ops.abs(u - v), u * v], axis=-1)
             found = ops.relu(self.compare(self.input_dropout(both, training=training)))
         else:
-            found = self.dropout(pooled(hidden, real), training=training)
+            found = self.dropout(texts[0], training=training)
         return ops.reshape(self.head(found), (-1, *(self.shapes.output or ()))), ()
+
+    def _hidden(self, features: Features, real: Tensor, training: bool = False) -> Tensor:
+        x = self.embed(features["inputs"], features["pieces"], training=training)  # [B, T, E]
+        x = x + self.roles(features["roles"]) if self.two_texts else x
+        window, steps = self.settings.window, ops.shape(x)[1]
+        x = ops.where(real[..., None], self.input_dropout(x, training=training), 0.0)
+        wide = ops.pad(x, [[0, 0], [window // 2, (window - 1) // 2], [0, 0]])
+        windows = ops.concatenate([wide[:, at : at + steps] for at in range(window)], axis=-1)
+        return ops.concatenate([x, ops.relu(self.convolve(windows))], axis=-1)
+
+    def _texts(self, features: Features, real: Tensor) -> list[Tensor]:
+        """For each text, `[B, T]`: which of the `real` steps are its own."""
+        if not self.two_texts:
+            return [real]
+        return [real & ops.equal(features["roles"] % 2, side) for side in (0, 1)]
+
+    def _pooled_in_blocks(self, features: Features) -> list[Tensor]:
+        """The same values a block of steps at a time, so that a long text takes little memory."""
+        batch, steps = ops.shape(features["inputs"])
+        size = _BLOCK if isinstance(steps, int) else ops.minimum(steps, _BLOCK)
+        margin = self.settings.window // 2  # The words on each side that the convolution also reads
+        offsets = ops.arange(-margin, size + margin, dtype="int32")
+        width = self.settings.embedding + self.settings.units
+
+        def extended(texts: Any, start: Tensor) -> Any:
+            places = start + offsets
+            real = (places >= 0) & (places < features["seq_length"][:, None])
+            names = ("inputs", "pieces", "roles")[: 2 + self.two_texts]
+            block = {name: ops.take(features[name], ops.clip(places, 0, steps - 1), axis=1) for name in names}
+            hidden, counted = self._hidden(block, real), real & (offsets >= 0) & (offsets < size)
+            return [
+                (
+                    ops.maximum(highest, ops.max(ops.where(own[..., None], hidden, _LOWEST), axis=1)),
+                    total + ops.sum(ops.where(own[..., None], hidden, 0.0), axis=1),
+                    count + ops.sum(ops.cast(own, "float32"), axis=1, keepdims=True),
+                )
+                for (highest, total, count), own in zip(texts, self._texts(block, counted), strict=True)
+            ]
+
+        zeros = ops.zeros((batch, width))
+        first = [(zeros + _LOWEST, zeros, zeros[:, :1])] * (1 + self.two_texts)
+        return [
+            ops.concatenate(
+                [ops.where(count[-1] > 0, highest[-1], 0.0), total[-1] / ops.maximum(count[-1], 1)], -1
+            )
+            for highest, total, count in scan(extended, first, ops.arange(0, steps, _BLOCK, dtype="int32"))
+        ]

@@ -12,6 +12,10 @@ _MODELS = (
     *("pointer", "rnn", "transformer", "transformer_lm"),
 )
 _FORMER_PARAMS: dict[str, dict[str, Any]] = {"addition": {"carry_share": 0.0}, "text": {"table": False}}
+_FORMER_KIND_PARAMS: dict[str, dict[str, Any]] = {
+    "classify": {"group_copies": False},
+    "tag": {"group_copies": False, "part_length": None},
+}
 
 
 def task_source(name: str, replaceable: bool) -> Source:
@@ -27,4 +31,6 @@ def model_source(name: str) -> Source:
 
 def former_params(task: Task) -> dict[str, Any]:
     """The values that a run which lacks these parameters was trained with, where the default now differs."""
-    return dict(_FORMER_PARAMS.get(task.name, {})) if task.source == "built-in" else {}
+    own = _FORMER_PARAMS.get(task.name, {}) if task.source == "built-in" else {}
+    of_kind = _FORMER_KIND_PARAMS.get(task.kind.name, {})
+    return {name: value for name, value in of_kind.items() if name in task.params.model_fields} | own

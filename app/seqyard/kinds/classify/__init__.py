@@ -37,10 +37,7 @@ def input_fn(data_sources, params, training):
 
 
 def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "params": {"max_length": 4096},
-        "training": {"batch_size": 32, "label_smoothing": 0.1},
-    }
+    return {"training": {"batch_size": 32, "label_smoothing": 0.1}}
 
 
 class Classify(Kind):
@@ -59,6 +56,7 @@ class Classify(Kind):
         "training.label_smoothing": "0.0..0.2",
     }
     has_vocabulary = True
+    longest_line = 1_000_000
     any_length = True
     template = _TEMPLATE
     fine_tuning = FineTuning(

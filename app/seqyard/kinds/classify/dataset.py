@@ -3,7 +3,7 @@
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,7 @@ from seqyard.data.values import Where
 from seqyard.data.values.labels import Given
 from seqyard.errors import InputError
 from seqyard.kinds.classify.labels import LABELS, LabelParams, Labels, Number, as_given, fit_labels
+from seqyard.kinds.classify.passages import sampled
 from seqyard.kinds.words.corpus import BETWEEN_TEXTS, Example, WordBatch
 from seqyard.kinds.words.dataset import WordDataset, WordParams, place_of
 from seqyard.kinds.words.pieces import PieceDataset
@@ -31,7 +32,7 @@ _LONGEST_CHARACTER = 4  # In tokens, where those are bytes
 class ClassifyParams(LabelParams, WordParams):
     """What every task of labels has."""
 
-    max_length: PositiveInt = 512  # The words or word pieces that are read of a text
+    max_length: PositiveInt | None = None  # If given, only so many words or word pieces of a text are read.
     balance: bool = False
 
 
@@ -40,6 +41,7 @@ class ClassifyDataset(WordDataset):
 
     params: ClassifyParams
     yields = "(text, label), or (text, text, label)"
+    most_learnt = 32_768  # Tokens of one text in one training step, which holds them all in memory
     _counts: Counter[str]  # Of the training labels
 
     @cached_property
@@ -59,10 +61,16 @@ class ClassifyDataset(WordDataset):
         return [*first, BETWEEN_TEXTS, *second[0]] if second else first
 
     def is_cut(self, line: str) -> bool:
-        most = self.params.max_length
+        if (most := self.params.max_length) is None:
+            return False
         return _LONGEST_CHARACTER * len(line) > most and any(
             len(self._split(text)) > most for text in self._texts(line)
         )
+
+    def training_batches(self, seed: int, start: int = 0) -> Iterator[WordBatch]:
+        for step, batch in enumerate(super().training_batches(seed, start), start):
+            is_long = self.params.max_length is None and batch.seq_length.max() > self.most_learnt
+            yield sampled(batch, self.most_learnt, np.random.default_rng([seed, step])) if is_long else batch
 
     def written(self, target: Any) -> str:
         return self.labels.written(target)
@@ -201,6 +209,7 @@ class ClassifyDataset(WordDataset):
 
 class PretrainedClassifyDataset(PieceDataset, ClassifyDataset):
     params: ClassifyParams
+    most_learnt = 4096
 
     def usual_rate(self, model: Mapping[str, Any]) -> float:
         return float(round(0.06 * self._pace / model["units"], 6))

@@ -7,8 +7,10 @@ from seqyard.kinds.base import Signature
 from seqyard.kinds.classify.labels import Labels, Number, SeveralLabels
 from seqyard.kinds.classify.predictor import ClassifyPredictor
 from seqyard.kinds.words.corpus import BETWEEN_TEXTS
-from seqyard.kinds.words.export import WordText
+from seqyard.kinds.words.export import WordText, by_length
 from seqyard.kinds.words.pieces import PIECE_INPUTS, TAKES_IDS
+
+_TOKENS_AT_ONCE = 4096
 
 
 def signature(predictor: ClassifyPredictor) -> Signature:
@@ -28,6 +30,9 @@ def signature(predictor: ClassifyPredictor) -> Signature:
     def words_of(texts: Tensor) -> Tensor:
         return coder.split_words(texts)[:, : data.params.max_length]
 
+    def outputs_of(words: Tensor) -> Tensor:
+        return predictor.predicted(coder.features(words, data.two_texts))
+
     def answer(text: Tensor) -> dict[str, Tensor]:
         if data.two_texts:
             first, second = tf.unstack(
@@ -37,7 +42,8 @@ def signature(predictor: ClassifyPredictor) -> Signature:
             words = tf.concat([words_of(first), between, words_of(second)], axis=1)
         else:
             words = words_of(text)
-        found = _answers(labels, predictor.predicted(coder.features(words, data.two_texts)))
+        empty = tf.zeros([0, *(predictor.model.shapes.output or ())])
+        found = _answers(labels, by_length(outputs_of, words, empty, _TOKENS_AT_ONCE))
         if "label" in found:
             found["label"] = tf.where(words.row_lengths() > int(data.two_texts), found["label"], "")
         return found

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +16,7 @@ from seqyard.kinds.predictor import Answer, Choice, ForecastPlot, HeatMap, Outco
 from seqyard.kinds.words.corpus import WordBatch
 from seqyard.kinds.words.predictor import WordPredictor
 from seqyard.lazy import Tensor, ops
+from seqyard.notices import Notice
 from seqyard.objectives.base import Objective
 
 if TYPE_CHECKING:
@@ -41,14 +41,10 @@ class ClassifyPredictor(WordPredictor):
     def answers_of(self, line: str, predictions: Array) -> list[Answer]:
         return self.data.labels.answers(predictions, self._count)
 
-    def parse(self, line: str) -> tuple[list[str], int]:
+    def notices(self, line: str, best: Answer) -> Iterable[Notice]:
         if self.data.is_cut(line):
-            warnings.warn(
-                f"only the first {self.data.params.max_length} {self.data.units} of a text are read, which "
-                "params.max_length raises.",
-                stacklevel=1,
-            )
-        return super().parse(line)
+            read = f"only the first {self.data.params.max_length} {self.data.units} of a text are read"
+            yield Notice("input_cut", f"{read}, as this run was trained with that params.max_length.")
 
     def calibrate(self, validation: Sequence[WordBatch]) -> None:
         if not self.model.shapes.calibrated:

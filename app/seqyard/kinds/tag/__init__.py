@@ -7,7 +7,6 @@ from seqyard.config.schema import DecodingSettings
 from seqyard.kinds.base import FineTuning, Kind, Signature
 from seqyard.kinds.tag.dataset import PretrainedTagDataset, TagBatch, TagDataset, TagParams
 from seqyard.kinds.tag.metrics import METRICS
-from seqyard.kinds.tag.spans import allowed_transitions
 
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
@@ -74,7 +73,7 @@ class Tag(Kind):
     def objective(self, data: TagDataset) -> "Objective":
         from seqyard.objectives.crf import CRF
 
-        return CRF(allowed_transitions(data.tags, data.scheme) if data.scheme else None)
+        return CRF(data.allowed if data.scheme else None)
 
     def predictor(self, model: "SequenceModel", data: TagDataset, decoding: DecodingSettings) -> Any:
         from seqyard.kinds.tag.predictor import TagPredictor
@@ -82,8 +81,9 @@ class Tag(Kind):
         return TagPredictor(model, data)
 
     def signature(self, model: "SequenceModel", data: TagDataset, decoding: DecodingSettings) -> Signature:
-        signature: Signature = self.predictor(model, data, decoding).signature()
-        return signature
+        from seqyard.kinds.tag.export import signature
+
+        return signature(self.predictor(model, data, decoding))
 
     def contrasts(self, data: TagDataset, batch: TagBatch) -> Iterable[tuple[str, str]]:
         """A wrong answer has as many tags as the right one."""

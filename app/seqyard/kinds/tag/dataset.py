@@ -1,9 +1,10 @@
 """Sentences with a tag for each token."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, chain
@@ -11,6 +12,7 @@ from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import PositiveInt
 
 from seqyard.data.batch import Array, padded
 from seqyard.data.batching import bucket
@@ -20,7 +22,8 @@ from seqyard.data.shapes import Shapes
 from seqyard.data.tables.cells import as_list
 from seqyard.data.tagged_files import TOKEN_ROWS
 from seqyard.errors import InputError
-from seqyard.kinds.tag.spans import Scheme, completed, legal, scheme_of
+from seqyard.kinds.tag.spans import Scheme, allowed_transitions, completed, legal, scheme_of, spans_in
+from seqyard.kinds.tag.windows import WINDOW
 from seqyard.kinds.words.corpus import Example, WordBatch
 from seqyard.kinds.words.dataset import WordDataset, WordParams, place_of
 from seqyard.kinds.words.pieces import PieceDataset
@@ -37,6 +40,7 @@ class TagParams(WordParams):
 
     scheme: Literal["auto", "none", Scheme] = "auto"
     tag_names: list[str] | None = None  # For tags that are numbers from 0
+    part_length: PositiveInt | None = 256  # A longer sentence is trained on in parts of up to so many tokens.
 
 
 class TagBatch(WordBatch):
@@ -72,6 +76,24 @@ class TagDataset(WordDataset):
     @property
     def scheme(self) -> str | None:
         return self.fitted["scheme"] or None
+
+    @cached_property
+    def allowed(self) -> Array:
+        """`[C + 1, C + 1]`, which tag may follow which."""
+        size = len(self.tags) + 1
+        return allowed_transitions(self.tags, self.scheme) if self.scheme else np.ones((size, size), bool)
+
+    def prepare(self) -> tuple[Shapes, list[WordBatch]]:
+        """A long sentence would be a batch by itself, and one step would go through it token by token."""
+        prepared = super().prepare()
+        most = self.params.part_length
+        if most and (long := sum(len(example.target) > most for example in self._train)):
+            self.notes.append(
+                f"Training sentences of over {most:,} tokens, which are learnt in parts: {long:,}"
+            )
+            self._train = [part for example in self._train for part in self._parts(example, most)]
+            self._corpus = self.corpus(self.words(example.line) for example in self._train)
+        return prepared
 
     def words(self, line: str) -> list[str]:
         return line.split()
@@ -204,6 +226,26 @@ class TagDataset(WordDataset):
             self._ids.get(tag, -1) for example in examples for tag in self._legal(example.target)
         ]
         return {"labels": labels, "steps": steps}, labels >= 0
+
+    def _scored(self, examples: Sequence[Example]) -> Sequence[Example]:
+        if not (most := self.params.part_length):
+            return examples
+        return [part for example in examples for part in self._parts(example, max(most, WINDOW))]
+
+    def _parts(self, example: Example, most: int) -> Iterator[Example]:
+        """Parts of about equal length. A cut moves back to the start of a span that it would divide."""
+        line, tags, place = example
+        if len(tags) <= most:
+            yield example
+            return
+        spans = spans_in(tags) if self.scheme else []
+        span_start = {at: span.start for span in spans for at in range(span.start, span.end)}
+        words, start = line.split(), 0
+        while left := len(tags) - start:
+            end = start + math.ceil(left / math.ceil(left / most))
+            end = span_start[end] if span_start.get(end, start) > start else end
+            yield Example(" ".join(words[start:end]), tags[start:end], place)
+            start = end
 
     def _legal(self, tags: tuple[str, ...]) -> tuple[str, ...]:
         return legal(tags, self.scheme) if self.scheme else tags

@@ -38,7 +38,7 @@ class WordParams(Params):
     vocab_size: PositiveInt = 30_000  # Of words, and again of pieces
     min_count: PositiveInt | None = None
     valid_fraction: Fraction | None = None
-    group_copies: bool = False  # Whether the hold-out keeps together the texts that the model reads alike
+    group_copies: bool = True  # Whether the hold-out keeps together the texts that the model reads alike
 
 
 class WordDataset(Dataset):

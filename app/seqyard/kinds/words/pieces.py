@@ -10,13 +10,11 @@ import numpy as np
 
 from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
-from seqyard.errors import InputError
 from seqyard.kinds.words.corpus import Corpus, Example, WordBatch
 from seqyard.kinds.words.dataset import WordDataset
 from seqyard.resources import spare_memory
 from seqyard.text.pretrained import PretrainedTokenizer
 
-MOST_PIECES = 20_000  # Of one example. All its windows are read at once.
 _MOST_EPOCHS = 10
 # What a SavedModel takes, since word pieces cannot be split inside a graph
 PIECE_INPUTS: dict[str, Any] = {"inputs": ([None, None], "int32"), "seq_length": ([None], "int32")}
@@ -30,12 +28,6 @@ class PieceCorpus:
         self._examples = [{name: np.array(ids, np.int32) for name, ids in one.items()} for one in examples]
         self._unknown = tokenizer.unknown
         self.lengths = np.array([len(one["inputs"]) for one in self._examples], np.int32)
-        if (longest := self.lengths.max()) > MOST_PIECES:
-            start = tokenizer.join(tokenizer.decode(self._examples[self.lengths.argmax()]["inputs"][:10]))
-            raise InputError(
-                f"the text that begins {start!r} has {longest:,} word pieces, and the limit is "
-                f"{MOST_PIECES:,}. Split it."
-            )
 
     def unknown_count(self) -> int:
         return sum(int((one["inputs"] == self._unknown).sum()) for one in self._examples)

@@ -13,7 +13,7 @@ import numpy as np
 from keras import ops
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from seqyard.backend import Tensor
+from seqyard.backend import Tensor, gather, scan
 from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, State
@@ -22,6 +22,8 @@ from seqyard.models.pretrained.base import PretrainedModel, PretrainedSettings
 from seqyard.models.pretrained.layers import Block, LayerNorm, only, table
 from seqyard.models.registry import register_model
 from seqyard.models.tagger import MOST_LINKED
+
+_PIECES_AT_ONCE = 4096
 
 
 class BertSettings(PretrainedSettings):
@@ -124,13 +126,33 @@ class Bert(PretrainedModel):
         ids, segments = (
             ops.reshape(_picked(part, read), (-1, width)) for part in (features["inputs"], segments)
         )
-        hidden = self._encode(ids, segments, ops.reshape(places <= end, (-1, width)), training)
+        windows = ids, segments, ops.reshape(places <= end, (-1, width))
+        is_short = isinstance(steps, int) and steps <= most
+        hidden = (
+            self._encode(*windows, training) if training or is_short else self._encode_in_groups(*windows)
+        )
 
         step = ops.arange(steps, dtype="int32")
         last_window = -(ops.minimum(0, most - 1 - last) // stride)  # [B, 1]
         window = ops.maximum(0, ops.minimum((step - margin) // stride, last_window))
         own = window * width + ops.minimum(step - window * stride, width - 1)
         return _picked(ops.reshape(hidden, (batch, count * width, self.settings.units)), own)
+
+    def _encode_in_groups(self, ids: Tensor, segments: Tensor, real: Tensor) -> Tensor:
+        """`_encode` a few windows at a time, since attention takes far more memory than its result."""
+        windows, width = ops.shape(ids)
+        most = (_PIECES_AT_ONCE + width - 1) // width
+        groups = (windows + most - 1) // most
+        size = (windows + groups - 1) // groups
+        rows = ops.reshape(ops.minimum(ops.arange(groups * size, dtype="int32"), windows - 1), (groups, size))
+
+        def encoded(_: Tensor, own: Tensor) -> Tensor:
+            return self._encode(gather(ids, own), gather(segments, own), gather(real, own), training=False)
+
+        units = self.settings.units
+        return ops.reshape(scan(encoded, ops.zeros((size * width, units)), rows), (-1, units))[
+            : windows * width
+        ]
 
     def _encode(self, ids: Tensor, segments: Tensor, real: Tensor, training: bool) -> Tensor:
         batch, steps = ops.shape(ids)

@@ -1,0 +1,31 @@
+"""Tagging a very long line in windows that overlap, so that the memory stays bounded.
+
+`kinds/tag/export.py` does the same in a graph.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from seqyard.data.batch import Array
+
+WINDOW, OVERLAP = 2048, 256  # Tokens
+STRIDE = WINDOW - OVERLAP
+TOKENS_AT_ONCE = 8 * WINDOW
+# The places in an overlap at which the later window may take over, from the middle outwards
+SEAMS = np.array(sorted(range(1, OVERLAP), key=lambda at: abs(at - OVERLAP // 2)), np.int32)
+
+
+def windows(words: Sequence[str]) -> list[Sequence[str]]:
+    return [words[start : start + WINDOW] for start in range(0, max(1, len(words) - OVERLAP), STRIDE)]
+
+
+def joined(paths: Sequence[Array], allowed: Array) -> Array:
+    """A line's tags from its windows'. Each takes over at a place where its tag is `allowed` to follow."""
+    kept, start = [], 0
+    for before, after in pairwise(paths):
+        seam = SEAMS[allowed[before[STRIDE + SEAMS - 1], after[SEAMS]].argmax()]
+        kept.append(before[start : STRIDE + seam])
+        start = seam
+    return np.concatenate([*kept, paths[-1][start:]])
