@@ -27,3 +27,13 @@ def test_a_text_in_other_case_and_spacing_is_in_training_too(pretrained):
     rows = [example.line for batch in data.valid for example in batch.examples]
     found = [one in seen for one in data.comparable("valid", data.valid)]
     assert found == [not line.endswith(" today") for line in rows]
+
+
+def test_the_hold_out_keeps_such_copies_on_one_side():
+    def words(examples):
+        return {tuple(example.line.lower().replace(",", " , ").split()) for example in examples}
+
+    write_pairs(Path("all.tsv"), TICKETS + retyped(TICKETS))
+    data = opened("classify", "all.tsv")
+    valid = words(example for batch in data.valid for example in batch.examples)
+    assert len(valid) > 20 and not valid & words(data._train)

@@ -31,7 +31,7 @@ def signature(predictor: TagPredictor) -> Signature:
     def answer(text: Tensor) -> dict[str, Tensor]:
         words = coder.between_spaces(text)
         offsets = tf.ragged.range(
-            0 * words.row_lengths(), tf.maximum(1, words.row_lengths() - OVERLAP), STRIDE
+            0 * words.row_lengths(), tf.maximum(words.row_lengths() - OVERLAP, 1), STRIDE
         )
         lines = offsets.value_rowids()  # [N], of each window
         starts = tf.gather(words.row_starts(), lines) + offsets.values

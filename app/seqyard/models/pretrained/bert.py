@@ -111,9 +111,9 @@ class Bert(PretrainedModel):
         stride = most - 2 * margin
         batch, steps = ops.shape(features["inputs"])
         width, count = (
-            (min(steps, most), 1 - min(0, most - steps) // stride)
+            (min(steps, most), 1 + _ceiling(max(0, steps - most), stride))
             if isinstance(steps, int)
-            else (ops.minimum(steps, most), 1 - ops.minimum(0, most - steps) // stride)
+            else (ops.minimum(steps, most), 1 + _ceiling(ops.maximum(0, steps - most), stride))
         )
         slot = ops.arange(width, dtype="int32")
         places = stride * ops.arange(count, dtype="int32")[:, None] + slot  # [N, W]
@@ -133,17 +133,16 @@ class Bert(PretrainedModel):
         )
 
         step = ops.arange(steps, dtype="int32")
-        last_window = -(ops.minimum(0, most - 1 - last) // stride)  # [B, 1]
-        window = ops.maximum(0, ops.minimum((step - margin) // stride, last_window))
+        last_window = _ceiling(ops.maximum(0, last + 1 - most), stride)  # [B, 1]
+        window = ops.minimum(ops.maximum(0, step - margin) // stride, last_window)
         own = window * width + ops.minimum(step - window * stride, width - 1)
         return _picked(ops.reshape(hidden, (batch, count * width, self.settings.units)), own)
 
     def _encode_in_groups(self, ids: Tensor, segments: Tensor, real: Tensor) -> Tensor:
         """`_encode` a few windows at a time, since attention takes far more memory than its result."""
         windows, width = ops.shape(ids)
-        most = (_PIECES_AT_ONCE + width - 1) // width
-        groups = (windows + most - 1) // most
-        size = (windows + groups - 1) // groups
+        groups = _ceiling(windows, _ceiling(_PIECES_AT_ONCE, width))
+        size = _ceiling(windows, groups)
         rows = ops.reshape(ops.minimum(ops.arange(groups * size, dtype="int32"), windows - 1), (groups, size))
 
         def encoded(_: Tensor, own: Tensor) -> Tensor:
@@ -168,6 +167,10 @@ class Bert(PretrainedModel):
             )
             x = feed_forward.norm(x + feed_forward(x, training=training))
         return x
+
+
+def _ceiling(dividend: Tensor, divisor: Tensor) -> Tensor:
+    return (dividend + divisor - 1) // divisor
 
 
 def _picked(values: Tensor, places: Tensor) -> Tensor:
