@@ -1,7 +1,9 @@
 """A table goes in, and the same table comes out with the answers."""
 
 import datetime
+import gc
 import json
+import resource
 import zipfile
 from pathlib import Path
 
@@ -10,10 +12,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from seqyard import InputError
 from seqyard.data.reading import ReadLog
 from seqyard.data.tables.answers import answer_table
+from seqyard.data.tables.writers import Sheet, write_table
 from table_files import isolated, logged, saved, table, workbook  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -84,9 +89,9 @@ def test_json_keeps_its_nesting_its_numbers_and_its_gaps():
 
 
 def test_parquet_keeps_its_types():
-    given = pa.table({"word": ["a"], "n": pa.array([1], pa.int8()), "t": [{"x": datetime.date(2024, 1, 2)}]})
-    pq.write_table(given, "in.parquet")
-    assert pq.read_table(answered("in.parquet", "out.parquet")) == given.append_column("answer", [["A"]])
+    first = pa.table({"word": ["a"], "n": pa.array([1], pa.int8()), "t": [{"x": datetime.date(2024, 1, 2)}]})
+    pq.write_table(first, "in.parquet")
+    assert pq.read_table(answered("in.parquet", "out.parquet")) == first.append_column("answer", [["A"]])
 
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=cmd()"]
@@ -117,6 +122,47 @@ def test_a_workbook_keeps_dates_and_control_characters():
         "answer": "A\x01\rB",
         "answer_2": "A\x01\rB",
     }
+
+
+@given(st.lists(st.sampled_from(["<r>", "</r>", "_x0041_", "x0042_", "\x01", "&", " ", "\n", "a", "{=1}"])))
+@example(["<r>", "</r>"])
+@example(["<r>", "\x01", "_x0041_", "&", "</r>"])
+@example(["_x0041_", "x0042_"])
+def test_any_text_comes_back_from_a_workbook(parts):
+    text = "".join(parts)
+    write_table(Path("a.xlsx"), Sheet(["source", "target"], [[text, "end"]]))
+    assert logged("a.xlsx")[0] == [(text, "end")]
+
+
+def test_a_workbook_keeps_every_type_of_cell():
+    cells = [True, 3, 1.5, datetime.datetime(2024, 2, 1, 3, 4), datetime.time(3, 4), datetime.timedelta(2)]
+    write_table(Path("a.xlsx"), Sheet([], [[*cells, datetime.date(1850, 1, 2), 10**15 + 1]], False))
+    assert list(openpyxl.load_workbook("a.xlsx").active.values) == [(*cells, "1850-01-02", str(10**15 + 1))]
+
+
+@pytest.mark.filterwarnings("error")  # Such as of an error in a half-written file's destructor
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "csv", "jsonl.gz"])
+def test_a_full_disk_is_one_line_and_leaves_nothing(suffix):
+    table("in.csv", ["word"], [[f"w{n * 7919 % 10007}"] for n in range(2000)])
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(InputError, match=rf"^cannot write out\.{suffix}: .*File too large\.$"):
+            answered("in.csv", f"out.{suffix}")
+        gc.collect()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.name for path in Path().iterdir()] == ["in.csv"]
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [("id,text2,word2\n1,x,y\n", "--column="), ("word\ncafé\n".encode("cp1252"), "--encoding=")],
+)
+def test_advice_names_the_options_of_predict(content, advice):
+    with pytest.raises(InputError, match=advice) as caught:
+        answered(saved("in.csv", content), "out.csv")
+    assert "params." not in str(caught.value)
 
 
 def test_nothing_is_overwritten_and_a_failure_leaves_nothing():

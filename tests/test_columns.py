@@ -40,18 +40,25 @@ def test_a_header_in_validation_does_not_change_how_training_is_read_again():
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "warning"),
+    ("training", "later"),
+    [("target,source\ncats,cat", "output,input\nants,ant"), ("id,source,target\n1,cat,cats", "2,ant,ants")],
+)
+def test_a_file_without_the_training_names_that_leaves_no_doubt(training, later):
+    assert logged(saved("dev.csv", later), trained("train.csv", training))[0] == [("ant", "ants")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
     [
-        ("dev.csv", "output,input\nants,ant", None),
-        ("dev.csv", "ants,ant", "has no header, so it is read in the training data's order"),
+        ("dev.csv", "ants,ant", "has no header, and .* in an unusual order: 'target', 'source'"),
         ("dev.jsonl", '{"x": "ant", "y": "ants"}', "had 'source' and 'target', and this file has not"),
         ("dev.jsonl", '{"y": "ants", "source": "ant"}', "had 'target', and this file has not"),
     ],
 )
-def test_a_file_without_the_training_names(name, text, warning, recwarn):
+def test_any_other_file_without_the_training_names_is_refused(name, text, message):
     log = trained("train.csv", "target,source\ncats,cat")
-    assert logged(saved(name, text), log)[0] == [("ant", "ants")]
-    assert [warning in str(found.message) for found in recwarn] == ([True] if warning else [])
+    with pytest.raises(InputError, match=message):
+        logged(saved(name, text), log)
 
 
 def test_a_file_that_cannot_be_matched_is_refused():
@@ -63,8 +70,13 @@ def test_a_file_that_cannot_be_matched_is_refused():
 def test_an_unused_column_is_named_with_the_way_to_join_it():
     rows = [(1, "shout", "cat", "CAT"), (2, "greet", None, "hello")]
     table("a.jsonl", ("id", "instruction", "input", "output"), rows)
-    with pytest.warns(UserWarning, match=r"'instruction' is not used.*params\.source=\[instruction, input\]"):
-        assert logged("a.jsonl")[0] == [("cat", "CAT")]
+    with pytest.raises(
+        InputError, match=r"'instruction' may be .*source=\[instruction, input\].*source=input"
+    ):
+        logged("a.jsonl")
+    assert logged("a.jsonl", source="input")[0] == [("cat", "CAT")]
+    pairs, notes = logged(saved("b.csv", "source,target,remark\ncat,cats,easy"))
+    assert (pairs, "params.source=[source, remark]" in notes) == ([("cat", "cats")], True)
     assert list(read_pairs(["a.jsonl"], ["instruction", 3])) == [("shout cat", "CAT"), ("greet", "hello")]
     assert next(read_pairs(["a.jsonl"], [3, 2], joiner=" | ")) == ("cat | shout", "CAT")
 
@@ -84,9 +96,16 @@ def test_columns_of_one_name_are_kept_apart():
     assert logged("a.csv", log, header=True)[0] == [("cat", "cats")]
 
 
-def test_an_unusual_header_in_another_order_is_pointed_out():
+@pytest.mark.parametrize("target", [None, "target"])
+def test_one_name_for_two_columns_is_a_question(target):
+    with pytest.raises(InputError, match=r"columns 2, 3 are all named 'target'.*params\.target=2"):
+        logged(saved("a.csv", "source,target,target\na,b,c"), target=target)
+    assert logged("a.csv", target=3)[0] == [("a", "c")]
+
+
+def test_an_unusual_header_in_another_order_is_a_question():
     log = trained("train.csv", "one,many\ncat,cats")
-    with pytest.warns(UserWarning, match=r"dev\.csv, line 1: .* swapped columns.*params\.header"):
+    with pytest.raises(InputError, match=r"dev\.csv, line 1: .* swapped columns.*params\.header"):
         logged(saved("dev.csv", "many,one\nants,ant"), log)
     log = trained("train.csv", "one,many\ncat,cats", header=True)
     assert logged("dev.csv", log, header=True)[0] == [("ant", "ants")]

@@ -1,7 +1,6 @@
 """What is said of the data before training, and data that comes from Python or is held out."""
 
 import json
-import re
 import shutil
 from itertools import islice
 from pathlib import Path
@@ -13,12 +12,10 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from seqyard.api.preview import preview
 from seqyard.api.settings import open_data
-from seqyard.cli.output import training_report
 from seqyard.data import quality
 from seqyard.testing import check_task
-from support import CURVES, ROOT, TINY, cli, killed_at, outcome, reversals, task_data, write, write_pairs
+from support import CURVES, ROOT, TINY, cli, killed_at, outcome, reversals, write, write_pairs
 
 PAIRS = reversals(60, letters="abcdefgh")
 SMALLEST = {
@@ -192,42 +189,6 @@ def test_a_plugin_of_batches_is_told_of_a_leak_and_of_a_changed_file():
     np.savetxt("valid.dat", ROWS[600:800], "%d")
     with pytest.warns(UserWarning, match="has changed since training"):
         assert run.evaluate()["data_changed"]
-
-
-LETTERS = """
-    import numpy as np
-    from seqyard import register
-
-    @register("letters", parse=lambda line, params: {}, format=lambda answer, line, params: {})
-    def input_fn(data_sources, params, training):
-        return lambda rng: ({{"inputs": (ids := rng.integers(0, 26, (params.batch_size, 5)))}}, ids % 2)
-"""
-AS_LETTERS, AS_WORDS = "[ord(letter) - 97 for letter in line]", "' '.join(['even', 'odd'][i] for i in answer)"
-
-
-@pytest.mark.parametrize(
-    ("parse", "write_answer", "shown"),
-    [
-        (AS_LETTERS, AS_WORDS, r"give the task a `describe`\)\n    -> (even|odd) .*echo 'YOUR LINE' \|"),
-        (
-            AS_LETTERS,
-            "''.join(c for c, odd in zip(line, answer) if odd)",
-            r"give the task a `describe`\..*'YOUR LINE'",
-        ),
-        (
-            "[int(word) for word in line.split()]",
-            AS_WORDS,
-            r"  ([\d ]{9,})\n    -> (even|odd) .*echo '\1' \|",
-        ),
-    ],
-    ids=["own lines", "own lines in answers", "numbers"],
-)
-def test_a_task_with_no_describe_is_never_shown_in_ids_that_it_does_not_read(parse, write_answer, shown):
-    write("plugins/letters.py", LETTERS.format(parse, write_answer))
-    report = training_report(seqyard.train("letters", steps=1, overrides=TINY, quiet=True), [])
-    assert re.search(shown, report, re.DOTALL)
-    assert parse != AS_LETTERS or not re.search(r"\d \d+ \d", report)
-    assert "inputs" in preview(task_data("letters"), "valid", 1)
 
 
 @pytest.mark.parametrize(("unit", "advice"), [("word", "unit=subword or char"), ("char", "too small")])

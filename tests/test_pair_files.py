@@ -95,9 +95,9 @@ def test_parallel_files_by_a_word_in_their_names(names, options):
     assert list(read_pairs(sorted(names), **options)) == [("a\u2028b", "1"), ("", ""), ("c\rd", "2")]
 
 
-def test_parallel_files_say_which_way_they_were_taken():
-    with pytest.warns(UserWarning, match=r"taking \.de as the source.*params\.source=en"):
-        assert list(read_pairs([saved("t.en", "dog"), saved("t.de", "Hund")])) == [("Hund", "dog")]
+def test_parallel_files_whose_names_tell_no_direction_are_a_question():
+    with pytest.raises(InputError, match=r"params\.source=de or --set params\.source=en"):
+        read_pairs([saved("t.en", "dog"), saved("t.de", "Hund")])
 
 
 @pytest.mark.parametrize(

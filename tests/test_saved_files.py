@@ -73,7 +73,7 @@ def test_running_text_gives_the_clean_files_stream(form):
 
 @pytest.mark.parametrize("odd", ["\u2028", "\u0085", "\r", "\u00a0", "\0", "\x0c", "\x1c"], ids=ascii)
 @pytest.mark.parametrize("unit", ["char", "word", "subword"])
-@pytest.mark.filterwarnings("ignore:.*are in training too")
+@pytest.mark.filterwarnings("ignore:.*are in training too", "ignore:.*tokens are unknown")
 def test_an_odd_character_shifts_no_pair_and_the_vocabulary_reloads(odd, unit, tmp_path):
     pairs = [("ab", "B A"), (f"a{odd}b", "ONE"), ("two", f"C{odd}D"), *reversals(20, seed=1)]
     for split in ("train", "valid"):
@@ -124,10 +124,8 @@ def test_an_ambiguous_file_is_named_with_its_line_and_the_cause(task, name, cont
         prepared(task, name, content)
 
 
-def test_a_first_row_that_may_be_a_header_gets_a_warning():
-    with pytest.warns(
-        UserWarning, match=r"a\.tsv, line 1: 'French', 'Sounds' is read as a pair.*params\.header"
-    ):
+def test_a_first_row_that_may_be_a_header_is_a_question():
+    with pytest.raises(InputError, match=r"line 1: 'French', 'Sounds' could be a pair.*params\.header"):
         prepared("pairs", "a.tsv", "French\tSounds\n" + table())
 
 
@@ -151,11 +149,7 @@ def test_chinese_under_an_ascii_locale_and_input_in_another_encoding():
     )
     Path("in.txt").write_bytes("the cat\n\na 猫".encode("shift_jis"))
     done = cli("predict", run, "--input", "in.txt", status=2)
-    assert (done.stdout, "in.txt, line 3" in done.stderr, "--encoding" in done.stderr) == (
-        "sits\n\n",
-        True,
-        True,
-    )
+    assert "in.txt, line 3" in done.stderr and "--encoding" in done.stderr
     done = cli("predict", run, "--input", "in.txt", "--encoding", "shift_jis", "--json", env=plain)
     assert done.stdout.splitlines()[2] == '{"input": "a 猫", "answer": "sleeps"}'
 

@@ -114,7 +114,7 @@ def test_a_glob_is_split_by_names_and_folders():
 
 
 def test_a_missing_shard_is_pointed_out():
-    with pytest.warns(UserWarning, match="one of 3 shards, but 2 of them were found"):
+    with pytest.raises(InputError, match=r"one of 3 shards, but 2 of them .*/train-\*-of-00003\*\.tsv"):
         found("train-00000-of-00003.tsv train-00002-of-00003.tsv")
 
 

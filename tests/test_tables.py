@@ -97,11 +97,10 @@ def test_rows_above_the_table_are_passed_over_and_named(above, options):
         assert list(read_pairs(["a.csv"], **options)) == PAIRS
 
 
-def test_a_pair_that_looks_like_a_header_costs_no_rows():
-    with pytest.warns(
-        UserWarning, match="line 4: 'question, answer' is read as a pair, but looks like a header"
-    ):
-        assert list(read_pairs([saved("a.csv", CSV + "question,answer")])) == [*PAIRS, ("question", "answer")]
+def test_a_pair_that_looks_like_a_header_is_a_question():
+    with pytest.raises(InputError, match=r"line 4: 'question, answer' could be a pair.*params\.header"):
+        list(read_pairs([saved("a.csv", CSV + "question,answer")]))
+    assert list(read_pairs(["a.csv"], header=False)) == [*PAIRS, ("question", "answer")]
 
 
 @pytest.mark.parametrize(
@@ -117,10 +116,10 @@ def test_stray_quote_marks_in_a_tsv_stay_data(pairs):
     assert list(read_pairs([saved("a.tsv", "\n\n".join(map("\t".join, pairs)))])) == pairs
 
 
-def test_quote_marks_that_may_be_either_stay_data_with_a_warning():
+def test_quote_marks_that_may_be_either_are_a_question():
     saved("a.tsv", TSV + '"Hello."\tx')
-    with pytest.warns(UserWarning, match=r"read as data\. Set params\.quoting"):
-        assert list(read_pairs(["a.tsv"]))[-1] == ('"Hello."', "x")
+    with pytest.raises(InputError, match=r"""such as '"Hello\."'\. Set params\.quoting"""):
+        list(read_pairs(["a.tsv"]))
     assert list(read_pairs(["a.tsv"], quoting=False))[-1] == ('"Hello."', "x")
 
 

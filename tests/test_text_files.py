@@ -46,14 +46,25 @@ def test_a_json_document_is_text():
     assert list(read_texts([saved("d/package.json", text)])) == list(read_texts(["d"])) == text.split("\n")
 
 
-def test_a_folder_that_is_mostly_tables_is_pointed_out():
+def test_a_folder_that_is_mostly_tables_is_a_question():
     Path("d").mkdir()
     table("d/posts.jsonl", ("n", "day", "post"), POSTS)
     saved("d/notes.txt", "x")
-    with pytest.warns(UserWarning, match=r"mostly tables.*params\.table"):
-        assert next(read_texts(["d"])) == "x"
+    with pytest.raises(InputError, match=r"mostly tables.*params\.table"):
+        next(read_texts(["d"]))
     with pytest.warns(UserWarning, match=r"passed over, for not being tables: notes\.txt"):
         assert list(read_texts(["d"], table=True)) == LINES
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_folder_loses_its_pictures_but_no_text(encoding):
+    saved("d/a.txt", "Tea.")
+    saved("d/b.png", b"\x89PNG\r\n\x1a\n\0\0\0")
+    with pytest.warns(UserWarning, match=r"left out .*b\.png"):
+        assert list(read_texts(["d"])) == ["Tea."]
+    saved("d/c.txt", "Café.".encode(encoding))
+    with pytest.raises(InputError, match=r"c\.txt, line 1: the file is not utf-8.*params\.pattern"):
+        list(read_texts(["d"]))
 
 
 RESERVED = ["a▁b ▁ c", "▁start end▁", "x▅y ▅▅ z", "\0a\0\0 b", "\\▁ \\ ▁▅\0"]

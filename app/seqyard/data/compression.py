@@ -1,5 +1,6 @@
 """Opening files that may be compressed, and refusing those that expand too far."""
 
+import io
 import os
 from collections.abc import Iterable
 from functools import lru_cache, partial
@@ -13,6 +14,7 @@ from seqyard.errors import InputError
 LARGEST_RATIO = 100
 ALWAYS_ALLOWED = 100_000_000  # In bytes
 NEVER_ALLOWED = 2_000_000_000
+_BUFFER = 1 << 18  # As much as `peek` can show
 
 
 class ExpandsTooFar(InputError):
@@ -35,14 +37,13 @@ def require_within_limit(path: Path, sizes: Iterable[int], advice: str) -> None:
             )
 
 
-def open_bytes(name: str) -> BinaryIO:
-    """A file's bytes, unpacked if its suffix names a compression."""
-    path = Path(name)
-    if not compression_of(path):
-        return open(name, "rb")  # noqa: PTH123  Path("") would be the working folder.
+def open_bytes(source: str | int) -> io.BufferedReader:
+    """The bytes of a file, unpacked if its suffix names a compression, or of a descriptor that stays open."""
+    if isinstance(source, int) or not compression_of(path := Path(source)):
+        return io.BufferedReader(io.FileIO(source, closefd=isinstance(source, str)), _BUFFER)
     status = path.stat()
     _measure(path, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
-    return _unpacking(path)
+    return io.BufferedReader(_unpacking(path), _BUFFER)  # type: ignore[type-var]
 
 
 def open_to_write(path: Path) -> BinaryIO:

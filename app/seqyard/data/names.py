@@ -13,7 +13,9 @@ TABLE_SUFFIXES = (".tsv", ".csv", *JSON_SUFFIXES, *PARQUET_SUFFIXES, *WORKBOOK_S
 _COUNTED_SHARD = re.compile(r"[-_.]?(\d+)-of-(\d+)(?:-[0-9a-f]{8,})?")  # The Hugging Face Hub adds a hash.
 _NUMBERED_SHARD = re.compile(r"[-_.]?(?<![\dvV])(\d+)(?=\D*$)")  # A v makes it a version.
 _ABOUT_DATA = re.compile(
-    r"(readme|licen[cs]e|copying|citation|(dataset_(infos?|dict)|dataset-metadata))(\.[a-z]+)?|_success", re.I
+    r"(readme|licen[cs]e|copying|citation|(dataset_(infos?|dict)|dataset-metadata))(\.[a-z]+)?"
+    r"|_success|(_common)?_metadata|_(started|committed)_\d+",  # Spark and Dask write these.
+    re.I,
 )
 
 
@@ -37,6 +39,11 @@ def is_table(path: Path) -> bool:
 def is_about_data(path: Path) -> bool:
     """Whether it is a README, a licence or the like, which comes with data and holds none."""
     return bool(_ABOUT_DATA.fullmatch(path.name))
+
+
+def is_partition(folder: Path) -> bool:
+    """Whether it is named for a column's value, as `label=billing` is."""
+    return bool(re.fullmatch(r"[^=]+=[^=]*", folder.name))
 
 
 def files_under(folder: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seqyard.data.files import read_lines
 from seqyard.data.names import is_table, join_shards, suffix_of, unpacked
-from seqyard.data.reading import chosen_columns, listed, warn
+from seqyard.data.reading import chosen_columns, listed, refuse_to_guess
 from seqyard.data.split_names import splits_in_name
 from seqyard.data.tables.cells import LONGEST_TABLE_LINE, Layout
 from seqyard.data.tables.columns import Choice, Request
@@ -87,6 +87,8 @@ def _from_tables(
         {"source": source, "target": target, **more},
         {"source": SOURCE_WORDS, "target": TARGET_WORDS},
         joins=True,
+        if_narrow="If each line is a word, a space and the rest, as in a pronouncing dictionary, add "
+        "--set params.lexicon=true.",
     )
     for table, places in tables_of(files, layout, request, "a pair"):
         file, cut, flat = str(table.path), len(places["source"]), places["source"] + places["target"]
@@ -135,9 +137,9 @@ def _sides(files: list[Path], source: Choice, target: Choice) -> tuple[Path, Pat
             raise unclear
         first, second = sorted(file.suffix[1:] for file in files)
         others.sort(key=lambda file: file.suffix)
-        warn(
-            f"taking .{first} as the source and .{second} as the target. "
-            f"For the other direction, add --set params.source={second}."
+        refuse_to_guess(
+            f"the names {names} do not tell which file is the source. "
+            f"Add --set params.source={first} or --set params.source={second}."
         )
     return left or others.pop(0), right or others.pop(0)
 

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from seqyard.data.advice import advice_for_task
 from seqyard.errors import InputError
 
 # In `ReadLog.columns`: the version of the rules by which a run reads its files. It keeps that version for
@@ -25,12 +26,14 @@ class ReadLog:
         notes: lines for the user, each once.
         is_shown: whether anyone will print the notes.
         said: each call of `note`, `note_loss` and `warn`, for `say_again` when the files are not read again.
+        params: the names of the task's parameters, which advice may name.
     """
 
     columns: dict[str, Any] = field(default_factory=lambda: {RULES: _PRESENT_RULES})
     notes: list[str] = field(default_factory=list)
     is_shown: bool = True
     said: dict[tuple[str, str], None] = field(default_factory=dict)
+    params: list[str] | None = None
 
 
 _MOST_NOTES = 40  # Each of a thousand shards may have one.
@@ -42,7 +45,8 @@ def reading(log: ReadLog) -> Iterator[ReadLog]:
     """Readers use `log` within this block. They are lazy, so consume them within it too."""
     token = _LOG.set(log)
     try:
-        yield log
+        with advice_for_task(log.params):
+            yield log
     finally:
         _LOG.reset(token)
 

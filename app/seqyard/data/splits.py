@@ -1,6 +1,7 @@
 """Telling which of the `--data` paths belongs to which split."""
 
 import glob
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +11,13 @@ from seqyard.data.names import (
     files_under,
     in_order,
     is_about_data,
+    is_partition,
     is_table,
     join_shards,
     stated_shards,
     suffix_of,
 )
-from seqyard.data.reading import listed, warn
+from seqyard.data.reading import listed
 from seqyard.data.split_names import (
     EVAL,
     SPLIT_OF_WORD,
@@ -29,6 +31,7 @@ from seqyard.data.split_names import (
 from seqyard.errors import InputError
 
 Files = Literal["one", "parallel", "several", "folder"]
+_Named = dict[Path, list[str]]  # The splits that each path is named for
 
 _SPLITS = ("train", "valid", "test")
 _PROSE = (".md", ".rst")
@@ -61,6 +64,7 @@ class _Found:
     named: dict[str, list[Path]] = field(default_factory=dict)
     spare: list[Path] = field(default_factory=list)  # Beside named files; used if their split has no other
     gathered: set[Path] = field(default_factory=set)  # By a glob or a subfolder, so meant to go together
+    folders: list[Path] = field(default_factory=list)  # Those that were given
     seen: list[Path] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
@@ -89,21 +93,11 @@ def find_sources(data: Iterable[str], unnamed: str | None = None, files: Files =
             _search(entry, given, unnamed, files, found)
 
     claimed = {path for paths in stated.values() for path in paths}
-    guessed = {split: [p for p in paths if p not in claimed] for split, paths in found.named.items()}
-    evals = guessed.pop(EVAL, [])
-    if unnamed not in stated and not guessed.get(unnamed or "train") and "train" not in stated | guessed:
-        spare = [path for path in found.spare if path not in claimed]
-        if not spare and not stated and not guessed:  # By itself, eval.tsv is a file like any other.
-            spare, evals = evals, []
-        guessed[unnamed or "train"] = spare
-    if not guessed.get("valid"):
-        guessed["valid"] = _like_training(evals, stated.get("train") or guessed.get("train", []))
-
-    guessed = {split: paths for split, paths in guessed.items() if paths and split not in stated}
+    guessed = _guessed(found, stated, claimed, unnamed)
     for split, paths in guessed.items():
         wholes = join_shards(paths)
         _refuse_ambiguity(split, wholes, found.gathered, files)
-        _warn_of_missing_shards(wholes)
+        _refuse_missing_shards(split, wholes, found.folders)
 
     sources = Sources((split, list(map(str, paths))) for split, paths in (guessed | stated).items())
     used = claimed.union(*guessed.values())
@@ -114,6 +108,22 @@ def find_sources(data: Iterable[str], unnamed: str | None = None, files: Files =
             sources.passed_over[path] = _reason(path, offered.get(path), sources)
     sources.remarks = found.remarks
     return sources
+
+
+def _guessed(
+    found: _Found, stated: dict[str, list[Path]], claimed: set[Path], unnamed: str | None
+) -> dict[str, list[Path]]:
+    """The paths of each split that was not stated."""
+    guessed = {split: [p for p in paths if p not in claimed] for split, paths in found.named.items()}
+    evals = guessed.pop(EVAL, [])
+    if unnamed not in stated and not guessed.get(unnamed or "train") and "train" not in stated | guessed:
+        spare = [path for path in found.spare if path not in claimed]
+        if not spare and not stated and not guessed:  # By itself, eval.tsv is a file like any other.
+            spare, evals = evals, []
+        guessed[unnamed or "train"] = spare
+    if not guessed.get("valid"):
+        guessed["valid"] = _like_training(evals, stated.get("train") or guessed.get("train", []))
+    return {split: paths for split, paths in guessed.items() if paths and split not in stated}
 
 
 def as_entries(sources: dict[str, list[str]]) -> tuple[str, ...]:
@@ -160,13 +170,9 @@ def _existing(text: str) -> list[Path]:
 def _search(entry: str, given: list[Path], unnamed: str | None, files: Files, found: _Found) -> None:
     paths = _existing(entry)
     if not Path(entry).expanduser().exists():
-        found.gathered.update(paths)
-        _search_among(entry, paths, None, unnamed, files, found)
+        _search_glob(entry, paths, unnamed, files, found)
     elif paths[0].is_dir():
-        inside = sorted(paths[0].glob("[!.]*"))
-        _search_among(
-            entry, inside if files == "several" else in_order(inside), paths[0], unnamed, files, found
-        )
+        _search_folder(entry, paths[0], unnamed, files, found)
     else:
         is_title = files == "folder" and _names_no_split(paths[0], given)
         splits = ([] if is_title else splits_in_name(paths[0])) or ([unnamed] if unnamed else [])
@@ -183,44 +189,86 @@ def _names_no_split(text: Path, given: list[Path]) -> bool:
     return not is_data(text) or (reads_as_title(text) and text not in files_naming_splits(given))
 
 
-def _search_among(
-    entry: str, paths: list[Path], folder: Path | None, unnamed: str | None, files: Files, found: _Found
-) -> None:
-    """Sorts what a folder holds, or what a glob matched."""
-    named = _named_paths(paths, files)
-    if folder is None:  # A glob may reach into the splits' folders, as */*.tsv does.
-        named = {p: splits_in_name(p.parent) for p in paths if p.is_file() and is_bare(p.parent)} | named
-    rest = [path for path in paths if path not in named and not is_about_data(path)]
-    if files == "folder" and folder and not _is_split_up(named, rest):
-        found.add(unnamed or "train", [folder])
-        if seeming := [
-            path.name for path in paths if is_bare(path) or (is_data(path) and splits_in_name(path))
-        ]:
-            found.remarks.append(
-                f"Not taken for a split, and read with the rest: {listed(seeming, 4)} "
-                "(--data SPLIT=PATH names a split)"
-            )
-        return
+def _search_glob(entry: str, paths: list[Path], unnamed: str | None, files: Files, found: _Found) -> None:
+    found.gathered.update(paths)
+    # It may reach into the splits' folders, as */*.tsv does.
+    named = {path: splits_in_name(path.parent) for path in paths if path.is_file() and is_bare(path.parent)}
+    named |= _named_paths(paths, files)
+    rest = _others(paths, named)
+    _add_named(paths, named, files, found)
+    _add_unnamed(entry, rest if files == "folder" else _data_files(rest, named), named, unnamed, files, found)
 
+
+def _search_folder(entry: str, folder: Path, unnamed: str | None, files: Files, found: _Found) -> None:
+    found.folders.append(folder)
+    paths = sorted(folder.glob("[!.]*"))
+    paths = paths if files == "several" else in_order(paths)
+    if files != "folder":
+        paths = [file for path in paths for file in _unpartitioned(path, found)]
+    named = _named_paths(paths, files)
+    rest = _others(paths, named)
+    if files != "folder":
+        rest = _data_files(rest, named)
+    elif _is_split_up(named, rest):
+        rest = [path for path in rest if path.is_dir() or _is_text(path)] or rest
+    else:
+        _add_whole(folder, paths, unnamed, found)
+        return
+    _add_named(paths, named, files, found)
+    _add_unnamed(entry, rest, named, unnamed, files, found)
+
+
+def _unpartitioned(path: Path, found: _Found) -> list[Path]:
+    """The files of a folder such as `label=billing`, which is part of one table. Or else the path itself."""
+    if not (is_partition(path) and path.is_dir()) or is_bare(path):
+        return [path]
+    inside = files_under(path)
+    found.gathered.update(inside)
+    return inside
+
+
+def _others(paths: list[Path], named: _Named) -> list[Path]:
+    return [path for path in paths if path not in named and not is_about_data(path)]
+
+
+def _data_files(paths: list[Path], named: _Named) -> list[Path]:
+    """Beside files that are named for splits, only those that could be data too."""
+    suffixes = set(map(suffix_of, named))
+    return [p for p in paths if p.is_file() and (not named or is_data(p) or suffix_of(p) in suffixes)]
+
+
+def _add_whole(folder: Path, paths: list[Path], unnamed: str | None, found: _Found) -> None:
+    """A folder that is one text, such as a program's source."""
+    found.add(unnamed or "train", [folder])
+    if seeming := [path.name for path in paths if is_bare(path) or (is_data(path) and splits_in_name(path))]:
+        found.remarks.append(
+            f"Not taken for a split, and read with the rest: {listed(seeming, 4)} "
+            "(--data SPLIT=PATH names a split)"
+        )
+
+
+def _add_named(paths: list[Path], named: _Named, files: Files, found: _Found) -> None:
     found.seen += paths
     for path, splits in named.items():
         inside = [path]
-        if path.is_dir() and files != "folder":
-            inside = [file for file in files_under(path) if not is_about_data(file)]
-        found.gathered.update(inside if path.is_dir() else ())
+        if path.is_dir():
+            inside = inside if files == "folder" else _others(files_under(path), {})
+            found.gathered.update(inside)
         for split in splits:
             found.add(split, inside)
 
+
+def _add_unnamed(
+    entry: str, rest: list[Path], named: _Named, unnamed: str | None, files: Files, found: _Found
+) -> None:
+    """The `rest` are a split by themselves, or spare if they lie beside `named` paths."""
     if files == "folder":
-        rest = [path for path in rest if path.is_dir() or _is_text(path) or not folder] or rest
         found.gathered.update(rest)
-    else:
-        suffixes = set(map(suffix_of, named))
-        rest = [p for p in rest if p.is_file() and (not named or is_data(p) or suffix_of(p) in suffixes)]
+        unnamed = unnamed or "train"
     if named:
-        found.spare += rest if unnamed or files == "folder" else []
-    elif rest and (unnamed or files == "folder"):
-        found.add(unnamed or "train", rest)
+        found.spare += rest if unnamed else []
+    elif rest and unnamed:
+        found.add(unnamed, rest)
     else:
         raise InputError(
             f"--data {entry}: no file in it has train, valid, val, dev or test in its name. "
@@ -228,7 +276,7 @@ def _search_among(
         )
 
 
-def _named_paths(paths: list[Path], files: Files) -> dict[Path, list[str]]:
+def _named_paths(paths: list[Path], files: Files) -> _Named:
     """The files and subfolders that are named for splits. A subfolder gives way to a file of its split."""
     plain = [path for path in paths if path.is_file()]
     named = {
@@ -245,7 +293,7 @@ def _named_paths(paths: list[Path], files: Files) -> dict[Path, list[str]]:
     }
 
 
-def _is_split_up(named: dict[Path, list[str]], rest: list[Path]) -> bool:
+def _is_split_up(named: _Named, rest: list[Path]) -> bool:
     """Whether a folder holds splits, unlike a program that has a `test` folder or a `train.csv`."""
     if not named:
         return False
@@ -298,10 +346,16 @@ def _refuse_ambiguity(split: str, wholes: dict[Path, list[Path]], gathered: set[
             )
 
 
-def _warn_of_missing_shards(wholes: dict[Path, list[Path]]) -> None:
-    for shards in wholes.values():
-        if (stated := stated_shards(shards[0])) and stated != len(shards):
-            warn(f"{shards[0]} is one of {stated:,} shards, but {len(shards):,} of them were found.")
+def _refuse_missing_shards(split: str, wholes: dict[Path, list[Path]], folders: list[Path]) -> None:
+    """A folder that lacks some is a download that failed. Files and globs are the user's own choice."""
+    for first, *others in wholes.values():
+        stated, count = stated_shards(first), 1 + len(others)
+        if stated and stated != count and any(map(first.is_relative_to, folders)):
+            these = first.parent / re.sub(r"\d+(-of-\d+)(-[0-9a-f]{8,})?", r"*\1*", first.name)
+            raise InputError(
+                f"{first} is one of {stated:,} shards, but {count:,} of them were found. Fetch them again, "
+                f"or to read only these, name them: --data '{split}={these}'."
+            )
 
 
 def _reason(path: Path, offered_for: str | None, sources: Sources) -> str:

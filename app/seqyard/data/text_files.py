@@ -1,15 +1,16 @@
 """Reading running text from files, from folders of them, and from a column of tables."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from os import PathLike
 from pathlib import Path
 
-from seqyard.data.compression import ExpandsTooFar
+from seqyard.data.compression import ExpandsTooFar, open_bytes
 from seqyard.data.files import LONGEST_FILE_LINE, read_lines
 from seqyard.data.names import in_order, is_about_data, is_table, suffix_of
-from seqyard.data.reading import listed, note, note_loss, warn
+from seqyard.data.reading import listed, note, note_loss, refuse_to_guess, warn
 from seqyard.data.tables.cells import Layout
 from seqyard.data.tables.columns import Column, Request, text_columns
 from seqyard.data.tables.json_rows import NotATable, read_json
@@ -44,8 +45,7 @@ def read_texts(
     waiting: list[Path] = []  # Tables that follow one another are read together, since they may be shards.
     for path in [Path(paths)] if isinstance(paths, str | PathLike) else map(Path, paths):
         files = files_in(path, pattern) if path.is_dir() else [path]
-        with _hinting():
-            tables = [] if table is False else _tables_among(path, files, layout, table, column is not None)
+        tables = [] if table is False else _tables_among(path, files, layout, table, column is not None)
         waiting += tables
         if tables:
             continue
@@ -92,13 +92,14 @@ def _tables_among(
     elif len(tables) < len(data):
         sizes = {file: file.stat().st_size for file in data if file.is_file()}
         if 2 * sum(sizes[file] for file in tables if suffix_of(file) != ".json") > sum(sizes.values()):
-            warn(
-                f"{path} is mostly tables, but has other files too, so all are read as plain text. "
-                "Set params.table to true to read a column of the tables, and otherwise to false."
+            refuse_to_guess(
+                f"{path} is mostly tables, but has other files too. Set params.table to true to read a "
+                "column of the tables, or to false to read all the files as plain text."
             )
         return []
     else:
-        tables = [file for file in tables if _holds_rows(file, layout)]
+        with _hinting():
+            tables = [file for file in tables if _holds_rows(file, layout)]
         if len(tables) < len(data) and all(suffix_of(file) == ".json" for file in tables):
             return []  # JSON documents, of which some may happen to be lists
     if tables and (others := sorted(set(data) - set(tables))):
@@ -124,6 +125,17 @@ def _column_lines(files: list[Path], layout: Layout, request: Request) -> Iterat
                 yield from (line.rstrip("\r") for line in text.removesuffix("\n").split("\n"))
 
 
+def _is_binary(file: Path) -> bool:
+    """Text has no NUL bytes, unless it is in UTF-16."""
+    try:
+        with open_bytes(str(file)) as raw:
+            start = raw.read(8192)
+    except (OSError, InputError):
+        return False
+    is_utf16 = start.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+    return start.startswith(b"%PDF") or (b"\0" in start and not is_utf16)
+
+
 def _text_lines(files: list[Path], encoding: str) -> Iterator[str]:
     skipped = []
     for file in files:
@@ -131,7 +143,9 @@ def _text_lines(files: list[Path], encoding: str) -> Iterator[str]:
             is_text = not any("\0" in line for line in read_lines(file, encoding))
         except ExpandsTooFar:
             raise
-        except InputError:
+        except InputError as error:
+            if not _is_binary(file):
+                refuse_to_guess(f"{error} Or leave the file out, as params.pattern can.")
             is_text = False
         if is_text:
             yield from read_lines(file, encoding)  # Again, as it may be too large to hold.

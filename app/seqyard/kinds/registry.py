@@ -49,6 +49,7 @@ def open_dataset(
     params = task.make_params(settings.params, settings.training.batch_size)
     cls = kind.fine_tuning.dataset if settings.pretrained and kind.fine_tuning else kind.dataset
     data = cls(task, params, settings.training, sources, tokenizers)
+    data.log.params = list(dict(params))
     if columns is not None:
         data.log.columns |= {**columns, **stored_rules(columns)}
     data.fitted |= fitted or {}

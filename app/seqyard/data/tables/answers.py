@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from seqyard.data.advice import advice_for_options
 from seqyard.data.names import PARQUET_SUFFIXES, suffix_of
 from seqyard.data.pair_files import JOINER, joined
 from seqyard.data.reading import note_loss
@@ -45,7 +46,8 @@ def answer_table(
 
     def answered() -> Sheet:
         layout = Layout(header, separator, encoding, quoting, sheet=sheet)
-        texts, original = read_texts_to_answer(source, layout, column, columns, roles, line_of)
+        with advice_for_options({"source": "--column", "encoding": "--encoding"}):
+            texts, original = read_texts_to_answer(source, layout, column, columns, roles, line_of)
         asked = [at for at, text in enumerate(texts) if text.strip()]
         if len(asked) < len(texts):
             note_loss(f"{source}: rows with no text, which get no answer: {len(texts) - len(asked):,}")

@@ -7,8 +7,8 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 LONGEST_TABLE_LINE = 500_000  # In characters
 
@@ -18,11 +18,6 @@ ABSENT: Any = object()  # The cell of a key that a JSON object does not have
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d+)*\.?|\.\d+)([eE][-+]?\d+)?%?")
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++""")
 _LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[,\s]*+)*+\]")
-_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
-_DECIMAL = {
-    mark: re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other} '\xa0\u202f]\d{{3}})+)(\{mark}\d*)?([eE][-+]?\d+)?")
-    for mark, other in (".,", ",.")
-}
 
 
 @dataclass(frozen=True)
@@ -38,6 +33,18 @@ class Layout:
     longest: int = LONGEST_TABLE_LINE
 
 
+class Merged(NamedTuple):
+    """A range of a sheet that shows one value."""
+
+    rows: range  # From 1
+    columns: range  # From 0
+    value: Any
+
+
+class Formula(str):
+    """The text of a workbook's formula that was saved without its value."""
+
+
 @dataclass
 class Grid:
     """A file's rows, less the blank ones, with each cell as the format holds it."""
@@ -47,6 +54,7 @@ class Grid:
     unit: str = "line"  # What the rows' numbers count
     separator: str | None = None
     by_hand: bool = True  # Whether people type such files, and so put titles and headers in them
+    merged: list[Merged] = field(default_factory=list)
 
     @property
     def is_sheet(self) -> bool:
@@ -55,17 +63,6 @@ class Grid:
 
 def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text.strip()))
-
-
-def as_number(text: str, decimal: str = ".") -> float | None:
-    """NaN for a missing value, and None for what is no finite number. Thousands may be grouped."""
-    text = text.strip().replace("\N{MINUS SIGN}", "-")
-    if text.lower() in _NO_VALUE:
-        return math.nan
-    if not _DECIMAL[decimal].fullmatch(text) or not re.match(r"[-+]?[.,]?\d", text):
-        return None
-    value = float(re.sub(rf"[^\deE+\-{decimal}]", "", text).replace(",", "."))
-    return value if math.isfinite(value) else None
 
 
 def as_list(cell: Any) -> list[Any] | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from seqyard.data.reading import listed, note, warn
+from seqyard.data.reading import listed, note, refuse_to_guess
 from seqyard.data.tables.cells import Row, as_text, is_number
 from seqyard.data.tables.table import Expected, Table, folded
 from seqyard.errors import InputError, suggest
@@ -13,12 +13,18 @@ from seqyard.errors import InputError, suggest
 Column = int | str  # A number from 1, or a name
 Choice = Column | Sequence[Column] | None  # None leaves it to be guessed.
 Places = dict[str, list[int]]  # Each role's columns, from 0
+_Columns = dict[str, list[Column]]  # Each role's columns, as a user would name them
 
 HEADER = "_header"  # In `ReadLog.columns`: the first table's names, each empty if it had none
 _FIRST_ROW = "_first_row"  # Of the first table that seemed to have no header
 
 _NAMES_AN_ID = re.compile(r"(.*[_ .])?(id|idx|index|uuid|guid)|__index_level_\d+__|unnamed: \d+")
 _LIKE_A_NAME = re.compile(r"[^\W\d][\w-]{0,29}( [\w-]{2,29}){0,2}")
+# Columns of these names hold part of what a model has to read.
+_PART_OF_THE_INPUT = (
+    *("instruction", "system", "prompt", "input", "inputs", "question", "context", "passage"),
+    *("premise", "hypothesis", "sentence2", "question2", "text2", "text_b", "text_pair"),
+)
 _DATE_OR_ADDRESS = re.compile(r"\d[\d\-/.:+ TZ]*|https?://\S+|true|false")
 
 
@@ -33,6 +39,7 @@ class Request:
         joins: whether several columns can make the `source`.
         guess: from the roles that are left and the free columns to those roles' places, if it can tell.
         is_header: from a first row of unknown names, and the rows below, to whether it is a header.
+        if_narrow: more advice for a file of too few columns.
     """
 
     choices: Mapping[str, Choice]
@@ -42,6 +49,7 @@ class Request:
     joins: bool = False
     guess: Callable[[Table, Sequence[str], Sequence[int]], Places | None] | None = None
     is_header: Callable[[Sequence[Any], Sequence[Row]], bool] | None = None
+    if_narrow: str = ""
 
     def expected(self, chosen: Mapping[str, Any]) -> Expected:
         asked = [c for choice in self.choices.values() for c in parts(choice) if isinstance(c, str)]
@@ -93,34 +101,55 @@ def is_like_a_name(cell: Any) -> bool:
 
 
 def _choose(table: Table, request: Request, choices: Mapping[str, Choice]) -> Places:
+    """First the columns that were asked for, then those of usual names, and then those that are left."""
     if table.width < len(choices):
-        raise _too_narrow(table, list(choices))
+        raise _too_narrow(table, list(choices), request.if_narrow)
     places = {role: [_place(table, role, c) for c in parts(choice)] for role, choice in choices.items()}
-    taken = {at for columns in places.values() for at in columns}
     for role in places:
-        named = (
-            at for word in request.usual.get(role, ()) for at in _named(table.names[: table.width], word)
-        )
-        if not places[role] and (at := next((at for at in named if at not in taken), None)) is not None:
-            places[role] = [at]
-            taken.add(at)
-
+        places[role] = places[role] or _by_usual_name(table, role, request.usual.get(role, ()), _all(places))
     if left := [role for role in places if not places[role]]:
-        free = [at for at in _in_use(table, len(choices)) if at not in taken]
-        if guessed := request.guess and request.guess(table, left, free):
-            return places | guessed
-        if len(free) > len(left) and request.narrow:
-            free = request.narrow(table, free) or free
-        if len(free) != len(left):
-            labels = [label_of(table.names, at) for at in free or range(table.width)]
-            example = " ".join(f"--set params.{r}={_typed(c)}" for r, c in zip(left, labels, strict=False))
-            shown = table.names or [as_text(cell)[:30] for cell in table.head[0][1]]
-            raise InputError(
-                f"{table.where()}: there are {table.width} columns, {listed(map(repr, shown), 12)}. "
-                f"Say which to read, by name or number, as in {example}."
-            )
-        places |= {role: [at] for role, at in zip(left, free, strict=True)}
+        free = [at for at in _in_use(table, len(choices)) if at not in _all(places)]
+        places |= _among_the_rest(table, request, left, free)
     return places
+
+
+def _all(places: Places) -> list[int]:
+    return [at for columns in places.values() for at in columns]
+
+
+def _by_usual_name(table: Table, role: str, usual: Sequence[str], taken: Sequence[int]) -> list[int]:
+    for word in usual:
+        if found := [at for at in _named(table.names[: table.width], word) if at not in taken]:
+            return [_only(table, role, found)]
+    return []
+
+
+def _only(table: Table, role: str, namesakes: Sequence[int]) -> int:
+    if len(namesakes) > 1:
+        refuse_to_guess(
+            f"{table.where()}: columns {listed(at + 1 for at in namesakes)} are all named "
+            f"{table.names[namesakes[0]]!r}. Choose one by its number, as in "
+            f"--set params.{role}={namesakes[0] + 1}, or rename the others."
+        )
+    return namesakes[0]
+
+
+def _among_the_rest(table: Table, request: Request, roles: Sequence[str], free: list[int]) -> Places:
+    if guessed := request.guess and request.guess(table, roles, free):
+        return guessed
+    if len(free) > len(roles) and not request.guess:  # A label may be in a folder's name, but no text is.
+        free = [at for at in free if at < table.width - table.partitions]
+    if len(free) > len(roles) and request.narrow:
+        free = request.narrow(table, free) or free
+    if len(free) == len(roles):
+        return {role: [at] for role, at in zip(roles, free, strict=True)}
+    labels = [label_of(table.names, at) for at in free or range(table.width)]
+    example = " ".join(f"--set params.{r}={_typed(c)}" for r, c in zip(roles, labels, strict=False))
+    shown = table.names or [as_text(cell)[:30] for cell in table.head[0][1]]
+    raise InputError(
+        f"{table.where()}: there are {table.width} columns, {listed(map(repr, shown), 12)}. "
+        f"Say which to read, by name or number, as in {example}."
+    )
 
 
 def _in_use(table: Table, fewest: int) -> list[int]:
@@ -135,9 +164,7 @@ def _place(table: Table, role: str, column: Column) -> int:
     if isinstance(column, int) and 1 <= column <= table.width:
         return column - 1
     if found := _named(table.names, str(column)):
-        if len(found) > 1:
-            warn(f"{table.where()}: {len(found)} columns are named {column!r}, and the first is read.")
-        return found[0]
+        return _only(table, role, found)
     if isinstance(column, str) and column.isdecimal() and not table.names and 1 <= int(column) <= table.width:
         return int(column) - 1
     known = listed(map(repr, table.names), 20) if table.names else f"1 to {table.width}"
@@ -148,62 +175,85 @@ def _place(table: Table, role: str, column: Column) -> int:
 
 
 def _found_again(table: Table, request: Request, chosen: Mapping[str, Any]) -> Places:
+    """The places in a later table of the columns that were read in the first."""
     header: list[str] = chosen.get(HEADER, [])
-    # A number counts the training file's columns, so it stands for the name that it has there.
-    wanted = {
-        role: [
-            label_of(header, c - 1) if isinstance(c, int) and 0 < c <= len(header) else c
-            for c in parts(choice)
-        ]
-        for role, choice in request.choices.items()
-    }
+    wanted = _wanted(request, chosen)
+    found = {role: wanted[role] for role in wanted if all(_has(table, c, header) for c in wanted[role])}
+    if found == wanted:
+        return _choose(table, request, found)
+    if not table.names and table.width == len(header) and not request.expected({}).asked:
+        return _in_training_order(table, request, wanted, header)
+    return _under_other_names(table, request, wanted, found)
+
+
+def _wanted(request: Request, chosen: Mapping[str, Any]) -> _Columns:
+    """Each role's columns as they are asked for now, or else as they were in the first table."""
+    header = chosen.get(HEADER, [])
+
+    def named(column: Column) -> Column:
+        """A number counts the first table's columns, so it stands for the name that it has there."""
+        is_place = isinstance(column, int) and 0 < column <= len(header)
+        return label_of(header, int(column) - 1) if is_place else column
+
+    wanted = {role: list(map(named, parts(choice))) for role, choice in request.choices.items()}
     taken = {folded(column) for columns in wanted.values() for column in columns}
     for role in wanted:
-        if not wanted[role] and not taken & set(map(folded, parts(chosen.get(role)))):
-            wanted[role] = parts(chosen.get(role))
+        before = parts(chosen.get(role))
+        if not wanted[role] and taken.isdisjoint(map(folded, before)):
+            wanted[role] = before
+    return wanted
 
-    def is_here(column: Column) -> bool:
-        if isinstance(column, str):
-            return bool(_named(table.names, column))
-        return table.width == len(header) and (any(header) or not table.names)
 
-    found = {role: columns for role, columns in wanted.items() if all(map(is_here, columns))}
-    if len(found) == len(wanted):
-        return _choose(table, request, found)
+def _has(table: Table, column: Column, header: Sequence[str]) -> bool:
+    """A number holds only in a table of the same shape as the one that had `header`."""
+    if isinstance(column, str):
+        return bool(_named(table.names, column))
+    return table.width == len(header) and (any(header) or not table.names)
 
-    lacking = [column for role in wanted if role not in found for column in wanted[role]]
-    by_name = any(isinstance(column, str) for column in lacking)
-    had = f"the training data had {' and '.join(map(repr, lacking))}"
-    if not table.names and table.width == len(header) and not request.expected({}).asked:
-        numbers = {r: [_number(header, column) for column in columns] for r, columns in wanted.items()}
-        places = _choose(table, request, numbers)
-        plain_order = [at for columns in places.values() for at in columns] == list(range(len(places)))
-        tell = note if plain_order else warn
-        tell(
-            f"{table.path} has no header, so it is read in the training data's order: {_told(table, places)}"
+
+def _in_training_order(table: Table, request: Request, wanted: _Columns, header: Sequence[str]) -> Places:
+    numbers = {role: [_number(header, column) for column in wanted[role]] for role in wanted}
+    places = _choose(table, request, numbers)
+    # A source and a target may look alike. A reader that can guess has columns that do not.
+    if _all(places) != sorted(_all(places)) and not request.guess:
+        refuse_to_guess(
+            f"{table.path} has no header, and the training data's columns were in an unusual order: "
+            f"{listed(map(repr, header))}. Add a first row that names this file's columns."
         )
-        return places
-    if any(len(wanted[role]) > 1 and request.choices[role] is None for role in wanted if role not in found):
-        raise InputError(f"{table.where()}: {had}, which were joined. Give this file those columns too.")
+    note(f"{table.path} has no header, so it is read in the training data's order: {_told(table, places)}")
+    return places
 
+
+def _under_other_names(table: Table, request: Request, wanted: _Columns, found: _Columns) -> Places:
+    """Chooses anew the columns that were not `found`, if the table leaves no doubt."""
+    lacking = [role for role in wanted if role not in found]
+    columns = [column for role in lacking for column in wanted[role]]
+    had = f"the training data had {' and '.join(map(repr, columns))}"
+    if any(len(wanted[role]) > 1 and request.choices[role] is None for role in lacking):
+        raise InputError(f"{table.where()}: {had}, which were joined. Give this file those columns too.")
     try:
         places = _choose(table, request, {**request.choices, **found})
     except InputError as error:
+        by_name = any(isinstance(column, str) for column in columns)
         raise InputError(f"{error} Here {had}." if by_name else str(error)) from None
-    told_by_name = all(
-        table.names and folded(table.names[places[role][0]]) in request.usual.get(role, ())
-        for role in wanted
-        if role not in found
-    )
-    same_places = all(wanted[role] == [at + 1 for at in places[role]] for role in wanted)
-    if told_by_name or same_places or table.width == 1:
-        note(f"Columns of {table.path}: {_told(table, places)}")
-    else:
-        warn(
-            f"{table.where()}: {had}, and this file has not, so {_told(table, places)}. "
-            "If that is wrong, give its columns the training data's names and order."
+
+    if not _is_evident(table, request, wanted, lacking, places):
+        refuse_to_guess(
+            f"{table.where()}: {had}, and this file has not; it may be that {_told(table, places)}. "
+            "Give its columns the training data's names and order."
         )
+    note(f"Columns of {table.path}: {_told(table, places)}")
     return places
+
+
+def _is_evident(table: Table, request: Request, wanted: _Columns, roles: list[str], places: Places) -> bool:
+    """Whether the `places` of these `roles` are told by usual names, by position, or by having no rival."""
+    if table.names and all(folded(table.names[places[r][0]]) in request.usual.get(r, ()) for r in roles):
+        return True
+    if all(wanted[role] == [at + 1 for at in places[role]] for role in wanted):
+        return True
+    texts = text_columns(table, list(range(table.width)))
+    return table.width == 1 or (len(places) == 1 and texts == _all(places))
 
 
 def _compare_first_rows(table: Table, chosen: dict[str, Any]) -> None:
@@ -217,37 +267,45 @@ def _compare_first_rows(table: Table, chosen: dict[str, Any]) -> None:
         )
     first = chosen.setdefault(_FIRST_ROW, cells)
     if cells != first and sorted(cells) == sorted(first):
-        warn(
+        refuse_to_guess(
             f"{table.where()}: it has the cells of the training data's first row in another order, so it "
             "may be a header of swapped columns. Set params.header to true if so, and otherwise to false."
         )
 
 
 def _report(table: Table, request: Request, places: Places) -> None:
-    used = {at for columns in places.values() for at in columns}
-    unused = [at for at in range(table.width) if at not in used and table.sample(at)]
+    unused = [at for at in range(table.width) if at not in _all(places) and table.sample(at)]
     if not table.names and not unused:
         return
     rest = f"; not used: {listed(_title(table, at) for at in unused)}" if unused else ""
     note(f"Columns of {table.path}: {_told(table, places)}{rest}")
     if request.joins and (texts := text_columns(table, unused)):
-        joined = ", ".join(str(label_of(table.names, at)) for at in sorted([texts[0], *places["source"]]))
-        tell = warn if request.choices["source"] is None else note
-        tell(
-            f"{table.path}: {listed(_title(table, at) for at in texts)} {'are' if texts[1:] else 'is'} not "
-            f"used. To join a column to the source, add --set 'params.source=[{joined}]'."
+        _offer_to_join(table, places["source"], texts, is_guess=request.choices["source"] is None)
+
+
+def _offer_to_join(table: Table, source: list[int], unused: list[int], is_guess: bool) -> None:
+    inputs = [at for at in unused if table.names and folded(table.names[at]) in _PART_OF_THE_INPUT]
+    joined = ", ".join(str(label_of(table.names, at)) for at in sorted([*(inputs or unused[:1]), *source]))
+    join = f"--set 'params.source=[{joined}]'"
+    if inputs and is_guess:
+        alone = _typed(label_of(table.names, source[0]))
+        refuse_to_guess(
+            f"{table.path}: {listed(_title(table, at) for at in inputs)} may be part of the source. "
+            f"Add {join} if so, and otherwise --set params.source={alone}."
         )
+    else:
+        titles = listed(_title(table, at) for at in unused)
+        note(f"{table.path}: to join a column that is not used ({titles}) to the source, add {join}.")
 
 
-def _too_narrow(table: Table, roles: list[str]) -> InputError:
+def _too_narrow(table: Table, roles: list[str], advice: str) -> InputError:
     found = f"{table.where()}: found {table.width} column{'s' * (table.width != 1)}"
     wanted = f"wanted {' and '.join(f'a {role}' for role in roles)}"
     if table.grid.separator is None:
         return InputError(f"{found}, and {wanted}.")
     return InputError(
-        f"{found}, and {wanted}. If the columns are parted by neither a tab nor, in a .csv file, a comma "
-        "or a semicolon, set params.separator. If each line is a word, a space and the rest, as in a "
-        "pronouncing dictionary, add --set params.lexicon=true."
+        f"{found}, and {wanted}. Put a tab between the columns, or in a .csv file a comma or a semicolon; "
+        f"or name another separator in params.separator. {advice}".rstrip()
     )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from seqyard.data.files import read_lines
 from seqyard.data.names import suffix_of
-from seqyard.data.reading import note, note_loss, warn
+from seqyard.data.reading import note, note_loss, refuse_to_guess
 from seqyard.data.tables.cells import Grid, Layout, Row, is_number
 from seqyard.errors import InputError
 
@@ -24,10 +24,6 @@ def read_delimited(path: Path, layout: Layout, fewest_columns: int) -> Grid:
     csv.field_size_limit(max(csv.field_size_limit(), layout.longest))
     lines = read_lines(path, layout.encoding, longest=layout.longest)
     head = list(islice(lines, _LINES_SNIFFED))
-    if head and head[0].count("\r") > 1 and "".join(head).count("\r") >= 2 * sum(map(bool, head)):
-        # Rows end in carriage returns, and the few line feeds are within cells or at the very end.
-        lines = (part for line in chain(head, lines) for part in line.split("\r"))
-        head = list(islice(lines, _LINES_SNIFFED))
     separator = layout.separator
     if head and (hint := _EXCELS_HINT.fullmatch(head[0])):
         separator, head[0] = separator or hint[1], ""
@@ -106,7 +102,7 @@ def _is_quoted(path: Path, lines: Iterator[str], separator: str, bare_rows: bool
     cell = re.compile(rf'(?:^|(?<={mark}))(?:"(?:[^"]|"")*+"|[^"{mark}]*+)(?={mark}|\Z)')
     doubled = enclosing = full_rows = False
     plain_widths, quoted_widths = {width} - {0}, {width} - {0}
-    wrapped = 0
+    wrapped, example = 0, ""
     for line in lines:
         parts, marks = [line], line.count('"')
         while marks % 2 and len(parts) < 10_000 and (more := next(lines, None)) is not None:
@@ -120,6 +116,7 @@ def _is_quoted(path: Path, lines: Iterator[str], separator: str, bare_rows: bool
             return False
         insides = [text[1:-1] for text in cells if text.startswith('"')]
         wrapped += len(insides)
+        example = example or next((repr(text) for text in cells if text.startswith('"')), "")
         doubled |= any('""' in text for text in insides)
         enclosing |= any(separator in text or "\n" in text for text in insides)
         bare_rows = bare_rows or _has_bare_text(cells)
@@ -135,9 +132,9 @@ def _is_quoted(path: Path, lines: Iterator[str], separator: str, bare_rows: bool
         if evener > 0 or doubled or all_wrapped:
             note(f"{path}: its cells are quoted, as in a CSV file")
             return True
-    warn(
-        f"{path}: quote marks stand round some cells, and are read as data. "
-        "Set params.quoting to true if they only wrap the cells, and otherwise to false."
+    refuse_to_guess(
+        f"{path}: quote marks stand round some cells, such as {example[:40]}. "
+        "Set params.quoting to true if they only wrap the cells, or to false if they are part of the text."
     )
     return False
 

@@ -1,12 +1,14 @@
 """Reading Parquet files."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from seqyard.data.compression import expansion_limit, require_within_limit
+from seqyard.data.reading import has_first_rules
 from seqyard.data.tables.cells import Grid, Row
 from seqyard.errors import InputError
 
@@ -17,7 +19,9 @@ def read_parquet(path: Path, nested: bool) -> Grid:
     with _opened(path) as file:
         _refuse_expansion(path, file)
         names = _shaped(file.schema_arrow.empty_table(), nested).column_names
-    return Grid(_rows(path, nested), names, "row", by_hand=False)
+        classes = {} if has_first_rules() else _class_names(file.schema_arrow.metadata or {})
+    named = {at: classes[name] for at, name in enumerate(names) if name in classes}
+    return Grid(_rows(path, nested, named), names, "row", by_hand=False)
 
 
 def read_arrow(path: Path) -> Any:
@@ -82,14 +86,50 @@ def _size(array: Any) -> int:
     return _size(array.values) if pa.types.is_nested(array.type) else int(array.nbytes)
 
 
-def _rows(path: Path, nested: bool) -> Iterator[Row]:
+def _class_names(metadata: Mapping[bytes, bytes]) -> dict[str, list[str]]:
+    """The names of the classes in each column that Hugging Face's `datasets` has saved as a `ClassLabel`."""
+
+    def within(feature: Any, column: str) -> Iterator[tuple[str, list[str]]]:
+        if isinstance(feature, list):  # An older way to write a list's feature
+            feature = feature[0]
+        if not isinstance(feature, dict):
+            return
+        if not isinstance(feature.get("_type"), str):  # A struct
+            for key, field in feature.items():
+                yield from within(field, f"{column}.{key}" if column else key)
+        elif feature["_type"] == "ClassLabel" and feature.get("names"):
+            yield column, list(map(str, feature["names"]))
+        else:
+            yield from within(feature.get("feature"), column)
+
+    return dict(within(json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features"), ""))
+
+
+def _named(cell: Any, names: Sequence[str]) -> Any:
+    """A negative number stands for no label, and so does a list that has one. Raises IndexError."""
+    if isinstance(cell, list):
+        items = [_named(item, names) for item in cell]
+        return None if None in items else items
+    return cell if type(cell) is not int else None if cell < 0 else names[cell]
+
+
+def _rows(path: Path, nested: bool, classes: Mapping[int, Sequence[str]]) -> Iterator[Row]:
     import pyarrow as pa
 
     number = 0
     with _opened(path) as file:
         for batch in file.iter_batches(4096):
             table = _shaped(pa.Table.from_batches([batch]), nested)
-            for cells in zip(*(_for_python(column).to_pylist() for column in table.columns), strict=True):
+            columns = [_for_python(column).to_pylist() for column in table.columns]
+            for at, names in classes.items():
+                try:
+                    columns[at] = [_named(cell, names) for cell in columns[at]]
+                except IndexError:
+                    raise InputError(
+                        f"{path}: its metadata names {len(names):,} classes for '{table.column_names[at]}', "
+                        "and the column has a higher number. Save it again with the right names, or none."
+                    ) from None
+            for cells in zip(*columns, strict=True):
                 number += 1
                 yield number, list(cells)
 

@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from seqyard.data.files import NO_CHARACTER
 from seqyard.data.names import files_under, is_about_data, join_shards
-from seqyard.data.reading import chosen_columns, note_loss
-from seqyard.data.tables.cells import ABSENT, LONGEST_TABLE_LINE, Layout, Row, as_text, is_missing
+from seqyard.data.reading import chosen_columns, has_first_rules, note_loss
+from seqyard.data.tables.cells import ABSENT, LONGEST_TABLE_LINE, Formula, Layout, Row, as_text, is_missing
 from seqyard.data.tables.columns import Choice, Places, Request, find_columns, label_of
-from seqyard.data.tables.table import Table, doubt_first_row, open_table
+from seqyard.data.tables.partitions import partition_keys, with_partitions
+from seqyard.data.tables.table import Table, doubt_first_row, open_table, without_repeated_headers
 from seqyard.data.values.numbers import Numeral
 from seqyard.errors import InputError
 
@@ -96,17 +98,20 @@ def tables_of(
 ) -> Iterator[tuple[Table, Places]]:
     """Each table that is not empty, with the places of the requested columns in it."""
     chosen = chosen_columns()
+    expected = request.expected(chosen)
+    keys = partition_keys(files, [*expected.asked, *expected.likely, *chain(*request.usual.values())])
     for shards in join_shards(files).values():
         header = None
         for path in shards:
-            table = open_table(path, layout, replace(request.expected(chosen), continues=header))
-            if table is None or (not table.head and not table.width):
+            own = open_table(path, layout, replace(request.expected(chosen), continues=header))
+            if own is None or (not own.head and not own.width):
                 continue
+            table = own if has_first_rules() else with_partitions(without_repeated_headers(own), keys)
             places = find_columns(table, request, chosen) if request.choices else {}
             if places and header is None:
                 doubt_first_row(table, [at for ats in places.values() for at in ats], example)
-            if header is None and table.names and table.grid.by_hand:
-                header = table.names
+            if header is None and own.names and own.grid.by_hand:
+                header = own.names
             yield table, places
 
 
@@ -174,6 +179,11 @@ def _value(table: Table, number: int, place: int, cell: Any, lists: bool) -> Any
     if cell is ABSENT or isinstance(cell, list | dict | tuple):
         found = "no such key" if cell is ABSENT else "an object" if isinstance(cell, dict) else "a list"
         raise InputError(f"{table.where(number)}: wanted text under '{name}'; found {found}.")
+    if isinstance(cell, Formula):
+        raise InputError(
+            f"{table.where(number)}: the formula {cell[:40]!r} under '{name}' was saved without its value. "
+            "Open the workbook in a spreadsheet program, recalculate it and save it; or write the values."
+        )
     if is_missing(cell):
         return None
     if half := NO_CHARACTER.search(text := as_text(cell)):

@@ -3,18 +3,18 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from seqyard.data.names import JSON_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES, compression_of, suffix_of
-from seqyard.data.reading import listed, note_loss, warn
+from seqyard.data.reading import has_first_rules, listed, note_loss, refuse_to_guess
 from seqyard.data.tables.cells import ABSENT, Grid, Layout, Row, as_text, is_blank, is_number
 from seqyard.data.tables.delimited import read_delimited
 from seqyard.data.tables.json_rows import read_json
 from seqyard.data.tables.parquet import read_parquet
-from seqyard.data.tables.workbooks import read_workbook
+from seqyard.data.tables.workbooks import read_workbook, with_merged_cells
 from seqyard.errors import InputError
 
 SOURCE_WORDS = ("source", "src", "input", "inputs", "question", "prompt")
@@ -51,6 +51,11 @@ class Table:
     head: list[Row] = field(repr=False)  # The first of `rows`
     rows: Iterator[Row]
     header_guessed: bool = False
+    partitions: int = 0  # How many of the last columns come from its folders' names
+
+    def with_rows(self, rows: Iterator[Row]) -> "Table":
+        head = list(islice(rows, _ROWS_COMPARED))
+        return replace(self, head=head, rows=chain(head, rows))
 
     def where(self, number: int | None = None) -> str:
         return f"{self.path}, {self.grid.unit} {number or self.first}"
@@ -98,7 +103,8 @@ def open_table(path: Path, layout: Layout, expected: Expected, *, nested: bool =
             f"{listed((_shown(cells) for _, cells in head[:titles]), 3)}"
         )
     (first, cells), *below = head = head[titles:]
-    has_header = _has_header(grid, cells, below, layout.header, expected)
+    others = below if has_first_rules() else [row for row in below if row[1] != cells]  # A header may recur.
+    has_header = _has_header(grid, cells, others, layout.header, expected)
     names = [as_text(cell).strip() for cell in cells] if has_header else list(expected.continues or ())
     head = below if has_header else head
     width = len(names or cells)
@@ -106,7 +112,42 @@ def open_table(path: Path, layout: Layout, expected: Expected, *, nested: bool =
         width = max([width, *(len(cells) for _, cells in head if len(cells) <= width + 100)])
         names += [""] * (width - len(names)) if names else []
     guessed = layout.header is None and not names and not layout.lexicon
-    return Table(path, grid, first, width, names, head, chain(head, grid.rows), guessed)
+    table = Table(path, grid, first, width, names, head, chain(head, grid.rows), guessed)
+    # Only now, or a title across the columns would look like a full row.
+    merged = [area for area in grid.merged if area.rows.start >= first + has_header]
+    return table.with_rows(with_merged_cells(table.rows, merged)) if merged else table
+
+
+def without_repeated_headers(table: Table) -> Table:
+    """Files that were joined end to end have a header where each began."""
+    names = [folded(name) for name in table.names[: table.width]]
+    words = set(names) - {""}
+    if len(words) < 2:
+        return table
+    last = max(at for at, name in enumerate(names) if name)
+
+    def rows() -> Iterator[Row]:
+        repeats = []
+        for number, cells in table.rows:
+            cell = cells[last] if last < len(cells) else None
+            if isinstance(cell, str) and len(cell) < 200 and folded(cell) in words:
+                found = [folded(as_text(cell).removeprefix("\ufeff").strip('"')) for cell in cells]
+                if found[: last + 1] == names[: last + 1]:
+                    repeats.append(number)
+                    continue
+                if set(found) - {""} == words:
+                    raise InputError(
+                        f"{table.where(number)}: the header is repeated in another order, {_shown(cells)}. "
+                        "Save the rows from there on as a file of their own, or remove the row if it is data."
+                    )
+            yield number, cells
+        if repeats:
+            note_loss(
+                f"{table.path}: rows left out for repeating the header: {len(repeats):,}, "
+                f"the first at {table.grid.unit} {repeats[0]}"
+            )
+
+    return table.with_rows(rows())
 
 
 def folded(name: Any) -> str:
@@ -115,13 +156,13 @@ def folded(name: Any) -> str:
 
 
 def doubt_first_row(table: Table, places: Sequence[int], example: str) -> None:
-    """Warns if a table that was taken to have no header may have one after all."""
+    """Stops if a table that was taken to have no header may have one after all."""
     if not table.header_guessed:
         return
     for number, cells in table.head[:10]:
         if _hits(cells, _HEADINGS) >= 2:
-            warn(
-                f"{table.where(number)}: {_shown(cells)} is read as {example}, but looks like a header. "
+            refuse_to_guess(
+                f"{table.where(number)}: {_shown(cells)} could be {example}, but looks like a header. "
                 "If it is one, remove any rows above it and set params.header to true; otherwise to false."
             )
             return
@@ -129,12 +170,14 @@ def doubt_first_row(table: Table, places: Sequence[int], example: str) -> None:
     if len(below) < 20 or max(places) >= len(first) or not table.grid.by_hand:
         return
     names = {at: first[at].strip() for at in places}
-    # It could be names, and has a character that the rest of its column never has.
-    if all(re.fullmatch(r"[^\W\d][\w ()-]{0,30}", name) for name in names.values()) and any(
-        set(name) - set().union(*(row[at] for row in below if at < len(row))) for at, name in names.items()
-    ):
-        warn(
-            f"{table.where()}: {', '.join(map(repr, names.values()))} is read as {example}, but is "
+    columns = {at: [row[at].strip() for row in below if at < len(row)] for at in places}
+    are_names = all(
+        re.fullmatch(r"[^\W\d][\w ()-]{0,30}", names[at]) and names[at] not in columns[at] for at in places
+    )
+    has_new_letter = any(set(names[at]) - set().union(*columns[at]) for at in places)
+    if are_names and has_new_letter:
+        refuse_to_guess(
+            f"{table.where()}: {', '.join(map(repr, names.values()))} could be {example}, but is "
             "unlike the rows below. Set params.header to true if it is a header, and otherwise to false."
         )
 

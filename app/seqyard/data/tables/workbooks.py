@@ -7,19 +7,25 @@ import datetime
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from seqyard.data.compression import require_within_limit
-from seqyard.data.reading import listed, note_loss
-from seqyard.data.tables.cells import Grid, Layout, Row, is_blank
+from seqyard.data.reading import has_first_rules, listed, note_loss
+from seqyard.data.tables.cells import Formula, Grid, Layout, Merged, Row, is_blank
 from seqyard.errors import InputError, suggest
 
 _ADVICE = "clear any cells far outside the table, or save the sheet as CSV"
-_ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")  # How a workbook holds a control character
+# How a workbook holds a control character or an underscore. The likes of _x1024_ are text.
+_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
+_XML = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_RECALCULATE = re.compile(rb'fullCalcOnLoad="(1|true)"')
+
+_Formulas = dict[int, dict[int, Formula]]  # By row from 1, and by column from 0
 
 
 def read_workbook(path: Path, layout: Layout) -> Grid:
@@ -27,8 +33,8 @@ def read_workbook(path: Path, layout: Layout) -> Grid:
 
     rows: list[Row] = []
 
-    def sizes(sheet: Any) -> Iterator[int]:
-        for number, cells, size in _sheet_rows(sheet):
+    def sizes(sheet: Any, formulas: _Formulas) -> Iterator[int]:
+        for number, cells, size in _sheet_rows(sheet, formulas):
             yield size
             if cells:
                 rows.append((number, cells))
@@ -36,16 +42,79 @@ def read_workbook(path: Path, layout: Layout) -> Grid:
     try:
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # Of styles and extensions that it drops
-            require_within_limit(path, (part.file_size for part in zipfile.ZipFile(file).infolist()), _ADVICE)
+            archive = zipfile.ZipFile(file)
+            require_within_limit(path, (part.file_size for part in archive.infolist()), _ADVICE)
             with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
-                require_within_limit(path, sizes(_chosen_sheet(path, book.worksheets, layout.sheet)), _ADVICE)
+                sheet = _chosen_sheet(path, book.worksheets, layout.sheet)
+                areas, formulas = ([], {}) if has_first_rules() else _ranges_and_formulas(archive, sheet)
+                require_within_limit(path, sizes(sheet, formulas), _ADVICE)
+                merged = _merged(rows, areas)
+                filled = (_size([one.value]) * len(one.rows) * len(one.columns) for one in merged)
+                require_within_limit(path, filled, _ADVICE)
     except (InputError, Warning):
         raise
     except Exception as error:  # openpyxl lets through whatever a damaged part raises.
         raise InputError(
             f"cannot read {path} as a workbook ({error}). Save it again as .xlsx, without a password."
         ) from None
-    return Grid(iter(rows), unit="row")
+    return Grid(iter(rows), unit="row", merged=merged)
+
+
+def with_merged_cells(rows: Iterable[Row], merged: Iterable[Merged]) -> Iterator[Row]:
+    """Each value in every cell of its range. A heading that has its row to itself stays one cell."""
+    waiting = sorted(merged, key=lambda area: -area.rows.start)
+    begun: list[Merged] = []
+    for number, cells in rows:
+        while waiting and waiting[-1].rows.start <= number:
+            begun.append(waiting.pop())
+        begun = [area for area in begun if number in area.rows]
+        is_alone = len(begun) == 1 and sum(not is_blank(cell) for cell in cells) == 1
+        if not (is_alone and begun[0].rows.start == number):
+            for _, columns, value in begun:
+                cells = cells + [""] * (columns.stop - len(cells))
+                cells[columns.start : columns.stop] = [value] * len(columns)
+        yield number, cells
+
+
+def _merged(rows: Sequence[Row], areas: Iterable[str]) -> list[Merged]:
+    """The ranges that hold a value, cut to the filled part of the sheet."""
+    from openpyxl.utils import range_boundaries
+
+    by_number, width = dict(rows), max((len(cells) for _, cells in rows), default=0)
+    return [
+        Merged(range(top, min(bottom, rows[-1][0]) + 1), range(left - 1, min(right, width)), cells[left - 1])
+        for left, top, right, bottom in map(range_boundaries, areas)
+        if left <= len(cells := by_number.get(top, [])) and cells[left - 1] != ""
+    ]
+
+
+def _ranges_and_formulas(archive: zipfile.ZipFile, sheet: Any) -> tuple[list[str], _Formulas]:
+    """The merged ranges, and the formulas that have no value. openpyxl gives neither a row at a time."""
+    from openpyxl.utils import coordinate_to_tuple
+
+    areas: list[str] = []
+    empty: _Formulas = {}
+    zeros: _Formulas = {}
+    is_calculated = False
+    with archive.open(sheet._worksheet_path) as source:
+        for _, element in ElementTree.iterparse(source):
+            if element.tag == f"{_XML}mergeCell":
+                areas.append(element.attrib["ref"])
+            elif element.tag == f"{_XML}row":
+                for cell in element.iterfind(f"{_XML}c[@r][{_XML}f]"):
+                    row, column = coordinate_to_tuple(cell.attrib["r"])
+                    value, formula = cell.findtext(f"{_XML}v"), Formula(f"={cell.findtext(f'{_XML}f')}")
+                    if value == "0":
+                        zeros.setdefault(row, {})[column - 1] = formula
+                    elif value or (value == "" and cell.get("t") == "str"):
+                        is_calculated = True
+                    else:
+                        empty.setdefault(row, {})[column - 1] = formula
+                element.clear()
+    # XlsxWriter saves 0 for every formula, and asks the program that opens the file to calculate them.
+    if zeros and not is_calculated and _RECALCULATE.search(archive.read("xl/workbook.xml")):
+        empty = {row: zeros.get(row, {}) | empty.get(row, {}) for row in zeros | empty}
+    return areas, empty
 
 
 def _chosen_sheet(path: Path, sheets: list[Any], choice: int | str | None) -> Any:
@@ -75,19 +144,25 @@ def _chosen_sheet(path: Path, sheets: list[Any], choice: int | str | None) -> An
 
 
 def _width(sheet: Any) -> int:
-    first_rows = islice(_sheet_rows(sheet), 100)
+    first_rows = islice(_sheet_rows(sheet, {}), 100)
     return max((sum(not is_blank(cell) for cell in cells) for _, cells, _ in first_rows), default=0)
 
 
-def _sheet_rows(sheet: Any) -> Iterator[tuple[int, list[Any], int]]:
+def _sheet_rows(sheet: Any, formulas: _Formulas) -> Iterator[tuple[int, list[Any], int]]:
     """Each row's number, its cells up to the last filled one, and about how many bytes they take."""
     sheet.reset_dimensions()  # Some writers state them wrongly.
     for number, row in enumerate(sheet.iter_rows(), 1):
-        size = 64 + sum(8 + (len(cell.value) if isinstance(cell.value, str) else 0) for cell in row)
+        size = 64 + _size(cell.value for cell in row)
         cells = ["" if cell.value is None else _value(cell) for cell in row]
+        for at, formula in formulas.get(number, {}).items():
+            cells[at] = formula
         while cells and isinstance(cells[-1], str) and not cells[-1].strip():
             cells.pop()
         yield number, cells, size
+
+
+def _size(values: Iterable[Any]) -> int:
+    return sum(8 + (len(value) if isinstance(value, str) else 0) for value in values)
 
 
 def _value(cell: Any) -> Any:

@@ -22,11 +22,15 @@ from seqyard.errors import InputError
 
 _TEXT_FORMATS = (".csv", ".tsv", *JSON_SUFFIXES)
 _FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
-# What XML cannot hold or would change, and what would be taken for the escape of such a character
-_NEEDS_ESCAPE = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 # One that a sheet shows as it was written, unlike 007, 1.50 or a card's 16 digits
 _EXACT_NUMBER = re.compile(r"(?=.{1,15}\Z)(?!-0\Z|-?0\.0000)-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+_TIME_FORMATS = {
+    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
+    datetime.date: "yyyy-mm-dd",
+    datetime.time: "hh:mm:ss",
+    datetime.timedelta: "[hh]:mm:ss",
+}
 
 
 @dataclass
@@ -147,13 +151,14 @@ def _write_parquet(path: Path, sheet: Sheet) -> None:
             columns.append(pa.array(values))
         except (pa.ArrowException, OverflowError):  # A column has one type, so a mixed one is text.
             columns.append(pa.array([None if is_missing(cell) else _text(cell) for cell in cells]))
+    kept = (sheet.arrow.schema.metadata if sheet.arrow is not None else None) or {}
+    metadata = {key: kept[key] for key in kept if key == b"huggingface"}  # It has the names of classes.
     with path.open("wb") as file:
-        pq.write_table(pa.table(columns, names=sheet.keys()), file)
+        pq.write_table(pa.table(columns, names=sheet.keys(), metadata=metadata or None), file)
 
 
 def _write_workbook(path: Path, sheet: Sheet) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
+    from xlsxwriter import Workbook
 
     rows = [list(map(_sheet_value, row)) for row in sheet.with_header()]
     body = rows[sheet.has_header :]
@@ -168,15 +173,18 @@ def _write_workbook(path: Path, sheet: Sheet) -> None:
             f"characters, and this table has {len(rows):,} of {len(sheet.names):,} of up to {longest:,}. "
             "Write it as CSV or Parquet."
         )
-    book = Workbook(write_only=True)
-    page = book.create_sheet()
-    for row in rows:
-        cells = [WriteOnlyCell(page, value) for value in row]
-        for cell in cells:
-            if isinstance(cell.value, str):
-                cell.data_type = "s"  # openpyxl has taken =A1 for a formula, and #N/A for an error.
-        page.append(cells)
-    book.save(path)
+    # It is made in memory, so that only the last line can meet a full disk.
+    with Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
+        page = book.add_worksheet()
+        formats = {kind: book.add_format({"num_format": shown}) for kind, shown in _TIME_FORMATS.items()}
+        for number, row in enumerate(rows):
+            for at, value in enumerate(row):
+                if isinstance(value, str):
+                    page.write_string(number, at, value)  # `write` would make a formula of =A1.
+                else:
+                    shown = next((formats[kind] for kind in formats if isinstance(value, kind)), None)
+                    page.write(number, at, value, shown)
+    path.write_bytes(content.getvalue())
 
 
 def _sheet_value(cell: Any) -> Any:
@@ -186,5 +194,6 @@ def _sheet_value(cell: Any) -> Any:
     if isinstance(value, int | float | decimal.Decimal) and -(10**15) < value < 10**15:  # It keeps 15 digits.
         return value
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-        return as_text(value) if getattr(value, "tzinfo", None) else value
-    return _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", _text(cell))
+        fits = not getattr(value, "tzinfo", None) and getattr(value, "year", 1901) > 1900
+        return value if fits else as_text(value)  # A sheet has no time zones, and its days begin in 1900.
+    return _text(cell)
