@@ -90,11 +90,11 @@ def test_splits_go_by_time_and_scales_come_from_training_rows(split):
 
 def test_a_misspelt_id_is_warned_of_and_quarters_may_have_a_column():
     rows = [
-        f"{1990 + n // 4},{n % 4 + 1},{'B.' if (n, shop) == (5, 'B') else shop},{n}"
+        f"{1990 + n // 4},{n % 4 + 1},{'Bb' if (n, shop) == (5, 'B') else shop},{n}"
         for n in range(80)
         for shop in "AB"
     ]
-    with pytest.warns(UserWarning, match="may be misspelt: 'B.'"):
+    with pytest.warns(UserWarning, match="may be misspelt: 'Bb'"):
         data = opened("forecast", daily(rows=rows, header="year,quarter,shop,value"))
     assert (data.clock.written(5), data.sizes.season) == ("1991-04-01", 4)
 

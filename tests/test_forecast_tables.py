@@ -36,7 +36,7 @@ def following(data, count):
         (HOURS, {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H"}),
         (HOURS, {"date": "%d/%m/%Y", "Hour": "%H"}),
         (HOURS, {"MESS_DATUM": "%Y%m%d%H"}),
-        (DAYS, {"period": "%b %Y", "posted": "%F", "year": "%Y", "week": "%V"}),
+        (DAYS, {"period": "FY%y", "posted": "%F", "year": "%Y", "week": "%V"}),
     ],
 )
 def test_a_time_in_several_columns_gives_the_clean_tables_rows(times, columns):
@@ -47,6 +47,27 @@ def test_a_time_in_several_columns_gives_the_clean_tables_rows(times, columns):
     )
     assert (data.roles.targets, data.clock, data.sizes) == (["units"], clean.clock, clean.sizes)
     assert data.fingerprints == clean.fingerprints
+
+
+def test_a_spreadsheets_count_of_days_is_a_date_under_that_name():
+    serials = 45355 + np.arange(len(HOURS)) / 24
+    clean = opened("forecast", table(date=HOURS, units=range(len(HOURS))))
+    assert opened("forecast", table(Date=serials.round(8), units=range(len(HOURS)))).clock == clean.clock
+    assert opened("forecast", table(step=range(45355, 45455), units=range(100))).clock.unit == "number"
+
+
+def test_bands_of_age_are_not_taken_for_months():
+    ages = ["5-14", "15-24", "25-64", "65+"]
+    data = opened("forecast", table(year=np.repeat(range(1960, 2020), 4), age=ages * 60, deaths=range(240)))
+    assert (data.roles.time, data.roles.id) == (["year"], ["age"])
+
+
+def test_spellings_of_an_id_are_one_series_unless_their_times_overlap():
+    def ids(shops):
+        return opened("forecast", table(date=DAYS.repeat(2), shop=shops, units=range(392)))._train.series.ids
+
+    assert ids(["NORTH", "Sud", "north.", "Sud", *["north", "Sud"] * 194]) == ["Sud", "north"]
+    assert ids(["aB", "Ab"] * 196) == ["Ab", "aB"]
 
 
 def test_fiscal_quarters_are_answered_as_such_and_fiscal_months_are_refused():
@@ -180,6 +201,7 @@ def test_a_category_matches_in_any_case_and_is_never_guessed(run):
     recent = shops(ahead=7)
     wanted = run.forecast(recent)
     assert run.forecast(recent.assign(promo=recent.promo.str.title())) == wanted
+    assert run.forecast(recent.assign(shop=recent.shop.str.title())) == wanted
     assert run.forecast(recent.assign(promo="sale")) != wanted
     for cell, message in (
         ("clearance", "had no 'clearance', only 'none', 'sale'"),

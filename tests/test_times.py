@@ -163,6 +163,7 @@ def test_an_offset_after_gmt_or_utc_keeps_its_sign(zone):
         (["FY24 Q3", "FY24 Q4", "FY24"], "'FY24' is not a period like the others"),
         (["2024Q3", "2024Q4", "2024Q5"], "'2024Q5' is not a period like the others"),
         ([*DAYS.strftime("%Y%m%d"), "20211301"], "500: '20211301' cannot be read"),
+        (["2023-11", "2023-12", "2023-13"], "'2023-13' cannot be read"),
         ([*map(str, range(30)), ""], "30: '' cannot be read"),
     ],
 )

@@ -23,7 +23,9 @@ EPOCH = datetime(1970, 1, 1)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T](?!24)\d\d:[\d:.]+(Z|[-+]\d\d:\d\d)?)?")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b")
 _QUARTER = re.compile(r"(?=.*\b(\d{4}))(?=.*Q([1-4]))(\d{4}[ -]?Q\d|Q\d[ /-]\d{4})", re.I)
-_OTHER_FORMATS = ("%Y-%m", "%Y%m", "%b-%y", "%YM%m", "%Y-%j")  # dateutil would take Jan-24 for a day.
+_YEAR_AND_NUMBER = re.compile(r"(\d{4})[-/](\d{1,3})")
+_SERIAL = re.compile(r"[2-6]\d{4}([.,]\d+)?")  # From 1954 to 2091
+_OTHER_FORMATS = ("%Y%m", "%b-%y", "%YM%m")  # dateutil would take Jan-24 for a day.
 _END_OF_DAY = re.compile(r"(?<=[ T])24(?=(:00){0,2}($|[ Z+-]))(?=:|$)")
 # Each is a form that dateutil misreads or refuses, with the same time in a form that it reads.
 _REWRITES = [
@@ -134,6 +136,10 @@ def parse_time(text: str, day_first: bool | None = None) -> datetime | None:
         return datetime.fromisoformat(text)
     if found := _QUARTER.fullmatch(text):
         return datetime(int(found[1]), 3 * int(found[2]) - 2, 1)
+    if found := _YEAR_AND_NUMBER.fullmatch(text):  # dateutil would take 2024-13 for 13 January.
+        with suppress(ValueError):
+            return datetime.strptime(f"{found[1]} {found[2]}", "%Y %j" if len(found[2]) == 3 else "%Y %m")
+        return None
     parts = _DAY_AND_MONTH.match(text)
     for pattern in () if parts else _OTHER_FORMATS:
         with suppress(ValueError):
@@ -161,6 +167,13 @@ def is_date(text: str) -> bool:
 def are_digit_dates(texts: Sequence[str]) -> bool:
     """Whether all the cells are dates such as 20240131 or 2024013114."""
     return any(all(re.fullmatch(pattern, text) for text in texts) for pattern, _ in _DIGIT_DATES[:4])
+
+
+def from_serial(text: str) -> str:
+    """A spreadsheet's count of days, such as 45292.5, as a date. Any other text stays as it is."""
+    if not _SERIAL.fullmatch(text):
+        return text
+    return str(datetime(1899, 12, 30) + timedelta(seconds=round(float(text.replace(",", ".")) * DAY)))
 
 
 def _is_plain_number(text: str) -> bool:
@@ -222,6 +235,6 @@ def _is_day_first(texts: Sequence[str], cell: Where, usual: bool | None) -> bool
 
 def _unreadable(cell: str) -> InputError:
     return InputError(
-        f"{cell} cannot be read as a time. Write it as in 2024-01-31 or 2024-01-31 14:30, or check "
-        "params.time and params.day_first."
+        f"{cell} cannot be read as a time. Write it as in 2024-01-31 or 2024-01-31 14:30, or remove the row "
+        "if it holds totals or units. Or check params.time and params.day_first."
     )

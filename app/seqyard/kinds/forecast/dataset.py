@@ -1,7 +1,7 @@
 """Reading a plugin's rows, splitting them by time, and batching their windows."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import count, islice
 from typing import Any
@@ -168,12 +168,12 @@ class ForecastDataset(Dataset):
             closed[at, self.fitted.get("closed", {}).get(name, [])] = True
         return closed
 
-    def _rows_of(self, cells: Cells, split: str) -> Rows:
+    def _rows_of(self, cells: Cells, split: str, known_ids: Collection[str]) -> Rows:
         if has_first_rules(self.fitted):
             rows, self._style = rows_by_first_rules(cells, self.params, self.fitted)
             return rows
         reader = Reader(cells, self.params, self.fitted, "train" if split == "train" else "score")
-        rows, self._style = reader.rows(), reader.style
+        rows, self._style = reader.rows(known_ids), reader.style
         return rows
 
     def _require_sizes(self) -> None:
@@ -208,7 +208,10 @@ class ForecastDataset(Dataset):
         self._columns = list(tables[given[0]].columns)
         sizes = self.params.split[: 2 if "test" in self._sources else 3]
         with reading(self.log):
-            rows = {split: self._rows_of(cells, split) for split, cells in tables.items()}
+            rows: dict[str, Rows] = {}
+            for split, cells in tables.items():
+                known = set(rows["train"].ids) if "train" in rows else self.fitted.get("scales", ())
+                rows[split] = self._rows_of(cells, split, () if split == "train" else known)
             return divide(tables, rows, len(self.roles.targets), self.clock, sizes)
 
     def _fit_scales(self, divided: Divided) -> None:
@@ -236,7 +239,7 @@ class ForecastDataset(Dataset):
 
     def _fit_closures(self, series: Series) -> None:
         slots, day = self.clock.slots, round(self.clock.periods().get("day", 1))
-        closed = {}
+        closed: dict[str, list[int]] = {}
         for name, first, has_value in zip(
             series.ids, series.firsts, np.split(series.observed, series.bounds[1:-1]), strict=True
         ):

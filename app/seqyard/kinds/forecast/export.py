@@ -61,7 +61,7 @@ def signature(predictor: ForecastPredictor) -> Signature:
         none = (
             tf.math.log(tf.reduce_max(observed, axis=1, keepdims=True)) * 0
         )  # NaN for a column with no history
-        if closures.any():
+        if "closed" in data.fitted:
             is_closed = _closed_ahead(tf.gather(closures, series), position, observed, sizes.horizon)
             none += tf.where(is_closed, tf.constant(np.nan, tf.float64), 0)[..., None]
         low, median, high = tf.unstack(tf.cast(predictor.predicted(features), tf.float64), axis=-1)
@@ -73,7 +73,7 @@ def signature(predictor: ForecastPredictor) -> Signature:
     notes = [
         f"`history` has the columns {', '.join(roles.targets)}, with NaN where a value is missing.",
         f"`position` is the first forecast's time, in steps of {data.clock} from {data.clock.written(0)}.",
-        *_closure_notes(data.clock, closures.any()),
+        *_closure_notes(data.clock, "closed" in data.fitted),
         *(
             [f"`covariates` has the columns {', '.join(known)}, for the history and then the forecast."]
             if known

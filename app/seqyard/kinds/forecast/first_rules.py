@@ -34,7 +34,8 @@ def rows_by_first_rules(
         return f"{cells.where(row)}: {texts[row]!r}"
 
     if clock.unit == "number":
-        times = Times(*[read_numbers(texts, cells.where, ".")] * 2, TimeStyle(are_dates=False))
+        numbers = read_numbers(texts, cells.where, ".")
+        times = Times(numbers, numbers, TimeStyle(are_dates=False))
     else:
         times = read_dates(texts, cell, TimeStyle(day_first=params.day_first), fitted["day_first"])
     columns = dict.fromkeys(cells.names(roles.targets, "target")) | roles.covariates_in(cells)
@@ -51,7 +52,7 @@ def rows_by_first_rules(
     if not _reads_the_same(rows, Reader(copy.copy(cells), params, fitted, "train")):
         warn(
             f"this run keeps the reading of {cells.where()} that it was trained with, in which some times, "
-            "numbers or categories were misread. Train a new run."
+            "numbers or names were misread. Train a new run."
         )
     return rows, times.style
 
@@ -66,7 +67,6 @@ def _time_texts(cells: Cells, names: list[str]) -> list[str]:
 def _reads_the_same(rows: Rows, reader: Reader) -> bool:
     with suppress(InputError), reading(ReadLog()):
         today = reader.rows()
-        return np.array_equal(today.positions, rows.positions) and np.array_equal(
-            today.values, rows.values, equal_nan=True
-        )
+        is_placed = np.array_equal(today.ids, rows.ids) and np.array_equal(today.positions, rows.positions)
+        return is_placed and np.array_equal(today.values, rows.values, equal_nan=True)
     return False

@@ -169,7 +169,8 @@ class ForecastPredictor(Predictor):
 
     def _row(self, batch: Batch, row: int, step: int, values: Array, style: TimeStyle) -> dict[str, Any]:
         roles = self.data.roles
-        cells: dict[str, Any] = dict(zip(roles.id, batch.info["id"][row].split(BETWEEN_IDS), strict=False))
+        ids = batch.info["id"][row].split(BETWEEN_IDS, len(roles.id) - 1)
+        cells: dict[str, Any] = dict(zip(roles.id, ids, strict=False))
         cells[" ".join(roles.time)] = self.data.clock.written(batch.x["position"][row] + step, style)
         for name, spread, (low, median, high) in zip(
             roles.targets, batch.info["spread"][row], values.tolist(), strict=True

@@ -1,5 +1,8 @@
 """From a table's cells to rows on the clock. The training table settles how later ones are read."""
 
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, Literal
@@ -7,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from seqyard.data.batch import Array
-from seqyard.data.reading import listed, note_loss
+from seqyard.data.reading import listed, note, note_loss
 from seqyard.data.values import Where
 from seqyard.data.values.labels import label_key
 from seqyard.data.values.numbers import Mark, certain_mark, decimal_mark, read_numbers, require_one_unit
@@ -42,11 +45,13 @@ class Reader:
         self._ids = np.array(cells.joined(self._roles.id, "id", BETWEEN_IDS), object)
         self._conventions = fitted.get("conventions", {})
 
-    def rows(self) -> Rows:
-        """Rows at closed times are left out, of the cells too."""
+    def rows(self, known_ids: Collection[str] = ()) -> Rows:
+        """Rows at closed times are left out, of the cells too. `known_ids` are the trained series."""
         cells, fitted, roles = self._cells, self._fitted, self._roles
-        texts = time_texts(cells, roles.time)
-        times = parse_times(texts, cells.where, self._params.day_first, self._usual_style())
+        usual = self._usual_style()
+        texts = time_texts(cells, roles.time, usual is None or usual.are_dates)
+        times = parse_times(texts, cells.where, self._params.day_first, usual)
+        self._ids = one_spelling(self._ids, times.values, known_ids if self._conventions else ())
         marks = self._decimal_marks()
         columns = {name: read_numbers(cells.numerals(name), cells.under(name), marks[name]) for name in marks}
         targets = np.column_stack([columns[name] for name in cells.names(roles.targets, "target")])
@@ -68,12 +73,12 @@ class Reader:
             fitted["decimal"] = self._params.decimal or next(filter(None, marks.values()), None)
         clock, self.style = Clock(**fitted["clock"]), times.style
         if not is_first:
-            require_same_kind(times, clock, self._usual_style() if self._conventions else None, cell(every))
+            require_same_kind(times, clock, usual if self._conventions else None, cell(every))
         if self._use != "train":
             steady = np.flatnonzero([one not in fitted.get("closed", ()) for one in self._ids])
             require_same_step(times.values[steady], series[steady], clock, cell(steady))
-        require_no_stray(times.values[filled], clock, cell(filled), either_end=self._use == "train")
         positions, is_closed = clock.positions(times, cell(every))
+        require_no_stray(positions[filled], clock, cell(filled), either_end=self._use == "train")
         if len(lost := np.flatnonzero(is_closed & has_value)):
             _note_closed(cell(lost)(0), len(lost), len(filled), is_first or self._use == "train")
         cells.keep(kept := np.flatnonzero(~is_closed))
@@ -129,6 +134,23 @@ class Reader:
         return np.array([by_series.get(one, size) for one in self._ids])
 
 
+def one_spelling(ids: Array, times: Array, known: Collection[str]) -> Array:
+    """`ids`, with NORTH and `north.` as north: the `known` spelling, or else the commonest.
+
+    Spellings that have rows for the same time are different series.
+    """
+    counts, groups = Counter(ids), defaultdict(list)
+    for one in sorted({*counts, *known}, key=lambda one: (one not in known, -counts[one], one)):
+        groups[label_key(unicodedata.normalize("NFKC", one)).rstrip(".")].append(one)
+    ids = ids.copy()
+    for best, *others in groups.values():
+        for other in (one for one in others if one not in known):
+            if not np.isin(times[rows := ids == other], times[ids == best]).any():
+                ids[rows] = best
+                note(f"The series {other!r} is taken as {best!r}")
+    return ids
+
+
 def one_hot(cells: Cells, name: str, categories: list[str]) -> Array:
     """`[N, len(categories)]`. An empty cell is in none of them."""
     places = {label_key(one): at for at, one in enumerate(categories)} | {"": -1}
@@ -141,7 +163,7 @@ def one_hot(cells: Cells, name: str, categories: list[str]) -> Array:
             f"{listed(map(repr, categories))}.{suggest(unseen[0], categories)} Use one of those, or train on "
             "rows that have it."
         )
-    return np.equal.outer([found[text] for text in column], np.arange(len(categories)))
+    return np.equal.outer(np.array([found[text] for text in column]), np.arange(len(categories)))
 
 
 def _note_closed(first: str, count: int, rows: int, is_training: bool) -> None:

@@ -26,7 +26,7 @@ class Recent(NamedTuple):
 
 def read_recent(data: ForecastDataset, cells: Cells, steps: int) -> Recent:
     reader, context = Reader(cells, data.params, data.fitted, "forecast"), data.sizes.context
-    file, rows = cells.where(), reader.rows()
+    file, rows = cells.where(), reader.rows(data.fitted["scales"])
     if not len(cells):
         raise InputError(f"{file} has no value to forecast from.")
     series = Series.of(rows, len(data.roles.targets), data.clock, cells.where)

@@ -48,16 +48,19 @@ def require_same_step(values: Array, series: Array, clock: Clock, cell: Where) -
             )
 
 
-def require_no_stray(values: Array, clock: Clock, cell: Where, either_end: bool) -> None:
+def require_no_stray(positions: Array, clock: Clock, cell: Where, either_end: bool) -> None:
     """A mistyped year puts a row far from all others. The forecast would then begin after that row."""
+    year = np.inf if clock.unit == "number" else YEAR / clock.length * clock.slots / clock.cycle
     for sign in (1, -1)[: 1 + either_end]:
-        times = np.unique(sign * values)
+        times = np.unique(sign * positions)
         gaps = np.diff(times)
         for others in range(max(_FEWEST_OTHERS, len(times) - _MOST_STRAYS), len(times)):
-            gap, span = gaps[others - 1], times[others - 1] - times[0]
-            far = min(span, 0.8 * YEAR) if sign == 1 and clock.unit != "number" else span
-            if gap > max(far, 10 * gaps[: others - 1].max()):
-                stray, nearest = (int((sign * values == times[at]).argmax()) for at in (others, others - 1))
+            span = times[others - 1] - times[0]
+            far = max(min(span, 0.8 * year) if sign == 1 else span, 10 * gaps[: others - 1].max())
+            if gaps[others - 1] > far:
+                stray, nearest = (
+                    int((sign * positions == times[at]).argmax()) for at in (others, others - 1)
+                )
                 raise InputError(
                     f"{cell(stray)} is far from the other rows, of which the nearest is {cell(nearest)}. "
                     "Correct its time, or remove the row."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from seqyard.data.reading import listed
 from seqyard.data.tables.table import folded
-from seqyard.data.values.times import are_digit_dates, is_date, parse_time
+from seqyard.data.values.times import are_digit_dates, from_serial, is_date, parse_time
 from seqyard.errors import InputError
 from seqyard.kinds.forecast.cells import Cells
 
@@ -29,23 +29,24 @@ _PART = re.compile(
 )
 _SHORT = {"yr": "year", "fy": "year", "qtr": "quarter", "wk": "week", "hr": "hour"}
 _YEAR_AND_WEEK = re.compile(r"(iso|epi)?(year|yr|yyyy)(week|wk|ww|month|mm|quarter)")
+_YEAR_AND_QUARTER = re.compile(r"20\d\d[1-4]")
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?")
 
 
 def time_columns(cells: Cells, free: Sequence[str]) -> list[str]:
     """Those of the columns `free` that hold the time."""
-    dated = [name for name in free if not cells.holds_numbers(name) and is_date(cells.first(name))]
+    dated = [name for name in free if not cells.holds_numbers(name) and _holds_dates(cells.columns[name])]
     if dated and parse_time(dated[0]):
         raise InputError(f"{cells.where()}: its first row is no header. Add one, or set params.header=false.")
     parts = {part: name for name in reversed(free) if (part := _part(name))}
     dated = [name for name in dated if name != parts.get("year")]  # FY24 may have its quarter beside it.
-    dated = dated or [name for name in free if are_digit_dates(cells.columns[name])]
+    dated = dated or [name for name in free if _holds_digit_dates(cells.columns[name])]
     if dated:
-        # Of a quarter and a date, say, the date has the more distinct values.
+        # A plain date comes before a period such as FY24 Q1.
         first = min(
             dated,
             key=lambda name: (
-                -len(set(cells.columns[name])),
+                not parse_time(cells.first(name)),
                 (*_TIME_WORDS, folded(name)).index(folded(name)),
             ),
         )
@@ -73,9 +74,16 @@ def repeats_the_time(cells: Cells, name: str) -> bool:
     return bool(part) and is_whole and (part != "day" or "month" in parts)
 
 
-def time_texts(cells: Cells, names: Sequence[str]) -> list[str]:
+def time_texts(cells: Cells, names: Sequence[str], may_be_dates: bool) -> list[str]:
     """Each row's time as one text, such as 2024-W05 or 2024-1-31 14:00."""
     columns = [cells.columns[name] for name in cells.names(names, "time")]
+    # Five digits that all end in 1 to 4 are a year and a quarter.
+    if (
+        may_be_dates
+        and re.search("date|datum", folded(names[0]))
+        and not all(map(_YEAR_AND_QUARTER.fullmatch, columns[0]))
+    ):
+        columns[0] = list(map(from_serial, columns[0]))
     parts = dict(zip(map(_part, names), columns, strict=True))
     if len(names) == 1:
         return columns[0]
@@ -83,7 +91,9 @@ def time_texts(cells: Cells, names: Sequence[str]) -> list[str]:
         first = columns[0][0]
         if len(names) == 2 and _part(names[1]) == "hour":
             return [f"{day} {hour}{':00' * hour.isdecimal()}" for day, hour in zip(*columns, strict=True)]
-        return cells.joined(names, "time", "-" if first.isdecimal() and len(first) == 4 else " ")
+        return list(
+            map(("-" if first.isdecimal() and len(first) == 4 else " ").join, zip(*columns, strict=True))
+        )
     year = next(name for name in names if _part(name) == "year")
     is_fiscal = (
         _letters(year).startswith(("fiscal", "financial", "fy")) or not parts["year"][0][:4].isdecimal()
@@ -113,6 +123,16 @@ def _calendar_columns(cells: Cells, parts: dict[str, str]) -> list[str]:
     else:
         wanted = ["month" if "month" in parts else "quarter"]
     return [parts[part] for part in ("year", *wanted) if part in parts]
+
+
+def _holds_dates(column: Sequence[str]) -> bool:
+    """One cell is not enough to tell, since an age of 5-14 could be May 2014."""
+    texts = list(filter(None, dict.fromkeys(column)))[:20]
+    return sum(map(is_date, texts)) > 0.7 * len(texts)
+
+
+def _holds_digit_dates(column: Sequence[str]) -> bool:
+    return len(texts := list(set(column))) > 3 and are_digit_dates(texts)
 
 
 def _tells_apart(cells: Cells, dates: str, hours: str) -> bool:
