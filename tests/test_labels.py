@@ -109,6 +109,7 @@ def test_a_label_may_end_in_the_separator():
     ("cells", "wanted"),
     [
         (["Bills", "bills", " bills\u200b", "a  b", "A\xa0B", "a b"], ["bills"] * 3 + ["a b"] * 3),
+        (["it\u2019s", "it's.", "\uff49t's", "it's", "no"], ["it's"] * 4 + ["no"]),
         (["TRUE", True, "true", "False", False, False], ["true"] * 3 + ["false"] * 3),
         (["1", 1.0, "1.00", "+1", 1, "other"], ["1"] * 5 + ["other"]),
         (["1", "0", "NA", "#N/A"], ["1", "0", None, None]),

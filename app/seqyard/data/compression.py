@@ -43,7 +43,7 @@ def open_bytes(source: str | int) -> io.BufferedReader:
         return io.BufferedReader(io.FileIO(source, closefd=isinstance(source, str)), _BUFFER)
     status = path.stat()
     _measure(path, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
-    return io.BufferedReader(_unpacking(path), _BUFFER)  # type: ignore[type-var]
+    return io.BufferedReader(_unpacking(path), _BUFFER)  # type: ignore[arg-type]
 
 
 def open_to_write(path: Path) -> BinaryIO:

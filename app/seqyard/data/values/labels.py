@@ -11,7 +11,11 @@ from seqyard.data.values.numbers import Numeral, is_missing_number, is_number
 
 Given = str | tuple[str, ...]  # A cell's text, or the items of a list in their order
 
-_INVISIBLE = dict.fromkeys(map(ord, "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}"))
+_PLAIN = str.maketrans(
+    dict.fromkeys("\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}", "")
+    | {"\N{RIGHT SINGLE QUOTATION MARK}": "'", "\N{EN DASH}": "-", "\N{MINUS SIGN}": "-"}
+)
+_FULL_STOP = re.compile(r"(?<=[^\W\d])\.$")
 _WHOLE = re.compile(r"\+?(-?\d+)(\.0*)?")
 _FLAGS = {"1": True, "true": True, "0": False, "false": False}
 _NO_NUMBER = {"na", "n/a", "nan", "null", "?", "<na>"}
@@ -34,8 +38,12 @@ def as_label(value: object) -> str:
 
 
 def label_key(label: str) -> str:
-    """What the spellings of one label share. Case and spacing do not count, and 1.0 is 1; but 01 is not."""
-    text = as_label(label.translate(_INVISIBLE)).casefold()
+    """What the spellings of one label share.
+
+    Case, spacing, the width of letters and a last full stop do not count. 1.0 is 1, but 01 is a code.
+    """
+    text = as_label(unicodedata.normalize("NFKC", label).translate(_PLAIN)).casefold()
+    text = _FULL_STOP.sub("", text)
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
