@@ -103,5 +103,5 @@ def test_a_model_that_does_not_fit_the_batches_is_explained():
     write("plugins/flat.py", PLAIN)
     with pytest.raises(InputError, match=r"logits of the shape \[1, 32, 5\]; wanted \[B, T, 2\]"):
         seqyard.train("parity", overrides={"model.name": "too_wide"})
-    with pytest.raises(InputError, match="train batch 1: it has 32 steps, and flat was built for at most 4"):
+    with pytest.raises(InputError, match="valid batch 1: it has 32 steps, and flat was built for at most 4"):
         seqyard.train("parity", overrides={"model.name": "flat"}, quiet=True)

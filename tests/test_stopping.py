@@ -16,7 +16,7 @@ from seqyard.api.listing import list_runs
 from seqyard.api.train import Watcher
 from seqyard.export.versions import draft_in
 from seqyard.signals import HeldSignals
-from support import ROOT, TINY, cli, logged, outcome, write
+from support import ROOT, TINY, Killed, cli, logged, outcome, write
 
 OVERRIDES = {**TINY, "training.eval_every": 4, "training.log_every": 3, "optimizer.average_decay": 0.9}
 # While the file `trouble` is there, it does what that says at the place that it names.
@@ -95,6 +95,20 @@ def test_a_signal_waits_for_no_validation_and_no_batch(trouble, step, whole):
         if thread.name.startswith("seqyard-batches"):
             thread.join()
     assert_resumes_exactly(whole, step)
+
+
+def test_a_postponed_validation_is_logged_once_after_a_kill_before_its_save(whole, monkeypatch):
+    def kill(*_, **__):
+        raise Killed
+
+    write("trouble", "validation SIGTERM 20")
+    with pytest.raises(Interrupted):
+        train()
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr("seqyard.training.monitor.Monitor.save", kill)
+        train()
+    assert [record["step"] for record in logged("run", "valid")] == [4, 8]
+    assert_resumes_exactly(whole, 8)
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,8 @@ class _Trial:
             return new_model(settings, self._shapes, self._splits["valid"])
 
     def shapes(self) -> str:
+        from seqyard.training.initialization import require_outputs
+
         model, settings = self._model, self._settings
         for where, batch in self._batches():
             try:
@@ -92,6 +94,7 @@ class _Trial:
             except ContractError as error:
                 raise InputError(f"{where}: {error}") from None
             _refuse(where, "'inputs'", batch.inputs, ~np.isfinite(batch.inputs), "wanted finite numbers")
+        require_outputs(model, self._data, self._splits["valid"])
         counts = " and ".join(f"{len(batches)} {split}" for split, batches in self._splits.items())
         fits = f"{counts} batches fit the model {settings.model['name']}"
         return ". ".join([fits, *name_notices(self._data.task, settings)])
@@ -117,14 +120,15 @@ class _Trial:
     def padding(self) -> str:
         """Runs the shortest examples of a batch within it and alone, with the model's first weights."""
         from seqyard.models.compiling import outputs_of
+        from seqyard.training.initialization import require_outputs
 
         model, name = self._model, self._settings.model["name"]
         if not model.autograph:
             return f"the built-in model {name} ignores padding and the rest of its batch"
         batch = max(self._splits["valid"], key=lambda b: b.inputs.shape[1] - b.seq_length.min())
         try:
-            model.require(batch)
-        except ContractError:
+            require_outputs(model, self._data, self._splits["valid"])
+        except InputError:
             raise Doubt("not judged, as the batches do not fit the model") from None
         together = outputs_of(model, batch)
         for row in np.argsort(np.where(batch.seq_length > 0, batch.seq_length, np.inf))[:_ROWS_ALONE]:

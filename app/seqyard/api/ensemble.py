@@ -2,7 +2,7 @@
 
 import shutil
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,12 @@ from typing import Any
 from seqyard.api.run import Run, load
 from seqyard.api.scoring import Scoring
 from seqyard.api.stored import StoredRun
+from seqyard.data.batch import Batch
 from seqyard.errors import InputError
 from seqyard.plugin.discovery import Paths
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import FORMAT, RunFolder, require_unused
+from seqyard.runs.source import keep_source
 from seqyard.runs.tokenizers import tokenizer_checksums
 
 _SIZES = ("kind", "features", "tokens", "outputs", "classes", "output", "pooled", "has_places")
@@ -45,15 +47,46 @@ def ensemble(
     result = _joined([load(one, plugins=plugins) for one in paths], stored, path)
 
     values: dict[str, Any] = {}
+    validation: Sequence[Batch] = ()
     if not result.settings.training.refit:
-        scoring = Scoring(result, "valid", (), ())
-        predictor = scoring.evaluator.predictor
-        predictor.calibrate(scoring.batches)
-        values = scoring.evaluator(scoring.batches, "valid")
-        result.examples = predictor.worked_examples(scoring.batches, _WORKED_EXAMPLES)
+        scoring = _calibrated(result)
+        values, validation = scoring.evaluator(scoring.batches, "valid"), scoring.batches
+        result.examples = scoring.evaluator.predictor.worked_examples(validation, _WORKED_EXAMPLES)
+    elif result.model.shapes.calibrated:
+        scoring = _calibrated(_held_out_ensemble(stored, plugins, path))
+        result.model.temperature.assign(scoring.run.model.temperature)
+        validation = scoring.batches
     result.metrics = {"step": 0, "best_step": 0, **values}
-    _write(result, stored[0], values)
+    _write(result, stored[0], values, validation)
     return result
+
+
+def _calibrated(run: Run) -> Scoring:
+    scoring = Scoring(run, "valid", (), ())
+    scoring.evaluator.predictor.calibrate(scoring.batches)
+    return scoring
+
+
+def _held_out_ensemble(members: list[StoredRun], plugins: Paths, path: Path) -> Run:
+    """With each refitted member's first training in its place, as that has not seen the validation data."""
+    stored, runs = [], []
+    for member in members:
+        folder, is_refit = member.folder, member.settings.training.refit
+        if is_refit and not folder.calibration.exists():
+            raise InputError(
+                f"{folder.path} was refitted and has no folder `calibration`, so the ensemble cannot be "
+                "calibrated. Refit it again into a new run."
+            )
+        stored.append(StoredRun(folder.calibration) if is_refit else member)
+        _require_alike(stored[0], stored[-1])
+        runs.append(
+            load(stored[-1].folder.path, plugins=plugins, checkpoint="latest" if is_refit else "best")
+        )
+    joined = _joined(runs, stored, path)
+    joined.settings = joined.settings.model_copy(
+        update={"data": members[0].settings.data}
+    )  # It may have moved.
+    return joined
 
 
 def _require_alike(first: StoredRun, other: StoredRun) -> None:
@@ -109,15 +142,19 @@ def _joined(members: list[Run], stored: list[StoredRun], path: Path) -> Run:
     return Run(path, first.task, settings, manifest, model, first._tokenizers, 0, first._fitted)
 
 
-def _write(result: Run, first: StoredRun, values: dict[str, Any]) -> None:
+def _write(result: Run, first: StoredRun, values: dict[str, Any], validation: Sequence[Batch]) -> None:
     """A folder that cannot be finished is removed."""
+    from seqyard.runs.probe import Prober
+
     manifest, rows = result._manifest, first.folder.data
     folder = RunFolder.create(
         result.path, result.settings, manifest, result._tokenizers, rows, result._fitted
     )
     try:
         folder.log({"step": 0, "split": "valid", **values})
-        Checkpoints(folder.checkpoints).save(0, result.model, {}, is_best=True)
+        keep_source(folder.path, result.task, result.model)
+        probe = Prober(result.model, validation).record()
+        Checkpoints(folder.checkpoints).save(0, result.model, {}, is_best=True, probe=probe)
     except BaseException as error:
         shutil.rmtree(folder.path)
         if isinstance(error, OSError):

@@ -59,6 +59,7 @@ def list_runs(
     paths = {
         manifest.parent for pattern in ("**/run.json", "*/run.json") for manifest in folder.glob(pattern)
     }
+    paths -= {RunFolder(path).calibration for path in paths}
     runs = [_listed(RunFolder(path)) for path in sorted(paths, key=_in_natural_order)]
     keys = {key for run in runs for key in _facts(run)}
     for key, holds in map(_condition, where):

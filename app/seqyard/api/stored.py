@@ -1,14 +1,18 @@
-"""A run folder's settings and manifest, and finding the task and the model that it was trained on."""
+"""A run's settings, manifest and weights, and finding the task and the model that it was trained on."""
 
+import math
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from seqyard.errors import InputError
 from seqyard.plugin import released
 from seqyard.plugin.registry import Source
 from seqyard.plugin.task import TASKS, Task
+from seqyard.runs.checkpoints import Checkpoints, Which
 from seqyard.runs.fitted import load_fitted
 from seqyard.runs.folder import RunFolder
+from seqyard.runs.source import edited_source
 from seqyard.runs.tokenizers import load_tokenizers
 from seqyard.text.tokenizer import Tokenizer
 
@@ -32,6 +36,37 @@ class StoredRun:
         """Where the model `name` came from, if it is this run's."""
         is_own = name == self.settings.model.get("name")
         return (self.manifest.sources.get("model") or released.model_source(name)) if is_own else None
+
+    def load_weights(self, model: Any, which: Which = "best") -> int:
+        """Returns the checkpoint's step. Refuses a model that no longer computes what it did then."""
+        from seqyard.runs.probe import Prober
+
+        checkpoints = Checkpoints(self.folder.checkpoints)
+        step = checkpoints.load_weights(model, which)
+        if checkpoints.probe and (excess := Prober(model).excess(checkpoints.probe)):
+            raise InputError(self._changed_code(model, step, excess))
+        return step
+
+    def _changed_code(self, model: Any, step: int, excess: float) -> str:
+        path = self.folder.path
+        found = f"differ by up to {excess:.1%}" if excess < math.inf else "have other shapes"
+        edited = [
+            f"  {file} has been edited. The run's copy is {copy}."
+            for file, copy in edited_source(path, self.task(), model)
+        ]
+        unknown = (
+            "  The cause may be a module that it imports, a random value that is not one of its weights, an "
+            f"edit of config.yaml, or a library: {path / 'run.json'} lists the versions that it had."
+        )
+        return "\n".join(
+            [
+                f"the model '{self.settings.model['name']}' has changed since {path} was trained. With the "
+                f"weights of step {step}, its outputs for a test batch {found}.",
+                *(edited or [unknown]),
+                "Put the earlier code back. To train the new code from these weights, choose another --run "
+                "and set training.init_from.",
+            ]
+        )
 
     def fitted(self) -> dict[str, Any]:
         return load_fitted(self.folder.path, self.manifest.checksums)

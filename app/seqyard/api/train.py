@@ -8,8 +8,10 @@ from contextlib import ExitStack
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
+from typing import Any
 
 from seqyard.api.pretrained import files_of
+from seqyard.api.refit import CarriedTemperature, held_out
 from seqyard.api.resume import require_one_run, require_same_data, require_same_settings
 from seqyard.api.run import Run
 from seqyard.api.settings import (
@@ -24,6 +26,7 @@ from seqyard.api.settings import (
 from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings, TrainingSettings
+from seqyard.console import print_message
 from seqyard.data.reading import stored_rules
 from seqyard.data.shapes import Shapes
 from seqyard.data.splits import as_entries
@@ -37,6 +40,7 @@ from seqyard.reporting.reporter import Reporter
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.fitted import save_fitted
 from seqyard.runs.folder import FORMAT, Manifest, RunFolder, newest_run, require_unused, require_valid_name
+from seqyard.runs.source import keep_source
 from seqyard.startup import load_engine
 from seqyard.training.distributed import choose_devices, join_cluster
 from seqyard.training.distributed.cluster import Cluster
@@ -85,7 +89,8 @@ def train(
         require_gpu: fails, with the likely cause, where there is no GPU to use.
         pretrained: a model to start from, by its name on huggingface.co or as a folder.
         minutes: chooses `steps` so that this call takes about so long. A resumed run keeps its own.
-        refit: trains on the validation data too, and so validates nothing. It sets `training.refit`.
+        refit: trains on the validation data too, and so validates nothing. It sets `training.refit`. A
+            classifier is first trained without that data, to calibrate its probabilities.
         watcher: is told of each step and evaluation, and may raise to stop training. A sweep has one.
 
     Raises:
@@ -121,7 +126,17 @@ def train(
             require_unused(path)
         load_engine()  # It takes seconds, so the mistakes that can be caught without it have come first.
         job.prepare(require_gpu, quiet, deadline)
-        return job.run(job.open_folder(path, rows, cleanup), quiet)
+        result = job.run(job.open_folder(path, rows, cleanup), quiet)
+        if job.has_leak and cluster.is_chief:
+            result.metrics |= _overlap(result)
+        return result
+
+
+def _overlap(run: Run) -> dict[str, Any]:
+    """How many validation examples were trained on, and the figures for the others."""
+    with warnings.catch_warnings(action="ignore"):  # Training has given them.
+        values = run.evaluate()
+    return {key: values[key] for key in ("trained_on", "unseen_metrics") if key in values}
 
 
 def _reopened(path: Path, cluster: Cluster, cleanup: ExitStack) -> StoredRun | None:
@@ -167,11 +182,21 @@ class _Job:
         if self._pretrained and not tokenizers:
             self._data.adopt(self._pretrained.tokenizer(), settings.pretrained_prefix)
 
+    @property
+    def has_leak(self) -> bool:
+        return "valid" in self._data.leaks
+
     def prepare(self, needs_gpu: bool, quiet: bool, deadline: float | None) -> None:
         """Reads the data, fills in the settings that depend on it, and builds the model."""
         from seqyard.models.building import models, resolve_model
         from seqyard.training.distributed.gpu import card_notices, require_gpu
-        from seqyard.training.initialization import initialise, model_section, new_model, start_from
+        from seqyard.training.initialization import (
+            initialise,
+            model_section,
+            new_model,
+            require_outputs,
+            start_from,
+        )
 
         if needs_gpu:
             require_gpu()
@@ -199,10 +224,17 @@ class _Job:
         require_one_run(self._cluster, settings, data, self._continues)
         shapes = self._parent.manifest.shapes if self._parent else shapes
         if deadline and not self._resumed:
+            if settings.training.refit and shapes.calibrated:  # It trains twice.
+                deadline = (time.monotonic() + deadline) / 2
             training = self._fitted_into(deadline, asked, shapes)
             self._settings = settings = settings.model_copy(update={"training": training})
         with self._devices.scope():
             self._model = new_model(settings, shapes, self._validation, self._model_source)
+        if self._resumed and self._continues:
+            with warnings.catch_warnings(action="ignore"):  # The trainer is about to report any damage.
+                self._resumed.load_weights(self._model, "latest")
+        else:
+            require_outputs(self._model, data, self._validation)
         self._notes = [*name_notices(self._task, settings, self._model_source), *data.report()]
         if self._pretrained:
             self._notes.append(start_from(self._model, self._pretrained, quiet))
@@ -246,12 +278,14 @@ class _Job:
             if rows and manifest.own_data:
                 self._resumed.folder.keep_rows(rows)
             save_fitted(self._resumed.folder.path, self._data.fitted)
+            keep_source(self._resumed.folder.path, self._task, self._model)
             self._resumed.folder.describe(self._settings, manifest)
             return self._resumed.folder
         folder = RunFolder.create(
             path, self._settings, manifest, self._data.tokenizers, rows, self._data.fitted
         )
         cleanup.callback(folder.unlock)
+        keep_source(folder.path, self._task, self._model)
         return folder
 
     def run(self, folder: RunFolder | None, quiet: bool) -> Run:
@@ -273,7 +307,9 @@ class _Job:
             reporters.append(
                 Terminal(settings.training.steps or 0, "\n".join([*self._notes, heading]), metrics)
             )
-        self._encode_once(path)
+        if self._needs_calibration(RunFolder(path)):
+            reporters.append(CarriedTemperature(model, self._held_out_temperature(RunFolder(path), quiet)))
+        self._encode_once()
         trainer = Trainer(
             settings, model, self._data, self._validation, folder, [*reporters, self._watcher], self._devices
         )
@@ -297,12 +333,40 @@ class _Job:
             warnings.warn(shortfall, stacklevel=1)
         return result
 
-    def _encode_once(self, path: Path) -> None:
+    def _needs_calibration(self, folder: RunFolder) -> bool:
+        """A refit that an earlier release began has no first training, and goes on without one."""
+        training = self._settings.training
+        if not (training.refit and self._model.shapes.calibrated):
+            return False
+        if not self._continues:
+            return True
+        is_finished = Checkpoints(folder.checkpoints).steps().get("latest") == training.steps
+        return folder.calibration.exists() and not is_finished
+
+    def _held_out_temperature(self, folder: RunFolder, quiet: bool) -> float:
+        """Starts or resumes the first training of a refit."""
+        from seqyard.backend import graphs_released
+
+        if not quiet:
+            print_message(
+                "Refit: first a training without the validation data, to calibrate probabilities on it"
+            )
+        cluster, watcher = self._cluster, Watcher()
+        watcher.reads_test = False
+        with preserved_random_state(), graphs_released(), ExitStack() as cleanup:
+            resumed = _reopened(folder.calibration, cluster, cleanup)
+            first = _Job(self._task, held_out(self._settings), resumed, cluster, watcher)
+            first.prepare(False, quiet, None)
+            own = first.open_folder(folder.calibration, None, cleanup)
+            model = first.run(own, quiet).model
+            if own:
+                Checkpoints(own.checkpoints).load_weights(model, "latest")
+            return float(cluster.gather(float(model.temperature))[0])
+
+    def _encode_once(self) -> None:
         from seqyard.models.compiling import compile_for, to_compile
 
         if encoder := self._model.unchanging_part():
-            if self._continues:
-                Checkpoints(RunFolder(path).checkpoints).load_weights(self._model, "latest")
             encode = compile_for(self._model, encoder, any_length=True)
             self._validation = self._data.encode_once(
                 lambda b: encode(dict(to_compile(self._model, b).x)), self._validation

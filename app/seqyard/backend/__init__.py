@@ -38,6 +38,7 @@ build_by = core.build_by
 dense = core.dense
 determinism = core.determinism
 differentiable_while = core.differentiable_while
+for_few_calls = core.for_few_calls
 free_shapes = core.free_shapes
 gather = core.gather
 gpu_capabilities = core.gpu_capabilities

@@ -76,7 +76,8 @@ def advance(
 
     state = _rows(state, ops.reshape(beams.parents, (-1,)))
     logits, state = step(t, ops.reshape(beams.last, (-1, 1)), state)
-    logs, tokens = _candidates(ops.squeeze(logits, 1), (batch, width), t >= beams.limits, end, banned)
+    logits = ops.squeeze(logits, 1) if ops.ndim(logits) == 3 else logits  # [B*W, C]
+    logs, tokens = _candidates(logits, (batch, width), t >= beams.limits, end, banned)
     each = ops.shape(logs)[2]
 
     # At most W of the best 2W end here, which leaves W to go on.

@@ -46,6 +46,7 @@ class Dataset(ABC):
         fingerprints: after `prepare`, those of `train` and `valid`, and maybe of `train files` and so on.
             A run is not resumed if they have changed. `evaluation_batches` adds that of its split.
         notes: what `prepare` found and chose, for the user.
+        leaks: the splits in which `prepare` found training examples.
         reads_test: whether `prepare` looks the test split over, for faults and for leaks.
         log: the columns that were chosen in the training split, and what the readers have noted.
     """
@@ -65,6 +66,7 @@ class Dataset(ABC):
         self.fitted: dict[str, Any] = {}
         self.notes: list[str] = []
         self.fingerprints: dict[str, Fingerprint] = {}
+        self.leaks: set[str] = set()
         self.log = ReadLog()
         self.reads_test = True
         self._given = sources
@@ -200,6 +202,7 @@ class Dataset(ABC):
 
     def _warn_of_leak(self, split: str, sentence: str) -> None:
         if not (self.training.refit and split == "valid"):
+            self.leaks.add(split)
             warn_of_leak(sentence)
 
     def paths(self, split: str) -> list[str]:

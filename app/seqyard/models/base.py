@@ -52,7 +52,7 @@ class SequenceModel(ModelHooks):
         `features` holds `inputs` (`[B, T, F]` or ids `[B, T]`), `seq_length` `[B]`, and `asked`, which is
         true where an answer is wanted, and those of `shapes.extras`. The objective reads the outputs.
         Unless `shapes.output` gives their shape, they are logits `[B, T, K, C]`, and `labels` are ids
-        `[B, T, K]`, -1 where there is none.
+        `[B, T, K]`, -1 where there is none. Logits `[B, T, K*C]` are accepted too.
         """
         raise NotImplementedError
 
@@ -65,7 +65,7 @@ class SequenceModel(ModelHooks):
         raise NotImplementedError
 
     def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
-        """The logits `[B, K, C]` of step t, given the answer `previous` `[B, K]` of the step before."""
+        """The logits `[B, K, C]` or `[B, K*C]` of step t, given the last answer `previous` `[B, K]`."""
         raise NotImplementedError
 
     def get_config(self) -> dict[str, Any]:

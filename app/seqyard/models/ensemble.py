@@ -18,6 +18,7 @@ from seqyard.errors import InputError
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.building import build_model
 from seqyard.models.limits import Limits
+from seqyard.models.outputs import with_places
 from seqyard.models.registry import register_model
 from seqyard.objectives.base import Averaging
 from seqyard.plugin.registry import Source
@@ -115,10 +116,11 @@ class Ensemble(SequenceModel):
     def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
         both = tuple(zip(memory, state, strict=True))
         logits, state = self._each(lambda one, own: one.step(own[0], t, previous, own[1]), both)
-        return self._averaged(logits), state
+        return self._averaged([with_places(self.shapes, one, 1) for one in logits]), state
 
     def with_hidden(self, features: Features, state: State) -> tuple[Tensor, Tensor, State]:
         logits, hidden, state = self._each(lambda one, own: one.with_hidden(features, own), state)
+        logits = [with_places(self.shapes, one, 2) for one in logits]
         return self._averaged(logits), ops.concatenate(hidden, axis=-1), state
 
     def _each(self, run: Callable[[Any, Any], Any], state: State) -> list[Any]:

@@ -14,6 +14,7 @@ from seqyard.data.shapes import Shapes
 from seqyard.decoding.greedy import greedy
 from seqyard.errors import InputError
 from seqyard.models.limits import Limits
+from seqyard.models.outputs import as_pair, with_places
 from seqyard.objectives.base import RULED_OUT
 
 Features = Mapping[str, Tensor]
@@ -53,6 +54,10 @@ class ModelHooks(keras.Model):
     is_trainable: ClassVar[bool] = True  # False of an ensemble, which serves whichever kind its members do
     is_export: ClassVar[bool] = False  # True of what stands in for a model in an ONNX export
     _features_read: frozenset[str] = frozenset()
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> tuple[Any, State]:
+        outputs, state = as_pair(self, "call", super().__call__(*arguments, **keywords))
+        return with_places(self.shapes, outputs, 2), state
 
     # Which tasks it fits
 
@@ -189,7 +194,7 @@ class ModelHooks(keras.Model):
 
         def step(t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
             logits, state = self.step(memory, t, previous, state)
-            return allowed(logits), state
+            return allowed(with_places(self.shapes, logits, 1)), state
 
         return greedy(step, first_state, features["asked"])
 

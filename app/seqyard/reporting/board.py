@@ -28,6 +28,7 @@ class Board(Reporter):
         self._series: dict[str, EventFile] = {}
 
     def began(self, step: int) -> None:
+        self._began_at = step
         for name in ("train", "validation"):
             self._series[name] = EventFile(self._folder / name, step)
 
@@ -40,6 +41,9 @@ class Board(Reporter):
             )
 
     def validated(self, step: int, values: Mapping[str, Any], examples: Examples) -> None:
+        if step == self._began_at > 0:  # A postponed validation, which a killed run may have written already
+            self._series["validation"].close()
+            self._series["validation"] = EventFile(self._folder / "validation", step - 1)
         for metric, value in self._metrics.among(values, "score", "baseline", "detail"):
             tag = metric.tag or metric.name
             if isinstance(value, Mapping) and not all(isinstance(cell, Real) for cell in value.values()):

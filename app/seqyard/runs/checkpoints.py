@@ -1,7 +1,7 @@
 """A run's checkpoints: the two newest, and the weights that were best when each was saved.
 
 A checkpoint is a step's weights and the rest of the trainer's state. It exists once `step-N.json`, which
-holds their checksums, has been written after them.
+holds their checksums, has been written after them. The weights' file also holds the arrays of `probe.py`.
 """
 
 import io
@@ -18,6 +18,7 @@ from seqyard.errors import InputError
 from seqyard.runs.files import checksum, read_json, write_atomically, write_json
 
 Which = Literal["best", "latest"]
+_PROBE = "probe"
 
 
 class _Record(BaseModel):
@@ -38,11 +39,16 @@ class _WeightsInMemory(io.BytesIO):
 
 
 class Checkpoints:
+    """Attributes:
+    probe: that of the weights which were loaded last. It is empty if an earlier release saved them.
+    """
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._index = folder / "index.json"
         # Newest first. A trainer keeps them in memory, so that a failed read cannot make it prune them.
         self._kept: list[_Record] = []
+        self.probe: dict[str, Any] = {}
 
     def exist(self) -> bool:
         """Whether one was ever saved, even if it is now damaged."""
@@ -62,13 +68,24 @@ class Checkpoints:
             record.best if (_is_whole(file, record.best_weights, []) if verify else file.exists()) else None
         )
 
-    def save(self, step: int, model: Any, trainer_state: Mapping[str, Any], is_best: bool) -> None:
+    def save(
+        self,
+        step: int,
+        model: Any,
+        trainer_state: Mapping[str, Any],
+        is_best: bool,
+        probe: Mapping[str, Any] = {},
+    ) -> None:
+        import h5py  # Answering from an export imports this module, and has no h5py.
+
         self._kept = self._kept or list(self._records([]))
         before = next((record for record in self._kept if record.step < step), None)
         try:
             self._folder.mkdir(exist_ok=True)
             write_atomically(self._state(step), lambda path: np.savez(path, **trainer_state))
             model.save_weights(weights := _WeightsInMemory())
+            with h5py.File(weights, "r+") as file:
+                file.create_group(_PROBE).update(probe)
             write_atomically(self._weights(step), lambda path: path.write_bytes(weights.getbuffer()))
             self._commit(step, step if is_best else _steps_of(before).get("best"), before)
         finally:
@@ -161,12 +178,16 @@ class Checkpoints:
             yield _Record(step=steps["latest"], best=steps.get("best"))
 
     def _load(self, model: Any, step: int, faults: list[str]) -> bool:
+        import h5py
+
         try:
+            with h5py.File(self._weights(step)) as file:
+                self.probe = {name: np.asarray(values) for name, values in file.get(_PROBE, {}).items()}
             model.load_weights(self._weights(step))
         except (OSError, ValueError) as error:
             faults.append(
-                f"{self._weights(step)}: it is missing or damaged, or the settings describe another model "
-                f"({str(error).splitlines()[0]})"
+                f"{self._weights(step)}: it is missing or damaged, or the settings describe another model, "
+                f"or the model's code has changed ({str(error).splitlines()[0]})"
             )
             return False
         return True

@@ -59,6 +59,7 @@ class RunFolder:
         self.tensorboard = path / "tensorboard"
         self.checkpoints = path / "checkpoints"
         self.data = path.absolute() / "data"
+        self.calibration = path / "calibration"  # The first training of a refit, as a run of its own
         self.failures = path / "failures"
         self._manifest = path / "run.json"
         self._config = path / "config.yaml"

@@ -14,11 +14,13 @@ from seqyard.config.schema import Settings
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.data.vectors import read_vectors
-from seqyard.errors import InputError
+from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.models.base import SequenceModel
 from seqyard.models.building import build_model, models, resolve_model
+from seqyard.models.outputs import require_output_shapes, sample_batch
 from seqyard.models.pretrained.weights import load_pretrained
+from seqyard.objectives.ctc import CTC
 from seqyard.plugin.registry import Source
 from seqyard.pretrained.hub import ModelFiles
 from seqyard.runs.checkpoints import Checkpoints
@@ -61,6 +63,21 @@ def new_model(
             stacklevel=1,
         )
     return model
+
+
+def require_outputs(model: SequenceModel, data: Dataset, validation: Sequence[Batch]) -> None:
+    """Finds a wrong shape in what a user's model returns, which validation would meet only after training."""
+    if not model.autograph:
+        return
+    for number, batch in enumerate(validation, 1):
+        try:
+            model.require(batch)
+        except ContractError as error:
+            raise data.blame(error, "valid", number) from None
+    # CTC takes any number of steps, and so may a task's own objective.
+    is_own = not isinstance(data.task.objective, str | None)
+    is_aligned = not (is_own or isinstance(data.task.kind.objective(data), CTC))
+    require_output_shapes(model, sample_batch(validation), is_aligned)
 
 
 def start_from(model: SequenceModel, files: ModelFiles, quiet: bool) -> str:

@@ -18,6 +18,7 @@ from seqyard.objectives.checks import statement
 from seqyard.reporting.reporter import Reporter
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import RunFolder
+from seqyard.runs.probe import Prober
 from seqyard.training.evaluation import Evaluator
 from seqyard.training.failures import BatchFailure
 from seqyard.training.inspection import Inspector
@@ -47,6 +48,7 @@ class Monitor:
         self._reporters = reporters
         self._train_step = train_step
         self._checkpoints = Checkpoints(folder.checkpoints)
+        self._prober = Prober(model, validation)
         self._evaluate = Evaluator(model, data, settings)
         shows_all = settings.board.show == "all" and not settings.training.refit
         self._inspector = Inspector(self._evaluate.predictor, validation) if shows_all else None
@@ -105,7 +107,7 @@ class Monitor:
                 )
         state = {**self._train_step.state(), "progress": progress.to_json()}
         with self._train_step.average.in_place():
-            self._checkpoints.save(step, self._model, state, is_best)
+            self._checkpoints.save(step, self._model, state, is_best, self._prober.record())
 
     def explained(self, step: int, failure: CheckFailed) -> CheckFailed:
         lines = [str(failure)]

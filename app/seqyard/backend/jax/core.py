@@ -57,6 +57,11 @@ class Compiled:
         return result, {index: value for index, value in after if value is not before[index]}
 
 
+def for_few_calls(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
+    """Run eagerly, each operation would be compiled by itself."""
+    return Compiled(function, variables=variables)
+
+
 def determinism(is_wanted: bool) -> Any:
     return while_set(_IS_DETERMINISTIC, is_wanted)
 

@@ -65,6 +65,18 @@ class Compiled:
         return self._by_sizes[sizes], tensors
 
 
+def for_few_calls(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
+    """As `Compiled`, for a few calls on small arrays. Running those eagerly is quicker than tracing."""
+
+    @memory_errors()
+    def run(*arguments: Any) -> Any:
+        with _float32_products():
+            found = function(*tf.nest.map_structure(tf.convert_to_tensor, arguments))
+        return tf.nest.map_structure(lambda tensor: tf.convert_to_tensor(tensor).numpy(), found)
+
+    return run
+
+
 @contextmanager
 def _float32_products() -> Iterator[None]:
     """TensorFlow's switch for TensorFloat-32 is the whole process's, and is on by default."""
