@@ -36,7 +36,7 @@ NO_DRAWS = {"model.dropout": 0, "model.input_dropout": 0, "model.softmax_samples
 @pytest.mark.parametrize(
     ("task", "overrides", "lines"),
     [
-        slow("addition", TINY, ["12 + 345", "7"]),
+        slow("addition", {**TINY, "model.weight_dropout": 0}, ["12 + 345", "7"]),
         slow("sort", TINY, ["3 -1 2", "5"]),
         slow("ptb", {**TINY_LM, **NO_DRAWS}, ["the cat", "a"]),
         slow("pairs", {**TINY_PAIRS, "training.batch_size": 7}, ["abc", "edcba", "a"]),
