@@ -49,6 +49,7 @@ def test_an_empty_frame_has_no_answers(run):
     ("given", "message"),
     [
         ({"text": TEXTS}, "found a dict"),
+        ([dict.fromkeys("abc", "late")], r"the input.*3 columns, 'a', 'b', 'c'\. Give the column itself"),
         (ROOT / "README.md", "For a file, use predict_table"),
         (iter([{"text": "late"}]), "line 1: wanted a text; found {'text'"),
         (["late", object()], "line 2: wanted a text"),

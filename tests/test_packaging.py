@@ -70,6 +70,7 @@ def test_an_install_from_git_trains(source):
 
 def test_every_dependency_is_pinned_within_its_range():
     lines = (ROOT / "requirements.txt").read_text().lower().splitlines()
-    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    listed = [Requirement(line) for line in lines if not line.startswith("#")]
+    pins = {pin.name: str(pin.specifier)[2:] for pin in listed if not pin.marker or pin.marker.evaluate()}
     for text in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]:
         assert pins[Requirement(text).name] in Requirement(text).specifier

@@ -175,7 +175,8 @@ def test_the_example_of_spoken_digits():
 
 @pytest.mark.slow
 def test_the_example_of_joined_digits():
-    run = train_until(lambda found: found["symbol_error"] == 0, "joined_digits", **tones())
+    with pytest.warns(UserWarning, match="only the first 100 examples"):  # It joins sounds without end.
+        run = train_until(lambda found: found["symbol_error"] == 0, "joined_digits", **tones())
     assert run.predict(["2_tone_11.wav 0_tone_10.wav 1_tone_10.wav"]) == ["2 0 1"]
 
 

@@ -13,6 +13,7 @@ from seqyard.api.settings import Data, changed, data_entries
 from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings
+from seqyard.data.advice import advice_for_options
 from seqyard.data.rows import is_table, lines_as_table, rows_as_table
 from seqyard.data.splits import entries_for, sources_to_score
 from seqyard.data.tables.answers import answer_table, read_texts_to_answer, write_records
@@ -172,7 +173,7 @@ class Run:
 
     def forecast(self, recent: Data, *, encoding: str = "utf-8") -> list[dict[str, Any]]:
         """The rows that come after `recent`, which is a table's path, a list of rows or a frame."""
-        with data_entries(recent) as (entries, rows):
+        with data_entries(recent) as (entries, rows), advice_for_options({"encoding": "--encoding"}):
             paths = [entry.partition("=")[2] if rows else entry for entry in entries]
             return self._predictor().forecast([str(Path(path).expanduser()) for path in paths], encoding)
 

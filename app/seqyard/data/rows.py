@@ -4,6 +4,7 @@ import datetime
 import decimal
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike, fspath
@@ -90,8 +91,12 @@ def rows_as_table(rows: Any) -> Iterator[Path]:
     """A temporary JSON Lines file of a frame or of a list of rows, which errors name likewise."""
     with TemporaryDirectory(prefix="seqyard-rows-") as folder:
         path = Path(write_rows(rows, Path(folder), "input")[0].partition("=")[2])
-        with _named_as_input(path):
-            yield path
+        try:
+            with _named_as_input(path):
+                yield path
+        except InputError as error:  # A reader's advice names a setting, which rows have no need of.
+            advice = " Give the column itself, as in frame['text']."
+            raise InputError(re.sub(r"(?<=\.) [^.]*params\.(source|column).*", advice, str(error))) from None
 
 
 @contextmanager
