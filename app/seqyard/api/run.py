@@ -27,7 +27,7 @@ from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.discovery import Paths, discover
 from seqyard.plugin.task import Task
-from seqyard.runs.checkpoints import Checkpoints, Which
+from seqyard.runs.checkpoints import Which
 from seqyard.runs.fitted import load_fitted
 from seqyard.runs.folder import Manifest
 from seqyard.runs.tokenizers import load_tokenizers
@@ -343,7 +343,8 @@ def load(
 ) -> Run:
     """Opens a run folder with its `best` or `latest` checkpoint, or an ONNX export, which loads no Keras.
 
-    The folder holds no code: a task or model of your own must be found as it was for training.
+    No code in the folder is run, so a task or model of your own must be found as it was for training. A model
+    that no longer gives the outputs that were stored with its checkpoint is refused.
     `overrides` changes `params`, `training` or `decoding` for this `Run` alone. The model computes in
     float32 unless they name `training.precision`.
     """
@@ -361,7 +362,7 @@ def load(
     source = stored.model_source(settings.model["name"])
     with preserved_random_state():  # Keras seeds its initializers from `random`.
         model = build_model(settings.model, stored.manifest.shapes, (), precision, source)
-    step = Checkpoints(stored.folder.checkpoints).load_weights(model, checkpoint)
+    step = stored.load_weights(model, checkpoint)
     return Run(stored.folder.path, task, settings, stored.manifest, model, tokenizers, step, stored.fitted())
 
 
