@@ -1,7 +1,7 @@
 """What `forecast` makes of a table: its columns, its closed times, and the tables that it is later given."""
 
 import json
-from pathlib import Path
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,10 @@ import pytest
 import seqyard
 from seqyard import InputError
 from seqyard.kinds.forecast.closures import closed_slots
-from support import TINY, opened, served
+from servers import serving
+from support import EXPORTS, ROOT, TINY, opened, served, write
 
+STORED = ROOT / "tests/runs/format-2/forecaster"
 DAYS = pd.date_range("2024-01-01", periods=196)
 HOURS = pd.date_range("2024-03-04", periods=24 * 42, freq="h")
 WEEKS = pd.date_range("2018-01-01", periods=313, freq="W-MON")
@@ -243,9 +245,30 @@ def test_a_released_run_keeps_the_reading_that_it_was_trained_with():
     texts = ["734", "1.350"] * 98
     data = opened("forecast", table(date=DAYS, sales=texts), context=14)
     assert data._train.series.values[:2].ravel().tolist() == [734, 1350]
-    stored = Path(__file__).parent / "exports/format-1/forecaster/1/fitted.json"
-    data.fitted = json.loads(stored.read_text())
+    data.fitted = json.loads((STORED / "fitted.json").read_text())
     with pytest.warns(UserWarning, match="keeps the reading of .*a.csv that it was trained with"):
         data.prepare()
     assert data._train.series.values[:2].ravel().tolist() == [734, 1.35]
     assert "conventions" not in data.fitted
+
+
+def test_the_server_forecasts_as_the_run_does_and_not_past_the_year_9999():
+    def lines(end):
+        return ["date,sales", *(f"{day.date()},{day.day}" for day in pd.date_range(end=end, periods=20))]
+
+    wanted = seqyard.load(STORED).forecast(write("a.csv", "\n".join(lines("9999-12-24"))))
+    with serving(EXPORTS / "forecaster") as server:
+        found = server.outputs("/predict", lines("9999-12-24"))
+        status, body = server.ask("/predict", {"inputs": lines("9999-12-25")})
+    pd.testing.assert_frame_equal(pd.DataFrame(found), pd.DataFrame(wanted), rtol=1e-4)
+    assert 400 <= status < 500 and "past the year 9999" in str(body)
+
+
+def test_a_window_that_scores_a_training_row_counts_as_trained_on():
+    run, file = seqyard.load(shutil.copytree(STORED, "run")), "run/data/train.jsonl"
+    # 42 of its 60 rows were trained on. Windows of 7 begin after half a context of 14, at rows 7 to 53.
+    found = run.evaluate(data=file)
+    assert (found["examples"], found["trained_on"]) == (len(range(7, 54)), len(range(7, 42)))
+    assert "trained_on" not in run.evaluate()
+    rows = pd.read_json(file, lines=True)
+    assert "trained_on" not in run.evaluate(data=rows.assign(sales=rows.sales + 0.5))

@@ -100,10 +100,17 @@ def test_thousands_carry_on_from_the_hundreds():
 
 @pytest.mark.parametrize(
     "texts",
-    [["1,894", "2,411"], ["1412", "1.350", "1398"], ["0", "1.350"], ["1.350", "1,350"], ["3", "1,125"]],
+    [
+        ["1,894", "2,411"],
+        ["1412", "1.350", "1398"],
+        ["0", "1.350"],
+        ["1.350 €", "2.410 €"],
+        ["1.350", "1,350"],
+        ["3", "1,125"],
+    ],
 )
 def test_an_ambiguous_column_names_its_cell(texts):
-    with pytest.raises(InputError, match=r"line \d: '1[.,]\d+' could be .* params.decimal"):
+    with pytest.raises(InputError, match=r"line \d: '1[.,]\d+( €)?' could be .* params.decimal"):
         column(texts)
 
 

@@ -111,11 +111,10 @@ def decimal_mark(
     """
     if (mark := certain_mark(texts)) or not any(_with_marks(texts)):
         return mark
-    cells = {text: _Cell.of(text) for text in set(texts)}
-    readable = [
-        cell for cell in cells.values() if cell.with_point is not None and cell.with_comma is not None
+    cells = [
+        cell for cell in map(_Cell.of, set(texts)) if None not in cell and not is_missing_number(cell.text)
     ]
-    unclear = {cell.text for cell in readable if abs(cell.with_point - cell.with_comma) > 0}  # type: ignore[operator]
+    unclear = {cell.text: cell[1:] for cell in cells if cell.with_point != cell.with_comma}
     if not unclear:
         return None
     rows = [row for row, text in enumerate(texts) if text in unclear]
@@ -123,13 +122,12 @@ def decimal_mark(
     shown: Mark = "." if "." in first else ","
     if other := next((text for text in unclear if shown not in text), None):
         raise _unclear(where(rows[0]), first, f", and the column also has {other!r}")
-    fractions = np.array([read_number(text, shown) for text in unclear], np.float64)
-    plain = np.array([cell.with_point for cell in readable if cell.text not in unclear], np.float64)
-    fractions, plain = np.abs(fractions), np.abs(plain[~np.isnan(plain)])
+    fractions = np.abs(np.array([read_number(text, shown) for text in unclear], np.float64))
+    plain = np.abs(np.array([cell.with_point for cell in cells if cell.text not in unclear], np.float64))
     by_column: Mark | None = ("," if shown == "." else ".") if _are_thousands(fractions, plain) else None
     by_size = None
     if sizes is not None:
-        readings = np.array([cells[texts[row]][1:] for row in rows])  # [N, 2]
+        readings = np.array([unclear[texts[row]] for row in rows])  # [N, 2]
         by_size = _mark_by_size(readings, np.broadcast_to(sizes, len(texts))[rows])
     if by_column and by_size and by_column != by_size:
         raise _unclear(where(rows[0]), first)
@@ -139,7 +137,7 @@ def decimal_mark(
         return "."
     if usual:
         return usual
-    if shown == "." and not comma_likely and _are_fractions(fractions, plain):
+    if shown == "." and not comma_likely and "€" not in first and _are_fractions(fractions, plain):
         return "."
     raise _unclear(where(rows[0]), first)
 

@@ -151,6 +151,26 @@ class ForecastDataset(Dataset):
                 (key,) for key in zip(batch.info["id"], (batch.x["position"] + ahead).tolist(), strict=True)
             )
 
+    def unseen(self, batches: Sequence[Batch]) -> Sequence[Batch]:
+        """The windows that score no training row. Such a row has the same series, time and values."""
+        self._note("train", divided := self._divided("valid"))
+        (series, cuts), numbers = divided, {name: at for at, name in enumerate(divided.series.ids)}
+        are_new = []
+        for batch in batches:
+            own = np.array([numbers.get(name, -1) for name in batch.info["id"]])[:, None]  # [B, 1]
+            places = batch.x["position"][:, None] + np.arange(self.sizes.horizon) - series.firsts[own]
+            places += series.bounds[own]  # [B, H]
+            trained = series.values[:, : series.targets].take(places, axis=0, mode="clip")
+            scores = (trained - batch.info["center"][:, None]) / batch.info["spread"][:, None]
+            is_same = (np.isclose(scores, batch.labels, 1e-6, 1e-6) & (batch.mask > 0)).any(axis=2)
+            is_trained = (own >= 0) & (cuts[own, 0] <= places) & (places < cuts[own, 1])
+            are_new.append(~(is_same & is_trained).any(axis=1))
+        if all(is_new.all() for is_new in are_new):
+            return batches
+        return [
+            batch.rows(np.flatnonzero(new)) for batch, new in zip(batches, are_new, strict=True) if new.any()
+        ]
+
     def files_of(self, split: str) -> list[str]:
         return self.paths(split if split in self._sources else "train")
 
