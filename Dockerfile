@@ -14,6 +14,8 @@ RUN apt-get update \
     && useradd --create-home --uid 1000 seqyard \
     && install -d -m 777 /workspace /workspace/runs /workspace/data /workspace/plugins
 ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1 MPLCONFIGDIR=/var/cache/matplotlib
+# Seqyard sets these for itself. Here they cover any other program that is run in the image.
+ENV ORT_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_TELEMETRY=1
 
 # TensorFlow opens the CUDA libraries by name, so their folders join the loader's path.
 # tensorflow-cpu exists for x86-64 alone; on Arm, tensorflow is the CPU build. Its C++ headers are not needed,

@@ -3,6 +3,7 @@
 #   TRAIN="--task ptb" docker compose up               any arguments of `seqyard train`
 #   docker compose up train-cpu board                  with no GPU
 #   MODEL=served/dates docker compose up serve         an ONNX export, at http://localhost:8000
+# The server prints a token for its clients, unless you export SEQYARD_TOKEN.
 # If your user id is not 1000, first: export HOST_UID=$(id -u)
 x-common: &common
   user: ${HOST_UID:-1000}
@@ -33,6 +34,7 @@ services:
   board:
     <<: [*common, *cpu]
     command: board --host 0.0.0.0
+    environment: [SEQYARD_ALLOWED_HOSTS]
     ports: ["127.0.0.1:6006:6006"]
   serve:
     <<: *common
@@ -43,4 +45,3 @@ services:
     environment: [SEQYARD_TOKEN]
     ports: ["127.0.0.1:8000:8000"]
     restart: unless-stopped
-    stop_grace_period: 1m # To finish the requests in hand

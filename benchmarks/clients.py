@@ -52,7 +52,9 @@ async def _client(port: int, work: Iterator[Pair]) -> int:
     right = 0
     for line, wanted in work:
         body = json.dumps({"inputs": [line]}).encode()
-        writer.write(b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+        writer.write(
+            b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+        )
         length = re.findall(rb"content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))[0]
         outputs = json.loads(await reader.readexactly(int(length))).get("outputs", [])
         right += [(one["input"], one["answer"]) for one in outputs] == [(line, wanted)]

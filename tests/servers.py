@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
+import socket
 import subprocess
+import time
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
@@ -13,7 +16,7 @@ class Server:
     def __init__(self, process):
         self.process = process
         first = process.stderr.readline()
-        assert " at http://127.0.0.1:" in first, first + process.stderr.read()
+        assert " at http://" in first, first + process.stderr.read()
         self.address = first.split()[-1]
         self.port = int(self.address.strip("/").rpartition(":")[2])
 
@@ -34,10 +37,27 @@ class Server:
         assert status == 200, found
         return found["outputs"]
 
+    def sent(self, data):
+        """A connection on which these bytes have been sent."""
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=100)
+        connection.sendall(data)
+        return connection
+
+    def metric(self, name):
+        found = re.search(rf"^{re.escape(name)} (.*)", self.ask("/metrics")[1], re.MULTILINE)
+        return float(found[1]) if found else 0.0
+
+    def wait_for(self, name, holds):
+        for _ in range(5000):
+            if holds(self.metric(name)):
+                return
+            time.sleep(0.01)
+        raise AssertionError(f"{name} stays at {self.metric(name)}")
+
 
 @contextmanager
-def serving(place, **environment):
-    command = [*COMMAND, "serve", str(place), "--port", "0"]
+def serving(place, *options, **environment):
+    command = [*COMMAND, "serve", str(place), "--port", "0", *options]
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
     ) as process:

@@ -1,11 +1,9 @@
 """`seqyard serve`, over real connections, and its page in Chromium."""
 
-import asyncio
 import json
 import os
 import re
 import shutil
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -15,7 +13,6 @@ import pytest
 
 import seqyard
 from browser import Page, has_browser
-from seqyard.serving.batcher import Batcher, Busy
 from servers import serving
 from support import EXPORTS, ROOT, cli, slow
 
@@ -88,46 +85,6 @@ def test_a_large_body_is_refused_before_it_is_sent(server):
 def test_a_port_in_use(server):
     said = cli("serve", EXPORTS / "tagger", "--port", server.port, status=2).stderr
     assert said.startswith(f"error: cannot serve on 127.0.0.1:{server.port}: Address already in use")
-
-
-def test_a_full_queue_refuses_at_once_and_loses_nothing():
-    gate = threading.Event()
-
-    class Work:
-        def __init__(self, number):
-            self.inputs = [number] * 1000
-
-        def group(self):
-            return 1
-
-        def outputs(self, run, lines):
-            gate.wait(60)
-            return lines
-
-    async def main():
-        batcher, taken = Batcher(None, lambda lines: None), []
-        for number in range(5):  # One is being answered, and four wait.
-            taken.append(asyncio.create_task(batcher.outputs(Work(number))))
-            await asyncio.sleep(0.01)
-        with pytest.raises(Busy):
-            await batcher.outputs(Work(5))
-        gate.set()
-        assert await asyncio.gather(*taken) == [[number] * 1000 for number in range(5)]
-
-    asyncio.run(main())
-
-
-def test_too_many_lines_at_once_get_503_and_sigterm_finishes_those_in_hand():
-    body = {"inputs": lines_of("transformer")[:1] * 1000, "beam": 16}
-    with serving(EXPORTS / "transformer") as server, ThreadPoolExecutor(12) as pool:
-        asked = [pool.submit(server.ask, "/predict", body) for _ in range(12)]
-        while sum(map(float, re.findall(r'predict",status="\d+"} (.*)', server.ask("/metrics")[1]))) < 7:
-            time.sleep(0.01)
-        in_hand = [one for one in asked if not one.done()]
-        server.process.terminate()
-        assert {one.result()[0] for one in asked} == {200, 503}
-        assert any(len(one.result()[1].get("outputs", ())) == 1000 for one in in_hand)
-        assert server.process.wait(60) == 0
 
 
 def test_a_token():

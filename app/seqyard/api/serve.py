@@ -17,13 +17,15 @@ def serve(
     *,
     host: str = "127.0.0.1",
     port: int = 8000,
+    no_token: bool = False,
     plugins: Paths = (),
     checkpoint: Which = "best",
     overrides: Overrides = (),
 ) -> None:
     """Answers over HTTP from a run or an ONNX export, until SIGTERM or SIGINT. Port 0 is any free one.
 
-    If `SEQYARD_TOKEN` is set, requests need it as a bearer token. The last three are as for `load`.
+    If `SEQYARD_TOKEN` is set, requests need it as a bearer token. Otherwise, on an address that other
+    machines can reach, a token is made and printed, unless `no_token`. The last three are as for `load`.
     """
     require_extra("serve", "serving", "fastapi", "uvicorn", "prometheus_client")
     if not 0 <= port <= 65535:
@@ -31,4 +33,4 @@ def serve(
     from seqyard.serving import server
 
     opened = partial(load, plugins=plugins, checkpoint=checkpoint, overrides=overrides)
-    server.serve(Path(run).expanduser(), opened, host, port)
+    server.serve(Path(run).expanduser(), opened, host, port, no_token)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from importlib import metadata
@@ -294,17 +295,30 @@ def export(
 def serve(
     run: RunOrExport,
     host: Annotated[
-        str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in. Set SEQYARD_TOKEN too.")
+        str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in, with a token.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 is any free one.")] = 8000,
+    no_token: Annotated[
+        bool, Option("--no-token", help="Let anyone who can reach --host use the model.")
+    ] = False,
     set_: Set = None,
     checkpoint: Checkpoint = "best",
     plugins: Plugins = None,
 ) -> None:
     """Answer over HTTP, with a page on which to try the model."""
     seqyard.serve(
-        run, host=host, port=port, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ()
+        run,
+        host=host,
+        port=port,
+        no_token=no_token,
+        plugins=plugins or (),
+        checkpoint=checkpoint,
+        overrides=set_ or (),
     )
+    # Python would wait for a thread that is still inside a graph, which nothing can interrupt.
+    deadline = threading.Timer(1, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
 
 
 @app.command()

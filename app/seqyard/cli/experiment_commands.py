@@ -23,8 +23,7 @@ from seqyard.cli.options import (
     Steps,
     Task,
 )
-from seqyard.console import print_message, print_report
-from seqyard.errors import Interrupted
+from seqyard.console import print_report
 
 app = typer.Typer()
 Runs = Annotated[list[str], Argument(metavar="RUN RUN...", help="Run folders.")]
@@ -88,27 +87,23 @@ def sweep(
     """Train with several settings, and rank them on the validation split."""
     from seqyard.cli.experiment_output import sweep_report
 
-    try:
-        result = seqyard.sweep(
-            task,
-            run=run,
-            vary=vary or (),
-            seeds=seeds,
-            trials=trials,
-            prune=prune,
-            config=config,
-            data=data or (),
-            steps=steps,
-            seed=seed,
-            overrides=set_ or (),
-            plugins=plugins or (),
-            require_gpu=require_gpu,
-            pretrained=pretrained,
-            minutes=minutes,
-        )
-    except Interrupted as stop:
-        print_message(f"The sweep {stop}")
-        raise typer.Exit(stop.exit_code) from None
+    result = seqyard.sweep(
+        task,
+        run=run,
+        vary=vary or (),
+        seeds=seeds,
+        trials=trials,
+        prune=prune,
+        config=config,
+        data=data or (),
+        steps=steps,
+        seed=seed,
+        overrides=set_ or (),
+        plugins=plugins or (),
+        require_gpu=require_gpu,
+        pretrained=pretrained,
+        minutes=minutes,
+    )
     print_report(json.dumps(asdict(result), ensure_ascii=False) if as_json else sweep_report(result))
 
 

@@ -64,13 +64,16 @@ def answer_line(line: str, answers: list[Answer], nbest: bool, as_json: bool) ->
 
 def export_report(run: "Run", export: "Export", format: str) -> str:
     path, signatures, notes = export
+    checked = [f"  {line}" for line in str(export.check).splitlines()] if export.check else []
     if format == "savedmodel":
         heading = f"Exported step {run.step} to {path}, with the Keras model as {path / 'model.keras'}"
-        return "\n".join([heading, *(f"  {name}: {tensors}" for name, tensors in signatures.items()), *notes])
+        return "\n".join(
+            [heading, *(f"  {name}: {tensors}" for name, tensors in signatures.items()), *checked, *notes]
+        )
     megabytes = sum(file.stat().st_size for file in path.iterdir()) / 1e6
     lines = [f"Exported step {run.step} to {path} ({megabytes:,.1f} MB)"]
     if export.check:
-        lines.append(f"  {export.check}")
+        lines += checked
         for name, (before, after) in export.check.metrics.items():
             lines.append(
                 f"  {name}: {before:.4f} for the run, {after:.4f} for the export ({after - before:+.4f})"

@@ -1,9 +1,14 @@
 """Serving TensorBoard."""
 
-import sys
 from pathlib import Path
+from typing import Any
+from wsgiref.types import WSGIApplication
 
+from werkzeug import Request, Response
+
+from seqyard.console import print_message
 from seqyard.errors import InputError
+from seqyard.reporting.web_pages import HostNames, why_foreign_page
 from seqyard.startup import quiet_imports
 
 # TensorBoard keeps 10 pictures and texts of each tag by default, chosen at random.
@@ -15,13 +20,28 @@ def serve(folder: Path, host: str, port: int | None) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is not a folder of runs.")
     if not folder.exists():
-        print(f"warning: {folder} does not exist yet; runs will show as they come.", file=sys.stderr)
+        print_message(f"warning: {folder} does not exist yet; runs will show as they come.")
     with quiet_imports():
         from tensorboard import main_lib, program
 
         main_lib.global_init()
-        board = program.TensorBoard()
+        board = program.TensorBoard(
+            server_class=lambda app, flags: program.create_port_scanning_werkzeug_server(
+                _guarded(app, HostNames(host)), flags
+            )
+        )
     flags = [f"--logdir={folder}", f"--host={host}", f"--samples_per_plugin={_KEPT}"]
     board.configure(["tensorboard", *flags, *([] if port is None else [f"--port={port}"])])
     if board.main():
         raise InputError(f"cannot serve on {host}. Choose another --port or --host.")
+
+
+def _guarded(app: WSGIApplication, hosts: HostNames) -> WSGIApplication:
+    """The name is checked on any address: TensorBoard has no token, and in a container it listens on all."""
+
+    def guard(environ: dict[str, Any], start_response: Any) -> Any:
+        headers = {name.lower(): value for name, value in Request(environ).headers}
+        cause = why_foreign_page(headers) or hosts.why_refused(headers)
+        return (Response(f"error: {cause}\n", 403) if cause else app)(environ, start_response)
+
+    return guard

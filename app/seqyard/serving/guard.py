@@ -1,84 +1,106 @@
-"""What every request passes first: the token, the limits on its body, and the count of it."""
+"""What every request passes first: who sent it, the limits on its body, and the count of it."""
 
 import asyncio
 import hmac
 import time
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from seqyard.reporting.web_pages import HostNames, why_foreign_page
+from seqyard.serving.connections import CLIENT_LEFT
+from seqyard.serving.metrics import Metrics
+
 MOST_BYTES = 1_000_000
-_BODY_SECONDS = 30  # Without this, a client that stalls would keep the server from stopping.
+_UNANSWERED = 499  # The status under which a request is counted if its client has left, as in nginx
+_BODY_SECONDS = 30
 _OPEN = {"/", "/health", "/docs", "/openapi.json"}  # These need no token.
 _COUNTED = {*_OPEN, "/predict", "/generate", "/score", "/metrics"}
-
-
-class Metrics:
-    def __init__(self) -> None:
-        self.registry = own = CollectorRegistry()
-        ProcessCollector(registry=own)
-        self.requests = Counter("seqyard_requests", "Requests answered.", ["path", "status"], registry=own)
-        self.seconds = Histogram("seqyard_request_seconds", "Time to answer.", ["path"], registry=own)
-        self.batch = Histogram(
-            "seqyard_batch_lines", "Lines answered together.", buckets=[2**n for n in range(11)], registry=own
-        )
-        self.waiting = Gauge("seqyard_waiting_lines", "Lines in the queue.", registry=own)
+_UNNAMED_TYPES = ("", "application/x-www-form-urlencoded")  # What urllib and `curl -d` send by default
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str, metrics: Metrics) -> None:
+    """With no `token` it asks for none, and with no `hosts` it answers to any name."""
+
+    def __init__(self, app: ASGIApp, token: str, hosts: HostNames | None, metrics: Metrics) -> None:
         self._app = app
         self._token = token.encode(errors="surrogateescape")
+        self._hosts = hosts
         self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        started, status = time.perf_counter(), 500
+        started, status = time.perf_counter(), _UNANSWERED
 
         async def noting(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
             await send(message)
 
+        async def again() -> Message:
+            return unread.pop() if unread else await receive()
+
         try:
-            self._require_token(scope)
-            unread = [await _whole_body(scope, receive)]
+            headers = dict(Headers(scope=scope).items())
+            self._require_sender(scope["path"], headers)
+            unread = [{"type": "http.request", "body": await _whole_body(scope, receive, send)}]
+            if scope["method"] == "POST":
+                _require_json(scope, headers)
+            await self._app(scope, again, noting)
         except HTTPException as refusal:
             response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
             await response(scope, receive, noting)
-        else:
-
-            async def again() -> Message:
-                return unread.pop() if unread else await receive()
-
-            MutableHeaders(scope=scope)["content-type"] = "application/json"  # `curl -d` calls it a form.
-            await self._app(scope, again, noting)
+        except asyncio.CancelledError as cancelled:
+            if CLIENT_LEFT not in cancelled.args:
+                await JSONResponse({"detail": "the server is stopping."}, 503)(scope, receive, noting)
+        except ClientDisconnect:
+            pass
         finally:
             path = scope["path"] if scope["path"] in _COUNTED else "other"
             self._metrics.requests.labels(path, status).inc()
             self._metrics.seconds.labels(path).observe(time.perf_counter() - started)
 
-    def _require_token(self, scope: Scope) -> None:
-        if self._token and scope["path"] not in _OPEN:
-            scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode("latin-1"), self._token):
-                wanted = "this server needs the header 'Authorization: Bearer TOKEN', with its token."
-                raise HTTPException(401, wanted, {"WWW-Authenticate": "Bearer"})
+    def _require_sender(self, path: str, headers: dict[str, str]) -> None:
+        if cause := why_foreign_page(headers):
+            raise HTTPException(403, cause)
+        if self._has_token(headers):
+            return
+        if self._hosts and (cause := self._hosts.why_refused(headers)):
+            raise HTTPException(403, cause)
+        if self._token and path not in _OPEN:
+            wanted = "this server needs the header 'Authorization: Bearer TOKEN', with its token."
+            raise HTTPException(401, wanted, {"WWW-Authenticate": "Bearer"})
+
+    def _has_token(self, headers: dict[str, str]) -> bool:
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        is_given = bool(self._token) and scheme.lower() == "bearer"
+        return is_given and hmac.compare_digest(given.encode("latin-1"), self._token)
 
 
-async def _whole_body(scope: Scope, receive: Receive) -> Message:
-    body, declared = bytearray(), int(Headers(scope=scope).get("content-length", 0))
-    try:
-        async with asyncio.timeout(_BODY_SECONDS):
-            while max(declared, len(body)) <= MOST_BYTES:
-                message = await receive()
-                body += message.get("body", b"")
-                if not message.get("more_body") and len(body) <= MOST_BYTES:
-                    return {**message, "body": bytes(body)}
-    except TimeoutError:
-        raise HTTPException(408, f"the body did not arrive within {_BODY_SECONDS} seconds.") from None
-    raise HTTPException(413, f"the body is over the limit of {MOST_BYTES:,} bytes.")
+def _require_json(scope: Scope, headers: dict[str, str]) -> None:
+    """Any page can send a form or plain text without asking the server first. A browser names its Origin."""
+    found = headers.get("content-type", "").partition(";")[0].strip().lower()
+    if found in _UNNAMED_TYPES and "origin" not in headers:
+        MutableHeaders(scope=scope)["content-type"] = "application/json"
+    elif not found.endswith(("/json", "+json")):
+        raise HTTPException(415, f"the Content-Type should be application/json; found {found[:100]!a}.")
+
+
+async def _whole_body(scope: Scope, receive: Receive, send: Send) -> bytes:
+    """Starlette's limit is put round the reading alone, since its own refusal is not JSON."""
+    body = bytearray()
+
+    async def read(scope: Scope, limited: Receive, _: Send) -> None:
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                body.extend(await Request(scope, limited).body())
+        except TimeoutError:
+            raise HTTPException(408, f"the body did not arrive within {_BODY_SECONDS} seconds.") from None
+        except HTTPException:
+            raise HTTPException(413, f"the body is over the limit of {MOST_BYTES:,} bytes.") from None
+
+    await RequestBodyLimitMiddleware(read, MOST_BYTES)(scope, receive, send)
+    return bytes(body)

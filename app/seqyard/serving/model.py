@@ -13,7 +13,7 @@ from seqyard.data.batch import Batch
 from seqyard.errors import OUT_OF_MEMORY, InputError
 from seqyard.nests import mapped, named, placed
 from seqyard.resources import cpu_quota
-from seqyard.serving.stored import ExportManifest, Graph
+from seqyard.serving.stored import ExportManifest, Graph, input_guard
 from seqyard.startup import require_extra
 
 
@@ -30,6 +30,7 @@ class ExportedModel:
         self.copies = manifest.copies
         self.autograph = manifest.reads_padding
         self._limits = manifest.limits
+        self._require_input = input_guard(version, manifest)
         self._sessions = {
             name: _Session(version / f"{name}.onnx", graph) for name, graph in manifest.graphs.items()
         }
@@ -39,7 +40,12 @@ class ExportedModel:
 
     def graph_of(self, function: Callable[..., Any], any_length: bool = False) -> Callable[..., Any]:
         """The stored graph of that name. The function itself is never called."""
-        return lambda *arguments: self._sessions[function.__name__](*arguments)
+
+        def stored(*arguments: Any) -> Any:
+            self._require_input(*arguments)
+            return self._sessions[function.__name__](*arguments)
+
+        return stored
 
     def reading_state(self, batch_size: int) -> Any:
         return self._sessions["reading_state"](batch_size)
@@ -64,10 +70,12 @@ class _Session:
 
         if not self._outputs:
             return None, {}
+        onnxruntime.disable_telemetry_events()  # In case it was imported before Seqyard
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # Its errors are raised as well.
         options.intra_op_num_threads = _threads()
         options.enable_mem_pattern = False  # It would keep a plan for each shape that it has met.
+        options.enable_cpu_mem_arena = False  # It would keep all that the largest input took.
         # Each graph has threads of its own, which would otherwise go on spinning while the next one runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Without VNNI, an x86's products of signed bytes would overflow.

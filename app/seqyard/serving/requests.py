@@ -7,16 +7,19 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from seqyard.data.files import NO_CHARACTER
 from seqyard.data.rows import lines_as_table
 from seqyard.errors import InputError
+from seqyard.notices import Notice
 from seqyard.reporting.results import answer_record
 
 MOST_LINES = 1000
 MOST_TOKENS = 20_000  # To generate, over all of a request's prompts
 WIDEST_BEAM = 32
+_TOKEN_COST = 64  # Tokens are generated one by one, where a line's characters are read all at once.
 Width = Annotated[int, Field(ge=1, le=WIDEST_BEAM)]
 
 
 class Outputs(BaseModel):
     outputs: list[dict[str, Any]]
+    notices: list[Notice] = Field([], description="Warnings about the request as a whole, if there are any.")
 
 
 class Lines(BaseModel):
@@ -34,24 +37,29 @@ class Lines(BaseModel):
 
     def require(self, run: Any) -> None:
         """Raises for a request that is past a limit. A forecast's rows are one table, and are not counted."""
-        if len(self.inputs) > MOST_LINES and run.task.kind.reads_lines:
+        if len(self.inputs) > MOST_LINES and not self.is_table(run):
             raise InputError(f"inputs has {len(self.inputs):,} lines, and the limit is {MOST_LINES:,}.")
+
+    def is_table(self, run: Any) -> bool:
+        return not run.task.kind.reads_lines
+
+    def costs(self, run: Any) -> list[int]:
+        return [len(line) + 1 for line in self.inputs]
 
 
 class Predict(Lines):
     beam: Width | None = None
     nbest: Width | None = None
-    _is_table = False
 
-    def require(self, run: Any) -> None:
-        super().require(run)
-        self._is_table = not run.task.kind.reads_lines
+    def costs(self, run: Any) -> list[int]:
+        width = self.beam or max(run.settings.decoding.beam, self.nbest or 1)
+        return [cost * width for cost in super().costs(run)]
 
-    def group(self) -> object:
-        return None if self._is_table else ("predict", self.beam, self.nbest)
+    def group(self, run: Any) -> object:
+        return None if self.is_table(run) else ("predict", self.beam, self.nbest)
 
     def outputs(self, run: Any, lines: list[str]) -> list[Any]:
-        if self._is_table:
+        if self.is_table(run):
             with lines_as_table(lines) as table:
                 return list(run.forecast(table))
         found = run.answers(lines, beam=self.beam, nbest=self.nbest or 1)
@@ -59,7 +67,7 @@ class Predict(Lines):
 
 
 class Score(Lines):
-    def group(self) -> object:
+    def group(self, run: Any) -> object:
         return "score"
 
     def outputs(self, run: Any, lines: list[str]) -> list[Any]:
@@ -78,7 +86,10 @@ class Generate(Lines):
         if (asked := self.tokens * len(self.inputs)) > MOST_TOKENS:
             raise InputError(f"that is {asked:,} tokens to generate, and the limit is {MOST_TOKENS:,}.")
 
-    def group(self) -> object:
+    def costs(self, run: Any) -> list[int]:
+        return [cost + _TOKEN_COST * self.tokens for cost in super().costs(run)]
+
+    def group(self, run: Any) -> object:
         return None
 
     def outputs(self, run: Any, lines: list[str]) -> list[Any]:

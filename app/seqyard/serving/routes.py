@@ -1,5 +1,7 @@
 """The HTTP interface."""
 
+import traceback
+from contextlib import suppress
 from importlib import metadata, resources
 from typing import Any
 
@@ -9,45 +11,41 @@ from fastapi.responses import HTMLResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic_core import to_json
 
-from seqyard.errors import InputError
+from seqyard.console import print_message
+from seqyard.errors import OUT_OF_MEMORY, CheckFailed, InputError
+from seqyard.notices import Notice
 from seqyard.serving.batcher import QUEUE_LINES, Batcher, Busy
-from seqyard.serving.guard import Guard, Metrics
+from seqyard.serving.metrics import Metrics
 from seqyard.serving.requests import WIDEST_BEAM, Generate, Outputs, Predict, Score
 
-_POLICY = "default-src 'unsafe-inline'; connect-src 'self'; img-src data:"  # Nothing from outside
+# The pages load nothing from outside, and no other site may frame them.
+_POLICY = "default-src 'unsafe-inline'; connect-src 'self'; img-src data:; frame-ancestors 'self'"
 
 
-def application(batcher: Batcher, metrics: Metrics, token: str) -> FastAPI:
-    app = FastAPI(title="Seqyard", version=metadata.version("seqyard"), redoc_url=None)
-    app.add_middleware(Guard, token=token, metrics=metrics)
+def application(batcher: Batcher, metrics: Metrics) -> FastAPI:
+    app = FastAPI(
+        title="Seqyard",
+        version=metadata.version("seqyard"),
+        docs_url=None,  # FastAPI's own two pages run scripts from a CDN.
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
     app.add_exception_handler(RequestValidationError, _malformed)
-    app.add_exception_handler(Exception, _failed)
-    page = resources.files("seqyard.serving").joinpath("page.html").read_text("utf-8")
-
-    async def answer(body: Predict | Generate | Score) -> Response:
-        try:
-            body.require(batcher.run)
-            return _json({"outputs": await batcher.outputs(body)})
-        except InputError as error:
-            return _json({"detail": str(error)}, 422)
-        except Busy:
-            full = f"the queue of {QUEUE_LINES:,} lines is full. Try again shortly."
-            return _json({"detail": full}, 503, {"Retry-After": "1"})
 
     @app.post("/predict", response_model=Outputs)
     async def predict(body: Predict) -> Response:
         """For each line, what `seqyard predict --json` writes. A forecast takes the lines of a CSV file."""
-        return await answer(body)
+        return await _response(batcher, body)
 
     @app.post("/generate", response_model=Outputs)
     async def generate(body: Generate) -> Response:
         """A language model's continuation of each prompt."""
-        return await answer(body)
+        return await _response(batcher, body)
 
     @app.post("/score", response_model=Outputs)
     async def score(body: Score) -> Response:
         """A language model's log-probability of each line."""
-        return await answer(body)
+        return await _response(batcher, body)
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
@@ -71,22 +69,52 @@ def application(batcher: Batcher, metrics: Metrics, token: str) -> FastAPI:
 
     @app.get("/", include_in_schema=False)
     async def try_it() -> Response:
-        return HTMLResponse(page, headers={"Content-Security-Policy": _POLICY})
+        return _page("page.html")
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        return _page("docs.html")
 
     return app
+
+
+async def _response(batcher: Batcher, body: Predict | Generate | Score) -> Response:
+    try:
+        body.require(batcher.run)
+        outputs, warnings = await batcher.answer(body)
+        notices = [Notice("warning", message) for message in dict.fromkeys(warnings)]
+        return _json({"outputs": outputs, "notices": notices} if notices else {"outputs": outputs})
+    except (InputError, CheckFailed) as error:
+        return _refusal(422, str(error))
+    except MemoryError:
+        return _refusal(422, OUT_OF_MEMORY)
+    except Busy:
+        return _refusal(
+            503, f"the queue of {QUEUE_LINES:,} lines is full. Try again shortly.", {"Retry-After": "1"}
+        )
+    except Exception as error:
+        with suppress(OSError):
+            print_message(traceback.format_exc().rstrip())
+        return _refusal(500, f"answering failed with {type(error).__name__}; see the server's log.")
+
+
+def _page(name: str) -> Response:
+    text = resources.files("seqyard.serving").joinpath(name).read_text("utf-8")
+    return HTMLResponse(text, headers={"Content-Security-Policy": _POLICY})
 
 
 def _json(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(to_json(value, inf_nan_mode="null"), status, headers, "application/json")
 
 
+def _refusal(status: int, cause: str, headers: dict[str, str] | None = None) -> Response:
+    """The cause may quote half of a character, which JSON cannot hold."""
+    return _json({"detail": cause.encode(errors="backslashreplace").decode()}, status, headers)
+
+
 async def _malformed(_: Request, error: Any) -> Response:
     fault = error.errors()[0]
     if fault["type"] == "json_invalid" or len(fault["loc"]) == 1:
-        return _json({"detail": 'the body should be a JSON object, such as {"inputs": ["a line"]}.'}, 422)
-    where = ".".join(map(str, fault["loc"][1:])).encode(errors="backslashreplace").decode()
-    return _json({"detail": f"{where}: {fault['msg'].removeprefix('Value error, ')}."}, 422)
-
-
-async def _failed(_: Request, error: Exception) -> Response:
-    return _json({"detail": f"answering failed with {type(error).__name__}; see the server's log."}, 500)
+        return _refusal(422, 'the body should be a JSON object, such as {"inputs": ["a line"]}.')
+    where = ".".join(map(str, fault["loc"][1:]))
+    return _refusal(422, f"{where}: {fault['msg'].removeprefix('Value error, ')}.")

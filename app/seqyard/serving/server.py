@@ -3,11 +3,10 @@
 import gc
 import ipaddress
 import os
+import secrets
 import signal
 import socket
-import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,36 +14,64 @@ from typing import Any
 
 import uvicorn
 
+from seqyard.console import print_message
 from seqyard.errors import InputError
+from seqyard.reporting.web_pages import HostNames
 from seqyard.serving.batcher import Batcher
-from seqyard.serving.guard import Metrics
+from seqyard.serving.calls import calling, share_between_threads, warnings_to_calls
+from seqyard.serving.connections import Connection
+from seqyard.serving.guard import Guard
+from seqyard.serving.metrics import Metrics
 from seqyard.serving.routes import application
 from seqyard.serving.stored import export_at
 
 TOKEN = "SEQYARD_TOKEN"
 _LOOK_SECONDS = 1  # Between looks for a new version
+_FINISH_SECONDS = 7  # After a signal. `docker stop` kills after 10.
 
 
-def serve(place: Path, load: Callable[[Path], Any], host: str, port: int) -> None:
+def serve(place: Path, load: Callable[[Path], Any], host: str, port: int, no_token: bool) -> None:
     """Until SIGTERM or SIGINT. `load` opens a run or an export."""
     token, metrics = os.environ.get(TOKEN, "").strip(), Metrics()
-    with _bound(host, port) as listener, warnings.catch_warnings():
-        run = load(place)
+    if token and no_token:
+        raise InputError(f"--no-token was given, but {TOKEN} is set. Remove one of the two.")
+    with _bound(host, port) as listener, warnings_to_calls():
+        batcher = Batcher(_warmed(load(place)), metrics.batch.observe)
         address, port = listener.getsockname()[:2]
-        shown = f"[{address}]" if ":" in address else address
-        if not token and not ipaddress.ip_address(address).is_loopback:
-            _say(
-                f"warning: anyone who can reach this address can use the model. Set {TOKEN} to need a token."
-            )
-        warnings.filterwarnings("ignore", module=r"seqyard\.")  # They are about single lines of requests.
-        batcher = Batcher(_warmed(run), metrics.batch.observe)
-        del run  # So that a new version frees this one
-        config = uvicorn.Config(application(batcher, metrics, token), log_level="warning", access_log=False)
+        is_loopback = ipaddress.ip_address(address).is_loopback
+        made = "" if token or no_token or is_loopback else secrets.token_hex(24)
+        # Other machines call it by names that it cannot know.
+        hosts = HostNames(host) if is_loopback else None
+        config = uvicorn.Config(
+            Guard(application(batcher, metrics), token or made, hosts, metrics),
+            http=Connection,
+            ws="none",
+            lifespan="off",
+            proxy_headers=False,
+            log_level="warning",
+            access_log=False,
+            timeout_graceful_shutdown=_FINISH_SECONDS,
+        )
         server = uvicorn.Server(config)
         with _following(place, load, batcher), _stopped_by_signals(server):
             listener.listen(config.backlog)
-            _say(f"Serving {batcher.run.path} at http://{shown}:{port}/")
+            _say(_greeting(batcher.run.path, address, port, made))
             server.run([listener])
+
+
+def _greeting(path: Path, address: str, port: int, made_token: str) -> str:
+    url = f"http://[{address}]:{port}/" if ":" in address else f"http://{address}:{port}/"
+    if not made_token:
+        return f"Serving {path} at {url}"
+    # Browsers refuse the address 0.0.0.0.
+    page = f"http://localhost:{port}/" if ipaddress.ip_address(address).is_unspecified else url
+    return (
+        f"Serving {path} at {url}\n"
+        "Other machines can reach this address, so each request needs this header:\n"
+        f"  Authorization: Bearer {made_token}\n"
+        f"To try the model, open {page}#token={made_token}\n"
+        f"The token is new at each start. Set {TOKEN} to choose one, or give --no-token to let anyone in."
+    )
 
 
 def _bound(host: str, port: int) -> socket.socket:
@@ -70,7 +97,8 @@ def _bound(host: str, port: int) -> socket.socket:
 def _warmed(run: Any) -> Any:
     if run.model.is_export:
         run.model.load_graphs()
-    with suppress(Exception):  # A task's own `parse` may refuse this line in any way.
+    share_between_threads(run.model)
+    with calling(), suppress(Exception):  # A task's own `parse` may refuse this line in any way.
         run.predict(["1"])
     return run
 
@@ -99,7 +127,7 @@ def _following(place: Path, load: Callable[[Path], Any], batcher: Batcher) -> It
         yield
     finally:
         ended.set()
-        thread.join()
+        thread.join(_LOOK_SECONDS)  # It may be loading a large model.
 
 
 @contextmanager
@@ -116,4 +144,4 @@ def _stopped_by_signals(server: uvicorn.Server) -> Iterator[None]:
 
 def _say(line: str) -> None:
     with suppress(OSError):
-        print(line, file=sys.stderr, flush=True)
+        print_message(line)
