@@ -60,7 +60,8 @@ def main(work: str, data_folder: str, batch_file: str, log: str) -> None:
     from seqyard.training.step import TrainStep
 
     task, folder, name, count = WORKS[work]
-    settings, opened = open_data(task, None, Path(data_folder, folder), {"pretrained": name}, ())
+    overrides = {"pretrained": name, **({"params.source": "de"} if task == "pairs" else {})}
+    settings, opened = open_data(task, None, Path(data_folder, folder), overrides, ())
     data = opened()
     model = build_model(settings.model, data.prepare()[0])
     load_pretrained(model, ModelFiles(name), quiet=True)

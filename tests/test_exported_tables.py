@@ -37,6 +37,9 @@ def test_a_repeated_header_is_left_out_and_counted(header, suffix):
 
 
 def test_files_that_were_joined_end_to_end():
+    whole = "\ufeffFrage,Art\n" + "".join(f"{text},{label}\n" for text, label in TICKETS)
+    with pytest.warns(UserWarning, match="repeating the header: 1"):
+        assert list(read_labelled(saved("c.csv", 2 * whole))) == 2 * TICKETS
     with pytest.warns(UserWarning, match="repeating the header: 1, the first at line 3"):
         joined = saved("a.csv", '\ufeff"source","target"\na,b\n\ufeff"Source","Target"\nc,target\n')
         assert list(read_pairs(joined)) == [("a", "b"), ("c", "target")]

@@ -100,6 +100,10 @@ def test_marks_within_labels(names):
     assert read(names) == ("one", names)
 
 
+def test_a_sheets_error_is_not_split():
+    assert read(["a", "b", "a#b", "#N/A"]) == ("several", [("a",), ("b",), ("a", "b"), None])
+
+
 def test_a_label_may_end_in_the_separator():
     wanted = [("C#",), ("Go",), ("C",), ("C#", "Go"), ("C#", "Go"), ("C", "Go")]
     assert read(["C#", "Go", "C", "C##Go", "Go#C#", "C#Go"]) == ("several", wanted)

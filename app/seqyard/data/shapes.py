@@ -89,7 +89,8 @@ class Shapes:
         if self.tokens is not None and (outside := (inputs < 0) | (inputs >= self.tokens)).any():
             raise ContractError(
                 f"'inputs' holds the token id {inputs[outside][0]}; the model was built for 0 to "
-                f"{self.tokens - 1}. If there are more, train with params.vocab_size set to their number."
+                f"{self.tokens - 1}. If there are more, train with params.vocab_size set to their number; "
+                "a task that declares its parameters has to declare that one too."
             )
         if not isinstance(batch, StepBatch):
             return

@@ -103,7 +103,8 @@ def open_table(path: Path, layout: Layout, expected: Expected, *, nested: bool =
             f"{listed((_shown(cells) for _, cells in head[:titles]), 3)}"
         )
     (first, cells), *below = head = head[titles:]
-    others = below if has_first_rules() else [row for row in below if row[1] != cells]  # A header may recur.
+    heading = _as_names(cells)  # If it is a header, it may be repeated below.
+    others = [row for row in below if has_first_rules() or _as_names(row[1]) != heading]
     has_header = _has_header(grid, cells, others, layout.header, expected)
     names = [as_text(cell).strip() for cell in cells] if has_header else list(expected.continues or ())
     head = below if has_header else head
@@ -131,7 +132,7 @@ def without_repeated_headers(table: Table) -> Table:
         for number, cells in table.rows:
             cell = cells[last] if last < len(cells) else None
             if isinstance(cell, str) and len(cell) < 200 and folded(cell) in words:
-                found = [folded(as_text(cell).removeprefix("\ufeff").strip('"')) for cell in cells]
+                found = _as_names(cells)
                 if found[: last + 1] == names[: last + 1]:
                     repeats.append(number)
                     continue
@@ -257,6 +258,11 @@ def _count_titles(path: Path, grid: Grid, head: list[Row], header: bool | None, 
         f"{path}, {grid.unit} {top[0][0]}: only one cell is filled ({_shown(top[0][1])}). Remove the row if "
         "it is a title. Otherwise set params.header: to true if a header follows, or to false if it is data."
     )
+
+
+def _as_names(cells: list[Any]) -> list[str]:
+    """A byte-order mark within a file keeps the CSV reader from seeing the quote mark after it."""
+    return [folded(as_text(cell)[:200].removeprefix("\ufeff").strip('"')) for cell in cells]
 
 
 def _is_lone_heading(cells: list[Any]) -> bool:

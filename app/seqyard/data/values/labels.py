@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Real
 
+from seqyard.data.reading import has_first_rules
 from seqyard.data.values.numbers import Numeral, is_missing_number, is_number
 
 Given = str | tuple[str, ...]  # A cell's text, or the items of a list in their order
@@ -96,6 +97,8 @@ def bracketed_items(cell: str) -> list[str] | None:
 
 def split_labels(cell: str, separator: str, may_end_labels: bool = False) -> list[str]:
     """If the separator `may_end_labels`, `C##Java` is `C#` and `Java`, and `C#` is whole."""
+    if _SHEET_ERROR.fullmatch(cell) and not has_first_rules():
+        return [cell]
     mark = re.escape(separator)
     parts = re.split(rf"{mark}(?!{mark}|$)", cell) if may_end_labels else cell.split(separator)
     return [part.strip() for part in parts if part.strip()]
