@@ -163,7 +163,7 @@ def one_hot(cells: Cells, name: str, categories: list[str]) -> Array:
             f"{listed(map(repr, categories))}.{suggest(unseen[0], categories)} Use one of those, or train on "
             "rows that have it."
         )
-    return np.equal.outer(np.array([found[text] for text in column]), np.arange(len(categories)))
+    return np.asarray(np.array([found[text] for text in column])[:, None] == np.arange(len(categories)))
 
 
 def _note_closed(first: str, count: int, rows: int, is_training: bool) -> None:
