@@ -25,9 +25,11 @@ from seqyard.kinds.stream.corpus import BLOCK, Text, encoded, ids_of, packed, to
 from seqyard.kinds.stream.overlap import repeated_tokens
 from seqyard.plugin.params import Fraction, TextParams
 from seqyard.text import choice
-from seqyard.text.splitter import Splitter, Unit, learn_subwords
+from seqyard.text.one_offs import one_off_words
+from seqyard.text.splitter import Splitter, Unit, learn_subwords, shared_subwords
 from seqyard.text.tokenizer import FittedTokenizer, Tokenizer, as_json, fitted_from_json
 from seqyard.text.vocabulary import END_OF_LINE, Vocabulary
+from seqyard.text.words import folded
 
 # Each row of an evaluation starts with no context. With rows this long, that hardly shows.
 _SHORTEST_EVAL_ROW = 4096
@@ -35,6 +37,7 @@ _DISTINCTIVE_LINE = 40  # Characters; shorter lines recur in any text.
 _DISTINCTIVE_RUN = {"char": 64, "word": 16, "subword": 16}  # Tokens, likewise
 _USUAL_REPEATS = 0.05  # Any long text repeats some of its longer lines too.
 _MOST_FITTED, _MOST_HELD_OUT = 20_000_000, 2_000_000  # Characters
+_LONGEST_EXAMPLE = 10_000  # Characters. A whole corpus may be one line, and its words are no one-offs.
 _PASSAGE = 512  # Tokens
 _SAMPLE_CONTEXT = {"char": 40, "word": 12, "subword": 12}
 
@@ -43,6 +46,7 @@ class StreamParams(TextParams):
     """What every token stream has."""
 
     unit: Literal["auto", Unit] = "word"
+    min_count: PositiveInt | None = None  # 1 keeps even the words that only one line has.
     num_steps: PositiveInt = 32
     eval_rows: PositiveInt = 16
     valid_fraction: Fraction = 0.1  # Unless it is given, it is lowered for a long text.
@@ -66,7 +70,7 @@ class StreamDataset(Dataset):
     def prepare(self) -> tuple[Shapes, list[StepBatch]]:
         train, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
         if not self.tokenizers:
-            causes = self.params.model_dump(include={"unit", "normalization", "vocab_size"})
+            causes = self.params.model_dump(include={"unit", "normalization", "vocab_size", "min_count"})
             found = train.cache.given(causes).value("tokenizer", lambda: as_json(self._fitted(train)))
             self.tokenizers["text"] = fitted_from_json(found)
         self._chose(unit=self.tokenizer.unit)
@@ -248,11 +252,22 @@ class StreamDataset(Dataset):
         form = choice.form_for(lines, unit) if params.normalization == "auto" else params.normalization
         size = params.vocab_size or choice.subword_count(characters)
         subwords = learn_subwords(choice.sample(lines), size, form) if unit == "subword" else None
+        examples = (
+            line[at : at + _LONGEST_EXAMPLE] for line in lines for at in range(0, len(line), _LONGEST_EXAMPLE)
+        )
+        if subwords and params.min_count != 1:
+            subwords = shared_subwords(subwords, examples, form)
         splitter = Splitter(unit, form, None, subwords)
         counts = Counter(dict.fromkeys(splitter.all_pieces(), 0))
         counts.update(tokens_of(splitter.split, lines, END_OF_LINE))
+        if subwords:
+            return FittedTokenizer(splitter, Vocabulary.from_counts(counts))
+        one_offs = (
+            one_off_words(map(splitter.split, examples)) if unit == "word" and params.min_count != 1 else {}
+        )
+        kept = {token: count for token, count in counts.items() if folded(token) not in one_offs}
         return FittedTokenizer(
-            splitter, Vocabulary.from_counts(counts, most=None if subwords else params.vocab_size)
+            splitter, Vocabulary.from_counts(kept, most=params.vocab_size, min_count=params.min_count or 1)
         )
 
     def _held_out(self) -> tuple[Text, Text]:
