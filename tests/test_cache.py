@@ -105,7 +105,7 @@ def test_a_plugin_that_has_changed_or_reads_something_else_is_read_again(files, 
         import os
         from seqyard import read_lines, register
 
-        @register("mine", kind="stream")
+        @register("mine", kind="stream", params={"min_count": 1})
         def input_fn(data_sources, params, training):
             for number, line in enumerate(read_lines(data_sources[0])):
                 yield line + os.environ["ENDING"] + " first" * (number == 50)
@@ -124,7 +124,7 @@ def test_rows_that_a_plugins_side_file_excludes_are_never_trained_on(kind, item,
     plugin = f"""
         from seqyard import read_lines, register
 
-        @register("mine", kind="{kind}")
+        @register("mine", kind="{kind}", params={{"min_count": 1}})
         def input_fn(data_sources, params, training):
             excluded = set(read_lines("excluded.txt"))
             return ({item} for line in read_lines(data_sources[0]) if line not in excluded)
@@ -228,7 +228,7 @@ def test_a_long_text_is_fitted_on_a_sample_and_holds_out_a_bounded_part(all_is_l
     monkeypatch.setattr(dataset, "_MOST_FITTED", 4000)
     monkeypatch.setattr(dataset, "_MOST_HELD_OUT", 600)
     file = write("words.txt", "".join(f"{number:05}\n" for number in range(10_000)))
-    data = task_data("text", {"params.unit": "word"}, [file])
+    data = task_data("text", {"params.unit": "word", "params.min_count": 1}, [file])
     with pytest.warns(UserWarning, match="unknown"):
         data.prepare()
     known = sorted(int(token) for token in data.tokenizer.tokens if len(token) == 5 and token.isdigit())
