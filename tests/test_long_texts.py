@@ -62,6 +62,10 @@ def test_a_stored_classifier_keeps_its_limit_and_says_so():
     head, run = text_of(600), seqyard.load(STORED / "classifier")
     (one,), (other,) = run.answers([head, head + " parcel" * 600])
     assert one.details == other.details and "input_cut" in [notice.code for notice in other.notices]
+    ((whole,),) = seqyard.load(STORED / "classifier", overrides=["params.max_length=null"]).answers(
+        [head + " parcel" * 600]
+    )
+    assert whole.details != one.details
 
 
 def test_the_words_that_two_texts_share_are_marked():

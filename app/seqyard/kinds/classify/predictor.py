@@ -44,7 +44,7 @@ class ClassifyPredictor(WordPredictor):
     def notices(self, line: str, best: Answer) -> Iterable[Notice]:
         if self.data.is_cut(line):
             read = f"only the first {self.data.params.max_length} {self.data.units} of a text are read"
-            yield Notice("input_cut", f"{read}, as this run was trained with that params.max_length.")
+            yield Notice("input_cut", f"{read}. With params.max_length=null it is read whole.")
 
     def calibrate(self, validation: Sequence[WordBatch]) -> None:
         if not self.model.shapes.calibrated:

@@ -92,9 +92,12 @@ def fit_splitters(pairs: Sequence[Pair], params: PairParams, features: bool = Fa
     units = {}
     for side in SIDES:
         unit = getattr(params, f"{side}_unit")
-        units[side] = (
-            unit if unit != "auto" else "word" if delimiters[side] else choice.unit_for_examples(texts[side])
-        )
+        if unit == "auto" and not delimiters[side]:
+            unit = choice.unit_for_examples(texts[side])
+            if unit == "word":  # Repeated rows make one-off words look like an inventory of symbols.
+                once = dict(zip(pairs, texts[side], strict=True))
+                unit = choice.unit_for_examples(list(once.values()))
+        units[side] = "word" if unit == "auto" else unit
 
     def form(side: str) -> Form:
         return (
