@@ -4,9 +4,11 @@ import json
 import os
 import re
 import shutil
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -14,7 +16,7 @@ import pytest
 import seqyard
 from browser import Page, has_browser
 from servers import serving
-from support import EXPORTS, ROOT, cli, slow
+from support import EXPORTS, ROOT, cli, slow, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(tokens are unknown|length limit)")
 STORED = ROOT / "tests/runs/format-2"
@@ -87,6 +89,26 @@ def test_a_port_in_use(server):
     assert said.startswith(f"error: cannot serve on 127.0.0.1:{server.port}: Address already in use")
 
 
+def test_a_forecast_brings_the_warnings_of_the_command_each_time():
+    lines = lines_of("forecaster")
+    lines = [*lines[:5], lines[0], *lines[5:8]]
+    said = cli("predict", EXPORTS / "forecaster", "--input", write("rows.csv", "\n".join(lines))).stderr
+    wanted = [line.removeprefix("warning: ").replace("rows.csv", "the input") for line in said.splitlines()]
+    assert len(wanted) == 2
+    with serving(EXPORTS / "forecaster") as server:
+        for _ in range(2):
+            notices = server.ask("/predict", {"inputs": lines})[1]["notices"]
+            assert [notice["message"] for notice in notices] == wanted
+
+
+def test_odd_input_is_answered_or_refused(server):
+    lines = ["\x00", "a\nb", "\r", "a\tb", "\ufeff", "\u0301", "\uffff", "</s>", "\ufdfa" * 300]
+    bodies = [b"", b"\xff\xfe", b"[" * 100_000, b"null", {"\ud800": 1}, {"inputs": [], "beam": 10**400}]
+    for body in (*({"inputs": [line], "beam": 1} for line in lines), *bodies):
+        status, found = server.ask("/predict", body)
+        assert (status, *found) in [(200, "outputs"), (400, "detail"), (422, "detail")]
+
+
 def test_a_token():
     with serving(EXPORTS / "tagger", SEQYARD_TOKEN="sesame") as server:
         for given, status in (("", 401), ("Bearer sesam", 401), ("Bearer é", 401), ("bearer sesame", 200)):
@@ -132,8 +154,8 @@ def phone():
         yield page
 
 
-def submit(page, server, text):
-    page.driver.get(server.address)
+def submit(page, server, text, link=""):
+    page.driver.get(server.address + link)
     page.wait("button", all, "!e.disabled")
     page.driver.execute_script("document.querySelector('textarea').value = arguments[0]", text)
     page.driver.find_element("css selector", "button").click()
@@ -155,6 +177,31 @@ def test_the_page_shows_alternatives_and_asks_for_a_token(phone):
         assert phone.each(".answer") == [wanted[0].text]
 
 
+def test_the_page_shows_notices_and_takes_the_token_from_its_link(phone):
+    with serving(EXPORTS / "transformer", SEQYARD_TOKEN="sesame") as server:
+        submit(phone, server, "жук", "#token=sesame")
+    (best,) = next(seqyard.load(EXPORTS / "transformer").answers(["жук"]))
+    assert best.notices
+    assert phone.each(".notice") == [f"Warning: {notice.message}" for notice in best.notices]
+    assert phone.driver.current_url == server.address
+
+
+def test_the_docs_page_lists_the_fields(phone, server):
+    phone.driver.get(f"{server.address}docs")
+    assert "POST /generate" in phone.wait("h2")
+    assert {"beam: integer from 1 to 32, optional", "tokens: integer, by default 200"} < set(phone.each("li"))
+
+
+def test_a_page_on_another_port_cannot_make_the_server_work(phone, server):
+    send = "return fetch(arguments[0], {method: 'POST', mode: 'no-cors', body: new Blob([arguments[1]])})"
+    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as site:
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        phone.driver.get(f"http://127.0.0.1:{site.server_port}/")
+        phone.driver.execute_script(send, f"{server.address}predict", json.dumps({"inputs": ["ab"]}))
+        site.shutdown()
+    assert server.metric('seqyard_requests_total{path="/predict",status="403"}') == 1
+
+
 def test_the_page_marks_spans_and_keeps_text_as_text(phone):
     line = f"{lines_of('tagger')[0]} <img src=x> <b>{'w' * 200}</b> &amp;"
     with serving(EXPORTS / "tagger") as server:
@@ -170,6 +217,8 @@ def test_the_page_plots_a_forecast(phone):
     lines = lines_of("forecaster")
     with serving(EXPORTS / "forecaster") as server:
         rows = server.outputs("/predict", lines)
+        submit(phone, server, "\n".join(lines[:4]))
+        assert "a series has only 3" in phone.each(".notice")[0]
         submit(phone, server, "\n".join(lines))
     heights = phone.each(".median", "[...e.points].map(point => -point.y)")[0]
     values = [float(lines[-1].split(",")[1]), *(row["sales"] for row in rows)]

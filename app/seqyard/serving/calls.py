@@ -42,6 +42,12 @@ def calling(is_abandoned: Callable[[], bool] = bool) -> Iterator[list[str]]:
         _CALL.reset(token)
 
 
+def reword_warnings(old: str, new: str) -> None:
+    """In those of this call so far."""
+    found = _CALL.get().warnings
+    found[:] = [message.replace(old, new) for message in found]
+
+
 def share_between_threads(model: Any) -> None:
     """Prepares a model for `calling`, before its first answer."""
     graph_of = model.graph_of
