@@ -89,9 +89,9 @@ def test_a_port_in_use(server):
     assert said.startswith(f"error: cannot serve on 127.0.0.1:{server.port}: Address already in use")
 
 
-def test_a_forecast_brings_the_warnings_of_the_command_each_time():
+def test_a_forecast_brings_the_warnings_of_the_command_each_time_and_no_silent_nulls():
     lines = lines_of("forecaster")
-    lines = [*lines[:5], lines[0], *lines[5:8]]
+    lines = [*lines[:3], lines[0], lines[3]]
     said = cli("predict", EXPORTS / "forecaster", "--input", write("rows.csv", "\n".join(lines))).stderr
     wanted = [line.removeprefix("warning: ").replace("rows.csv", "the input") for line in said.splitlines()]
     assert len(wanted) == 2
@@ -99,6 +99,8 @@ def test_a_forecast_brings_the_warnings_of_the_command_each_time():
         for _ in range(2):
             notices = server.ask("/predict", {"inputs": lines})[1]["notices"]
             assert [notice["message"] for notice in notices] == wanted
+        status, refusal = server.ask("/predict", {"inputs": [*lines_of("forecaster"), "2024-03-01,1e300"]})
+        assert (status, "the forecast overflows" in refusal["detail"]) == (422, True)
 
 
 def test_odd_input_is_answered_or_refused(server):

@@ -27,7 +27,7 @@ from seqyard.serving.stored import export_at
 
 TOKEN = "SEQYARD_TOKEN"
 _LOOK_SECONDS = 1  # Between looks for a new version
-_FINISH_SECONDS = 7  # After a signal. `docker stop` kills after 10.
+_FINISH_SECONDS = 5  # After a signal. TensorFlow takes a few more to exit, and `docker stop` allows 10.
 
 
 def serve(place: Path, load: Callable[[Path], Any], host: str, port: int, no_token: bool) -> None:

@@ -113,6 +113,11 @@ class ForecastPredictor(Predictor):
             batch = series.windows(own, origins[own], origins[own], sizes.context, sizes.horizon, scales)
             has_history = batch.x["observed"].max(axis=1)[:, None, :, None]
             values = in_units(batch, self._compiled(dict(batch.x)), has_history)
+            if (has_history.astype(bool) & ~np.isfinite(values)).any():
+                raise InputError(
+                    f"{listed(paths)} has a value so far from those of training that the forecast overflows. "
+                    "If it stands for a missing value, leave its cell empty."
+                )
             if not has_history.all():
                 warn(
                     f"a column with no value in the last {sizes.context} rows of its series gets no forecast."
