@@ -10,11 +10,12 @@ import pytest
 
 import seqyard
 from seqyard.kinds.tag.spans import allowed_transitions, legal, spans_in
-from seqyard.kinds.tag.windows import OVERLAP, STRIDE, TOKENS_AT_ONCE, WINDOW, joined, windows
+from seqyard.kinds.tag.windows import OVERLAP, TOKENS_AT_ONCE, WINDOW, joined, windows
 from support import EXAMPLE_DATA, TINY, log_softmax, opened, served, write, write_pairs
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unknown")
 
+STRIDE = WINDOW - OVERLAP
 STORED = Path(__file__).parent / "runs" / "format-2"
 BERT = Path(__file__).parent / "pretrained" / "bert"
 WORDS = EXAMPLE_DATA["classify"].read_text().replace(",", " ").split()[:300]
@@ -107,14 +108,14 @@ def test_a_long_sentence_is_learnt_and_scored_in_parts_that_keep_its_spans():
         assert [span.end - span.start for span in spans] == [3] * trips
 
 
-def test_stored_runs_keep_their_batches_and_their_hold_out():
-    params = seqyard.load(STORED / "tagger")._data.params
-    assert params.part_length is None and not params.group_copies
+def test_a_stored_tagger_keeps_its_whole_sentences_and_its_hold_out():
+    data = seqyard.load(STORED / "tagger")._data
+    assert (data.params.part_length, data.window, data.params.group_copies) == (None, 32_768, False)
 
 
 @pytest.mark.parametrize("length", [1, OVERLAP, WINDOW, WINDOW + 1, STRIDE + WINDOW, STRIDE + WINDOW + 1])
 def test_windows_join_to_the_whole_line(length):
-    parts = windows(np.arange(length))
+    parts = windows(np.arange(length), WINDOW)
     assert max(map(len, parts)) <= WINDOW
     assert joined(parts, np.ones((length, length), bool)).tolist() == list(range(length))
 
@@ -128,11 +129,11 @@ def test_windows_that_disagree_are_joined_legally():
     paths = np.array([list(map(tags.index, legal(one, "BIO"))) for one in drawn], np.int32)
     found = joined(list(paths), allowed)
     assert legal(written := tuple(tags[at] for at in found), "BIO") == written
-    assert _joined(paths, np.arange(40) > 0, allowed).numpy().tolist() == found.tolist()
+    assert _joined(paths, np.arange(40) > 0, allowed, WINDOW).numpy().tolist() == found.tolist()
 
 
 def test_a_tagger_and_its_exports_agree_on_long_lines_and_read_little_at_once(monkeypatch):
-    run = seqyard.load(STORED / "tagger")
+    run = seqyard.load(STORED / "tagger", overrides={"params.part_length": 256})
     known = run._data.tokenizers["source"].tokens[2:]
     lengths = (3, WINDOW, WINDOW + 1, 5, 9 * WINDOW)
     lines = [" ".join(random.Random(n).choices(known, k=n)) for n in lengths]

@@ -51,6 +51,7 @@ def unknown_shares(what: str, shares: Mapping[str, float], unit: str, setting: s
     `setting` is the one that chose the `unit` of the tokens.
     """
     advice = (
+        "Words that only one example has are left out, unless params.min_count=1. "
         f"Try {setting}=subword or char, unless the model copies words."
         if unit == "word"
         else "The training data may be too small, or of another kind."

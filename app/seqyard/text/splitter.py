@@ -119,7 +119,7 @@ def learn_subwords(texts: Sequence[str], size: int, form: Form) -> bytes:
 
 def shared_subwords(model: bytes, examples: Iterable[str], form: Form) -> bytes:
     """`model` without the pieces that only one of `examples` has. Their text is cut into smaller ones."""
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
     proto = ModelProto.FromString(model)
     parts = [piece.piece.replace(_SPACE, " ") for piece in proto.pieces]

@@ -89,7 +89,7 @@ def fit_splitters(pairs: Sequence[Pair], params: PairParams, features: bool = Fa
     if features:
         texts["source"] = [parted(text)[0] for text in texts["source"]]
     delimiters = {side: getattr(params, f"{side}_delimiter") for side in SIDES}
-    units = {}
+    units: dict[str, Unit] = {}
     for side in SIDES:
         unit = getattr(params, f"{side}_unit")
         if unit == "auto" and not delimiters[side]:

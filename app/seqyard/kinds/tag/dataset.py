@@ -23,7 +23,7 @@ from seqyard.data.tables.cells import as_list
 from seqyard.data.tagged_files import TOKEN_ROWS
 from seqyard.errors import InputError
 from seqyard.kinds.tag.spans import Scheme, allowed_transitions, completed, legal, scheme_of, spans_in
-from seqyard.kinds.tag.windows import WINDOW
+from seqyard.kinds.tag.windows import WIDE_WINDOW, WINDOW
 from seqyard.kinds.words.corpus import Example, WordBatch
 from seqyard.kinds.words.dataset import WordDataset, WordParams, place_of
 from seqyard.kinds.words.pieces import PieceDataset
@@ -82,6 +82,11 @@ class TagDataset(WordDataset):
         """`[C + 1, C + 1]`, which tag may follow which."""
         size = len(self.tags) + 1
         return allowed_transitions(self.tags, self.scheme) if self.scheme else np.ones((size, size), bool)
+
+    @property
+    def window(self) -> int:
+        """The most tokens of a line that the model reads at once when it answers."""
+        return max(self.params.part_length, WINDOW) if self.params.part_length else WIDE_WINDOW
 
     def prepare(self) -> tuple[Shapes, list[WordBatch]]:
         """A long sentence would be a batch by itself, and one step would go through it token by token."""
@@ -228,9 +233,9 @@ class TagDataset(WordDataset):
         return {"labels": labels, "steps": steps}, labels >= 0
 
     def _scored(self, examples: Sequence[Example]) -> Sequence[Example]:
-        if not (most := self.params.part_length):
+        if not self.params.part_length:
             return examples
-        return [part for example in examples for part in self._parts(example, max(most, WINDOW))]
+        return [part for example in examples for part in self._parts(example, self.window)]
 
     def _parts(self, example: Example, most: int) -> Iterator[Example]:
         """Parts of about equal length. A cut moves back to the start of a span that it would divide."""

@@ -5,7 +5,7 @@ import tensorflow as tf
 from seqyard.backend import Tensor
 from seqyard.kinds.base import Signature
 from seqyard.kinds.tag.predictor import TagPredictor
-from seqyard.kinds.tag.windows import OVERLAP, SEAMS, STRIDE, TOKENS_AT_ONCE, WINDOW
+from seqyard.kinds.tag.windows import OVERLAP, SEAMS, TOKENS_AT_ONCE
 from seqyard.kinds.words.export import WordText, by_length
 from seqyard.kinds.words.pieces import PIECE_INPUTS, TAKES_IDS
 
@@ -31,11 +31,11 @@ def signature(predictor: TagPredictor) -> Signature:
     def answer(text: Tensor) -> dict[str, Tensor]:
         words = coder.between_spaces(text)
         offsets = tf.ragged.range(
-            0 * words.row_lengths(), tf.maximum(words.row_lengths() - OVERLAP, 1), STRIDE
+            0 * words.row_lengths(), tf.maximum(words.row_lengths() - OVERLAP, 1), data.window - OVERLAP
         )
         lines = offsets.value_rowids()  # [N], of each window
         starts = tf.gather(words.row_starts(), lines) + offsets.values
-        ends = tf.minimum(starts + WINDOW, tf.gather(words.row_limits(), lines))
+        ends = tf.minimum(starts + data.window, tf.gather(words.row_limits(), lines))
         windows = tf.gather(words.values, tf.ragged.range(starts, ends))
         width = tf.cast(windows.bounding_shape(1), tf.int32) + 1  # `features` adds a step.
 
@@ -44,18 +44,20 @@ def signature(predictor: TagPredictor) -> Signature:
             return tf.pad(ids, [[0, 0], [0, width - tf.shape(ids)[1]]], constant_values=-1)
 
         paths = by_length(tags_of, windows, tf.zeros([0, width], tf.int32), TOKENS_AT_ONCE)
-        return written(words.with_values(_joined(paths, offsets.values > 0, tf.constant(data.allowed))))
+        return written(
+            words.with_values(_joined(paths, offsets.values > 0, tf.constant(data.allowed), data.window))
+        )
 
     return Signature(answer, {"text": ([None], "string")}, coder)
 
 
-def _joined(paths: Tensor, continues: Tensor, allowed: Tensor) -> Tensor:
+def _joined(paths: Tensor, continues: Tensor, allowed: Tensor, window: int) -> Tensor:
     """All lines' tags in a row, from `paths` `[N, T]` and whether each `continues` the one before."""
-    step = tf.range(tf.shape(paths)[1])
-    before = tf.gather(tf.roll(paths, 1, 0), tf.minimum(STRIDE + SEAMS - 1, step[-1]), axis=1)
+    step, stride = tf.range(tf.shape(paths)[1]), window - OVERLAP
+    before = tf.gather(tf.roll(paths, 1, 0), tf.minimum(stride + SEAMS - 1, step[-1]), axis=1)
     after = tf.gather(paths, tf.minimum(SEAMS, step[-1]), axis=1)
     fits = tf.gather_nd(allowed, tf.maximum(tf.stack([before, after], axis=2), 0))
     best = tf.reduce_min(tf.where(fits, tf.range(len(SEAMS)), len(SEAMS)), axis=1) % len(SEAMS)
     starts = tf.where(continues, tf.gather(SEAMS, best), 0)
-    ends = tf.roll(tf.where(continues, STRIDE + starts, WINDOW), -1, 0)
+    ends = tf.roll(tf.where(continues, stride + starts, window), -1, 0)
     return tf.boolean_mask(paths, (starts[:, None] <= step) & (step < ends[:, None]) & (paths >= 0))

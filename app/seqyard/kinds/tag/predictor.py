@@ -8,7 +8,7 @@ from seqyard.data.batch import Array
 from seqyard.kinds.predictor import Answer
 from seqyard.kinds.tag.dataset import TagDataset
 from seqyard.kinds.tag.spans import spans_in
-from seqyard.kinds.tag.windows import TOKENS_AT_ONCE, WINDOW, joined, windows
+from seqyard.kinds.tag.windows import TOKENS_AT_ONCE, joined, windows
 from seqyard.kinds.words.pieces import PieceDataset
 from seqyard.kinds.words.predictor import WordPredictor
 from seqyard.lazy import Tensor
@@ -25,15 +25,17 @@ class TagPredictor(WordPredictor):
 
     def answer(self, lines: list[str], questions: list[list[str]]) -> list[list[Answer]]:
         """A pretrained encoder has windows of its own."""
-        if max(map(len, questions)) <= WINDOW or isinstance(self.data, PieceDataset):
+        if max(map(len, questions)) <= self.data.window or isinstance(self.data, PieceDataset):
             return super().answer(lines, questions)
         return list(map(self.answers_of, lines, map(self._in_windows, questions)))
 
     def _in_windows(self, words: list[str]) -> Array:
-        parts, at_once, paths = windows(words), TOKENS_AT_ONCE // WINDOW, []
+        parts, paths = windows(words, self.data.window), []
+        at_once = max(1, TOKENS_AT_ONCE // self.data.window)
         for start in range(0, len(parts), at_once):
             paths += list(self._predictions(self.data.question(parts[start : start + at_once])))
-        return joined(paths, self.data.allowed)
+        unpadded = [path[: len(part)] for path, part in zip(paths, parts, strict=True)]
+        return joined(unpadded, self.data.allowed)
 
     def answers_of(self, line: str, predictions: Array) -> list[Answer]:
         tokens, names = line.split(), self.data.tags

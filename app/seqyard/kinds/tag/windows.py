@@ -11,21 +11,21 @@ import numpy as np
 from seqyard.data.batch import Array
 
 WINDOW, OVERLAP = 2048, 256  # Tokens
-STRIDE = WINDOW - OVERLAP
+WIDE_WINDOW = 32_768  # For a run that was trained on whole sentences, however long
 TOKENS_AT_ONCE = 8 * WINDOW
 # The places in an overlap at which the later window may take over, from the middle outwards
 SEAMS = np.array(sorted(range(1, OVERLAP), key=lambda at: abs(at - OVERLAP // 2)), np.int32)
 
 
-def windows(words: Sequence[str]) -> list[Sequence[str]]:
-    return [words[start : start + WINDOW] for start in range(0, max(1, len(words) - OVERLAP), STRIDE)]
+def windows(words: Sequence[str], size: int) -> list[Sequence[str]]:
+    return [words[start : start + size] for start in range(0, max(1, len(words) - OVERLAP), size - OVERLAP)]
 
 
 def joined(paths: Sequence[Array], allowed: Array) -> Array:
     """A line's tags from its windows'. Each takes over at a place where its tag is `allowed` to follow."""
     kept, start = [], 0
     for before, after in pairwise(paths):
-        seam = SEAMS[allowed[before[STRIDE + SEAMS - 1], after[SEAMS]].argmax()]
-        kept.append(before[start : STRIDE + seam])
+        seam = SEAMS[allowed[before[SEAMS - OVERLAP - 1], after[SEAMS]].argmax()]
+        kept.append(before[start : seam - OVERLAP])
         start = seam
     return np.concatenate([*kept, paths[-1][start:]])
