@@ -211,3 +211,14 @@ def test_minutes_become_steps_that_repeat_exactly(monkeypatch):
     assert outcome(again.path) == outcome(timed.path)
     resumed = seqyard.train("parity", run=timed.path, minutes=9, resume=True, quiet=True)
     assert resumed.settings.training.steps == timed.settings.training.steps
+
+
+def test_members_whose_params_change_their_inputs_are_refused():
+    shutil.copytree(STORED / "format-2/column_transformer", "other")
+    config, manifest = Path("other/config.yaml"), Path("other/run.json")
+    config.write_text(config.read_text().replace("digit_order: lsb", "digit_order: msb"))
+    values = json.loads(manifest.read_text())
+    values["data"]["valid"]["sha256"] = "of the reversed digits"
+    manifest.write_text(json.dumps(values))
+    with pytest.raises(InputError, match=r"differ in params\.digit_order and in their validation data"):
+        seqyard.ensemble([STORED / "format-2/column_transformer", "other"], "both")

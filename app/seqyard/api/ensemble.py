@@ -106,6 +106,12 @@ def _require_alike(first: StoredRun, other: StoredRun) -> None:
         )
     params = first.settings.params, other.settings.params
     if keys := [key for key in params[0] if params[1].get(key, params[0][key]) != params[0][key]]:
+        valid = first.manifest.data.get("valid")
+        if not valid or valid != other.manifest.data.get("valid"):
+            raise InputError(
+                f"{both} differ in params.{keys[0]} and in their validation data, so one of them might be "
+                "given inputs that it was not trained for. Train the members with the same params."
+            )
         warnings.warn(
             f"{both} differ in params.{keys[0]}, and the ensemble has the first one's.", stacklevel=1
         )

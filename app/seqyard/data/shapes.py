@@ -72,6 +72,11 @@ class Shapes:
             extras={name: (sizes(name), first.x[name].dtype.name) for name in extras},
         )
 
+    @property
+    def has_step_classes(self) -> bool:
+        """Whether a model gives logits `[B, T, K, C]`. A kind from a plugin defines its own outputs."""
+        return self.output is None and self.kind in ("examples", "pairs", "stream")
+
     def spelt_output(self) -> str:
         """The shape of a model's outputs, for a message."""
         sizes = (self.outputs, self.classes) if self.output is None else self.output

@@ -16,14 +16,12 @@ from seqyard.errors import InputError
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
 
-# Their labels are K class ids at each step, unless `shapes.output` is set. Other kinds define their own.
-_STEP_CLASS_KINDS = ("examples", "pairs", "stream")
 _FEW_STEPS = 8
 
 
 def with_places(shapes: Shapes, logits: Any, leading: int) -> Any:
     """Logits `[..., K*C]` as `[..., K, C]`, after `leading` axes. Any other outputs are left as they are."""
-    if not (_has_step_classes(shapes) and ops.is_tensor(logits) and len(logits.shape) == leading + 1):
+    if not (shapes.has_step_classes and ops.is_tensor(logits) and len(logits.shape) == leading + 1):
         return logits
     if shapes.outputs == 1:
         return ops.expand_dims(logits, leading)
@@ -70,7 +68,7 @@ def _require_shapes(model: "SequenceModel", batch: Batch, is_aligned: bool) -> N
                 f"{_name(model, 'call')} gives outputs of the shape {found}; "
                 f"wanted {shapes.spelt_output()}, beginning with {leading}."
             )
-    if not _has_step_classes(shapes):
+    if not shapes.has_step_classes:
         return
     _require_logits(model, "call", outputs, {"B": rows, "T": batch.mask.shape[1], "K": batch.mask.shape[2]})
     if model.feeds_back:
@@ -107,10 +105,6 @@ def _require_same_state(model: "SequenceModel", method: str, before: Any, after:
             f"{_name(model, method)} is given a state of the shapes {given}, and returns {found}. "
             "Wanted as many tensors, each with the same first axis."
         )
-
-
-def _has_step_classes(shapes: Shapes) -> bool:
-    return shapes.kind in _STEP_CLASS_KINDS and shapes.output is None
 
 
 def _name(model: "SequenceModel", method: str) -> str:

@@ -1,4 +1,4 @@
-"""The run folder. It holds data only, never code or a pickle; docs/reliability.md lists its files."""
+"""The run folder. Nothing in it is ever run or unpickled; docs/reliability.md lists its files."""
 
 import json
 import os

@@ -79,7 +79,7 @@ class Prober:
 
     def _runs(self, inputs: Mapping[str, Tensor], scales: Sequence[Tensor]) -> list[Any]:
         """The outputs with the weights multiplied by each scale. The scope keeps every variable as it is."""
-        model, runs = self._model, []
+        model, runs = self._model, list[Any]()
         values = [(variable, ops.convert_to_tensor(variable)) for variable in model.variables]
         trained = [weight for weight in model.trainable_weights if keras.backend.is_float_dtype(weight.dtype)]
         with keras.StatelessScope(values):
