@@ -29,7 +29,7 @@ def site(tmp_path_factory):
     overrides = {**TINY, **ALL, **common, "optimizer.clip_norm": None}
     sort = seqyard.train("sort", steps=30, run=runs / "sort", overrides=overrides, quiet=True)
     text = write(tmp_path_factory.mktemp("data") / "book.txt", f"{TYPED} end\n" * 99)
-    overrides = {**TINY_LM, **ALL, **common, "params.unit": "word"}
+    overrides = {**TINY_LM, **ALL, **common, "params.unit": "word", "params.min_count": 1}
     overrides |= {"board.profile": 3, "model.units": 192}  # Unrolled, as XProf finds no steps among loops.
     seqyard.train("text", data=text, steps=30, run=runs / "text", overrides=overrides, quiet=True)
     with board(runs) as address, closing(Page(address)) as page:
