@@ -191,8 +191,7 @@ def test_a_tagger_learns_and_gives_each_token_one_tag():
         "\u200b \u00ad [SEP] Oslo,Lima",
     ]  # The tokenizer drops the first two whole.
     assert [len(tags.split()) for tags in run.predict(lines)] == [300, 4]
-    with pytest.raises(InputError, match=r"'fly fly .*has 20,003 word pieces, and the limit is 20,000"):
-        run.predict(["fly " * 20_001])
+    assert len(run.predict(["fly " * 20_001])[0].split()) == 20_001
 
 
 def test_a_words_tag_is_read_at_its_first_piece():

@@ -24,6 +24,7 @@ from seqyard.errors import InputError, memory_errors
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.predictor import Answer, LineScore, Predictor, WorkedExample, with_warnings
 from seqyard.kinds.registry import open_dataset
+from seqyard.plugin import released
 from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.discovery import Paths, discover
 from seqyard.plugin.task import Task
@@ -369,7 +370,10 @@ def load(
 def _load_export(version: Path, plugins: Paths, checkpoint: Which, overrides: Overrides) -> Run:
     manifest = read_manifest(version)
     task = task_of(manifest, plugins)
-    settings, names_precision = changed(task, manifest.settings, overrides)
+    params = released.former_params(task) | manifest.settings.params
+    settings, names_precision = changed(
+        task, manifest.settings.model_copy(update={"params": params}), overrides
+    )
     if names_precision or checkpoint != "best":
         fixed = "precision" if names_precision else "checkpoint"
         raise InputError(f"{version} is an export, whose {fixed} was chosen when it was made.")
