@@ -32,7 +32,7 @@ from support import (
 )
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*(tokens are unknown|not compared with its run|length limit)"
+    "ignore:.*(tokens are unknown|length limit)"
 )
 STORED = ROOT / "tests/runs"
 QUICK = {"attention", "pointer", "act", "column_transformer", "forecaster", "tagger"}
@@ -68,7 +68,9 @@ def assert_alike(export, run, lines, **options):
 )
 def test_every_model_answers_as_its_run(name):
     run = seqyard.load(STORED / name)
-    assert_alike(seqyard.load(run.export("out", "onnx").path), run, lines_of(STORED / name))
+    export = run.export("out", "onnx")
+    assert export.check.edge_same == export.check.edge_answers >= 6
+    assert_alike(seqyard.load(export.path), run, lines_of(STORED / name))
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in EXPORTS.iterdir()))

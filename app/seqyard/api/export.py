@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from seqyard.api.settings import Data, data_entries
 from seqyard.config.schema import Settings
 from seqyard.errors import InputError
+from seqyard.export.contents import kept_model
 from seqyard.kinds.dataset import Dataset
 from seqyard.startup import require_extra
 
@@ -46,7 +47,7 @@ def export_run(
     if not ON_TENSORFLOW:
         name = "an ONNX export" if format == "onnx" else "a SavedModel"
         raise InputError(f"{name} needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
-    model, target = _in_float32(model), Path(folder).expanduser()
+    model, target = _to_ship(model), Path(folder).expanduser()
     if format == "savedmodel":
         from seqyard.export import saved_model
 
@@ -68,10 +69,12 @@ def export_run(
     return export
 
 
-def _in_float32(model: "SequenceModel") -> "SequenceModel":
-    """Most CPUs are very slow in 16 bits."""
-    if model.product_dtype == "float32":
+def _to_ship(model: "SequenceModel") -> "SequenceModel":
+    """In float32, as most CPUs are very slow in 16 bits, and with no path in its settings."""
+    config = model.get_config()
+    wanted = config | {"precision": "float32", "model": kept_model(config["model"])}
+    if wanted == config:
         return model
-    copy = model.from_config(model.get_config() | {"precision": "float32"})
+    copy = model.from_config(wanted)
     copy.set_weights(model.get_weights())
     return copy

@@ -3,13 +3,14 @@
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from seqyard.kinds.metrics import Metric
 from seqyard.kinds.predictor import Choice, Predictor
+from seqyard.objectives.base import RULED_OUT
 
 # Rounding differs between the engines, so of two answers that nearly tie, each may choose another.
 LEAST_SHARE = 0.995
@@ -20,24 +21,33 @@ _ENOUGH_ANSWERS, _ENOUGH_BATCHES = 1000, 8
 @dataclass(frozen=True)
 class Agreement:
     """Attributes:
-    answers: how many were compared.
-    same: how many of them are the same. In a float export, so must be the numbers behind them.
-    metrics: on those examples, each metric's value for the run and for the export.
+    edge_answers: how many answers to made-up inputs were compared.
+    edge_same: how many of those are the same, which is all unless the export is int8.
+    answers: how many validation answers were compared.
+    same: how many of those are the same. In a float export, so must be the numbers behind them.
+    metrics: on the validation examples, each metric's value for the run and for the export.
     """
 
-    answers: int
-    same: int
-    metrics: dict[str, tuple[float, float]]
+    edge_answers: int
+    edge_same: int
+    answers: int = 0
+    same: int = 0
+    metrics: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def share(self) -> float:
-        return self.same / self.answers
+        """Of the validation answers, or with none, of those to made-up inputs."""
+        return self.same / self.answers if self.answers else self.edge_same / self.edge_answers
 
     def __str__(self) -> str:
-        return f"{self.same:,} of {self.answers:,} validation answers are the run's ({self.share:.2%})"
+        made_up = f"{self.edge_same:,} of {self.edge_answers:,} answers to made-up inputs are the run's"
+        valid = f"{self.same:,} of {self.answers:,} validation answers are the run's ({self.share:.2%})"
+        return f"{made_up}\n{valid}" if self.answers else made_up
 
 
-def agreement(run: Predictor, export: Predictor, batches: Sequence[Any], is_float: bool) -> Agreement:
+def with_validation(
+    so_far: Agreement, run: Predictor, export: Predictor, batches: Sequence[Any], is_float: bool
+) -> Agreement:
     """On enough of `batches`, which are drawn at random as they may stand in order of length."""
     metrics = _metrics(run)
     totals: dict[tuple[str, int], list[Any]] = defaultdict(list)
@@ -45,7 +55,7 @@ def agreement(run: Predictor, export: Predictor, batches: Sequence[Any], is_floa
     for number, at in enumerate(random.Random(0).sample(range(len(batches)), len(batches)), 1):
         both = [predictor.replay(batches[at]) for predictor in (run, export)]
         alike += (
-            _is_same(ours, theirs, is_float) for ours, theirs in zip(*map(run.choices, both), strict=True)
+            is_same(ours, theirs, is_float) for ours, theirs in zip(*map(run.choices, both), strict=True)
         )
         for metric in metrics:
             for side, results in enumerate(both):
@@ -57,9 +67,8 @@ def agreement(run: Predictor, export: Predictor, batches: Sequence[Any], is_floa
         for metric in metrics
         if totals[metric.name, 0]
     }
-    return Agreement(
-        len(alike), sum(alike), {name: both for name, both in values.items() if None not in both}
-    )
+    known = {name: both for name, both in values.items() if None not in both}
+    return replace(so_far, answers=len(alike), same=sum(alike), metrics=known)
 
 
 def _metrics(predictor: Predictor) -> list[Metric]:
@@ -68,10 +77,15 @@ def _metrics(predictor: Predictor) -> list[Metric]:
     return [metric for metric in every if metric.name in predictor.replayed_metrics] or every[:1]
 
 
-def _is_same(ours: Choice, theirs: Choice, is_float: bool) -> bool:
+def is_same(ours: Choice, theirs: Choice, is_float: bool) -> bool:
     (chosen, numbers), (other, other_numbers) = ours, theirs
     if chosen is not None and not is_float:
         return bool(chosen == other)
-    # Within a share of their size: 0.2% for a float export, and 5% for int8.
-    reach = (_TOLERANCE if is_float else 0.05) * max(1.0, float(np.max(np.abs(numbers), initial=0)))
-    return bool(chosen == other) and np.allclose(numbers, other_numbers, 0, reach, equal_nan=True)
+    return bool(chosen == other) and is_near(numbers, other_numbers, _TOLERANCE if is_float else 0.05)
+
+
+def is_near(ours: Any, theirs: Any, share: float = _TOLERANCE) -> bool:
+    """Within a `share` of the largest of `ours`, or of 1. A logit that is ruled out sets no scale."""
+    sizes = np.abs(ours)
+    reach = share * float(np.max(sizes, initial=1, where=sizes < -RULED_OUT / 2))
+    return np.shape(ours) == np.shape(theirs) and np.allclose(ours, theirs, 1e-5, reach, equal_nan=True)

@@ -4,20 +4,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from seqyard.backend import without_cudnn
 from seqyard.config.schema import Settings
 from seqyard.errors import CheckFailed, InputError
-from seqyard.export.agreement import LEAST_SHARE, agreement
+from seqyard.export.agreement import LEAST_SHARE, Agreement, with_validation
+from seqyard.export.contents import kept_columns, kept_fitted, kept_settings, needs_plugin
+from seqyard.export.edge_cases import edge_cases
+from seqyard.export.edge_check import EdgeCheck
 from seqyard.export.int8 import quantize
 from seqyard.export.onnx_graphs import Converter, save_graphs
 from seqyard.export.versions import Export, draft_in, publish
+from seqyard.export.watched import WatchedModel
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.predictor import Predictor
+from seqyard.kinds.registry import open_dataset
 from seqyard.models.base import SequenceModel
-from seqyard.plugin.params import TableParams
-from seqyard.plugin.task import Task
 from seqyard.runs.files import checksum, write_json
-from seqyard.runs.fitted import fitted_checksums, save_fitted
-from seqyard.runs.tokenizers import save_tokenizers, tokenizer_checksums
-from seqyard.serving.model import ExportedModel
+from seqyard.runs.fitted import fitted_checksums, load_fitted, save_fitted
+from seqyard.runs.tokenizers import load_tokenizers, save_tokenizers, tokenizer_checksums
 from seqyard.serving.stored import FORMAT, MANIFEST, WEIGHTS, ExportManifest, read_manifest
 
 
@@ -30,85 +34,98 @@ def export(
     folder: Path,
     quantized: str | None,
 ) -> Export:
-    """With no `validation` batches, it checks only that the graphs load."""
+    """It is checked on made-up inputs, in floats first, and then on any `validation` batches."""
     task = data.task
     predictor = task.kind.predictor(model, data, settings.decoding)
-    with draft_in(folder) as new:
+    with draft_in(folder) as new, without_cudnn(model):
         new.mkdir()
         converted = Converter(predictor)
-        for proto in converted.protos.values() if quantized else ():
-            quantize(proto)
-        save_graphs(converted.protos, new)
-        if task.kind.has_vocabulary:
-            save_tokenizers(new, data.tokenizers)
-        save_fitted(new, data.fitted)
-        manifest = ExportManifest(
-            format=FORMAT,
-            shapes=model.shapes,
-            checksums=tokenizer_checksums(new) | fitted_checksums(new),
-            columns=data.log.columns,
-            sources={"task": task.source},
-            settings=_for_answering(settings, data),
-            step=step,
-            quantized=quantized,
-            needs_plugin=_needs_plugin(task),
-            objective=task.objective if isinstance(task.objective, str) else None,
-            graphs=converted.graphs,
-            limits=model.input_limits(),
-            longest_state=model.longest_state,
-            copies=getattr(model, "copies", False),
-            reads_padding=model.autograph,
-            graph_checksums={file.name: checksum(file) for file in [*new.glob("*.onnx"), new / WEIGHTS]},
-        )
-        write_json(new / MANIFEST, manifest.model_dump(mode="json"))
-        exported = task.kind.predictor(_reopened(new), data, settings.decoding)
-        found = agreement(predictor, exported, validation, not quantized) if validation else None
-        if found and not quantized and found.share < LEAST_SHARE:
+        edges = edge_cases(predictor, settings.decoding, converted.functions)
+        check = EdgeCheck(edges, edges.cases())
+
+        def written(precision: str | None) -> tuple[Predictor, WatchedModel]:
+            _write(new, converted, model, data, settings, step, precision)
+            return _reopened(new, converted, model, data, settings)
+
+        exported, stand_in = written(None)
+        same = check.compare_onnx(exported, stand_in)
+        if quantized:
+            for proto in converted.protos.values():
+                quantize(proto)
+            exported, stand_in = written(quantized)
+            same = check.compare_int8(exported, stand_in)
+        found = Agreement(check.answers, same)
+        if validation:  # The run's dataset knows more of its files than the export's.
+            exported = task.kind.predictor(stand_in, data, settings.decoding)
+            found = with_validation(found, predictor, exported, validation, not quantized)
+        if not quantized and found.share < LEAST_SHARE:
             raise CheckFailed(
-                f"the export disagrees with its run, so none was written: only {found}. "
-                "Use --format savedmodel, or serve the run.",
+                f"the export disagrees with its run, so none was written: only {found.same:,} of "
+                f"{found.answers:,} validation answers are the run's. Use --format savedmodel, or serve "
+                "the run.",
                 "export_agrees",
             )
         path = publish(new)
-    needs_file = manifest.needs_plugin and task.source != "built-in"
+    needs_file = needs_plugin(task) and task.source != "built-in"
     notes = (
         [f"Lines are read and written by {task.origin.file.name}, so ship that too."] if needs_file else []
     )
     result = Export(
-        path, {name: ", ".join(graph.arguments) for name, graph in manifest.graphs.items()}, notes
+        path, {name: ", ".join(graph.arguments) for name, graph in converted.graphs.items()}, notes
     )
     result.check = found
     return result
 
 
-def _reopened(version: Path) -> ExportedModel:
-    model = ExportedModel(version, read_manifest(version))
+def _write(
+    version: Path,
+    converted: Converter,
+    model: SequenceModel,
+    data: Dataset,
+    settings: Settings,
+    step: int,
+    quantized: str | None,
+) -> None:
+    task = data.task
+    (version / WEIGHTS).unlink(missing_ok=True)  # A session of the float graphs may still have it mapped.
+    save_graphs(converted.protos, version)
+    if task.kind.has_vocabulary:
+        save_tokenizers(version, data.tokenizers)
+    save_fitted(version, kept_fitted(data))
+    manifest = ExportManifest(
+        format=FORMAT,
+        shapes=model.shapes,
+        checksums=tokenizer_checksums(version) | fitted_checksums(version),
+        columns=kept_columns(data),
+        sources={"task": task.source},
+        settings=kept_settings(settings, data),
+        step=step,
+        quantized=quantized,
+        needs_plugin=needs_plugin(task),
+        objective=task.objective if isinstance(task.objective, str) else None,
+        graphs=converted.graphs,
+        limits=model.input_limits(),
+        longest_state=model.longest_state,
+        copies=getattr(model, "copies", False),
+        reads_padding=model.autograph,
+        graph_checksums={file.name: checksum(file) for file in [*version.glob("*.onnx"), version / WEIGHTS]},
+    )
+    write_json(version / MANIFEST, manifest.model_dump(mode="json"))
+
+
+def _reopened(
+    version: Path, converted: Converter, model: SequenceModel, data: Dataset, settings: Settings
+) -> tuple[Predictor, WatchedModel]:
+    """The export's predictor and its stand-in for the model, from the export's own files."""
+    manifest, task = read_manifest(version), data.task
+    stand_in: Any = WatchedModel(version, manifest, model, converted.watched)
     try:
-        model.load_graphs()
+        stand_in.load_graphs()
     except Exception as error:  # onnxruntime's classes have no other base in common.
         cause = str(error).replace(f"{version}/", "").splitlines()[0]
         raise InputError(f"onnxruntime cannot run this model: {cause} Use --format savedmodel.") from None
-    return model
-
-
-def _needs_plugin(task: Task) -> bool:
-    has_code = task.parse or task.format or not isinstance(task.objective, str | None)
-    is_own_kind = not type(task.kind).__module__.startswith("seqyard.kinds.")
-    return bool(has_code or is_own_kind or task.source == "built-in")
-
-
-def _for_answering(settings: Settings, data: Dataset) -> Settings:
-    """With every parameter that answering reads, so that no later default changes it, and with no path."""
-    params = data.params.model_dump(mode="json")
-    if not _needs_plugin(data.task):
-        layout = TableParams.model_fields if isinstance(data.params, TableParams) else {}
-        params = {name: params[name] for name in data.task.kind.params.model_fields | layout}
-    is_folder = settings.pretrained and Path(settings.pretrained).is_absolute()
-    return settings.model_copy(
-        update={
-            "data": (),
-            "params": params,
-            "pretrained": Path(settings.pretrained or "").name if is_folder else settings.pretrained,
-            "training": settings.training.model_copy(update={"init_from": None, "embeddings": {}}),
-        }
+    tokenizers = load_tokenizers(version, manifest.checksums) if task.kind.has_vocabulary else {}
+    own = open_dataset(
+        task, settings, {}, tokenizers, manifest.columns, load_fitted(version, manifest.checksums)
     )
+    return task.kind.predictor(stand_in, own, settings.decoding), stand_in

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Callable
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ import tensorflow as tf
 from seqyard.backend import without_cudnn
 from seqyard.backend.tf.core import FOR_ONNX
 from seqyard.errors import InputError
+from seqyard.export.edge_cases.tensors import Traced
 from seqyard.export.onnx_operators import converted
+from seqyard.export.watched import Watched, with_outputs
 from seqyard.kinds.predictor import Predictor, Spec
 from seqyard.models.base import SequenceModel
 from seqyard.nests import mapped, named
@@ -29,11 +32,15 @@ class Converter:
     Attributes:
         graphs: how to call each function.
         protos: the graph of each that has a result.
+        functions: each function, with its arguments' `Spec`s.
+        watched: those graphs that also give the model's outputs, for the check.
     """
 
     def __init__(self, predictor: Predictor) -> None:
         self.graphs: dict[str, Graph] = {}
         self.protos: dict[str, Any] = {}
+        self.functions: list[Traced] = []
+        self.watched: dict[str, Watched] = {}
         self._model: SequenceModel = predictor.model
         if 4 * self._model.count_params() >= _MOST_BYTES:
             raise InputError("an ONNX export holds at most 2 GB of weights. Use --format savedmodel.")
@@ -52,18 +59,29 @@ class Converter:
 
         def flat(*tensors: Any) -> dict[str, Any]:
             given = iter(tensors)
-            traced[:] = [function(*mapped(lambda _: next(given), specs))]
-            return {name: tf.identity(tensor) for name, tensor in named(traced[0], "result")}
+            results, outputs = with_outputs(self._model, function, *mapped(lambda _: next(given), specs))
+            traced[:] = [results, outputs if arguments == ["features"] else ()]
+            both = [*named(traced[0], "result"), *named(traced[1], "outputs")]
+            return {name: tf.identity(tensor) for name, tensor in both}
 
         graph = tf.function(flat, input_signature=signature, autograph=self._model.autograph)
         concrete = graph.get_concrete_function()
         if list(named(traced[0], "")):
             self.protos[function.__name__] = converted(concrete, type(self._model).__name__)
-        names = (name for name, _ in named(traced[0], "result"))
-        self.graphs[function.__name__] = Graph(
-            arguments=arguments, results=mapped(lambda _: next(names), traced[0])
-        )
+        self.graphs[function.__name__] = Graph(arguments=arguments, results=_names(traced[0], "result"))
+        self.functions.append((function, specs))
+        if list(named(traced[1], "")):
+            in_run = self._model.graph_of(
+                lambda features: with_outputs(self._model, function, features)[1], not self._model.autograph
+            )
+            self.watched[function.__name__] = Watched(function, _names(traced[1], "outputs"), in_run)
         return mapped(_spec_of, traced[0])
+
+
+def _names(nest: Any, name: str) -> Any:
+    """`nest` with each value's place instead of it."""
+    names = (place for place, _ in named(nest, name))
+    return mapped(lambda _: next(names), nest)
 
 
 def _spec_of(tensor: Any) -> Spec:
@@ -76,7 +94,8 @@ def save_graphs(protos: dict[str, Any], folder: Path) -> None:
     """A weight that several graphs use is stored once."""
     offsets: dict[bytes, int] = {}
     with (folder / WEIGHTS).open("wb") as weights:
-        for name, proto in protos.items():
+        for name, original in protos.items():
+            proto = deepcopy(original)  # Its weights are taken out below.
             for tensor in proto.graph.initializer:
                 if len(data := tensor.raw_data) >= _SMALL_BYTES:
                     if (key := hashlib.sha256(data).digest()) not in offsets:

@@ -1,18 +1,23 @@
 """Writing a SavedModel and a `.keras` file."""
 
 import json
-import shutil
+import logging
+from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import tensorflow as tf
 
 from seqyard.backend import without_cudnn
+from seqyard.backend.keras_file import keras_file
 from seqyard.config.schema import DecodingSettings
+from seqyard.export.agreement import Agreement
+from seqyard.export.edge_cases import edge_cases
+from seqyard.export.edge_check import EdgeCheck
 from seqyard.export.versions import Export, draft_in, publish
 from seqyard.kinds.base import Signature
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.predictor import Spec
 from seqyard.models.base import SequenceModel
 from seqyard.runs.tokenizers import save_tokenizers
 
@@ -35,14 +40,42 @@ def export(model: SequenceModel, data: Dataset, decoding: DecodingSettings, fold
             tf.saved_model.save(module, str(new), traced, options)
         except tf.errors.OpError as error:
             raise OSError(0, error.message.splitlines()[0]) from None
-        _save_keras(model, new / "model.keras")
+        (new / "model.keras").write_bytes(keras_file(model))
         if data.tokenizers:
             (new / "assets.extra").mkdir()
             save_tokenizers(new / "assets.extra", data.tokenizers)
+        check = _checked(new, model, data, decoding, signature)
         path = publish(new)
     extras = sorted(file.name for file in path.glob("assets.extra/*"))
     notes = [*signature.notes, *([f"assets.extra holds {' and '.join(extras)}."] if extras else [])]
-    return Export(path, {name: _described(function) for name, function in traced.items()}, notes)
+    result = Export(path, {name: _described(function) for name, function in traced.items()}, notes)
+    result.check = check
+    return result
+
+
+def _checked(
+    version: Path, model: SequenceModel, data: Dataset, decoding: DecodingSettings, signature: Signature
+) -> Agreement:
+    def function(inputs: Mapping[str, Any]) -> Any:
+        return signature.function(*(inputs[name] for name in signature.inputs))
+
+    specs = {name: Spec(tuple(shape), dtype) for name, (shape, dtype) in signature.inputs.items()}
+    edges = edge_cases(data.task.kind.predictor(model, data, decoding), decoding, [(function, [specs])])
+    with without_cudnn(model):
+        check = EdgeCheck(edges, edges.saved_model_cases())
+    loaded = _loaded(version)  # Its signatures do not keep its variables alive.
+    return Agreement(check.answers, check.compare_saved_model(loaded.signatures))
+
+
+def _loaded(version: Path) -> Any:
+    """With none of its warnings about gradients, which nobody takes of it."""
+    logger = logging.getLogger("absl")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        return tf.saved_model.load(str(version))
+    finally:
+        logger.setLevel(level)
 
 
 def _described(function: Any) -> str:
@@ -54,10 +87,3 @@ def _described(function: Any) -> str:
 
     inputs = {spec.name: spec for spec in function.structured_input_signature[0] if spec is not None}
     return f"{listed(inputs)} -> {listed(function.structured_outputs)}"
-
-
-def _save_keras(model: SequenceModel, path: Path) -> None:
-    """By way of the system's own temporary folder, as HDF5 crashes if the disk fills up under it."""
-    with TemporaryDirectory() as scratch:
-        model.save(Path(scratch, path.name))
-        shutil.copyfile(Path(scratch, path.name), path)

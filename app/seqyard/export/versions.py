@@ -1,5 +1,6 @@
 """An export's numbered versions, in TensorFlow Serving's layout."""
 
+import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ class _Export(NamedTuple):
 
 class Export(_Export):
     """Attributes:
-    check: for ONNX, how its answers compare with the run's: an `Agreement`.
+    check: how its answers compare with the run's: an `Agreement`.
     """
 
     check: Any = None
@@ -59,5 +60,9 @@ def _remove_abandoned(folder: Path) -> None:
 
 def publish(draft: Path) -> Path:
     """Gives it the next free number."""
+    for path in draft.rglob("*"):  # A network disk may say only now that it is full.
+        if path.is_file():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
     folder = draft.parent.parent
     return draft.rename(folder / str(max(version_numbers(folder), default=0) + 1))
