@@ -66,16 +66,21 @@ def test_a_built_in_model_answers_every_case(name):
     assert EdgeCheck(edges, edges.cases()).refused == []
 
 
+def count_windows_by_negating(patch):
+    ceiling = bert._ceiling
+    patch.setattr(bert, "_ceiling", lambda n, by: -(-n // by) if isinstance(by, int) else ceiling(n, by))
+
+
 @pytest.mark.parametrize("quantize", [None, slow("int8")])
 def test_a_division_that_rounds_toward_zero_is_caught_with_no_data(monkeypatch, quantize):
     """As the first release had it: the encoder rounds up by negating, and tf2onnx converts the division."""
-    monkeypatch.setattr(bert, "_ceiling", lambda number, divisor: -(-number // divisor))
+    count_windows_by_negating(monkeypatch)
     monkeypatch.delitem(onnx_handlers.HANDLERS, "FloorDiv")
     assert_refused(without_data("bert"), "For a line of 49 tokens, ", "onnx", quantize=quantize)
 
 
 def test_an_encoder_that_negates_is_converted_rightly_and_checked_with_no_data(monkeypatch):
-    monkeypatch.setattr(bert, "_ceiling", lambda number, divisor: -(-number // divisor))
+    count_windows_by_negating(monkeypatch)
     export = without_data("bert").export("out", "onnx")
     assert str(export.check) == "16 of 16 answers to made-up inputs are the run's"
     assert "give --data FILE" in export.notes[0]
@@ -89,7 +94,7 @@ def test_the_first_exports_of_an_encoder_refuse_only_long_texts():
         export.predict([f"{longest} a"])
 
 
-BRANCHING = """
+SHIFTED = """
     import keras
     from keras import ops
     from seqyard import SequenceModel, register_model
@@ -102,16 +107,15 @@ BRANCHING = """
 
         def call(self, features, labels=None, state=(), training=False):
             steps = ops.shape(features["inputs"])[1]
-            logits = self.table(features["inputs"])
-            if steps > 4:  # Longer than any in training. This changes no choice.
-                logits += ops.cast(ops.floor_divide(4 - steps, 8), "float32")
+            shift = ops.floor_divide(4 - steps, 8)  # 0 in training. It changes no choice.
+            logits = self.table(features["inputs"]) + ops.cast(shift, "float32")
             return logits[:, :, None], ()
 """
 
 
 def test_a_users_model_is_compared_by_its_outputs_where_its_answers_agree(monkeypatch):
     write("plugins/parity.py", PARITY)
-    write("plugins/mine.py", BRANCHING)
+    write("plugins/mine.py", SHIFTED)
     run = seqyard.train("parity", steps=2, overrides={**CURVES, "model.name": "mine"}, quiet=True)
     assert run.export("right", "onnx").check.share == 1
     monkeypatch.delitem(onnx_handlers.HANDLERS, "FloorDiv")

@@ -45,7 +45,7 @@ def export(
 
         def written(precision: str | None) -> tuple[Predictor, WatchedModel]:
             _write(new, converted, model, data, settings, step, precision)
-            return _reopened(new, converted, model, data, settings)
+            return _reopened(new, converted, data, settings)
 
         exported, stand_in = written(None)
         same = check.compare_onnx(exported, stand_in)
@@ -114,11 +114,11 @@ def _write(
 
 
 def _reopened(
-    version: Path, converted: Converter, model: SequenceModel, data: Dataset, settings: Settings
+    version: Path, converted: Converter, data: Dataset, settings: Settings
 ) -> tuple[Predictor, WatchedModel]:
     """The export's predictor and its stand-in for the model, from the export's own files."""
     manifest, task = read_manifest(version), data.task
-    stand_in: Any = WatchedModel(version, manifest, model, converted.watched)
+    stand_in: Any = WatchedModel(version, manifest, converted.watched)
     try:
         stand_in.load_graphs()
     except Exception as error:  # onnxruntime's classes have no other base in common.

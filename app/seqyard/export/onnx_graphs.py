@@ -71,10 +71,7 @@ class Converter:
         self.graphs[function.__name__] = Graph(arguments=arguments, results=_names(traced[0], "result"))
         self.functions.append((function, specs))
         if list(named(traced[1], "")):
-            in_run = self._model.graph_of(
-                lambda features: with_outputs(self._model, function, features)[1], not self._model.autograph
-            )
-            self.watched[function.__name__] = Watched(function, _names(traced[1], "outputs"), in_run)
+            self.watched[function.__name__] = Watched(self._model, function, _names(traced[1], "outputs"))
         return mapped(_spec_of, traced[0])
 
 

@@ -37,9 +37,10 @@ def export(model: SequenceModel, data: Dataset, decoding: DecodingSettings, fold
     with draft_in(folder) as new:
         try:
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-            tf.saved_model.save(module, str(new), traced, options)
+            # AutoGraph would write temporary files for TensorFlow's own wrappers, and warn if it cannot.
+            tf.autograph.experimental.do_not_convert(tf.saved_model.save)(module, str(new), traced, options)
         except tf.errors.OpError as error:
-            raise OSError(0, error.message.splitlines()[0]) from None
+            raise OSError(0, error.message.splitlines()[0].rpartition("; ")[2]) from None  # After the path
         (new / "model.keras").write_bytes(keras_file(model))
         if data.tokenizers:
             (new / "assets.extra").mkdir()

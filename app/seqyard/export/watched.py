@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from seqyard.data.batch import Array
-from seqyard.models.base import SequenceModel
+from seqyard.models.base import Features, SequenceModel
 from seqyard.nests import mapped, named
 from seqyard.serving.model import ExportedModel
 from seqyard.serving.stored import ExportManifest
@@ -40,12 +40,29 @@ def _called_as(model: SequenceModel, call: Callable[..., Any]) -> Iterator[None]
         del vars(model)["call"]
 
 
-class Watched(NamedTuple):
-    """A graph of one batch of features, which also gives the model's outputs."""
+class Watched:
+    """A graph of one batch of features, which also gives the model's outputs.
 
-    function: Callable[..., Any]
-    outputs: Any  # Their names in the graph
-    in_run: Callable[[Any], Any]  # From the features to the run's outputs
+    Attributes:
+        outputs: their names in the graph.
+        run_outputs: from the features to the run's own outputs.
+        run_results: from the features and any outputs to what the run makes of those.
+    """
+
+    def __init__(self, model: SequenceModel, function: Callable[..., Any], outputs: Any) -> None:
+        def run_outputs(features: Features) -> Any:
+            return with_outputs(model, function, features)[1]
+
+        def run_results(features: Features, outputs: Any) -> Any:
+            def call(*_: Any, **__: Any) -> Any:
+                return outputs, ()
+
+            with _called_as(model, call):
+                return function(features)
+
+        self.outputs = outputs
+        self.run_outputs = model.graph_of(run_outputs, any_length=not model.autograph)
+        self.run_results = model.graph_of(run_results)
 
 
 class _Call(NamedTuple):
@@ -56,17 +73,15 @@ class _Call(NamedTuple):
 
 
 class WatchedModel(ExportedModel):
-    """An export that keeps the `calls` of its `watched` graphs, to compare them with the run's `model`."""
+    """An export that keeps the `calls` of its `watched` graphs, to compare them with the run's."""
 
-    def __init__(
-        self, version: Path, manifest: ExportManifest, model: SequenceModel, watched: Mapping[str, Watched]
-    ) -> None:
+    def __init__(self, version: Path, manifest: ExportManifest, watched: Mapping[str, Watched]) -> None:
         graphs = dict(manifest.graphs)
         for name, one in watched.items():
             graphs[name] = graphs[name].model_copy(update={"results": (graphs[name].results, one.outputs)})
         super().__init__(version, manifest.model_copy(update={"graphs": graphs}))
         self.calls: list[_Call] = []
-        self._model, self._watched = model, watched
+        self._watched = watched
 
     def graph_of(self, function: Callable[..., Any], any_length: bool = False) -> Callable[..., Any]:
         stored = super().graph_of(function, any_length)
@@ -83,18 +98,18 @@ class WatchedModel(ExportedModel):
         return [
             (ours, theirs)
             for call in self.calls
-            for ours, theirs in zip(_flat(call.graph.in_run(call.features)), _flat(call.outputs), strict=True)
+            for ours, theirs in zip(
+                _flat(call.graph.run_outputs(call.features)), _flat(call.outputs), strict=True
+            )
         ]
 
     def chose_as_its_run(self) -> bool:
         """Whether the run, given the export's outputs, chooses as the export did."""
-        for call in self.calls:
-            features, outputs = (mapped(tf.constant, part) for part in (call.features, call.outputs))
-            with _called_as(self._model, lambda *_, outputs=outputs, **__: (outputs, ())):
-                results = call.graph.function(features)
-            if not all(map(np.array_equal, _flat(results), _flat(call.results))):
-                return False
-        return bool(self.calls)
+        pairs = (
+            zip(_flat(call.graph.run_results(call.features, call.outputs)), _flat(call.results), strict=True)
+            for call in self.calls
+        )
+        return bool(self.calls) and all(np.array_equal(*pair) for some in pairs for pair in some)
 
 
 def _flat(nest: Any) -> list[Array]:

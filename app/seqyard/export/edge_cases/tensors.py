@@ -26,15 +26,18 @@ class TensorCases(EdgeCases):
         self._graphs = {function: self.model.graph_of(function) for function, _ in functions}
 
     def cases(self) -> Iterator[Case]:
-        usual = self.model.fixed_steps or self.model.shapes.steps or _LONG
-        lengths = {f"inputs of length {n}": [n] for n in sorted({1, 2, usual, usual + 1, _LONG})}
-        lengths["inputs of mixed lengths"] = [max(1, usual // 2), usual, 1, max(1, usual - 1)]
+        """The trained length comes first, as a user's model may be traceable only while that is fixed."""
+        usual, rng = self.model.fixed_steps or self.model.shapes.steps or _LONG, self.rng
+        others = [] if self.model.fixed_steps else sorted({1, 2, usual + 1, _LONG} - {usual})
+        batches = [
+            (f"inputs of length {usual}", [usual], rng),
+            ("inputs of zeros", [usual if self.model.shapes.steps else 3], None),  # Long ones would tie.
+            ("inputs of mixed lengths", [max(1, usual // 2), usual, 1, max(1, usual - 1)], rng),
+            *((f"inputs of length {length}", [length], rng) for length in others),
+        ]
         for function, specs in self._functions:
-            for name, some in lengths.items():
-                if self.model.fixed_steps in (None, max(some)):
-                    yield Case(name, (function, self._made_up(specs, "", np.array(some), self.rng)))
-            zeros = self._made_up(specs, "", np.array([self.model.fixed_steps or min(usual, 3)]), None)
-            yield Case("inputs of zeros", (function, zeros))
+            for name, lengths, values in batches:
+                yield Case(name, (function, self._made_up(specs, "", np.array(lengths), values)))
 
     def answers(self, predictor: Predictor, given: Any) -> list[Choice]:
         function, arguments = given
