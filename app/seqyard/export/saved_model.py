@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,8 @@ def export(model: SequenceModel, data: Dataset, decoding: DecodingSettings, fold
     with draft_in(folder) as new:
         try:
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-            # AutoGraph would write temporary files for TensorFlow's own wrappers, and warn if it cannot.
-            tf.autograph.experimental.do_not_convert(tf.saved_model.save)(module, str(new), traced, options)
+            with _no_warnings("tensorflow"):  # On a full disk, AutoGraph has many about its temporary files.
+                tf.saved_model.save(module, str(new), traced, options)
         except tf.errors.OpError as error:
             raise OSError(0, error.message.splitlines()[0].rpartition("; ")[2]) from None  # After the path
         (new / "model.keras").write_bytes(keras_file(model))
@@ -64,17 +65,18 @@ def _checked(
     edges = edge_cases(data.task.kind.predictor(model, data, decoding), decoding, [(function, [specs])])
     with without_cudnn(model):
         check = EdgeCheck(edges, edges.saved_model_cases())
-    loaded = _loaded(version)  # Its signatures do not keep its variables alive.
+    with _no_warnings("absl"):  # Of gradients, which nobody takes of it
+        loaded = tf.saved_model.load(str(version))  # Its signatures do not keep its variables alive.
     return Agreement(check.answers, check.compare_saved_model(loaded.signatures))
 
 
-def _loaded(version: Path) -> Any:
-    """With none of its warnings about gradients, which nobody takes of it."""
-    logger = logging.getLogger("absl")
+@contextmanager
+def _no_warnings(library: str) -> Iterator[None]:
+    logger = logging.getLogger(library)
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        return tf.saved_model.load(str(version))
+        yield
     finally:
         logger.setLevel(level)
 
