@@ -41,7 +41,8 @@ def export(model: SequenceModel, data: Dataset, decoding: DecodingSettings, fold
             with _no_warnings("tensorflow"):  # On a full disk, AutoGraph has many about its temporary files.
                 tf.saved_model.save(module, str(new), traced, options)
         except tf.errors.OpError as error:
-            raise OSError(0, error.message.splitlines()[0].rpartition("; ")[2]) from None  # After the path
+            cause = error.message.splitlines()[0]  # As in "PATH; No space left on device [Op:SaveV2]"
+            raise OSError(0, cause.rpartition("; ")[2].partition(" [Op:")[0]) from None
         (new / "model.keras").write_bytes(keras_file(model))
         if data.tokenizers:
             (new / "assets.extra").mkdir()
