@@ -1,14 +1,17 @@
 """The Python examples in the docs run as written."""
 
+import json
 import re
 import shlex
 from pathlib import Path
 
 import pytest
+import yaml
 
 import seqyard
 from seqyard.plugin.discovery import discover
 from seqyard.testing import check_task
+from seqyard.training.distributed.cluster import read_cluster
 from support import CURVES, ROOT, TINY, cli, on_the_hub, slow, train_until, write
 
 
@@ -92,6 +95,20 @@ def test_an_old_name_at_import(line, advice):
     write("plugins/old.py", f"import tensorflow as tf\n{line}\n")
     with pytest.warns(UserWarning, match=rf"old\.py:2: {advice}"):
         discover()
+
+
+def test_the_kubernetes_job_lists_its_own_pods():
+    service, job = yaml.safe_load_all((ROOT / "docs/examples/kubernetes-job.yaml").read_text())
+    name, pod = job["metadata"]["name"], job["spec"]["template"]["spec"]
+    assert (service["spec"]["selector"], service["metadata"]["name"]) == (
+        {"job-name": name},
+        pod["subdomain"],
+    )
+    index, config = pod["containers"][0]["env"]
+    value = config["value"].replace(f"$({index['name']})", "1")
+    assert read_cluster(value) == (("worker 0", "worker 1"), "worker 1")
+    hosts = [address.split(":")[0] for address in json.loads(value)["cluster"]["worker"]]
+    assert hosts == [f"{name}-{at}.{pod['subdomain']}" for at in range(job["spec"]["completions"])]
 
 
 def test_every_link_leads_somewhere():
