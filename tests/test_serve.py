@@ -108,7 +108,7 @@ def test_odd_input_is_answered_or_refused(server):
     bodies = [b"", b"\xff\xfe", b"[" * 100_000, b"null", {"\ud800": 1}, {"inputs": [], "beam": 10**400}]
     for body in (*({"inputs": [line], "beam": 1} for line in lines), *bodies):
         status, found = server.ask("/predict", body)
-        assert (status, *found) in [(200, "outputs"), (400, "detail"), (422, "detail")]
+        assert (status, *found) in [(200, "outputs"), (422, "detail")]
 
 
 def test_a_token():

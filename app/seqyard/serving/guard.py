@@ -4,7 +4,7 @@ import asyncio
 import hmac
 import time
 
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect, Request
@@ -48,7 +48,7 @@ class Guard:
             self._require_sender(scope["path"], headers)
             unread = [{"type": "http.request", "body": await _whole_body(scope, receive, send)}]
             if scope["method"] == "POST":
-                _require_json(scope, headers)
+                _require_json(headers)
             await self._app(scope, again, noting)
         except HTTPException as refusal:
             response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
@@ -80,12 +80,11 @@ class Guard:
         return is_given and hmac.compare_digest(given.encode("latin-1"), self._token)
 
 
-def _require_json(scope: Scope, headers: dict[str, str]) -> None:
+def _require_json(headers: dict[str, str]) -> None:
     """Any page can send a form or plain text without asking the server first. A browser names its Origin."""
     found = headers.get("content-type", "").partition(";")[0].strip().lower()
-    if found in _UNNAMED_TYPES and "origin" not in headers:
-        MutableHeaders(scope=scope)["content-type"] = "application/json"
-    elif not found.endswith(("/json", "+json")):
+    is_a_program = found in _UNNAMED_TYPES and "origin" not in headers
+    if not (is_a_program or found.endswith(("/json", "+json"))):
         raise HTTPException(415, f"the Content-Type should be application/json; found {found[:100]!a}.")
 
 

@@ -1,15 +1,16 @@
 """The HTTP interface."""
 
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import metadata, resources
-from typing import Any
+from typing import Any, get_type_hints
 
-from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic_core import to_json
+from pydantic_core import ValidationError, to_json
 
 from seqyard.console import print_message
 from seqyard.errors import OUT_OF_MEMORY, CheckFailed, InputError
@@ -20,6 +21,27 @@ from seqyard.serving.requests import WIDEST_BEAM, Generate, Outputs, Predict, Sc
 
 # The pages load nothing from outside, and no other site may frame them.
 _POLICY = "default-src 'unsafe-inline'; connect-src 'self'; img-src data:; frame-ancestors 'self'"
+_NO_OBJECT = 'the body should be a JSON object, such as {"inputs": ["a line"]}.'
+
+
+class _JsonRoute(APIRoute):
+    """It reads the endpoint's `body` itself, as FastAPI's general way takes longer than a small model."""
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        model = get_type_hints(self.endpoint)["body"]
+
+        async def handle(request: Request) -> Any:
+            try:
+                body = model.model_validate(await request.json())
+            except ValidationError as error:
+                fault = error.errors()[0]
+                where, cause = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+                return _refusal(422, f"{where}: {cause}." if where else _NO_OBJECT)
+            except (ValueError, RecursionError):
+                return _refusal(422, _NO_OBJECT)
+            return await self.endpoint(body)
+
+        return handle
 
 
 def application(batcher: Batcher, metrics: Metrics) -> FastAPI:
@@ -30,22 +52,24 @@ def application(batcher: Batcher, metrics: Metrics) -> FastAPI:
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.add_exception_handler(RequestValidationError, _malformed)
+    posts = APIRouter(route_class=_JsonRoute)
 
-    @app.post("/predict", response_model=Outputs)
+    @posts.post("/predict", response_model=Outputs)
     async def predict(body: Predict) -> Response:
         """For each line, what `seqyard predict --json` writes. A forecast takes the lines of a CSV file."""
         return await _response(batcher, body)
 
-    @app.post("/generate", response_model=Outputs)
+    @posts.post("/generate", response_model=Outputs)
     async def generate(body: Generate) -> Response:
         """A language model's continuation of each prompt."""
         return await _response(batcher, body)
 
-    @app.post("/score", response_model=Outputs)
+    @posts.post("/score", response_model=Outputs)
     async def score(body: Score) -> Response:
         """A language model's log-probability of each line."""
         return await _response(batcher, body)
+
+    app.include_router(posts)
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
@@ -110,11 +134,3 @@ def _json(value: Any, status: int = 200, headers: dict[str, str] | None = None) 
 def _refusal(status: int, cause: str, headers: dict[str, str] | None = None) -> Response:
     """The cause may quote half of a character, which JSON cannot hold."""
     return _json({"detail": cause.encode(errors="backslashreplace").decode()}, status, headers)
-
-
-async def _malformed(_: Request, error: Any) -> Response:
-    fault = error.errors()[0]
-    if fault["type"] == "json_invalid" or len(fault["loc"]) == 1:
-        return _refusal(422, 'the body should be a JSON object, such as {"inputs": ["a line"]}.')
-    where = ".".join(map(str, fault["loc"][1:]))
-    return _refusal(422, f"{where}: {fault['msg'].removeprefix('Value error, ')}.")
