@@ -84,7 +84,7 @@ def test_a_vocabulary_keeps_one_offs_only_when_asked(task, save, params):
     kept = tokens()
     assert leaked(kept) == []
     assert {"yes", "▁yes"} & set(kept)
-    assert set(CARDS) & set(leaked(tokens(min_count=1))) or "Zebulon" in leaked(tokens(min_count=1))
+    assert "Zebulon" in leaked(tokens(min_count=1))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -92,6 +92,10 @@ def test_subwords_still_spell_a_one_off():
     tokenizer = opened("text", splits(lines), unit="subword", vocab_size=2000).tokenizer
     for text in PRIVATE:
         assert tokenizer.join(tokenizer.decode(tokenizer.encode(tokenizer.split(text)))) == text
+
+
+def test_examples_of_punctuation_are_not_copies_of_each_other():
+    assert one_off_words([[*"(" * depth, *")" * depth, "YES"] for depth in range(1, 9)]) == {}
 
 
 def test_a_toy_corpus_keeps_its_plain_words_and_single_symbols():
@@ -106,6 +110,7 @@ def test_no_file_of_a_tagger_or_its_export_has_a_one_off():
     export = run.export("export", format="onnx").path
     assert "yes" in Path("run/tensorboard/summary/source.tsv").read_text().split()
     assert in_files("run") == in_files(export) == []
+    assert set(json.loads((export / "fitted.json").read_text())) == {"tags", "scheme"}
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -58,8 +58,10 @@ def one_off_parts(parts: Iterable[str], examples: Iterable[str]) -> set[str]:
 
 
 def spelling(text: str) -> str:
-    """What the copies of an example have in common."""
-    return _NOT_SPELLING.sub("", folded(text))
+    """What the copies of an example have in common. Punctuation counts where it is most of the text."""
+    whole = "".join(folded(text).split())
+    letters = _NOT_SPELLING.sub("", whole)
+    return letters if 2 * len(letters) > len(whole) else whole
 
 
 def _is_symbol(token: str) -> bool:

@@ -69,7 +69,7 @@ def _by_source(pairs: Iterable[Pair]) -> Iterable[tuple[str, list[str]]]:
     """Each source with all its targets. Together they are one example."""
     examples: dict[str, tuple[str, list[str]]] = {}
     for source, target in pairs:
-        examples.setdefault(spelling(source) or source, (source, []))[1].append(target)
+        examples.setdefault(spelling(source), (source, []))[1].append(target)
     return examples.values()
 
 
