@@ -13,7 +13,7 @@ import seqyard
 from forked import Forked
 from seqyard import InputError
 from seqyard.training.distributed.cluster import read_cluster
-from support import TINY, TINY_LM, cli, logged, slow, write, write_corpus
+from support import EXAMPLE_DATA, TINY, TINY_LM, cli, logged, slow, write, write_corpus
 
 COMMON = {"training.log_every": 4, "training.eval_every": 10, "training.checkpoint_every": 10}
 TASKS = {
@@ -156,3 +156,16 @@ def test_a_cpu_that_is_in_use_cannot_be_split():
     seqyard.masked_sequence_loss(np.zeros((1, 1, 2)), [[0]], [[1]])
     with pytest.raises(InputError, match=r"training\.devices is 3.*only before"):
         seqyard.train("sort", overrides={"training.devices": 3})
+
+
+@pytest.mark.slow
+def test_a_refit_is_calibrated_on_several_workers_and_devices():
+    words = "train", "--task=classify", f"--data={EXAMPLE_DATA['classify']}", "--steps=10", "--refit"
+    words += "--set=model.units=8", "--set=board.show=nothing", "--run=run"
+    with workers(*words, jobs=("worker", "chief"), folders=("other", "chief")) as started:
+        for process in started:
+            process.ended(0)
+    cli(*words, "--set=training.devices=2")
+    for run in ("chief/run", "run"):
+        own, first = (seqyard.load(path).model.temperature.numpy() for path in (run, f"{run}/calibration"))
+        assert own == first != 1

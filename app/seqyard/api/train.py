@@ -361,7 +361,7 @@ class _Job:
             model = first.run(own, quiet).model
             if own:
                 Checkpoints(own.checkpoints).load_weights(model, "latest")
-            return float(cluster.gather(float(model.temperature))[0])
+            return float(cluster.gather(model.temperature.numpy().item())[0])
 
     def _encode_once(self) -> None:
         from seqyard.models.compiling import compile_for, to_compile
