@@ -27,7 +27,7 @@ class _Builder:
     def __call__(self, operator: str, *inputs: str, **attributes: Any) -> str:
         return str(self.graph.make_node(operator, list(inputs), attributes).output[0])
 
-    def dtype(self, tensor: str) -> np.dtype[Any]:
+    def dtype(self, tensor: str) -> Any:
         return np.dtype(utils.map_onnx_to_numpy_type(self.graph.get_dtype(tensor)))
 
     def constant(self, value: Any, like: str | None = None) -> str:

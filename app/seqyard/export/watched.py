@@ -33,11 +33,11 @@ def with_outputs(model: SequenceModel, function: Callable[..., Any], *arguments:
 
 @contextmanager
 def _called_as(model: SequenceModel, call: Callable[..., Any]) -> Iterator[None]:
-    vars(model)["call"] = call  # Not as an attribute, which Keras would track
+    model.__dict__["call"] = call  # Not as an attribute, which Keras would track
     try:
         yield
     finally:
-        del vars(model)["call"]
+        del model.__dict__["call"]
 
 
 class Watched:

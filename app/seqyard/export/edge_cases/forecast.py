@@ -45,7 +45,7 @@ class ForecastCases(EdgeCases):
     def answers(self, predictor: Predictor, given: _Windows) -> list[Choice]:
         batch, data = given.batch, self.data
         closed = data.closures_of(batch.info["id"])
-        has_value = batch.x["observed"].any(axis=2)
+        has_value = batch.x["observed"].max(axis=2) > 0
         is_closed = closed_ahead(closed, batch.x["position"], has_value, data.sizes.horizon)
         found = np.where(is_closed[..., None, None], np.nan, predictor.replay(batch).predictions)
         return [(None, window) for window in found]

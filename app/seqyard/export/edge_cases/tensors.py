@@ -61,7 +61,7 @@ class TensorCases(EdgeCases):
             return lengths.astype(spec.dtype)
         if spec.dtype == "string":
             return np.full(shape, "a b" if rng else "", object)
-        values = np.zeros(shape)
+        values: Array = np.zeros(shape)
         if rng and spec.dtype.startswith("float"):
             values = rng.normal(size=shape)
         elif rng and name == "inputs":
