@@ -171,7 +171,7 @@ def opened(task, data, pretrained=None, **params):
     overrides = {f"params.{name}": value for name, value in params.items()}
     dataset = task_data(task, {**overrides, "pretrained": pretrained and str(pretrained)}, np.ravel(data))
     if pretrained:
-        dataset.adopt(pretrained / "tokenizer.json")
+        dataset.preprocessor.use_tokenizer(pretrained / "tokenizer.json", "")
     dataset.shapes, dataset.valid = dataset.prepare()
     return dataset
 

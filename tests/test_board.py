@@ -17,7 +17,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 import seqyard
 from seqyard.kinds.metrics import MetricSet
-from seqyard.kinds.predictor import ByDifficulty, HeatMap
+from seqyard.kinds.protocols import ByDifficulty, HeatMap
 from seqyard.reporting import pictures
 from seqyard.reporting.board import Board
 from seqyard.reporting.overview import hyperparameters

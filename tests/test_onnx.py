@@ -31,9 +31,7 @@ from support import (
     write_pairs,
 )
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*(tokens are unknown|length limit)"
-)
+pytestmark = pytest.mark.filterwarnings("ignore:.*(tokens are unknown|length limit)")
 STORED = ROOT / "tests/runs"
 QUICK = {"attention", "pointer", "act", "column_transformer", "forecaster", "tagger"}
 
@@ -43,7 +41,7 @@ def lines_of(folder):
 
 
 def assert_alike(export, run, lines, **options):
-    if not run.task.kind.reads_lines:
+    if run.forecasts:
         found, wanted = ([row.split(",") for row in one.predict(lines)[1:]] for one in (export, run))
         assert [row[0] for row in found] == [row[0] for row in wanted]
         np.testing.assert_allclose(*(np.array(rows)[:, 1:].astype(float) for rows in (found, wanted)), 1e-4)

@@ -196,7 +196,7 @@ def test_a_tagger_learns_and_gives_each_token_one_tag():
 
 def test_a_words_tag_is_read_at_its_first_piece():
     data = task_data("tag", {"pretrained": str(CHECKPOINTS / "xlm-roberta")})
-    data.adopt(path := CHECKPOINTS / "xlm-roberta/tokenizer.json")
+    data.preprocessor.use_tokenizer(path := CHECKPOINTS / "xlm-roberta/tokenizer.json", "")
     words = ["fly", "unhesitatingly", "to", "Ærø"]
     wanted, found = (
         Tokenizer.from_file(str(path)).encode(words, is_pretokenized=True),

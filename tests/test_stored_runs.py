@@ -23,7 +23,7 @@ def test_every_format_has_stored_runs():
 def test_a_stored_run_answers_as_it_did(folder):
     then = json.loads((folder / "answers.json").read_text(encoding="utf-8"))
     run = seqyard.load(folder)
-    if not run.task.kind.reads_lines:
+    if run.forecasts:
         found = [line.split(",") for line in run.predict(then["lines"])[1:]]
         assert [row[0] for row in found] == then["answers"]
         assert [float(cell) for row in found for cell in row[1:]] == pytest.approx(then["scores"], rel=1e-3)

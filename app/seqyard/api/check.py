@@ -12,6 +12,7 @@ from seqyard.data.batch import Array, Batch
 from seqyard.data.quality import is_beyond_chance, overlap
 from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.protocols import HasChecks
 from seqyard.plugin.adapters import preserved_random_state
 from seqyard.startup import load_engine
 
@@ -73,7 +74,7 @@ class _Trial:
         self._splits = {"train": self._training(self._data), "valid": valid}
         self.notes = self._data.report()
         self._model = self._new_model()
-        self.of_the_kind = self._data.checks(self._shapes, valid)
+        self.of_the_kind = self._data.checks(self._shapes, valid) if isinstance(self._data, HasChecks) else {}
 
     def _new_model(self) -> Any:
         from seqyard.training.initialization import model_section, new_model

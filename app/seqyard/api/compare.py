@@ -12,6 +12,7 @@ from seqyard.api.settings import Data
 from seqyard.config.layers import Overrides, flattened
 from seqyard.errors import InputError, suggest
 from seqyard.kinds.metrics import Metric
+from seqyard.kinds.protocols import HasUnits
 from seqyard.plugin.discovery import Paths
 from seqyard.training.bootstrap import FEWEST_UNITS, Breakdown, Difference, Interval, difference
 
@@ -125,7 +126,7 @@ def _require_comparable(first: Scoring, other: Scoring, metric: str, split: str)
 
 
 def _unlike(first: Scoring, other: Scoring, metric: str) -> str:
-    ours, theirs = first.data.basis(metric), other.data.basis(metric)
+    ours, theirs = (s.data.basis(metric) if isinstance(s.data, HasUnits) else {} for s in (first, other))
     return " and ".join(name for name in ours if ours[name] != theirs.get(name))
 
 

@@ -12,6 +12,7 @@ from seqyard.api.scoring import Scoring
 from seqyard.api.stored import StoredRun
 from seqyard.data.batch import Batch
 from seqyard.errors import InputError
+from seqyard.kinds.protocols import Calibrates
 from seqyard.plugin.discovery import Paths
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import FORMAT, RunFolder, require_unused
@@ -63,7 +64,8 @@ def ensemble(
 
 def _calibrated(run: Run) -> Scoring:
     scoring = Scoring(run, "valid", (), ())
-    scoring.evaluator.predictor.calibrate(scoring.batches)
+    if isinstance(predictor := scoring.evaluator.predictor, Calibrates):
+        predictor.calibrate(scoring.batches)
     return scoring
 
 

@@ -1,5 +1,6 @@
 """What `--pretrained` changes in a run's settings."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from seqyard.config.layers import Layer, merge
@@ -23,27 +24,27 @@ def files_of(settings: Settings) -> ModelFiles:
 
 def fitting_checkpoint(task: Task, asked: Settings) -> tuple[dict[str, Any], str | None]:
     """The `model` section of the checkpoint that is asked for, and its revision."""
-    tuning = _tuning(task)
+    tunings = _tunings(task)
     files = files_of(asked)
     model = model_settings(files)
-    if model["name"] != tuning.model:
+    if model["name"] not in tunings:
+        fitting = ", or ".join(f"a {name} model, such as {one.example}" for name, one in tunings.items())
         raise files.error(
-            f"it is a {model['name']} model, which does not fit the task '{task.name}'. That takes a "
-            f"{tuning.model} model, such as {tuning.example}."
+            f"it is a {model['name']} model, which does not fit the task '{task.name}'. That takes {fitting}."
         )
     return model, files.revision
 
 
 def fine_tuning_defaults(task: Task, recipe: Layer, model: dict[str, Any]) -> Layer:
     """Of a recipe that was written for another model, only what describes the data is kept."""
-    own = merge(_DEFAULTS, {"model": model}, _tuning(task).defaults(model))
+    own = merge(_DEFAULTS, {"model": model}, _tunings(task)[model["name"]].defaults(model))
     if recipe.get("pretrained"):
         return merge(own, recipe)
     return merge({key: recipe[key] for key in ("data", "params") if key in recipe}, own)
 
 
 def require_own_model(task: Task, settings: Settings) -> None:
-    if settings.pretrained and (name := settings.model.get("name")) != _tuning(task).model:
+    if settings.pretrained and (name := settings.model.get("name")) not in _tunings(task):
         raise InputError(
             f"--pretrained {settings.pretrained} brings its own model, so remove model.name={name}."
         )
@@ -53,11 +54,11 @@ def require_own_model(task: Task, settings: Settings) -> None:
         raise InputError("pretrained_prefix needs --pretrained with a T5 model.")
 
 
-def _tuning(task: Task) -> FineTuning:
-    tuning: FineTuning | None = task.kind.fine_tuning
-    if not tuning:
+def _tunings(task: Task) -> Mapping[str, FineTuning]:
+    tunings: Mapping[str, FineTuning] = task.kind.fine_tuning
+    if not tunings:
         raise InputError(
             f"--pretrained is for tasks that read text: classify, tag, pairs and text. '{task.name}' is of "
             f"the kind {task.kind.name}."
         )
-    return tuning
+    return tunings

@@ -4,6 +4,7 @@ import numpy as np
 
 from seqyard.data.shapes import Shapes
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.protocols import HasPreview
 from seqyard.plugin.task import TASKS
 from seqyard.reporting.results import shortened
 
@@ -14,7 +15,8 @@ def preview(data: Dataset, split: str, count: int) -> str:
         batch = next(data.training_batches(data.training.seed))
     else:
         batch = (validation if split == "valid" else data.evaluation_batches(split))[0]
-    tensors, task = data.preview_arrays(split, batch), data.task
+    task = data.task
+    tensors = data.preview_arrays(split, batch) if isinstance(data, HasPreview) else batch.arrays()
     lines = [
         f"{task.name}, from {task.origin}",
         *TASKS.notices(task.name, task.source),

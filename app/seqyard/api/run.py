@@ -14,6 +14,7 @@ from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings
 from seqyard.data.advice import advice_for_options
+from seqyard.data.pair_files import joined
 from seqyard.data.rows import is_table, lines_as_table, rows_as_table
 from seqyard.data.splits import entries_for, sources_to_score
 from seqyard.data.tables.answers import answer_table, read_texts_to_answer, write_records
@@ -22,7 +23,8 @@ from seqyard.data.tables.columns import Choice
 from seqyard.data.tables.writers import csv_lines
 from seqyard.errors import InputError, memory_errors
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.predictor import Answer, LineScore, Predictor, WorkedExample, with_warnings
+from seqyard.kinds.predictor import Answer, Predictor, WorkedExample, with_warnings
+from seqyard.kinds.protocols import Forecasts, GeneratesText, GivesAlternatives, LineScore, ReadsColumns
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin import released
 from seqyard.plugin.adapters import preserved_random_state
@@ -44,6 +46,14 @@ if TYPE_CHECKING:
 
 _LARGEST_CACHE = 20_000
 _LAYOUT = ("header", "separator", "quoting", "sheet")  # The parameters that say how a table is laid out
+
+
+class _SourceColumn:
+    def input_columns(self) -> Sequence[str]:
+        return ("source",)
+
+    def line_of_cells(self, cells: Mapping[str, Sequence[str | None]], joiner: str) -> str:
+        return joined(cells["source"], joiner)
 
 
 class Run:
@@ -86,12 +96,17 @@ class Run:
     @property
     def has_alternatives(self) -> bool:
         """Whether `answers` takes `nbest`."""
-        return self._predictor().has_beam
+        return isinstance(self._predictor(), GivesAlternatives)
 
     @property
     def generates(self) -> bool:
         """Whether it is a language model, with `generate` and `score`."""
-        return self._predictor().generates
+        return isinstance(self._predictor(), GeneratesText)
+
+    @property
+    def forecasts(self) -> bool:
+        """Whether it answers a table as a whole, with `forecast`."""
+        return isinstance(self._predictor(), Forecasts)
 
     def predict(self, lines: Iterable[str], batch_size: int = 64, *, beam: int | None = None) -> list[str]:
         """The model's answer to each line. `beam` is for pairs, where 1 is greedy search.
@@ -99,7 +114,7 @@ class Run:
         A frame or a list of rows gets an answer for each row, from the columns that training read. A missing
         text gets a blank answer. For a forecast, the lines are those of a CSV file, and so is the answer.
         """
-        if not self.task.kind.reads_lines:
+        if self.forecasts:
             _require_lines(lines, batch_size)
             if is_table(lines):
                 return csv_lines(self.forecast(lines))
@@ -151,7 +166,7 @@ class Run:
         it adds that many answers and their scores. A forecast writes its own rows instead.
         """
         source, target = Path(table).expanduser(), Path(output).expanduser()
-        if not self.task.kind.reads_lines:
+        if self.forecasts:
             return write_records(target, partial(self.forecast, source, encoding=encoding))
 
         def cells(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
@@ -165,8 +180,8 @@ class Run:
             target,
             cells,
             columns=self._manifest.columns,
-            roles=self._data.input_columns(),
-            line_of=self._data.line_of_cells,
+            roles=self._columns().input_columns(),
+            line_of=self._columns().line_of_cells,
             column=column,
             encoding=encoding,
             **self._layout(),
@@ -174,9 +189,11 @@ class Run:
 
     def forecast(self, recent: Data, *, encoding: str = "utf-8") -> list[dict[str, Any]]:
         """The rows that come after `recent`, which is a table's path, a list of rows or a frame."""
+        if not isinstance(predictor := self._predictor(), Forecasts):
+            raise InputError(f"this run makes no forecasts: its task is '{self.task.name}'. Use predict.")
         with data_entries(recent) as (entries, rows), advice_for_options({"encoding": "--encoding"}):
             paths = [entry.partition("=")[2] if rows else entry for entry in entries]
-            return self._predictor().forecast([str(Path(path).expanduser()) for path in paths], encoding)
+            return predictor.forecast([str(Path(path).expanduser()) for path in paths], encoding)
 
     def generate(
         self,
@@ -196,7 +213,7 @@ class Run:
         ):
             if not ok:
                 raise InputError(f"{name} should be {wanted}; found {value}.")
-        return self._predictor().generate(prompt, tokens, temperature, top_p, seed)
+        return self._language_model().generate(prompt, tokens, temperature, top_p, seed)
 
     def score(self, lines: Iterable[str], batch_size: int = 16) -> list[float]:
         """A language model's natural log-probability of each line, its end included."""
@@ -204,7 +221,7 @@ class Run:
 
     def line_scores(self, lines: Iterable[str], batch_size: int = 16) -> Iterator[LineScore]:
         """`score`, with each line's counts of tokens. It reads one batch ahead."""
-        return self._predictor().score(self._as_lines(lines, batch_size), batch_size)
+        return self._language_model().score(self._as_lines(lines, batch_size), batch_size)
 
     def evaluate(
         self,
@@ -276,10 +293,19 @@ class Run:
             return cast(Iterable[str], given)
         if not len(given):
             return []
-        data = self._data
+        data = self._columns()
         with rows_as_table(given) as table:
             columns, roles = self._manifest.columns, data.input_columns()
             return read_texts_to_answer(table, Layout(), None, columns, roles, data.line_of_cells)[0]
+
+    def _columns(self) -> ReadsColumns:
+        own = self._data.preprocessor
+        return own if isinstance(own, ReadsColumns) else _SourceColumn()
+
+    def _language_model(self) -> GeneratesText:
+        if not isinstance(predictor := self._predictor(), GeneratesText):
+            raise InputError(f"this run is no language model: its task is '{self.task.name}'. Use predict.")
+        return predictor
 
     def _layout(self) -> dict[str, Any]:
         return {key: getattr(self._data.params, key, None) for key in _LAYOUT if key in self.settings.params}
@@ -308,7 +334,7 @@ class Run:
         width = self.settings.decoding.beam if width is None else width
         if width not in self._predictors:
             decoding = changed(self.task, self.settings, {"decoding.beam": width})[0].decoding
-            self._predictors[width] = self.task.kind.predictor(self.model, self._data, decoding)
+            self._predictors[width] = self.task.kind.predictor(self.model, self._data.preprocessor, decoding)
         return self._predictors[width]
 
     def __repr__(self) -> str:

@@ -14,6 +14,7 @@ from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import INTERVAL, Metric, MetricSet, Values
 from seqyard.kinds.predictor import Outcome
+from seqyard.kinds.protocols import GeneratesText, RanksMistakes
 from seqyard.training.bootstrap import Breakdown, interval
 
 if TYPE_CHECKING:
@@ -65,19 +66,30 @@ class Scoring:
         """What `Run.evaluate` returns."""
         predictor, mistakes = self.evaluator.predictor, list[Outcome]()
         more: Values = {"data_changed": True} if self._has_changed else {}
-        if dynamic:
-            more["dynamic"] = predictor.dynamically(self._trained(), self._validation(), self.batches, cache)
-        elif cache:
-            more["cache"] = predictor.with_cache(cache, self._validation(), self.batches)
+        if dynamic or cache:
+            more |= self._with_aids(cache, dynamic)
         breakdown = Breakdown(self.main, self.data, self.batches, False) if with_interval else None
         values = self.evaluator(self.batches, self._split, mistakes if errors else None, breakdown)
         if breakdown and self.main.name in values and (ends := interval(self.main, breakdown.entries)):
             values.setdefault(self.main.name + INTERVAL, list(ends))
         if errors:
-            records = map(_mistake, predictor.ranked(mistakes))
+            mistakes.sort(key=lambda one: (one.place[0] or "", one.place[1]) if one.place else ("", 0))
+            ranked = predictor.ranked(mistakes) if isinstance(predictor, RanksMistakes) else mistakes
+            records = map(_mistake, ranked)
             errors.write_text("".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8")
         files = {"scored_files": self._files} if self._files else {}
         return {"step": self.run.step, **files, **values, **more, **self._overlap(values)}
+
+    def _with_aids(self, cache: int, dynamic: bool) -> Values:
+        """A language model's figure under dynamic evaluation, or else with a neural cache."""
+        if not isinstance(predictor := self.evaluator.predictor, GeneratesText):
+            aid = "dynamic evaluation" if dynamic else "a cache"
+            raise InputError(f"{aid} is for language models, and the task is '{self.run.task.name}'.")
+        if dynamic:
+            return {
+                "dynamic": predictor.dynamically(self._trained(), self._validation(), self.batches, cache)
+            }
+        return {"cache": predictor.with_cache(cache, self._validation(), self.batches)}
 
     def _overlap(self, values: Values) -> Values:
         """How much of what was scored the run was trained on, and the figures for the rest."""

@@ -115,7 +115,7 @@ def open_data(
     def opened() -> Dataset:
         dataset = open_dataset(task, settings, sources, {})
         if settings.pretrained:
-            dataset.adopt(files_of(settings).tokenizer(), settings.pretrained_prefix)
+            dataset.preprocessor.use_tokenizer(files_of(settings).tokenizer(), settings.pretrained_prefix)
         return dataset
 
     return settings, opened

@@ -31,6 +31,7 @@ from seqyard.data.reading import stored_rules
 from seqyard.data.shapes import Shapes
 from seqyard.data.splits import as_entries
 from seqyard.errors import InputError, memory_errors
+from seqyard.kinds.protocols import EncodesOnce
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.discovery import Paths, discover
@@ -180,7 +181,7 @@ class _Job:
         is_first = settings.pretrained and not (self._continues or self._start)
         self._pretrained = files_of(settings) if is_first else None
         if self._pretrained and not tokenizers:
-            self._data.adopt(self._pretrained.tokenizer(), settings.pretrained_prefix)
+            self._data.preprocessor.use_tokenizer(self._pretrained.tokenizer(), settings.pretrained_prefix)
 
     @property
     def has_leak(self) -> bool:
@@ -327,8 +328,8 @@ class _Job:
             self._data.fitted,
         )
         result.metrics, result.examples = {"step": trainer.step, **trainer.best}, trainer.examples
-        if task.kind.fine_tuning and self._data.is_small():
-            result.suggested_model = task.kind.fine_tuning.example
+        if task.kind.fine_tuning and self._data.defaults(settings.model).suggests_pretrained:
+            result.suggested_model = next(iter(task.kind.fine_tuning.values())).example
         if cluster.is_chief and (shortfall := metrics.shortfall(trainer.best, settings.training.best_metric)):
             warnings.warn(shortfall, stacklevel=1)
         return result
@@ -366,7 +367,7 @@ class _Job:
     def _encode_once(self) -> None:
         from seqyard.models.compiling import compile_for, to_compile
 
-        if encoder := self._model.unchanging_part():
+        if isinstance(self._data, EncodesOnce) and (encoder := self._model.unchanging_part()):
             encode = compile_for(self._model, encoder, any_length=True)
             self._validation = self._data.encode_once(
                 lambda b: encode(dict(to_compile(self._model, b).x)), self._validation

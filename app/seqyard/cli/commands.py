@@ -203,7 +203,7 @@ def predict(
         rows = loaded.predict_table(file, output, batch_size, **options)
         print_message(f"Wrote {rows:,} rows to {output}")
         return
-    if not loaded.task.kind.reads_lines:
+    if loaded.forecasts:
         _print_forecast(loaded, file, encoding, as_json)
         return
     lines.start(loaded.task.kind.longest_line)

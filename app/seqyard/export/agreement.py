@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from seqyard.kinds.metrics import Metric
-from seqyard.kinds.predictor import Choice, Predictor
+from seqyard.kinds.predictor import Predictor
+from seqyard.kinds.protocols import Choice
 from seqyard.objectives.base import RULED_OUT
 
 # Rounding differs between the engines, so of two answers that nearly tie, each may choose another.
@@ -46,7 +47,7 @@ class Agreement:
 
 
 def with_validation(
-    so_far: Agreement, run: Predictor, export: Predictor, batches: Sequence[Any], is_float: bool
+    so_far: Agreement, run: Any, export: Any, batches: Sequence[Any], is_float: bool
 ) -> Agreement:
     """On enough of `batches`, which are drawn at random as they may stand in order of length."""
     metrics = _metrics(run)
@@ -74,7 +75,9 @@ def with_validation(
 def _metrics(predictor: Predictor) -> list[Metric]:
     task = predictor.data.task
     every = list(task.kind.metrics_for(task, predictor.data))
-    return [metric for metric in every if metric.name in predictor.replayed_metrics] or every[:1]
+    return [metric for metric in every if metric.name in getattr(predictor, "replayed_metrics", ())] or every[
+        :1
+    ]
 
 
 def is_same(ours: Choice, theirs: Choice, is_float: bool) -> bool:

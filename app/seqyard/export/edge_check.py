@@ -11,7 +11,8 @@ from seqyard.errors import CheckFailed
 from seqyard.export.agreement import is_near, is_same
 from seqyard.export.edge_cases.base import Case, EdgeCases, Signatures
 from seqyard.export.watched import WatchedModel
-from seqyard.kinds.predictor import Choice, Predictor
+from seqyard.kinds.predictor import Predictor
+from seqyard.kinds.protocols import Choice
 
 _INT8_TOLERANCE = 0.25
 

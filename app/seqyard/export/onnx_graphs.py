@@ -16,7 +16,8 @@ from seqyard.errors import InputError
 from seqyard.export.edge_cases.tensors import Traced
 from seqyard.export.onnx_operators import converted
 from seqyard.export.watched import Watched, with_outputs
-from seqyard.kinds.predictor import Predictor, Spec
+from seqyard.kinds.graphs import Spec
+from seqyard.kinds.predictor import Predictor
 from seqyard.models.base import SequenceModel
 from seqyard.nests import mapped, named
 from seqyard.serving.stored import WEIGHTS, Graph

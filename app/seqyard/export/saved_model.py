@@ -18,7 +18,7 @@ from seqyard.export.edge_check import EdgeCheck
 from seqyard.export.versions import Export, draft_in, publish
 from seqyard.kinds.base import Signature
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.predictor import Spec
+from seqyard.kinds.graphs import Spec
 from seqyard.models.base import SequenceModel
 from seqyard.runs.tokenizers import save_tokenizers
 

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from seqyard.data.batch import Array, StepBatch, stack
+from seqyard.kinds.graphs import Spec
 from seqyard.kinds.metrics import Results
-from seqyard.kinds.predictor import Answer, Choice, Predictor, Spec, Tracer, WorkedExample
+from seqyard.kinds.predictor import Answer, Predictor, Tracer, WorkedExample
+from seqyard.kinds.protocols import Choice
 from seqyard.lazy import Tensor
 from seqyard.objectives.base import Objective
 

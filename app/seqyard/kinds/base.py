@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from seqyard.config.schema import DecodingSettings
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.graphs import Graph
 from seqyard.kinds.metrics import EXAMPLES, LOSS, Metric, MetricSet, Results
 from seqyard.kinds.predictor import LONGEST_LINE, Predictor
+from seqyard.kinds.preprocessor import Preprocessor
 from seqyard.plugin.params import Params
 from seqyard.plugin.task import Task
 
@@ -28,14 +30,34 @@ class Signature(NamedTuple):
 
 
 class FineTuning(NamedTuple):
-    """How a kind starts from a pretrained model."""
+    """How a kind starts from a pretrained model of one architecture."""
 
-    model: str  # The built-in architecture that fits it
     example: str  # A small checkpoint of that architecture
-    dataset: type[Dataset]
     # From the `model` section, the settings that take the place of the kind's defaults and the task's recipe.
     # A wider model wants a lower learning rate.
     defaults: Callable[[Mapping[str, Any]], dict[str, Any]]
+    dataset: type[Dataset] | None = None  # BRIDGE
+
+
+def _answers_as_text(results: Results) -> Iterable[tuple[str, str]]:
+    return ((outcome.answer.text, outcome.expected) for outcome in results.outcomes)
+
+
+def _wrong_descriptions(data: Any, batch: Any) -> Iterable[tuple[str, str]]:
+    return wrong_texts([data.describe(batch.rows(slice(row, row + 1)))[1] for row in range(len(batch))])
+
+
+class AnswerFormat(NamedTuple):
+    """How a task's own metrics are given answers: by default, as text.
+
+    Attributes:
+        pairs: each example's `(answer, expected)` in a batch's results.
+        wrong_pairs: from a dataset and a batch, some `(wrong answer, expected)`, which show which way a
+            metric is better.
+    """
+
+    pairs: Callable[[Results], Iterable[tuple[Any, Any]]] = _answers_as_text
+    wrong_pairs: Callable[[Any, Any], Iterable[tuple[Any, Any]]] = _wrong_descriptions
 
 
 class Kind:
@@ -47,38 +69,40 @@ class Kind:
     Attributes:
         name: what `register(kind=...)` and a model's `kinds` call it.
         dataset: the class that turns what a plugin gives into batches.
+        preprocessor: the class that holds what was fitted on the data. With none, the dataset does that.
         model: the name of its default model.
         metrics: what evaluation reports. The first chooses the best checkpoint.
+        answers: how a task's own metrics are given them.
         params: the class that its tasks' parameters extend.
         defaults: the settings that suit it. A task's recipe goes over them.
         options: those of `register`'s keywords, from `parse` to `objective`, that not every kind takes.
         unnamed_split: the split of a `--data` file whose name tells none, or None to ask the user.
         has_vocabulary: whether its runs store tokenizers.
-        reads_lines: whether `predict` answers each line, rather than a table as a whole.
         longest_line: the most characters that `predict` takes in a line.
         splits_apart: whether a split can be scored without the files of the others.
         any_length: whether its batches have so many lengths that one graph should serve them all.
         template: the plugin that `seqyard new` writes, with NAME for the task's name.
-        fine_tuning: what `--pretrained` changes, if the kind takes it.
+        fine_tuning: what `--pretrained` changes, for each architecture that the kind takes.
         searched: the ranges that a sweep tries by default, beside the learning rate and the model's width.
         commands: what to suggest after training, with `{run}` and an example's `{line}`.
     """
 
     name: ClassVar[str]
     dataset: ClassVar[type[Dataset]]
+    preprocessor: ClassVar[type[Preprocessor] | None] = None
     model: ClassVar[str]
+    answers: ClassVar[AnswerFormat] = AnswerFormat()
     metrics: ClassVar[Sequence[Metric]] = ()
     params: ClassVar[type[Params]] = Params
     defaults: ClassVar[Mapping[str, Any]] = {}
     options: ClassVar[Sequence[str]] = ("metrics",)
     unnamed_split: ClassVar[str | None] = "train"
     has_vocabulary: ClassVar[bool] = False
-    reads_lines: ClassVar[bool] = True
     longest_line: ClassVar[int] = LONGEST_LINE
     splits_apart: ClassVar[bool] = True
     any_length: ClassVar[bool] = False
     template: ClassVar[str] = ""
-    fine_tuning: ClassVar[FineTuning | None] = None
+    fine_tuning: ClassVar[Mapping[str, FineTuning]] = {}
     searched: ClassVar[Mapping[str, str]] = {"optimizer.weight_decay": "0.0..0.3"}
     commands: ClassVar[Sequence[str]] = ("echo {line} | seqyard predict {run}",)
 
@@ -89,8 +113,12 @@ class Kind:
         return CrossEntropy(data.training.label_smoothing)
 
     def predictor(self, model: "SequenceModel", data: Any, decoding: DecodingSettings) -> Predictor:
-        """What answers lines of text. `data` is an instance of `dataset`, here and below."""
+        """What answers lines of text. `data` is the dataset's `preprocessor`."""
         raise NotImplementedError
+
+    def graphs(self, model: "SequenceModel", data: Any) -> Sequence[Graph]:
+        """The functions of tensors that its predictor calls. With none, it has no ONNX export."""
+        return ()
 
     def signature(self, model: "SequenceModel", data: Any, decoding: DecodingSettings) -> Signature:
         """What `export` writes: by default, the model's predictions for its input tensors."""
@@ -126,21 +154,17 @@ class Kind:
         count = [] if any(metric.role == "size" for metric in self.metrics) else [EXAMPLES]
         return MetricSet([*kept[:1], *own, *kept[1:], *loss, *count])
 
-    def compared(self, results: Results) -> Iterable[tuple[Any, Any]]:
-        """Each example's `(answer, expected)`, as a task's own metrics take them: by default, as text."""
-        return ((outcome.answer.text, outcome.expected) for outcome in results.outcomes)
+    def compared(self, results: Results) -> Iterable[tuple[Any, Any]]:  # BRIDGE
+        return self.answers.pairs(results)
 
-    def contrasts(self, data: Any, batch: Any) -> Iterable[tuple[Any, Any]]:
-        """Some `(wrong answer, expected)` for a validation batch, to find which way a metric is better."""
-        return text_contrasts(
-            [data.describe(batch.rows(slice(row, row + 1)))[1] for row in range(len(batch))]
-        )
+    def contrasts(self, data: Any, batch: Any) -> Iterable[tuple[Any, Any]]:  # BRIDGE
+        return self.answers.wrong_pairs(data, batch)
 
     def _own_totals(self, function: Callable[..., float], results: Results) -> list[tuple[float, int]]:
         return [(float(function(*pair)), 1) for pair in self.compared(results)]
 
 
-def text_contrasts(texts: Sequence[str]) -> Iterator[tuple[str, str]]:
+def wrong_texts(texts: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each of `texts` with three wrong answers to it: another text, one too short and one too long."""
     for other, text in pairwise(texts):
         yield from ((wrong, text) for wrong in (other, text[: len(text) // 2], f"{text} {other}"))

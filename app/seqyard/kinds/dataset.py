@@ -6,25 +6,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import count, islice
 from os import fspath, sep
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from seqyard.config.schema import TrainingSettings
-from seqyard.data.batch import Array, Batch
+from seqyard.data.batch import Batch
 from seqyard.data.fingerprint import Fingerprint
-from seqyard.data.pair_files import joined
 from seqyard.data.quality import warn_of_leak
 from seqyard.data.reading import ReadLog, reading
 from seqyard.data.shapes import Shapes
 from seqyard.data.splits import Sources, find_sources
 from seqyard.errors import InputError
+from seqyard.kinds.preprocessor import Preprocessor
 from seqyard.plugin.adapters import Seeder, preserved_random_state
-from seqyard.plugin.params import Params
-from seqyard.plugin.task import Task
 from seqyard.text.tokenizer import Tokenizer
 
 # Each has its own random stream, numbered by its place here.
@@ -32,17 +29,22 @@ SPLITS = ("train", "valid", "test")
 T = TypeVar("T")
 
 
+class Defaults(NamedTuple):
+    """What suits some data, where the settings do not say."""
+
+    steps: int = 2000
+    learning_rate: float | None = None  # None leaves the kind's.
+    model: Mapping[str, Any] = {}  # Settings, for a built-in model
+    suggests_pretrained: bool = False  # Whether there is so little data that a pretrained model would help
+
+
 class Dataset(ABC):
-    """A task with its parameters and files. Nothing is read until a split is asked for.
+    """A task's splits and batches. Nothing is read until a split is asked for.
 
     A kind's subclass writes the four abstract methods, and gets a plugin's data from `read`.
+    `protocols.py` has what only some datasets do.
 
     Attributes:
-        params: after `prepare`, with whatever was chosen from the data filled in.
-        tokenizers: for a text task, a run's own, or else those that `prepare` builds.
-        fitted: whatever else `prepare` takes from the training data and a trained run needs, such as its
-            labels, in JSON's types. It is stored with the run. What the weights depend on is already there
-            when a run is resumed or fine-tuned, and must then be kept.
         fingerprints: after `prepare`, those of `train` and `valid`, and maybe of `train files` and so on.
             A run is not resumed if they have changed. `evaluation_batches` adds that of its split.
         notes: what `prepare` found and chose, for the user.
@@ -52,24 +54,46 @@ class Dataset(ABC):
     """
 
     def __init__(
-        self,
-        task: Task,
-        params: Params,
-        training: TrainingSettings,
-        sources: dict[str, list[str]],
-        tokenizers: Mapping[str, Tokenizer],
+        self, preprocessor: Preprocessor, training: TrainingSettings, sources: dict[str, list[str]]
     ) -> None:
-        self.task = task
-        self.params = params
+        self.task = preprocessor.task
         self.training = training
-        self.tokenizers = dict(tokenizers)
-        self.fitted: dict[str, Any] = {}
+        self._preprocessor = preprocessor
         self.notes: list[str] = []
         self.fingerprints: dict[str, Fingerprint] = {}
         self.leaks: set[str] = set()
         self.log = ReadLog()
         self.reads_test = True
         self._given = sources
+
+    @property
+    def preprocessor(self) -> Any:
+        """What `prepare` fits. A kind that has no class for that answers with its dataset."""
+        return self._preprocessor if self.task.kind.preprocessor else self
+
+    @property
+    def params(self) -> Any:
+        return self._preprocessor.params
+
+    @params.setter
+    def params(self, params: Any) -> None:  # BRIDGE
+        self._preprocessor.params = params
+
+    @property
+    def tokenizers(self) -> dict[str, Tokenizer]:
+        return self._preprocessor.tokenizers
+
+    @tokenizers.setter
+    def tokenizers(self, tokenizers: dict[str, Tokenizer]) -> None:  # BRIDGE
+        self._preprocessor.tokenizers = tokenizers
+
+    @property
+    def fitted(self) -> dict[str, Any]:
+        return self._preprocessor.fitted
+
+    @fitted.setter
+    def fitted(self, fitted: dict[str, Any]) -> None:
+        self._preprocessor.fitted = fitted
 
     @abstractmethod
     def prepare(self) -> tuple[Shapes, Sequence[Batch]]:
@@ -87,53 +111,19 @@ class Dataset(ABC):
     def describe(self, row: Any) -> tuple[str, str]:
         """A batch of one for a person to read: its input and its expected answer."""
 
-    def adopt(self, tokenizer: Path, prefix: str = "") -> None:
-        """In a `FineTuning`'s dataset, takes a pretrained model's `tokenizer.json`, and fits none."""
-        raise NotImplementedError
-
-    def encode_once(self, encode: Callable[[Batch], Array], validation: Sequence[Any]) -> Sequence[Batch]:
-        """May add the feature `encoded` to every batch from now on. Returns the validation batches."""
-        return validation
-
-    def is_small(self) -> bool:
-        """After `prepare`, whether there is so little data that a pretrained model is worth suggesting."""
-        return False
-
-    def resumed_batches(self, seed: int, start: int, replayed: Callable[[Batch], None]) -> Iterator[Batch]:
-        """`training_batches`. A dataset that cannot seek gives `replayed` each batch that it passes."""
-        return self.training_batches(seed, start)
-
     def epoch_steps(self) -> int | None:
         """After `prepare`, the steps of one pass over the training data, if it has an end."""
         return None
 
-    def usual_steps(self) -> int:
-        """After `prepare`, how long to train if the settings do not say."""
-        return 2000
-
-    def usual_rate(self, model: Mapping[str, Any]) -> float | None:
-        """After `prepare`, a learning rate for that `model` section, if no settings give one."""
-        return None
-
-    def model_defaults(self, name: str) -> Mapping[str, Any]:
-        """After `prepare`, the settings of the built-in model `name` that suit this data."""
-        return {}
-
-    def input_columns(self) -> Sequence[str]:
-        """The roles of the columns that `predict` reads in a table."""
-        return ("source",)
-
-    def line_of_cells(self, cells: Mapping[str, Sequence[str | None]], joiner: str) -> str:
-        """The line for `predict` that a row's cells make, which are given by role."""
-        return joined(cells["source"], joiner)
-
-    def harder_batches(self, examples: int) -> Sequence[Batch]:
-        """Validation batches past the trained difficulties, where the task can make them."""
-        return []
-
-    def preview_arrays(self, split: str, batch: Batch) -> Mapping[str, Any]:
-        """What `seqyard preview` lists of a split's first batch."""
-        return batch.arrays()
+    def defaults(self, model: Mapping[str, Any]) -> Defaults:
+        """After `prepare`, the settings that suit this data, for that `model` section."""
+        old: Any = self  # BRIDGE: the default is `Defaults()`.
+        return Defaults(
+            old.usual_steps() if hasattr(old, "usual_steps") else 2000,
+            old.usual_rate(model) if hasattr(old, "usual_rate") else None,
+            old.model_defaults(model["name"]) if hasattr(old, "model_defaults") else {},
+            hasattr(old, "is_small") and old.is_small(),
+        )
 
     def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[Sequence[Hashable]]:
         """A split's inputs as sequences of steps, to find those that two splits share."""
@@ -154,26 +144,6 @@ class Dataset(ABC):
     def _training_inputs(self) -> Iterable[Sequence[Hashable]]:
         """All of them, as `comparable` gives them. It also notes the training split's fingerprint."""
         return self.comparable("train", self.evaluation_batches("train"))
-
-    def units_of(self, batches: Sequence[Any]) -> Iterable[Sequence[Hashable]]:
-        """For each row of some evaluation batches, what it is drawn with in a bootstrap.
-
-        Rows that depend on each other share a unit. Two runs on one split must name their units alike.
-        """
-        numbers = count()
-        return (list(islice(numbers, len(batch))) for batch in batches)
-
-    def basis(self, metric: str) -> Mapping[str, Any]:
-        """What a metric's value depends on beside the model and the examples, each under a plural noun."""
-        return {}
-
-    def checks(self, shapes: Shapes, validation: Sequence[Any]) -> Mapping[str, Callable[[], str]]:
-        """More for `seqyard check` to try. Each returns what it found, or raises `InputError`."""
-        return {}
-
-    def class_counts(self) -> Array | None:
-        """How often each class occurs in training, where that is known beforehand."""
-        return None
 
     def report(self) -> list[str]:
         """After `prepare`, all that the user should know of the data: its files, and then its content."""
@@ -236,5 +206,5 @@ class Dataset(ABC):
             Seeder(SPLITS.index(split)).seed(0)
             yield self.task.input_fn(self.paths(split), self.params, split == "train")
 
-    def _chose(self, **params: Any) -> None:
-        self.params = self.params.model_copy(update=params)
+    def _chose(self, **params: Any) -> None:  # BRIDGE
+        self._preprocessor.set_params(**params)

@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,10 @@ from seqyard.data.batch import Array
 from seqyard.data.batching import by_length
 from seqyard.data.rows import as_line
 from seqyard.errors import InputError
+from seqyard.kinds.graphs import Graph
 from seqyard.notices import Notice
 
 if TYPE_CHECKING:
-    from seqyard.kinds.metrics import Results
     from seqyard.models.base import SequenceModel
     from seqyard.objectives.base import Objective
 
@@ -36,7 +37,7 @@ class Answer:
     unknown: int = 0  # How many of the line's tokens the model does not know
     notices: tuple[Notice, ...] = ()  # Reasons to doubt it
 
-    def told(self, **details: Any) -> "Answer":
+    def told(self, **details: Any) -> "Answer":  # BRIDGE
         return replace(self, details=details)
 
 
@@ -58,49 +59,7 @@ class Outcome(NamedTuple):
     place: tuple[str | None, int] | None = None  # Its file and its line, or else its number in the split
 
 
-class LineScore(NamedTuple):
-    log_probability: float  # Natural, of the line's tokens and its end
-    tokens: int
-    unknown: int  # How many of them were scored as <unk>
-
-
-class HeatMap(NamedTuple):
-    weights: Array  # [outputs, inputs], from 0 to 1
-    outputs: list[str]
-    inputs: list[str]
-    titles: tuple[str, str] = ("answer", "input")  # Of those two axes
-
-
-class ForecastPlot(NamedTuple):
-    title: str
-    history: Array  # [L], and NaN where a value is missing
-    future: Array  # [H]
-    quantiles: Array  # [H, 3]
-
-
-class ByDifficulty(NamedTuple):
-    values: dict[float, float]
-    trained: tuple[float, float] | None  # The lowest and highest difficulty in training
-
-
-@dataclass(frozen=True)
-class Spec:
-    """A graph's input or output. A size of None is free."""
-
-    shape: tuple[int | None, ...]
-    dtype: str = "int32"
-
-    @classmethod
-    def like(cls, values: Array, free: int) -> Self:
-        """With the first `free` sizes free."""
-        return cls(
-            tuple(None if axis < free else n for axis, n in enumerate(values.shape)), values.dtype.name
-        )
-
-
-# From a function of tensors and its arguments' `Spec`s to those of its results
-Tracer = Callable[..., Any]
-Choice = tuple[Any, Any]  # What was chosen, or None for a float answer; and the numbers behind it
+Tracer = Callable[..., Any]  # BRIDGE
 
 
 class Question(NamedTuple):
@@ -148,23 +107,26 @@ def in_batches(
 
 
 class Predictor(ABC):
-    """A kind's subclass writes `parse` and `answer`. The rest has defaults.
+    """A kind's subclass writes `parse` and `answer`. `protocols.py` has what only some predictors do.
 
     Attributes:
-        has_beam: whether it takes `--beam` and `--nbest`.
-        generates: whether it has `generate` and `score`.
+        data: the kind's preprocessor.
         batches_ahead: how many batches of a file are worth reading at once, to regroup them by length.
-        replayed_metrics: those that an ONNX export is checked by, if not the task's first.
     """
 
-    has_beam = False
-    generates = False
     batches_ahead = 1
-    replayed_metrics: Sequence[str] = ()
 
     def __init__(self, model: "SequenceModel", data: Any) -> None:
         self.model = model
         self.data = data
+
+    @cached_property
+    def graphs(self) -> Mapping[str, Callable[..., Any]]:
+        """The kind's graphs by name, as functions of arrays: compiled for a run, or an export's own."""
+        return {
+            graph.name: self.model.graph_of(_named(graph), graph.any_length)
+            for graph in self.data.task.kind.graphs(self.model, self.data)
+        }
 
     @abstractmethod
     def parse(self, line: str) -> tuple[Any, int]:
@@ -214,13 +176,6 @@ class Predictor(ABC):
         """What the metrics are given for an evaluation batch. It runs within the compiled call."""
         return objective.decode(outputs)
 
-    def calibrate(self, validation: Sequence[Any]) -> None:  # noqa: B027
-        """Before each evaluation in training, fits what of the model is fitted on validation data."""
-
-    def ranked(self, mistakes: Sequence[Outcome]) -> list[Outcome]:
-        """The order of `evaluate --errors`: by default, that of the files."""
-        return sorted(mistakes, key=lambda one: (one.place[0] or "", one.place[1]) if one.place else ("", 0))
-
     def review(self, batch: Any, predictions: Array) -> list[Outcome]:
         """Each scored example of an evaluation batch, with the answer that `predict` would give."""
         examples = self._answered(batch, np.flatnonzero(batch.scored_rows()))
@@ -242,68 +197,18 @@ class Predictor(ABC):
             for (line, wanted), (best, *_) in zip(described, found, strict=True)
         ]
 
-    # For ONNX. There `model` is a stand-in, whose `graph_of` gives the stored graph of a function's name.
+    def trace(self, converter: Tracer) -> None:  # BRIDGE
+        kind, results = self.data.task.kind, dict[str, Any]()
+        if not (graphs := kind.graphs(self.model, self.data)):
+            raise InputError(f"the kind '{kind.name}' has no ONNX export, as it lists no `graphs`.")
+        for graph in graphs:
+            results[graph.name] = converter(_named(graph), *graph.inputs(results))
 
-    def trace(self, graph: Tracer) -> None:
-        """Gives `graph` each function of tensors that answering needs, with its arguments' `Spec`s."""
-        raise InputError(
-            f"the kind '{self.data.task.kind.name}' has no ONNX export, as its predictor has no `trace`."
-        )
 
-    def replay(self, batch: Any) -> "Results":
-        """The results on an evaluation batch, from those functions alone."""
-        raise NotImplementedError
-
-    def choices(self, results: "Results") -> Iterable[Choice]:
-        """The answers in what `replay` gave, to be compared with a run's."""
-        return ((outcome.answer.text, outcome.answer.score or 0.0) for outcome in results.outcomes)
-
-    # For TensorBoard
-
-    def heat_maps(self, validation: Sequence[Any], examples: Sequence[WorkedExample]) -> dict[str, HeatMap]:
-        """Where the model looks as it gives its own answers, by tag."""
-        return {}
-
-    def by_difficulty(self, values: Mapping[str, Any], harder: Sequence[Any]) -> dict[str, ByDifficulty]:
-        """The validation metrics that go by difficulty, continued on the `harder` batches."""
-        return {}
-
-    def charts(
-        self, values: Mapping[str, Any], validation: Sequence[Any]
-    ) -> dict[str, HeatMap | ForecastPlot]:
-        """Pictures of the validation results, by tag."""
-        return {}
-
-    def samples(self) -> list[str]:
-        """Texts that the model writes by itself."""
-        return []
-
-    # For forecasts
-
-    def forecast(self, paths: list[str], encoding: str) -> list[dict[str, Any]]:
-        raise InputError(f"this run makes no forecasts: its task is '{self.data.task.name}'. Use predict.")
-
-    # For language models
-
-    def generate(self, prompt: str, tokens: int, temperature: float, top_p: float, seed: int | None) -> str:
-        raise self._no_language_model()
-
-    def score(self, lines: Iterable[str], batch_size: int) -> Iterator[LineScore]:
-        raise self._no_language_model()
-
-    def with_cache(self, size: int, fitted_on: Sequence[Any], scored: Sequence[Any]) -> dict[str, Any]:
-        raise InputError(f"a cache is for language models, and the task is '{self.data.task.name}'.")
-
-    def dynamically(
-        self, trained: Any, fitted_on: Sequence[Any], scored: Sequence[Any], cache: int
-    ) -> dict[str, Any]:
-        """The figure of `scored` under dynamic evaluation. `trained` is the run's own dataset."""
-        raise InputError(
-            f"dynamic evaluation is for language models, and the task is '{self.data.task.name}'."
-        )
-
-    def _no_language_model(self) -> InputError:
-        return InputError(f"this run is no language model: its task is '{self.data.task.name}'. Use predict.")
+def _named(graph: Graph) -> Callable[..., Any]:  # BRIDGE
+    function: Any = partial(graph.function)
+    function.__name__ = graph.name
+    return function  # type: ignore[no-any-return]
 
 
 def with_warnings(found: Iterable[list[Answer]]) -> Iterator[list[Answer]]:

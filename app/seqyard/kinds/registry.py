@@ -11,6 +11,7 @@ from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.examples import Examples
 from seqyard.kinds.forecast import Forecast
 from seqyard.kinds.pairs import Pairs
+from seqyard.kinds.preprocessor import Preprocessor
 from seqyard.kinds.stream import Stream
 from seqyard.kinds.tag import Tag
 from seqyard.plugin.registry import Origin, Registry
@@ -47,10 +48,13 @@ def open_dataset(
     """`tokenizers`, `columns` and `fitted` are a stored run's. Otherwise the training split decides."""
     kind: Kind = task.kind
     params = task.make_params(settings.params, settings.training.batch_size)
-    cls = kind.fine_tuning.dataset if settings.pretrained and kind.fine_tuning else kind.dataset
-    data = cls(task, params, settings.training, sources, tokenizers)
+    preprocessor = (kind.preprocessor or Preprocessor)(task, params, tokenizers, fitted or {})
+    tuning = kind.fine_tuning.get(settings.model.get("name", "")) if settings.pretrained else None
+    tuning = tuning or (
+        next(iter(kind.fine_tuning.values()), None) if settings.pretrained else None
+    )  # BRIDGE
+    data = ((tuning and tuning.dataset) or kind.dataset)(preprocessor, settings.training, sources)
     data.log.params = list(dict(params))
     if columns is not None:
         data.log.columns |= {**columns, **stored_rules(columns)}
-    data.fitted |= fitted or {}
     return data

@@ -10,7 +10,7 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 
 from seqyard.config.schema import Settings
 from seqyard.kinds.metrics import MetricSet
-from seqyard.kinds.predictor import HeatMap
+from seqyard.kinds.protocols import HeatMap
 from seqyard.reporting.event_file import EventFile
 from seqyard.reporting.overview import Overview
 from seqyard.reporting.profile import Profile

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from seqyard.data.batch import Array
-from seqyard.kinds.predictor import ByDifficulty, ForecastPlot, HeatMap
+from seqyard.kinds.protocols import ByDifficulty, ForecastPlot, HeatMap
 from seqyard.reporting.text import visible
 
 _FONT = "DejaVu Sans"  # Matplotlib ships it.

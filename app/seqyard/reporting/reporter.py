@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from seqyard.data.batch import Array
-from seqyard.kinds.predictor import ByDifficulty, ForecastPlot, HeatMap
+from seqyard.kinds.protocols import ByDifficulty, ForecastPlot, HeatMap
 
 # Each is a line, the model's answer and the expected one.
 Examples = Sequence[tuple[str, str, str]]

@@ -42,7 +42,7 @@ class Lines(BaseModel):
             raise InputError(f"inputs has {len(self.inputs):,} lines, and the limit is {MOST_LINES:,}.")
 
     def is_table(self, run: Any) -> bool:
-        return not run.task.kind.reads_lines
+        return bool(run.forecasts)
 
     def costs(self, run: Any) -> list[int]:
         return [len(line) + 1 for line in self.inputs]

@@ -80,7 +80,7 @@ def application(batcher: Batcher, metrics: Metrics) -> FastAPI:
             "task": run.task.name,
             "step": run.step,
             "version": int(run.path.name) if run.model.is_export and run.path.name.isdecimal() else None,
-            "reads": "lines" if run.task.kind.reads_lines else "table",
+            "reads": "table" if run.forecasts else "lines",
             "generates": run.generates,
             "nbest": min(run.settings.decoding.beam, WIDEST_BEAM) if run.has_alternatives else None,
         }

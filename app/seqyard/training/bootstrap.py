@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from itertools import chain
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from seqyard.data.batch import Array
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Metric, Results, Tally
 from seqyard.kinds.predictor import Outcome
+from seqyard.kinds.protocols import GeneratesText, HasUnits
 
 FEWEST_UNITS = 10
 _DRAWS = 2000
@@ -37,7 +38,7 @@ class Breakdown:
         self.metric = metric
         self.entries: Entries = defaultdict(list)
         self.outcomes: dict[Hashable, Outcome] = {}
-        self._units = iter(data.units_of(batches))
+        self._units = iter(data.units_of(batches) if isinstance(data, HasUnits) else _each_row(batches))
         self._weight_of = data.task.kind.objective(data).weight
         self._keeps_outcomes = keeps_outcomes
 
@@ -48,8 +49,13 @@ class Breakdown:
         for unit, which in rows.items():
             part = results.rows(np.array(which), self._weight_of)
             self.entries[unit] += self.metric.totals(part)
-            if self._keeps_outcomes and not results.predictor.generates:
+            if self._keeps_outcomes and not isinstance(results.predictor, GeneratesText):
                 self.outcomes |= {(unit, outcome.line): outcome for outcome in part.outcomes}
+
+
+def _each_row(batches: Sequence[Any]) -> Iterator[list[int]]:
+    numbers = count()
+    return (list(islice(numbers, len(batch))) for batch in batches)
 
 
 def interval(metric: Metric, entries: Entries) -> Interval | None:

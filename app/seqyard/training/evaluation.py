@@ -24,7 +24,7 @@ from seqyard.training.failures import BatchFailure
 class Evaluator:
     def __init__(self, model: SequenceModel, data: Dataset, settings: Settings) -> None:
         kind: Kind = data.task.kind
-        self.predictor = kind.predictor(model, data, settings.decoding)
+        self.predictor = kind.predictor(model, data.preprocessor, settings.decoding)
         self._model = model
         self._data = data
         self._metrics = kind.metrics_for(data.task, data)

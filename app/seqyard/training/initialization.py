@@ -16,6 +16,7 @@ from seqyard.data.shapes import Shapes
 from seqyard.data.vectors import read_vectors
 from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.protocols import CountsClasses
 from seqyard.models.base import SequenceModel
 from seqyard.models.building import build_model, models, resolve_model
 from seqyard.models.outputs import require_output_shapes, sample_batch
@@ -34,7 +35,7 @@ def model_section(
     """The `model` settings with nothing left open. `data` has been prepared."""
     name = str(asked["name"])
     is_built_in = models().entry(name, source).source == "built-in"
-    return resolve_model({**(data.model_defaults(name) if is_built_in else {}), **asked}, source, shapes)
+    return resolve_model({**(data.defaults(asked).model if is_built_in else {}), **asked}, source, shapes)
 
 
 def new_model(
@@ -100,7 +101,7 @@ def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> 
             f"Starting from step {step} of {start.path}"
             + (", with its vocabulary" if data.tokenizers else "")
         )
-    elif (counts := data.class_counts()) is not None:
+    elif isinstance(data, CountsClasses) and (counts := data.class_counts()) is not None:
         model.prime(counts)
     return notes + load_embeddings(model, data.tokenizers, data.training.embeddings)
 

@@ -11,8 +11,17 @@ from keras import ops
 
 from seqyard.backend import Tensor, dense
 from seqyard.data.batch import Array, Batch
+from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Values
-from seqyard.kinds.predictor import HeatMap, Predictor, WorkedExample
+from seqyard.kinds.predictor import Predictor, WorkedExample
+from seqyard.kinds.protocols import (
+    GeneratesText,
+    HasHarderExamples,
+    HeatMap,
+    ShowsCharts,
+    ShowsDifficulty,
+    ShowsHeatMaps,
+)
 from seqyard.models.base import SequenceModel
 from seqyard.reporting.reporter import Embeddings, Inspection
 
@@ -24,11 +33,11 @@ _MOST_MAP_TOKENS = 60  # Of each side of a heat map; a longer example is cropped
 class Inspector:
     """Make it before training starts: it draws examples, and the generators serve one thread at a time."""
 
-    def __init__(self, predictor: Predictor, validation: Sequence[Batch]) -> None:
+    def __init__(self, predictor: Predictor, data: Dataset, validation: Sequence[Batch]) -> None:
         self._predictor = predictor
         self._model = predictor.model
         self._validation = validation
-        self._harder = predictor.data.harder_batches(_HARDER_EXAMPLES)
+        self._harder = data.harder_batches(_HARDER_EXAMPLES) if isinstance(data, HasHarderExamples) else []
         self._names = dict(_names(self._model, ""))
         self._broken: set[str] = set()
 
@@ -37,14 +46,16 @@ class Inspector:
     ) -> Inspection:
         weights = self._model.trainable_variables
         names = [self._names[id(weight)] for weight in weights]
-        makers: dict[str, Callable[[], Any]] = {
-            "samples": self._predictor.samples,
-            "embeddings": self._embeddings,
-        }
-        if pictures:
-            makers["heat_maps"] = partial(self._heat_maps, examples)
-            makers["charts"] = partial(self._predictor.charts, values, self._validation)
-            makers["by_difficulty"] = partial(self._predictor.by_difficulty, values, self._harder)
+        predictor = self._predictor
+        makers: dict[str, Callable[[], Any]] = {"embeddings": self._embeddings}
+        if isinstance(predictor, GeneratesText):
+            makers["samples"] = predictor.samples
+        if pictures and isinstance(predictor, ShowsHeatMaps):
+            makers["heat_maps"] = partial(self._heat_maps, predictor, examples)
+        if pictures and isinstance(predictor, ShowsCharts):
+            makers["charts"] = partial(predictor.charts, values, self._validation)
+        if pictures and isinstance(predictor, ShowsDifficulty):
+            makers["by_difficulty"] = partial(predictor.by_difficulty, values, self._harder)
         found: dict[str, Any] = {}
         for name in makers.keys() - self._broken:
             try:
@@ -59,10 +70,10 @@ class Inspector:
             **found,
         )
 
-    def _heat_maps(self, examples: Sequence[WorkedExample]) -> dict[str, HeatMap]:
+    def _heat_maps(self, predictor: ShowsHeatMaps, examples: Sequence[WorkedExample]) -> dict[str, HeatMap]:
         if type(self._model).heat_maps is SequenceModel.heat_maps:  # It has none, so no answers are needed.
             return {}
-        maps, most = self._predictor.heat_maps(self._validation, examples), slice(_MOST_MAP_TOKENS)
+        maps, most = predictor.heat_maps(self._validation, examples), slice(_MOST_MAP_TOKENS)
         return {
             tag: HeatMap(m.weights[most, most], m.outputs[most], m.inputs[most]) for tag, m in maps.items()
         }

@@ -15,6 +15,7 @@ from seqyard.errors import NO_ROOM, CheckFailed, ContractError, InputError, Inte
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Values
 from seqyard.kinds.predictor import WorkedExample
+from seqyard.kinds.protocols import ReplaysBatches
 from seqyard.models.base import SequenceModel
 from seqyard.objectives.checks import first_failed
 from seqyard.reporting.reporter import Reporter
@@ -100,7 +101,10 @@ class Trainer:
 
     def _run_steps(self) -> None:
         epoch_steps, seed = self._data.epoch_steps(), self._settings.training.seed
-        source = self._data.resumed_batches(seed, self.step, self._train_step.trace)
+        if isinstance(self._data, ReplaysBatches):
+            source = self._data.resumed_batches(seed, self.step, self._train_step.trace)
+        else:
+            source = self._data.training_batches(seed, self.step)
         with closing(prefetched(source, self._steps - self.step)) as batches, self._signals, self._kept():
             if self._progress.validation_due:
                 self._validate_and_save()

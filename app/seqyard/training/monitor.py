@@ -13,6 +13,7 @@ from seqyard.errors import CheckFailed
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Values
 from seqyard.kinds.predictor import WorkedExample
+from seqyard.kinds.protocols import Calibrates
 from seqyard.models.base import SequenceModel
 from seqyard.objectives.checks import statement
 from seqyard.reporting.reporter import Reporter
@@ -51,7 +52,7 @@ class Monitor:
         self._prober = Prober(model, validation)
         self._evaluate = Evaluator(model, data, settings)
         shows_all = settings.board.show == "all" and not settings.training.refit
-        self._inspector = Inspector(self._evaluate.predictor, validation) if shows_all else None
+        self._inspector = Inspector(self._evaluate.predictor, data, validation) if shows_all else None
 
     def reopen(self) -> dict[str, Any]:
         """Loads the newest checkpoint's weights, and returns its state with its `step` and `progress`."""
@@ -134,7 +135,8 @@ class Monitor:
     def _scores(self) -> tuple[Values, list[WorkedExample]]:
         if self._settings.training.refit:  # It has trained on them. Its latest weights count as its best.
             return {}, []
-        self._evaluate.predictor.calibrate(self._validation)
+        if isinstance(predictor := self._evaluate.predictor, Calibrates):
+            predictor.calibrate(self._validation)
         values = self._evaluate(self._validation, "valid")
         return values, self._evaluate.predictor.worked_examples(self._validation, _WORKED_EXAMPLES)
 

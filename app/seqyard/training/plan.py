@@ -28,7 +28,9 @@ def planned(settings: Settings, data: Dataset, validation: Sequence[Batch]) -> T
         )
         raise InputError(f"training.refit: the task '{data.task.name}' cannot be refitted, as {advice}.")
     steps = training.steps or (
-        math.ceil(training.epochs * epoch) if training.epochs and epoch else data.usual_steps()
+        math.ceil(training.epochs * epoch)
+        if training.epochs and epoch
+        else data.defaults(settings.model).steps
     )
     name, metrics = training.best_metric or kind.best_metric(data), kind.metrics_for(data.task, data)
     if name not in (known := [metric.name for metric in metrics if metric.role == "score"]):
@@ -46,7 +48,7 @@ def planned(settings: Settings, data: Dataset, validation: Sequence[Batch]) -> T
 
 
 def planned_optimizer(settings: Settings, data: Dataset) -> OptimizerSettings:
-    optimizer, rate = settings.optimizer, data.usual_rate(settings.model)
+    optimizer, rate = settings.optimizer, data.defaults(settings.model).learning_rate
     is_open = rate and "learning_rate" not in optimizer.model_fields_set
     return optimizer.model_copy(update={"learning_rate": rate}) if is_open else optimizer
 

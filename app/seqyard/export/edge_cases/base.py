@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from seqyard.config.schema import DecodingSettings
 from seqyard.data.batch import Array
-from seqyard.kinds.predictor import Choice, Predictor
+from seqyard.kinds.predictor import Predictor
+from seqyard.kinds.protocols import Choice
 
 Signatures = Mapping[str, Any]  # Of a SavedModel that has been loaded
 

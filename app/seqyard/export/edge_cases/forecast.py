@@ -9,7 +9,8 @@ from seqyard.data.batch import Array, Batch
 from seqyard.export.edge_cases.base import Case, EdgeCases, Signatures, called
 from seqyard.kinds.forecast.closures import closed_ahead
 from seqyard.kinds.forecast.series import Scales, Series, in_units
-from seqyard.kinds.predictor import Choice, Predictor
+from seqyard.kinds.predictor import Predictor
+from seqyard.kinds.protocols import Choice
 
 _NEW_SERIES = "qzxjv"
 

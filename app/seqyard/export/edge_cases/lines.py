@@ -11,7 +11,8 @@ import numpy as np
 from seqyard.export.edge_cases.base import Case, EdgeCases, Signatures, called, each_side, input_names
 from seqyard.kinds.classify.labels import Number
 from seqyard.kinds.pairs.predictor import PairPredictor
-from seqyard.kinds.predictor import Choice, Predictor
+from seqyard.kinds.predictor import Predictor
+from seqyard.kinds.protocols import Choice
 from seqyard.kinds.tag.windows import WINDOW
 from seqyard.models.pretrained.bert import Bert
 from seqyard.text.tokenizer import Tokenizer

@@ -9,7 +9,9 @@ from seqyard.config.schema import DecodingSettings
 from seqyard.data.batch import Array, StepBatch
 from seqyard.export.edge_cases.base import Case, EdgeCases, Signatures, called, each_side
 from seqyard.export.edge_cases.lines import random_text
-from seqyard.kinds.predictor import Choice, Predictor, Spec
+from seqyard.kinds.graphs import Spec
+from seqyard.kinds.predictor import Predictor
+from seqyard.kinds.protocols import Choice
 from seqyard.nests import named
 
 Traced = tuple[Callable[..., Any], Sequence[Any]]  # A function of tensors, and its arguments' `Spec`s

@@ -46,11 +46,11 @@ class Classify(Kind):
     model = "classifier"
     metrics = METRICS
     params = ClassifyParams
-    defaults = {  # noqa: RUF012
+    defaults = {
         "optimizer": {"learning_rate": 0.004, "weight_decay": 0.1},
         "training": {"batch_size": 32, "batch_tokens": 4096, "label_smoothing": 0.1, "patience": 4},
     }
-    searched = {  # noqa: RUF012
+    searched = {
         "model.dropout": "0.1..0.6",
         "model.word_dropout": "0.0..0.4",
         "training.label_smoothing": "0.0..0.2",
@@ -59,9 +59,11 @@ class Classify(Kind):
     longest_line = 1_000_000
     any_length = True
     template = _TEMPLATE
-    fine_tuning = FineTuning(
-        "bert", "sentence-transformers/all-MiniLM-L6-v2", PretrainedClassifyDataset, _pretrained_defaults
-    )
+    fine_tuning = {
+        "bert": FineTuning(
+            "sentence-transformers/all-MiniLM-L6-v2", _pretrained_defaults, PretrainedClassifyDataset
+        )
+    }
 
     def objective(self, data: ClassifyDataset) -> "Objective":
         from seqyard.objectives.labels import BinaryEntropy, LabelEntropy

@@ -78,6 +78,9 @@ class ClassifyDataset(WordDataset):
     def describe(self, row: WordBatch) -> tuple[str, str]:
         return row.examples[0].line, self.written(row.examples[0].target)
 
+    def input_columns(self) -> Sequence[str]:
+        return ("source",)
+
     def line_of_cells(self, cells: Mapping[str, Sequence[str | None]], joiner: str) -> str:
         first, *others = (text or "" for text in cells["source"])
         return _line([first, " ".join(others)] if self.two_texts else [" ".join([first, *others])])

@@ -12,7 +12,8 @@ from seqyard.kinds.classify.calibration import fitted_temperature
 from seqyard.kinds.classify.dataset import ClassifyDataset
 from seqyard.kinds.classify.metrics import classes_in, confusions
 from seqyard.kinds.metrics import Results
-from seqyard.kinds.predictor import Answer, Choice, ForecastPlot, HeatMap, Outcome
+from seqyard.kinds.predictor import Answer, Outcome
+from seqyard.kinds.protocols import Choice, ForecastPlot, HeatMap
 from seqyard.kinds.words.corpus import WordBatch
 from seqyard.kinds.words.predictor import WordPredictor
 from seqyard.lazy import Tensor, ops
@@ -26,20 +27,19 @@ _MOST_PICTURED = 30  # Classes
 
 
 class ClassifyPredictor(WordPredictor):
-    has_beam = True
     data: ClassifyDataset
 
     def __init__(self, model: SequenceModel, data: ClassifyDataset, count: int) -> None:
         """`count` is how many answers a line gets."""
         super().__init__(model, data)
-        self._count = count
+        self.width = count
 
     def predictions(self, features: Features, outputs: Tensor, objective: Objective) -> Tensor:
         outputs = ops.cast(outputs, "float32")
         return outputs / self.model.temperature if self.model.shapes.calibrated else outputs
 
     def answers_of(self, line: str, predictions: Array) -> list[Answer]:
-        return self.data.labels.answers(predictions, self._count)
+        return self.data.labels.answers(predictions, self.width)
 
     def notices(self, line: str, best: Answer) -> Iterable[Notice]:
         if self.data.is_cut(line):
@@ -68,7 +68,7 @@ class ClassifyPredictor(WordPredictor):
             answer = outcome.answer
             return abs(float(answer.text) - float(outcome.expected)) if answer.score is None else answer.score
 
-        return sorted(super().ranked(mistakes), key=badness, reverse=True)
+        return sorted(mistakes, key=badness, reverse=True)
 
     def charts(
         self, values: Mapping[str, Any], validation: Sequence[Any]

@@ -16,7 +16,7 @@ from seqyard.data.batching import require_batch_room
 from seqyard.data.fingerprint import Fingerprint, hashed
 from seqyard.data.shapes import Shapes
 from seqyard.errors import ContractError, InputError
-from seqyard.kinds.dataset import SPLITS, Dataset
+from seqyard.kinds.dataset import SPLITS, Dataset, Defaults
 from seqyard.kinds.examples import number_lines
 from seqyard.kinds.examples.objectives import form_for, shapes_for
 from seqyard.plugin.adapters import Pass, Seeder
@@ -209,7 +209,7 @@ class ExampleDataset(Dataset):
         """Those of the first epoch, or of as many batches as the run has steps if that is fewer."""
         self._note_files("train")
         epoch = self._side(self._pass("train", self.params, self.training.seed), "train")
-        batches = islice(epoch, self.training.steps or self.usual_steps())
+        batches = islice(epoch, self.training.steps or Defaults().steps)
         return (inputs for _, batch in batches for inputs in self.comparable("train", [batch]))
 
     def harder_batches(self, examples: int) -> list[ExampleBatch]:

@@ -15,7 +15,8 @@ from seqyard.kinds.aligned import AlignedPredictor
 from seqyard.kinds.base import Signature
 from seqyard.kinds.examples import number_lines
 from seqyard.kinds.examples.dataset import ExampleDataset
-from seqyard.kinds.predictor import Answer, ByDifficulty, HeatMap, Outcome, WorkedExample
+from seqyard.kinds.predictor import Answer, Outcome, WorkedExample
+from seqyard.kinds.protocols import ByDifficulty, HeatMap
 from seqyard.lazy import Tensor, ops
 from seqyard.models.compiling import heat_map_weights
 

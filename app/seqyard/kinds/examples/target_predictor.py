@@ -15,7 +15,8 @@ from seqyard.kinds.base import Signature
 from seqyard.kinds.examples.dataset import ExampleDataset
 from seqyard.kinds.examples.predictor import padding_zeroed, with_extras
 from seqyard.kinds.metrics import Results
-from seqyard.kinds.predictor import Answer, Choice, Outcome, Predictor, Tracer, WorkedExample
+from seqyard.kinds.predictor import Answer, Outcome, Predictor, Tracer, WorkedExample
+from seqyard.kinds.protocols import Choice
 from seqyard.lazy import Tensor, ops
 from seqyard.objectives.base import Objective
 from seqyard.plugin.targets import TargetBatch

@@ -77,16 +77,15 @@ class Forecast(Kind):
         Metric("coverage", _mean_of(_covered), style=".1%"),
     )
     params = ForecastParams
-    defaults = {  # noqa: RUF012
+    defaults = {
         "optimizer": {"learning_rate": 0.003, "weight_decay": 0.1},
         "training": {"batch_size": 32, "batch_tokens": 512, "patience": 4},
     }
-    searched = {  # noqa: RUF012
+    searched = {
         "optimizer.weight_decay": "0.01..1.0",
         "model.dropout": "0.0..0.6",
         "model.flexibility": "0.0..1.0",
     }
-    reads_lines = False
     splits_apart = False
     template = _TEMPLATE
     commands = ("seqyard predict {run} --input TABLE",)

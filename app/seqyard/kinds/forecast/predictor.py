@@ -18,18 +18,10 @@ from seqyard.kinds.forecast.dataset import QUANTILES, ForecastDataset
 from seqyard.kinds.forecast.reader import BETWEEN_IDS
 from seqyard.kinds.forecast.recent import read_recent
 from seqyard.kinds.forecast.series import Scales, in_units
+from seqyard.kinds.graphs import Spec
 from seqyard.kinds.metrics import Results
-from seqyard.kinds.predictor import (
-    Answer,
-    Choice,
-    ForecastPlot,
-    HeatMap,
-    Outcome,
-    Predictor,
-    Spec,
-    Tracer,
-    WorkedExample,
-)
+from seqyard.kinds.predictor import Answer, Outcome, Predictor, Tracer, WorkedExample
+from seqyard.kinds.protocols import Choice, ForecastPlot, HeatMap
 from seqyard.lazy import Tensor, ops
 from seqyard.objectives.base import Objective
 

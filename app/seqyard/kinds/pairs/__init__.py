@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from seqyard.config.schema import DecodingSettings
-from seqyard.kinds.base import FineTuning, Kind, Signature, text_contrasts
+from seqyard.kinds.base import FineTuning, Kind, Signature, wrong_texts
 from seqyard.kinds.pairs.corpus import PairBatch
 from seqyard.kinds.pairs.dataset import PairDataset
 from seqyard.kinds.pairs.fitting import PairParams
@@ -48,11 +48,11 @@ class Pairs(Kind):
     model = "attention"
     metrics = METRICS
     params = PairParams
-    defaults = {  # noqa: RUF012
+    defaults = {
         "optimizer": {"learning_rate": 0.004, "weight_decay": 0.3, "average_decay": 0.995},
         "training": {"label_smoothing": 0.1, "patience": 4},
     }
-    searched = {  # noqa: RUF012
+    searched = {
         "optimizer.weight_decay": "0.01..0.5",
         "model.dropout": "0.1..0.5",
         "training.label_smoothing": "0.0..0.2",
@@ -60,7 +60,7 @@ class Pairs(Kind):
     has_vocabulary = True
     any_length = True
     template = _TEMPLATE
-    fine_tuning = FineTuning("t5", "google-t5/t5-small", PretrainedPairDataset, _pretrained_defaults)
+    fine_tuning = {"t5": FineTuning("google-t5/t5-small", _pretrained_defaults, PretrainedPairDataset)}
 
     def predictor(self, model: "SequenceModel", data: PairDataset, decoding: DecodingSettings) -> Predictor:
         from seqyard.kinds.pairs.predictor import PairPredictor
@@ -78,4 +78,4 @@ class Pairs(Kind):
         return "chrf" if target.unit == "subword" or len(target.tokens) > MOST_SYMBOLS else "sequence_error"
 
     def contrasts(self, data: PairDataset, batch: PairBatch) -> Iterable[tuple[str, str]]:
-        return text_contrasts([target for _, target in batch.pairs])
+        return wrong_texts([target for _, target in batch.pairs])

@@ -120,7 +120,7 @@ class PairDataset(Dataset):
         return ("source", "features") if self.has_features else ("source",)
 
     def line_of_cells(self, cells: Mapping[str, Sequence[str | None]], joiner: str) -> str:
-        source = super().line_of_cells(cells, joiner)
+        source = joined(cells["source"], joiner)
         return f"{source}\t{joined(cells['features'], ';')}" if source and self.has_features else source
 
     def describe(self, row: PairBatch) -> tuple[str, str]:

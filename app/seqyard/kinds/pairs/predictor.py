@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,10 +20,12 @@ from seqyard.decoding.beam import (
     stepped_search,
     widened,
 )
+from seqyard.kinds.graphs import Spec
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.pairs.corpus import SIDES, Example, PairBatch
 from seqyard.kinds.pairs.dataset import PairDataset
-from seqyard.kinds.predictor import Answer, HeatMap, Outcome, Predictor, Spec, Tracer, WorkedExample
+from seqyard.kinds.predictor import Answer, Outcome, Predictor, Tracer, WorkedExample
+from seqyard.kinds.protocols import Choice, HeatMap
 from seqyard.lazy import Tensor, ops
 from seqyard.models.compiling import heat_map_weights, to_compile
 from seqyard.notices import Notice
@@ -36,14 +38,13 @@ _HEAT_MAPS = 2
 
 
 class PairPredictor(Predictor):
-    has_beam = True
     batches_ahead = 32
     replayed_metrics = ("sequence_error", "bleu", "chrf")
     data: PairDataset
 
     def __init__(self, model: SequenceModel, data: PairDataset, decoding: DecodingSettings) -> None:
         super().__init__(model, data)
-        self._decoding = decoding
+        self._decoding, self.width = decoding, decoding.beam
         self._search = self._stepped if model.is_export else model.graph_of(self.hypotheses, any_length=True)
 
     def search(self, batch: PairBatch) -> list[list[Answer]]:
@@ -194,6 +195,9 @@ class PairPredictor(Predictor):
     ) -> Any:
         step, end = partial(self.model.step, memory), self.data.tokenizers["target"].end
         return advance(step, t, state, Beams(*beams), end=end, length_penalty=length_penalty, banned=[banned])
+
+    def choices(self, results: Results) -> Iterable[Choice]:
+        return ((outcome.answer.text, outcome.answer.score or 0.0) for outcome in results.outcomes)
 
     def replay(self, batch: PairBatch) -> Results:
         """Its outcomes come from a search."""

@@ -19,10 +19,10 @@ _FEW = 0.01
 class PretrainedPairDataset(PairDataset):
     """Any features are read as text after the source."""
 
-    def adopt(self, tokenizer: Path, prefix: str = "") -> None:
+    def use_tokenizer(self, path: Path, prefix: str) -> None:
         self.tokenizers = {
-            "source": PretrainedTokenizer(tokenizer, prefix and f"{prefix.rstrip()} "),
-            "target": PretrainedTokenizer(tokenizer),
+            "source": PretrainedTokenizer(path, prefix and f"{prefix.rstrip()} "),
+            "target": PretrainedTokenizer(path),
         }
 
     def prepare(self) -> tuple[Shapes, list[PairBatch]]:

@@ -83,16 +83,16 @@ class Stream(Kind):
         Metric("dynamic", role="detail", text=_dynamic_text),  # and `evaluate --dynamic` this one's.
     )
     params = StreamParams
-    defaults = {"training": {"batch_size": 32}}  # noqa: RUF012
+    defaults = {"training": {"batch_size": 32}}
     options = ()
-    searched = {  # noqa: RUF012
+    searched = {
         "optimizer.weight_decay": "0.01..0.3",
         "model.dropout": "0.0..0.5",
         "model.input_dropout": "0.0..0.5",
     }
     has_vocabulary = True
     template = _TEMPLATE
-    fine_tuning = FineTuning("gpt2", "distilbert/distilgpt2", PretrainedStreamDataset, _pretrained_defaults)
+    fine_tuning = {"gpt2": FineTuning("distilbert/distilgpt2", _pretrained_defaults, PretrainedStreamDataset)}
     commands = ("seqyard generate {run} --prompt {line}", "echo {line} | seqyard score {run}")
 
     def predictor(self, model: "SequenceModel", data: StreamDataset, decoding: DecodingSettings) -> Predictor:

@@ -13,8 +13,10 @@ from seqyard.decoding.sampling import sample
 from seqyard.errors import InputError
 from seqyard.kinds.aligned import AlignedPredictor
 from seqyard.kinds.base import Signature
+from seqyard.kinds.graphs import Spec
 from seqyard.kinds.metrics import Results
-from seqyard.kinds.predictor import Choice, LineScore, Outcome, Spec, Tracer, in_batches
+from seqyard.kinds.predictor import Outcome, Tracer, in_batches
+from seqyard.kinds.protocols import Choice, LineScore
 from seqyard.kinds.stream.dataset import StreamDataset
 from seqyard.lazy import Tensor, ops
 from seqyard.objectives.base import RULED_OUT
@@ -30,7 +32,6 @@ _SAMPLES, _SAMPLE_TOKENS = 2, 80
 
 
 class LanguageModel(AlignedPredictor):
-    generates = True
     data: StreamDataset
 
     def __init__(self, model: SequenceModel, data: StreamDataset) -> None:

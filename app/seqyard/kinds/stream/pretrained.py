@@ -16,8 +16,8 @@ _MOST_EPOCHS = 5
 
 
 class PretrainedStreamDataset(StreamDataset):
-    def adopt(self, tokenizer: Path, prefix: str = "") -> None:
-        self.tokenizers["text"] = PretrainedTokenizer(tokenizer)
+    def use_tokenizer(self, path: Path, prefix: str) -> None:
+        self.tokenizers["text"] = PretrainedTokenizer(path)
 
     def _corpus_tokenizer(self) -> PretrainedTokenizer:
         assert isinstance(self.tokenizer, PretrainedTokenizer)

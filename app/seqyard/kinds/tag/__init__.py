@@ -54,11 +54,11 @@ class Tag(Kind):
     model = "tagger"
     metrics = METRICS
     params = TagParams
-    defaults = {  # noqa: RUF012
+    defaults = {
         "optimizer": {"learning_rate": 0.008, "weight_decay": 0.1},
         "training": {"batch_size": 32, "batch_tokens": 1024, "patience": 4},
     }
-    searched = {  # noqa: RUF012
+    searched = {
         "model.dropout": "0.1..0.6",
         "model.word_dropout": "0.05..0.5",
     }
@@ -66,9 +66,11 @@ class Tag(Kind):
     longest_line = 1_000_000
     any_length = True
     template = _TEMPLATE
-    fine_tuning = FineTuning(
-        "bert", "sentence-transformers/all-MiniLM-L6-v2", PretrainedTagDataset, _pretrained_defaults
-    )
+    fine_tuning = {
+        "bert": FineTuning(
+            "sentence-transformers/all-MiniLM-L6-v2", _pretrained_defaults, PretrainedTagDataset
+        )
+    }
 
     def objective(self, data: TagDataset) -> "Objective":
         from seqyard.objectives.crf import CRF

@@ -17,6 +17,7 @@ from pydantic import PositiveInt
 from seqyard.data.batch import Array, padded
 from seqyard.data.batching import bucket
 from seqyard.data.conll import SPAN_TAG
+from seqyard.data.pair_files import joined
 from seqyard.data.reading import listed, warn
 from seqyard.data.shapes import Shapes
 from seqyard.data.tables.cells import as_list
@@ -119,10 +120,10 @@ class TagDataset(WordDataset):
                 "each row is tagged as a sentence by itself. If the rows are tokens, join them "
                 "into sentences."
             )
-        return super().input_columns()
+        return ("source",)
 
     def line_of_cells(self, cells: Mapping[str, Sequence[str | None]], joiner: str) -> str:
-        text = super().line_of_cells(cells, joiner)
+        text = joined(cells["source"], joiner)
         tokens = as_list(text) if re.match(r"""\[\s*['"]\S""", text) else None
         return text if tokens is None else " ".join(map(_token, tokens))
 

@@ -63,8 +63,8 @@ class PieceDataset(WordDataset):
     def _as_read(self, line: str) -> tuple[int, ...]:
         return tuple(self._features(self.words(line))["inputs"])
 
-    def adopt(self, tokenizer: Path, prefix: str = "") -> None:
-        self.tokenizers["source"] = PretrainedTokenizer(tokenizer)
+    def use_tokenizer(self, path: Path, prefix: str) -> None:
+        self.tokenizers["source"] = PretrainedTokenizer(path)
 
     def corpus(self, sentences: Iterable[Sequence[str]]) -> Corpus:
         return PieceCorpus(map(self._features, sentences), self.tokenizer)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqyard.data.batch import Array
+from seqyard.kinds.graphs import Spec
 from seqyard.kinds.metrics import Results
-from seqyard.kinds.predictor import Answer, Outcome, Predictor, Spec, Tracer, WorkedExample
+from seqyard.kinds.predictor import Answer, Outcome, Predictor, Tracer, WorkedExample
+from seqyard.kinds.protocols import Choice
 from seqyard.kinds.words.corpus import WordBatch
 from seqyard.models.compiling import to_compile
 
@@ -68,6 +70,9 @@ class WordPredictor(Predictor):
     def trace(self, graph: Tracer) -> None:
         features = self.data.question([self.data.words("a\tb")]).x
         graph(self.predicted, {name: Spec.like(values, free=2) for name, values in features.items()})
+
+    def choices(self, results: Results) -> Iterable[Choice]:
+        return ((outcome.answer.text, outcome.answer.score or 0.0) for outcome in results.outcomes)
 
     def replay(self, batch: WordBatch) -> Results:
         return Results.without_loss(self, batch, self._predictions(batch))
