@@ -16,6 +16,7 @@ from seqyard.api.settings import open_data
 from seqyard.kinds.registry import KINDS
 from seqyard.models.compiling import outputs_of
 from seqyard.plugin.discovery import discover
+from seqyard.templates import template
 from seqyard.testing import check_task
 from seqyard.training.evaluation import Evaluator
 from support import CURVES, ROOT, TINY, TINY_LM, cli, killed_at, outcome, slow, train_until, write
@@ -43,8 +44,7 @@ class Case:
         self.overrides, self.lines = CASES[kind]
         self.task, self.plugin = "spread", SPREAD
         if kind != "number":
-            template = KINDS.get(kind).template.replace("NAME", "mine")
-            self.task, self.plugin = "mine", write(folder / "mine.py", template)
+            self.task, self.plugin = "mine", write(folder / "mine.py", template(kind, "mine"))
         options = {"plugins": self.plugin, "overrides": self.overrides, "quiet": True}
         self.run = seqyard.train(self.task, run=folder / "run", steps=3, **options)
         self.data, self.validation = self.prepared()
@@ -152,7 +152,7 @@ def test_it_can_be_previewed_and_checked(case):
 
 @pytest.mark.parametrize("kind", ["classify", slow("forecast"), slow("tag")])
 def test_a_template_resumes_exactly_and_splits_its_batches(kind):
-    write("plugins/mine.py", KINDS.get(kind).template.replace("NAME", "mine"))
+    write("plugins/mine.py", template(kind, "mine"))
     calm = {"forecast": [], "tag": ["word_dropout"], "classify": ["word_dropout", "input_dropout"]}[kind]
 
     def train(run, **more):

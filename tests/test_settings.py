@@ -7,10 +7,10 @@ from seqyard import InputError
 from seqyard.api.settings import open_data, resolve_settings
 from seqyard.config.layers import shipped_recipes
 from seqyard.config.yaml_text import dump_yaml, parse_yaml
-from seqyard.kinds.registry import KINDS
 from seqyard.models.building import resolve_model
 from seqyard.plugin.discovery import discover
 from seqyard.plugin.task import TASKS
+from seqyard.templates import template
 from seqyard.training.plan import planned
 from support import PARITY, write
 
@@ -223,7 +223,7 @@ def test_the_docs_own_examples():
 def test_a_plugins_metric_says_or_shows_which_way_is_better_or_else_the_user_is_asked(kind, metric, best_is):
     write(
         "plugins/mine.py",
-        KINDS.get(kind).template.replace('"NAME",', f'"mine", metrics={{"own": {metric}}},'),
+        template(kind, "mine").replace('"mine",', f'"mine", metrics={{"own": {metric}}},'),
     )
 
     def plan(*more):

@@ -7,6 +7,7 @@ from seqyard.errors import InputError
 from seqyard.kinds.registry import KINDS
 from seqyard.plugin.discovery import Paths, discover
 from seqyard.plugin.task import TASKS
+from seqyard.templates import template
 
 
 def write_plugin(name: str, kind: str = "examples", plugins: Paths = ()) -> Path:
@@ -23,12 +24,11 @@ def write_plugin(name: str, kind: str = "examples", plugins: Paths = ()) -> Path
             raise InputError(
                 f"the task '{name}' already exists, in {taken.origin.file}. Choose another name."
             )
-    if not (template := KINDS.get(kind).template):
-        raise InputError(f"the kind '{kind}' has no template.")
+    source = template(KINDS.get(kind).name, name)
     try:
         path.parent.mkdir(exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
-            file.write(template.replace("NAME", name))
+            file.write(source)
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}.") from None
     return path

@@ -81,7 +81,6 @@ class Kind:
         longest_line: the most characters that `predict` takes in a line.
         splits_apart: whether a split can be scored without the files of the others.
         any_length: whether its batches have so many lengths that one graph should serve them all.
-        template: the plugin that `seqyard new` writes, with NAME for the task's name.
         fine_tuning: what `--pretrained` changes, for each architecture that the kind takes.
         searched: the ranges that a sweep tries by default, beside the learning rate and the model's width.
         commands: what to suggest after training, with `{run}` and an example's `{line}`.
@@ -101,7 +100,6 @@ class Kind:
     longest_line: ClassVar[int] = LONGEST_LINE
     splits_apart: ClassVar[bool] = True
     any_length: ClassVar[bool] = False
-    template: ClassVar[str] = ""
     fine_tuning: ClassVar[Mapping[str, FineTuning]] = {}
     searched: ClassVar[Mapping[str, str]] = {"optimizer.weight_decay": "0.0..0.3"}
     commands: ClassVar[Sequence[str]] = ("echo {line} | seqyard predict {run}",)

@@ -13,28 +13,6 @@ if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
     from seqyard.objectives.base import Objective
 
-_TEMPLATE = '''"""NAME: tell whether a review is good or bad, as in `the soup was not fresh` -> bad."""
-
-import random
-
-from seqyard import read_labelled, register
-
-WORDS = {"good": ["fresh", "tasty", "warm", "lovely"], "bad": ["stale", "bland", "cold", "awful"]}
-
-
-@register("NAME", kind="classify")
-def input_fn(data_sources, params, training):
-    """Tell whether a review is good or bad."""
-    if data_sources:  # The --data files of the split that is asked for
-        yield from read_labelled(data_sources)
-        return
-    for _ in range(1000 if training else 200):  # `random` is seeded, and differently for each split.
-        label, other = random.sample(list(WORDS), 2)
-        verdict = random.choice([random.choice(WORDS[label]), f"not {random.choice(WORDS[other])}"])
-        dish = random.choice(["soup", "bread", "fish", "cake"])
-        yield f"the {dish} at table {random.randint(1, 999)} was {verdict}", label
-'''
-
 
 def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
     return {"training": {"batch_size": 32, "label_smoothing": 0.1}}
@@ -58,7 +36,6 @@ class Classify(Kind):
     has_vocabulary = True
     longest_line = 1_000_000
     any_length = True
-    template = _TEMPLATE
     fine_tuning = {
         "bert": FineTuning(
             "sentence-transformers/all-MiniLM-L6-v2", _pretrained_defaults, PretrainedClassifyDataset

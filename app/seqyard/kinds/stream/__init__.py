@@ -16,23 +16,6 @@ from seqyard.kinds.stream.pretrained import PretrainedStreamDataset
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
 
-_TEMPLATE = '''"""NAME: a language model of lines such as "after 41 comes 42"."""
-
-import random
-
-from seqyard import read_lines, register
-
-
-@register("NAME", kind="stream")
-def input_fn(data_sources, params, training):
-    """Predict the next word."""
-    for path in data_sources:  # The --data files of the split that is asked for
-        yield from read_lines(path)
-    for _ in range(0 if data_sources else 5000 if training else 500):  # `random` is seeded.
-        number = random.randrange(100)
-        yield f"after {number} comes {number + 1}"
-'''
-
 
 def _cache_text(cache: Mapping[str, Any]) -> str:
     return (
@@ -91,7 +74,6 @@ class Stream(Kind):
         "model.input_dropout": "0.0..0.5",
     }
     has_vocabulary = True
-    template = _TEMPLATE
     fine_tuning = {"gpt2": FineTuning("distilbert/distilgpt2", _pretrained_defaults, PretrainedStreamDataset)}
     commands = ("seqyard generate {run} --prompt {line}", "echo {line} | seqyard score {run}")
 
