@@ -52,11 +52,11 @@ def side_by_side(peer_python: Path, data: Path, rounds: int) -> Iterator[dict[st
 
 
 def main(work: str, data_folder: str, batch_file: str, log: str) -> None:
-    from seqyard.api.settings import open_data
     from seqyard.models.building import build_model
     from seqyard.models.compiling import compile_for
     from seqyard.models.pretrained.weights import load_pretrained
     from seqyard.pretrained.hub import ModelFiles
+    from seqyard.runs.settings import open_data
     from seqyard.training.step import TrainStep
 
     task, folder, name, count = WORKS[work]

@@ -13,11 +13,11 @@ import pytest
 
 import seqyard
 from forked import Forked
-from seqyard.api.settings import resolve_settings
 from seqyard.data.splits import find_sources
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.discovery import discover
 from seqyard.pretrained.hub import ModelFiles
+from seqyard.runs.settings import resolve_settings
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE_DATA = {

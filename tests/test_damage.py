@@ -12,7 +12,7 @@ import pytest
 import seqyard
 from forked import Forked
 from seqyard import CheckFailed, InputError
-from seqyard.api.listing import list_runs
+from seqyard.experiments.listing import list_runs
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.training.loop import Trainer
 from support import (

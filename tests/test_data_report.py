@@ -12,8 +12,8 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from seqyard.api.settings import open_data
 from seqyard.data import quality
+from seqyard.runs.settings import open_data
 from seqyard.testing import check_task
 from support import CURVES, ROOT, TINY, cli, killed_at, outcome, reversals, write, write_pairs
 

@@ -9,10 +9,10 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from seqyard.api.scoring import Scoring
 from seqyard.models.compiling import outputs_of
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.training import budget
+from seqyard.training.scoring import Scoring
 from support import (
     CURVES,
     EXAMPLE_DATA,

@@ -12,10 +12,10 @@ import tensorflow as tf
 import seqyard
 from seqyard import CheckFailed
 from seqyard.api.preview import preview
-from seqyard.api.settings import open_data
 from seqyard.kinds.registry import KINDS
 from seqyard.models.compiling import outputs_of
 from seqyard.plugin.discovery import discover
+from seqyard.runs.settings import open_data
 from seqyard.templates import template
 from seqyard.testing import check_task
 from seqyard.training.evaluation import Evaluator

@@ -9,11 +9,11 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from seqyard.api.settings import resolve_settings
 from seqyard.plugin import discovery, registry
 from seqyard.plugin.discovery import discover
 from seqyard.plugin.registry import BUILT_IN_TASKS
 from seqyard.plugin.task import TASKS
+from seqyard.runs.settings import resolve_settings
 from support import PARITY, ROOT, TINY, write
 
 STORED = ROOT / "tests/runs/format-1"

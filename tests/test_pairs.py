@@ -17,9 +17,9 @@ import sacrebleu
 import seqyard
 from forked import Forked
 from seqyard import InputError
-from seqyard.api.settings import resolve_settings
 from seqyard.data.vectors import read_vectors
 from seqyard.kinds.pairs.metrics import bleu_tokenizer, has_bleu
+from seqyard.runs.settings import resolve_settings
 from support import (
     COMMAND,
     CURVES,

@@ -18,12 +18,12 @@ from tokenizers.normalizers import BertNormalizer
 
 import seqyard
 from seqyard import InputError
-from seqyard.api.settings import resolve_settings
 from seqyard.data.shapes import Shapes
 from seqyard.models.building import resolve_model
 from seqyard.models.pretrained.bert import Bert
 from seqyard.plugin.discovery import discover
 from seqyard.pretrained.hub import ModelFiles
+from seqyard.runs.settings import resolve_settings
 from seqyard.runs.tokenizers import load_tokenizers
 from seqyard.text.pretrained import PretrainedTokenizer
 from support import (

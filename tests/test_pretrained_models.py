@@ -9,13 +9,13 @@ from functools import cache
 import numpy as np
 import pytest
 
-from seqyard.api.settings import open_data
 from seqyard.config.schema import DecodingSettings
 from seqyard.data.batch import StepBatch
 from seqyard.models.building import build_model
 from seqyard.models.compiling import compile_for, outputs_of
 from seqyard.models.pretrained.weights import load_pretrained
 from seqyard.pretrained.hub import ModelFiles
+from seqyard.runs.settings import open_data
 from support import CHECKPOINTS, EXAMPLE_DATA, log_softmax, on_the_hub, slow, write, write_pairs
 
 ORACLE = json.loads((CHECKPOINTS / "oracle.json").read_text())

@@ -8,7 +8,7 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from seqyard.api.listing import list_runs
+from seqyard.experiments.listing import list_runs
 from support import CURVES, EXAMPLE_DATA, killed_at, outcome
 
 SETTINGS = {

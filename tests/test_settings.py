@@ -4,12 +4,12 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from seqyard.api.settings import open_data, resolve_settings
 from seqyard.config.layers import shipped_recipes
 from seqyard.config.yaml_text import dump_yaml, parse_yaml
 from seqyard.models.building import resolve_model
 from seqyard.plugin.discovery import discover
 from seqyard.plugin.task import TASKS
+from seqyard.runs.settings import open_data, resolve_settings
 from seqyard.templates import template
 from seqyard.training.plan import planned
 from support import PARITY, write

@@ -12,8 +12,8 @@ from filelock import FileLock
 import seqyard
 from forked import Forked
 from seqyard import InputError, Interrupted
-from seqyard.api.listing import list_runs
 from seqyard.api.train import Watcher
+from seqyard.experiments.listing import list_runs
 from seqyard.export.versions import draft_in
 from seqyard.signals import HeldSignals
 from support import ROOT, TINY, Killed, cli, logged, outcome, write

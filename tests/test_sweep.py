@@ -9,9 +9,9 @@ import pytest
 import seqyard
 from forked import Forked
 from seqyard import InputError
-from seqyard.api.listing import list_runs
-from seqyard.api.search_space import Range, Space
-from seqyard.api.study import Study
+from seqyard.experiments.listing import list_runs
+from seqyard.experiments.search_space import Range, Space
+from seqyard.experiments.study import Study
 from support import CURVES, EXAMPLE_DATA, cli, killed_at, logged, outcome, write
 
 TASK = """

@@ -12,10 +12,10 @@ from tensorboard.util.tensor_util import make_ndarray
 
 import seqyard
 from seqyard import InputError, Shapes
-from seqyard.api.settings import resolve_settings
 from seqyard.config.schema import OptimizerSettings
 from seqyard.models.building import build_model
 from seqyard.plugin.contract import to_batch
+from seqyard.runs.settings import resolve_settings
 from seqyard.training.optimizers import learning_rate
 from support import PARITY, TINY, log_softmax, logged, task_data, train_step, train_until, write
 

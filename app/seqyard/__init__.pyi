@@ -1,13 +1,10 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 from . import testing as testing
-from .api.compare import compare as compare
 from .api.doctor import doctor as doctor
-from .api.ensemble import ensemble as ensemble
 from .api.register import register as register
 from .api.run import Run as Run
 from .api.run import load as load
 from .api.serve import serve as serve
-from .api.sweep import sweep as sweep
 from .api.train import train as train
 from .config.schema import Options as Options
 from .data.batch import Batch as Batch
@@ -25,6 +22,9 @@ from .errors import CheckFailed as CheckFailed
 from .errors import InputError as InputError
 from .errors import Interrupted as Interrupted
 from .errors import WorkerLost as WorkerLost
+from .experiments.compare import compare as compare
+from .experiments.ensemble import ensemble as ensemble
+from .experiments.sweep import sweep as sweep
 from .kinds.base import Kind as Kind
 from .kinds.classify.dataset import ClassifyParams as ClassifyParams
 from .kinds.dataset import Dataset as Dataset

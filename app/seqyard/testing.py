@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from seqyard.api.check import Verdict, verdicts
-from seqyard.api.settings import Config, Data, data_entries, open_data
 from seqyard.config.layers import Overrides
 from seqyard.errors import InputError
 from seqyard.plugin.discovery import Paths
+from seqyard.runs.settings import Config, Data, data_entries, open_data
 
 _HALF_A_FOURTH_PLACE = 0.5e-4
 

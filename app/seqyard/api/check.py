@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from seqyard.api.settings import name_notices
 from seqyard.config.schema import Settings
 from seqyard.data.batch import Array, Batch
 from seqyard.data.quality import is_beyond_chance, overlap
@@ -14,6 +13,7 @@ from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.protocols import HasChecks
 from seqyard.plugin.adapters import preserved_random_state
+from seqyard.runs.settings import name_notices
 from seqyard.startup import load_engine
 
 _BATCHES = 100

@@ -5,11 +5,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqyard.api.settings import Data, data_entries
 from seqyard.config.schema import Settings
 from seqyard.errors import InputError
 from seqyard.export.contents import kept_model
 from seqyard.kinds.dataset import Dataset
+from seqyard.runs.settings import Data, data_entries
 from seqyard.startup import require_extra
 
 if TYPE_CHECKING:

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 from seqyard.api.export import export_run
 from seqyard.api.exported import task_of
-from seqyard.api.settings import Data, changed, data_entries
-from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings
 from seqyard.data.advice import advice_for_options
@@ -33,6 +31,8 @@ from seqyard.plugin.task import Task
 from seqyard.runs.checkpoints import Which
 from seqyard.runs.fitted import load_fitted
 from seqyard.runs.folder import Manifest
+from seqyard.runs.settings import Data, changed, data_entries
+from seqyard.runs.stored import StoredRun
 from seqyard.runs.tokenizers import load_tokenizers
 from seqyard.serving.model import ExportedModel
 from seqyard.serving.stored import export_at, read_manifest
@@ -247,7 +247,7 @@ class Run:
             dynamic: for a language model, also report `dynamic`, the perplexity as it goes on learning from
                 what it has scored, with the `cache` if there is one. The run itself is not changed.
         """
-        from seqyard.api.scoring import Scoring
+        from seqyard.training.scoring import Scoring
 
         if errors and (Path(errors).exists() or not Path(errors).parent.is_dir()):
             raise InputError(f"the wrong examples need a new file in an existing folder; found {errors}.")

@@ -10,20 +10,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from seqyard.api.pretrained import files_of
-from seqyard.api.refit import CarriedTemperature, held_out
-from seqyard.api.resume import require_one_run, require_same_data, require_same_settings
 from seqyard.api.run import Run
-from seqyard.api.settings import (
-    Config,
-    Data,
-    data_entries,
-    name_notices,
-    named_task,
-    resolve_settings,
-    sources_of,
-)
-from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Overrides
 from seqyard.config.schema import Settings, TrainingSettings
 from seqyard.console import print_message
@@ -39,13 +26,26 @@ from seqyard.plugin.registry import MODELS
 from seqyard.plugin.task import Task
 from seqyard.reporting.reporter import Reporter
 from seqyard.runs.checkpoints import Checkpoints
+from seqyard.runs.fine_tuning import files_of
 from seqyard.runs.fitted import save_fitted
 from seqyard.runs.folder import FORMAT, Manifest, RunFolder, newest_run, require_unused, require_valid_name
+from seqyard.runs.settings import (
+    Config,
+    Data,
+    data_entries,
+    name_notices,
+    named_task,
+    resolve_settings,
+    sources_of,
+)
 from seqyard.runs.source import keep_source
+from seqyard.runs.stored import StoredRun
 from seqyard.startup import load_engine
 from seqyard.training.distributed import choose_devices, join_cluster
 from seqyard.training.distributed.cluster import Cluster
 from seqyard.training.plan import planned, planned_optimizer
+from seqyard.training.refit import CarriedTemperature, held_out
+from seqyard.training.resume import require_one_run, require_same_data, require_same_settings
 
 
 class Watcher(Reporter):

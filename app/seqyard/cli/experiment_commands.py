@@ -45,8 +45,8 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """List the runs, with their state, best result and the settings that differ."""
-    from seqyard.api.listing import list_runs
     from seqyard.cli.listings import run_table
+    from seqyard.experiments.listing import list_runs
 
     found = list_runs(Path(folder).expanduser(), where or (), sort, group_seeds)
     if as_json:

@@ -3,9 +3,9 @@
 import shlex
 import textwrap
 
-from seqyard.api.compare import Compared, Comparison
-from seqyard.api.sweep import Sweep
 from seqyard.cli.listings import figure, settings_text, shown_setting, table
+from seqyard.experiments.compare import Compared, Comparison
+from seqyard.experiments.sweep import Sweep
 from seqyard.reporting.results import shortened
 
 

@@ -51,7 +51,7 @@ def preview(
 ) -> None:
     """Show a task's tensors and a few decoded examples."""
     from seqyard.api.preview import preview
-    from seqyard.api.settings import open_data
+    from seqyard.runs.settings import open_data
 
     print_report(
         preview(

@@ -8,15 +8,15 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from seqyard.api.listing import Listed
-from seqyard.api.settings import resolve_settings
 from seqyard.console import escaped, print_report
 from seqyard.errors import InputError, suggest
+from seqyard.experiments.listing import Listed
 from seqyard.kinds.metrics import LOSS
 from seqyard.kinds.registry import KINDS
 from seqyard.plugin.discovery import discover
 from seqyard.plugin.task import TASKS
 from seqyard.reporting.results import one_line
+from seqyard.runs.settings import resolve_settings
 
 
 def run_table(runs: list[Listed], metrics: Sequence[str] = ()) -> str:

@@ -5,13 +5,13 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from seqyard.api.stored import StoredRun
 from seqyard.config.layers import flattened
 from seqyard.config.schema import BoardSettings, Settings
 from seqyard.data.fingerprint import Fingerprint
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.runs.folder import RunFolder
+from seqyard.runs.stored import StoredRun
 from seqyard.training.distributed.cluster import Cluster
 
 _OTHERWISE = "To start from its weights instead, choose another --run and set training.init_from."

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from seqyard.api.run import Run, load
-from seqyard.api.scoring import Scoring
-from seqyard.api.stored import StoredRun
 from seqyard.data.batch import Batch
 from seqyard.errors import InputError
 from seqyard.kinds.protocols import Calibrates
@@ -17,7 +15,9 @@ from seqyard.plugin.discovery import Paths
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import FORMAT, RunFolder, require_unused
 from seqyard.runs.source import keep_source
+from seqyard.runs.stored import StoredRun
 from seqyard.runs.tokenizers import tokenizer_checksums
+from seqyard.training.scoring import Scoring
 
 _SIZES = ("kind", "features", "tokens", "outputs", "classes", "output", "pooled", "has_places")
 _NOT_LEARNT = ("trivial", "conventions")  # What a run has fitted that no weight depends on

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqyard.api.settings import Data, changed, data_entries
 from seqyard.config.layers import Overrides
 from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.splits import entries_for
@@ -15,6 +14,7 @@ from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import INTERVAL, Metric, MetricSet, Values
 from seqyard.kinds.predictor import Outcome
 from seqyard.kinds.protocols import GeneratesText, RanksMistakes
+from seqyard.runs.settings import Data, changed, data_entries
 from seqyard.training.bootstrap import Breakdown, interval
 
 if TYPE_CHECKING:

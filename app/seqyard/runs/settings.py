@@ -7,8 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from seqyard.api.pretrained import files_of, fine_tuning_defaults, fitting_checkpoint, require_own_model
-from seqyard.api.stored import StoredRun
 from seqyard.config.layers import Layer, Overrides, config_layer, merge, override_layer, task_recipe
 from seqyard.config.schema import OptimizerSettings, Options, Settings
 from seqyard.config.validation import validate
@@ -21,6 +19,8 @@ from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.discovery import Paths, as_list, discover
 from seqyard.plugin.registry import BUILT_IN_TASKS, MODELS, Source
 from seqyard.plugin.task import TASKS, Task
+from seqyard.runs.fine_tuning import files_of, fine_tuning_defaults, fitting_checkpoint, require_own_model
+from seqyard.runs.stored import StoredRun
 
 FINE_TUNING = 0.1  # Of the rate that the task would have from scratch
 

@@ -7,14 +7,14 @@ from os import PathLike
 from typing import Any
 
 from seqyard.api.run import Run, load
-from seqyard.api.scoring import Scoring
-from seqyard.api.settings import Data
 from seqyard.config.layers import Overrides, flattened
 from seqyard.errors import InputError, suggest
 from seqyard.kinds.metrics import Metric
 from seqyard.kinds.protocols import HasUnits
 from seqyard.plugin.discovery import Paths
+from seqyard.runs.settings import Data
 from seqyard.training.bootstrap import FEWEST_UNITS, Breakdown, Difference, Interval, difference
+from seqyard.training.scoring import Scoring
 
 LEVEL = 0.05
 _SHOWN = 5  # Disagreements

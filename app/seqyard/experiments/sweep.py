@@ -11,22 +11,22 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqyard.api.search_space import Range, Space, Vary, as_texts
-from seqyard.api.settings import Config, Data, data_entries, open_data, resolve_settings, sources_of
 from seqyard.api.train import Watcher, train
 from seqyard.config.layers import Overrides, flattened
 from seqyard.config.schema import Settings
 from seqyard.config.yaml_text import dump_yaml
 from seqyard.console import print_message
 from seqyard.errors import CheckFailed, InputError, Interrupted
+from seqyard.experiments.search_space import Range, Space, Vary, as_texts
 from seqyard.plugin.discovery import Paths, discover
 from seqyard.runs.files import write_text
 from seqyard.runs.folder import RunFolder
+from seqyard.runs.settings import Config, Data, data_entries, open_data, resolve_settings, sources_of
 from seqyard.startup import load_engine, require_extra
 from seqyard.training.plan import planned_optimizer, rank
 
 if TYPE_CHECKING:
-    from seqyard.api.study import Study
+    from seqyard.experiments.study import Study
 
 _TRIALS = 12
 _STATES = ("finished", "pruned", "running", "diverged", "failed")  # In the order of the table
@@ -84,7 +84,7 @@ def sweep(
     The rest are `train`'s.
     """
     require_extra("sweep", "a sweep", "optuna")
-    from seqyard.api.study import Study
+    from seqyard.experiments.study import Study
 
     if min(seeds, 1 if trials is None else trials) < 1:
         raise InputError("--seeds and --trials should be at least 1.")

@@ -1,0 +1,1 @@
+"""Work on several runs: sweeps, comparisons, ensembles and the table of runs."""
