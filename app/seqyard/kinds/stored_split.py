@@ -1,16 +1,18 @@
 """Reading a split through the cache, so that large files are tokenized once and never held in memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 from seqyard.data.cache import Arrays, Cache, as_array, from_array
 from seqyard.data.fingerprint import Fingerprint
+from seqyard.data.passes import on_all_cores, with_progress
 from seqyard.data.reading import say_again
 from seqyard.data.text_files import files_in
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
+from seqyard.text.tokenizer import Tokenizer, as_json, fitted_from_json
 
 T = TypeVar("T")
 LARGE = 8_000_000  # Bytes
@@ -55,6 +57,27 @@ def stored_split(
         data.log.columns |= columns | data.log.columns
         say_again(said)
     return arrays, cache
+
+
+def stored_tokenizers(cache: Cache, fit: Callable[[], Mapping[str, Tokenizer]]) -> dict[str, Tokenizer]:
+    """What `fit` gives. For large files it is called only by the first run."""
+    if cache.key is None:
+        return dict(fit())
+    found = cache.value("tokenizer", lambda: {name: as_json(one) for name, one in fit().items()})
+    return {name: fitted_from_json(one) for name, one in found.items()}
+
+
+def tokenized_cache(cache: Cache, tokenizers: Mapping[str, Tokenizer]) -> Cache:
+    """The cache of what also depends on `tokenizers`."""
+    return cache.given([as_json(tokenizers[name]) for name in sorted(tokenizers)]) if cache.key else cache
+
+
+def tokenize(
+    data: Dataset, split: str, encode: Callable[[T], Arrays], chunks: Iterable[T], count: int
+) -> Iterator[Arrays]:
+    """`encode` of each of a split's `count` chunks, on all cores and with the progress shown."""
+    found = on_all_cores(encode, chunks, count)
+    return with_progress(found, lambda n: f"Tokenizing {split}: {n / count:.0%}", data.log.is_shown, count)
 
 
 def _content(files: list[Path]) -> str:

@@ -1,0 +1,1 @@
+"""The SavedModel export, with all that turns text into tensors within TensorFlow."""
