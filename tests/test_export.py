@@ -157,7 +157,8 @@ def test_a_plugins_model_of_one_length():
     write("plugins/parity.py", PARITY)
     write("plugins/flat.py", PLAIN)
     run = seqyard.train("parity", steps=2, overrides={"model.name": "flat"}, quiet=True)
-    path, signatures, _ = run.export("out")
+    export = run.export("out")
+    path, signatures = export.path, export.signatures
     assert signatures["serving_default"].startswith("inputs int32[?, 4]")
     features = {"inputs": tf.constant([[1, 0, 1, 1]])}
     found = tf.saved_model.load(path).signatures["serving_default"](

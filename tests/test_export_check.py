@@ -11,9 +11,9 @@ import tensorflow as tf
 
 import seqyard
 from seqyard import CheckFailed, InputError
-from seqyard.export import int8, onnx_handlers
 from seqyard.export.edge_cases import edge_cases
 from seqyard.export.edge_check import EdgeCheck
+from seqyard.export.onnx import handlers, int8
 from seqyard.kinds.forecast import export as forecast_export
 from seqyard.kinds.pairs.export import PairText
 from seqyard.kinds.words.export import WordText
@@ -75,7 +75,7 @@ def count_windows_by_negating(patch):
 def test_a_division_that_rounds_toward_zero_is_caught_with_no_data(monkeypatch, quantize):
     """As the first release had it: the encoder rounds up by negating, and tf2onnx converts the division."""
     count_windows_by_negating(monkeypatch)
-    monkeypatch.delitem(onnx_handlers.HANDLERS, "FloorDiv")
+    monkeypatch.delitem(handlers.HANDLERS, "FloorDiv")
     assert_refused(without_data("bert"), "For a line of 49 tokens, ", "onnx", quantize=quantize)
 
 
@@ -118,7 +118,7 @@ def test_a_users_model_is_compared_by_its_outputs_where_its_answers_agree(monkey
     write("plugins/mine.py", SHIFTED)
     run = seqyard.train("parity", steps=2, overrides={**CURVES, "model.name": "mine"}, quiet=True)
     assert run.export("right", "onnx").check.share == 1
-    monkeypatch.delitem(onnx_handlers.HANDLERS, "FloorDiv")
+    monkeypatch.delitem(handlers.HANDLERS, "FloorDiv")
     assert_refused(run, "For inputs of length 5, the model's outputs differ by up to 1", "onnx")
 
 
@@ -132,7 +132,7 @@ def test_other_tags_from_the_same_outputs_are_a_fault_and_from_tied_ones_are_not
     with monkeypatch.context() as patch:
         patch.setattr(EdgeCheck, "_answers", tied)
         assert run.export("tied", "onnx").path.exists()
-    monkeypatch.setitem(onnx_handlers.HANDLERS, "ArgMax", least_likely)
+    monkeypatch.setitem(handlers.HANDLERS, "ArgMax", least_likely)
     assert_refused(run, "the run has .*, and the export", "onnx")
 
 

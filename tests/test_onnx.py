@@ -13,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import seqyard
 from seqyard import CheckFailed, InputError
-from seqyard.export import int8, onnx_export
+from seqyard.export.onnx import int8, writer
 from support import (
     COMMAND,
     CURVES,
@@ -113,7 +113,7 @@ def test_int8_is_smaller_and_near_and_an_export_that_disagrees_is_not_written(mo
     assert [best.score for best, *_ in found] == pytest.approx([best.score for best, *_ in wanted], abs=0.05)
     assert found != wanted
 
-    save = onnx_export.save_graphs
+    save = writer.save_graphs
 
     def damaged(protos, folder):
         for tensor in protos["predicted"].graph.initializer:
@@ -121,7 +121,7 @@ def test_int8_is_smaller_and_near_and_an_export_that_disagrees_is_not_written(mo
                 tensor.raw_data = (numpy_helper.to_array(tensor) * np.float32(1.1)).tobytes()
         save(protos, folder)
 
-    monkeypatch.setattr(onnx_export, "save_graphs", damaged)
+    monkeypatch.setattr(writer, "save_graphs", damaged)
     with pytest.raises(CheckFailed, match="disagrees with its run"):
         run.export("out", "onnx")
     assert sorted(path.name for path in Path("out").iterdir()) == ["1", "2"]

@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import ops
 
 from seqyard import InputError
-from seqyard.export.onnx_operators import converted
+from seqyard.export.onnx.operators import converted
 
 NAN, INF = np.nan, np.inf
 WHOLE = np.array([[-7, -6, -1, 0, 1, 6, 7, 2**31 - 1, -(2**31) + 1]], np.int32)

@@ -8,24 +8,19 @@ from typing import TYPE_CHECKING, Any
 from seqyard.config.schema import Settings
 from seqyard.errors import InputError
 from seqyard.export.contents import kept_model
+from seqyard.export.formats import Export, Format, Request, find_format
 from seqyard.kinds.dataset import Dataset
 from seqyard.runs.settings import Data, data_entries
-from seqyard.startup import require_extra
 
 if TYPE_CHECKING:
-    from seqyard.export.versions import Export
     from seqyard.models.base import SequenceModel
 
 
-def require_export_options(format: str, quantize: str | None, data: Data) -> None:
-    if format not in ("savedmodel", "onnx"):
-        raise InputError(f"the format should be 'savedmodel' or 'onnx'; found {format!r}.")
+def require_export_options(format: str, quantize: str | None, data: Data) -> Format:
     if quantize not in (None, "int8"):
         raise InputError(f"quantize should be 'int8'; found {quantize!r}.")
-    if format == "onnx":
-        require_extra("onnx", "an ONNX export", "tf2onnx", "onnxruntime")
-    elif quantize or not isinstance(data, tuple | list) or data:
-        raise InputError(f"--{'quantize' if quantize else 'data'} is for --format onnx.")
+    given = {"quantize": quantize, "data": not isinstance(data, tuple | list) or data}
+    return find_format(format, [option for option, value in given.items() if value])
 
 
 def export_run(
@@ -39,32 +34,28 @@ def export_run(
     format: str,
     quantize: str | None,
     data: Data,
-) -> "Export":
+) -> Export:
     """`dataset` has no files. `open_validation` opens the given ones, or with none, the run's own."""
-    require_export_options(format, quantize, data)
+    chosen = require_export_options(format, quantize, data)
     from seqyard.backend import ON_TENSORFLOW
 
     if not ON_TENSORFLOW:
-        name = "an ONNX export" if format == "onnx" else "a SavedModel"
-        raise InputError(f"{name} needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
-    model, target = _to_ship(model), Path(folder).expanduser()
-    if format == "savedmodel":
-        from seqyard.export import saved_model
-
-        return saved_model.export(model, dataset, settings.decoding, target)
-    from seqyard.export import onnx_export
-
+        raise InputError(f"{chosen.title} needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
     batches: Sequence[Any] = []
     notes = []
-    with data_entries(data, "valid") as (entries, _):
-        try:
-            validation = open_validation(entries)
-            dataset, batches = validation, validation.evaluation_batches("valid")
-        except InputError as error:
-            if entries:
-                raise
-            notes.append(f"To check it on examples too, give --data FILE. The run's cannot be read: {error}")
-    export = onnx_export.export(model, dataset, settings, step, batches, target, quantize)
+    if "data" in chosen.options:
+        with data_entries(data, "valid") as (entries, _):
+            try:
+                validation = open_validation(entries)
+                dataset, batches = validation, validation.evaluation_batches("valid")
+            except InputError as error:
+                if entries:
+                    raise
+                notes.append(
+                    f"To check it on examples too, give --data FILE. The run's cannot be read: {error}"
+                )
+    target = Path(folder).expanduser()
+    export = chosen.write(Request(_to_ship(model), dataset, settings, step, target, quantize, batches))
     export.notes.extend(notes)
     return export
 

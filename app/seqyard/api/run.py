@@ -40,7 +40,7 @@ from seqyard.startup import load_engine
 from seqyard.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from seqyard.export.versions import Export
+    from seqyard.export.formats import Export
     from seqyard.models.base import SequenceModel
 
 

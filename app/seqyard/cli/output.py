@@ -9,7 +9,7 @@ from seqyard.reporting.results import answer_record, examples_list, metrics_tabl
 
 if TYPE_CHECKING:
     from seqyard.api.run import Run
-    from seqyard.export.versions import Export
+    from seqyard.export.formats import Export
 
 
 def training_report(run: "Run", plugins: list[str]) -> str:
@@ -63,7 +63,7 @@ def answer_line(line: str, answers: list[Answer], nbest: bool, as_json: bool) ->
 
 
 def export_report(run: "Run", export: "Export", format: str) -> str:
-    path, signatures, notes = export
+    path, signatures, notes = export.path, export.signatures, export.notes
     checked = [f"  {line}" for line in str(export.check).splitlines()] if export.check else []
     if format == "savedmodel":
         heading = f"Exported step {run.step} to {path}, with the Keras model as {path / 'model.keras'}"

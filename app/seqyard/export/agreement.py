@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Metric
 from seqyard.kinds.predictor import Predictor
 from seqyard.kinds.protocols import Choice
@@ -47,10 +48,10 @@ class Agreement:
 
 
 def with_validation(
-    so_far: Agreement, run: Any, export: Any, batches: Sequence[Any], is_float: bool
+    so_far: Agreement, data: Dataset, run: Any, export: Any, batches: Sequence[Any], is_float: bool
 ) -> Agreement:
     """On enough of `batches`, which are drawn at random as they may stand in order of length."""
-    metrics = _metrics(run)
+    metrics = _metrics(data, run)
     totals: dict[tuple[str, int], list[Any]] = defaultdict(list)
     alike: list[bool] = []
     for number, at in enumerate(random.Random(0).sample(range(len(batches)), len(batches)), 1):
@@ -72,9 +73,8 @@ def with_validation(
     return replace(so_far, answers=len(alike), same=sum(alike), metrics=known)
 
 
-def _metrics(predictor: Predictor) -> list[Metric]:
-    task = predictor.data.task
-    every = list(task.kind.metrics_for(task, predictor.data))
+def _metrics(data: Dataset, predictor: Predictor) -> list[Metric]:
+    every = list(data.task.kind.metrics_for(data.task, data))
     return [metric for metric in every if metric.name in getattr(predictor, "replayed_metrics", ())] or every[
         :1
     ]

@@ -10,7 +10,7 @@ import numpy as np
 from seqyard.errors import CheckFailed
 from seqyard.export.agreement import is_near, is_same
 from seqyard.export.edge_cases.base import Case, EdgeCases, Signatures
-from seqyard.export.watched import WatchedModel
+from seqyard.export.onnx.watched import WatchedModel
 from seqyard.kinds.predictor import Predictor
 from seqyard.kinds.protocols import Choice
 

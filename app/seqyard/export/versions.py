@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
 
 from filelock import FileLock
 
@@ -16,20 +15,6 @@ from seqyard.serving.stored import version_numbers
 from seqyard.signals import HeldSignals
 
 _LOCK, _SECONDS_TO_LOCK = "lock", 60
-
-
-class _Export(NamedTuple):
-    path: Path  # The new version's folder
-    signatures: dict[str, str]  # What each takes and gives
-    notes: list[str]
-
-
-class Export(_Export):
-    """Attributes:
-    check: how its answers compare with the run's: an `Agreement`.
-    """
-
-    check: Any = None
 
 
 @contextmanager

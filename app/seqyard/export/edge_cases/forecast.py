@@ -9,7 +9,6 @@ from seqyard.data.batch import Array, Batch
 from seqyard.export.edge_cases.base import Case, EdgeCases, Signatures, called
 from seqyard.kinds.forecast.closures import closed_ahead
 from seqyard.kinds.forecast.series import Scales, Series, in_units
-from seqyard.kinds.predictor import Predictor
 from seqyard.kinds.protocols import Choice
 
 _NEW_SERIES = "qzxjv"
@@ -43,7 +42,7 @@ class ForecastCases(EdgeCases):
         starts = [0, 1, 1000, -5, 17, 100_000]
         yield Case("several series of mixed lengths", self._windows(ids, list(histories.values()), starts))
 
-    def answers(self, predictor: Predictor, given: _Windows) -> list[Choice]:
+    def answers(self, predictor: Any, given: _Windows) -> list[Choice]:
         batch, data = given.batch, self.data
         closed = data.closures_of(batch.info["id"])
         has_value = batch.x["observed"].max(axis=2) > 0

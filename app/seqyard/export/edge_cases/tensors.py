@@ -103,7 +103,7 @@ class LanguageCases(EdgeCases):
                 batch = StepBatch.of(ids[:, :-1], lengths, labels, np.ones(labels.shape, np.float32))
                 yield Case(f"a text of length {steps:,}", batch)
 
-    def answers(self, predictor: Predictor, given: Any) -> list[Choice]:
+    def answers(self, predictor: Any, given: Any) -> list[Choice]:
         if isinstance(given, list):
             return [(None, found.log_probability) for found in predictor.score(given, len(given))]
         results = predictor.replay(given)

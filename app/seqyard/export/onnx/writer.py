@@ -1,6 +1,5 @@
 """Writing an ONNX export, which is published only once it has answered as its run does."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,11 @@ from seqyard.export.agreement import LEAST_SHARE, Agreement, with_validation
 from seqyard.export.contents import kept_columns, kept_fitted, kept_settings, needs_plugin
 from seqyard.export.edge_cases import edge_cases
 from seqyard.export.edge_check import EdgeCheck
-from seqyard.export.int8 import quantize
-from seqyard.export.onnx_graphs import Converter, save_graphs
-from seqyard.export.versions import Export, draft_in, publish
-from seqyard.export.watched import WatchedModel
+from seqyard.export.formats import Export, Request
+from seqyard.export.onnx.graphs import Converter, save_graphs
+from seqyard.export.onnx.int8 import quantize
+from seqyard.export.onnx.watched import WatchedModel
+from seqyard.export.versions import draft_in, publish
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.predictor import Predictor
 from seqyard.kinds.registry import open_dataset
@@ -25,18 +25,11 @@ from seqyard.runs.tokenizers import load_tokenizers, save_tokenizers, tokenizer_
 from seqyard.serving.stored import FORMAT, MANIFEST, WEIGHTS, ExportManifest, read_manifest
 
 
-def export(
-    model: SequenceModel,
-    data: Dataset,
-    settings: Settings,
-    step: int,
-    validation: Sequence[Any],
-    folder: Path,
-    quantized: str | None,
-) -> Export:
+def write(request: Request) -> Export:
     """It is checked on made-up inputs, in floats first, and then on any `validation` batches."""
+    model, data, settings, step, folder, quantized, validation = request
     task = data.task
-    predictor = task.kind.predictor(model, data, settings.decoding)
+    predictor = task.kind.predictor(model, data.preprocessor, settings.decoding)
     with draft_in(folder) as new, without_cudnn(model):
         new.mkdir()
         converted = Converter(predictor)
@@ -56,8 +49,8 @@ def export(
             same = check.compare_int8(exported, stand_in)
         found = Agreement(check.answers, same)
         if validation:  # The run's dataset knows more of its files than the export's.
-            exported = task.kind.predictor(stand_in, data, settings.decoding)
-            found = with_validation(found, predictor, exported, validation, not quantized)
+            exported = task.kind.predictor(stand_in, data.preprocessor, settings.decoding)
+            found = with_validation(found, data, predictor, exported, validation, not quantized)
         if not quantized and found.share < LEAST_SHARE:
             raise CheckFailed(
                 f"the export disagrees with its run, so none was written: only {found.same:,} of "
@@ -70,11 +63,9 @@ def export(
     notes = (
         [f"Lines are read and written by {task.origin.file.name}, so ship that too."] if needs_file else []
     )
-    result = Export(
-        path, {name: ", ".join(graph.arguments) for name, graph in converted.graphs.items()}, notes
+    return Export(
+        path, {name: ", ".join(graph.arguments) for name, graph in converted.graphs.items()}, notes, found
     )
-    result.check = found
-    return result
 
 
 def _write(
@@ -89,7 +80,7 @@ def _write(
     task = data.task
     (version / WEIGHTS).unlink(missing_ok=True)  # A session of the float graphs may still have it mapped.
     save_graphs(converted.protos, version)
-    if task.kind.has_vocabulary:
+    if data.tokenizers:
         save_tokenizers(version, data.tokenizers)
     save_fitted(version, kept_fitted(data))
     manifest = ExportManifest(
@@ -124,8 +115,8 @@ def _reopened(
     except Exception as error:  # onnxruntime's classes have no other base in common.
         cause = str(error).replace(f"{version}/", "").splitlines()[0]
         raise InputError(f"onnxruntime cannot run this model: {cause} Use --format savedmodel.") from None
-    tokenizers = load_tokenizers(version, manifest.checksums) if task.kind.has_vocabulary else {}
+    tokenizers = load_tokenizers(version, manifest.checksums) if data.tokenizers else {}
     own = open_dataset(
         task, settings, {}, tokenizers, manifest.columns, load_fitted(version, manifest.checksums)
     )
-    return task.kind.predictor(stand_in, own, settings.decoding), stand_in
+    return task.kind.predictor(stand_in, own.preprocessor, settings.decoding), stand_in

@@ -14,8 +14,8 @@ from seqyard.backend import without_cudnn
 from seqyard.backend.tf.core import FOR_ONNX
 from seqyard.errors import InputError
 from seqyard.export.edge_cases.tensors import Traced
-from seqyard.export.onnx_operators import converted
-from seqyard.export.watched import Watched, with_outputs
+from seqyard.export.onnx.operators import converted
+from seqyard.export.onnx.watched import Watched, with_outputs
 from seqyard.kinds.graphs import Spec
 from seqyard.kinds.predictor import Predictor
 from seqyard.models.base import SequenceModel

@@ -15,18 +15,21 @@ from seqyard.config.schema import DecodingSettings
 from seqyard.export.agreement import Agreement
 from seqyard.export.edge_cases import edge_cases
 from seqyard.export.edge_check import EdgeCheck
-from seqyard.export.versions import Export, draft_in, publish
-from seqyard.kinds.base import Signature
-from seqyard.kinds.dataset import Dataset
+from seqyard.export.formats import Export, Request
+from seqyard.export.savedmodel.base import Signature
+from seqyard.export.savedmodel.signatures import signature_of
+from seqyard.export.versions import draft_in, publish
 from seqyard.kinds.graphs import Spec
+from seqyard.kinds.preprocessor import Preprocessor
 from seqyard.models.base import SequenceModel
 from seqyard.runs.tokenizers import save_tokenizers
 
 _DEFAULT = "serving_default"
 
 
-def export(model: SequenceModel, data: Dataset, decoding: DecodingSettings, folder: Path) -> Export:
-    signature: Signature = data.task.kind.signature(model, data, decoding)
+def write(request: Request) -> Export:
+    model, data, decoding = request.model, request.data.preprocessor, request.settings.decoding
+    signature = signature_of(model, request.data, decoding)
     module = tf.Module()
     module.weights, module.tables = [variable.value for variable in model.variables], signature.tables
     specs = [tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in signature.inputs.items()]
@@ -35,7 +38,7 @@ def export(model: SequenceModel, data: Dataset, decoding: DecodingSettings, fold
             name: tf.function(function, autograph=model.autograph).get_concrete_function(*specs)
             for name, function in {_DEFAULT: signature.function, **signature.others}.items()
         }
-    with draft_in(folder) as new:
+    with draft_in(request.folder) as new:
         try:
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
             with _no_warnings("tensorflow"):  # On a full disk, AutoGraph has many about its temporary files.
@@ -51,13 +54,11 @@ def export(model: SequenceModel, data: Dataset, decoding: DecodingSettings, fold
         path = publish(new)
     extras = sorted(file.name for file in path.glob("assets.extra/*"))
     notes = [*signature.notes, *([f"assets.extra holds {' and '.join(extras)}."] if extras else [])]
-    result = Export(path, {name: _described(function) for name, function in traced.items()}, notes)
-    result.check = check
-    return result
+    return Export(path, {name: _described(function) for name, function in traced.items()}, notes, check)
 
 
 def _checked(
-    version: Path, model: SequenceModel, data: Dataset, decoding: DecodingSettings, signature: Signature
+    version: Path, model: SequenceModel, data: Preprocessor, decoding: DecodingSettings, signature: Signature
 ) -> Agreement:
     def function(inputs: Mapping[str, Any]) -> Any:
         return signature.function(*(inputs[name] for name in signature.inputs))

@@ -12,7 +12,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from seqyard.data.batch import Array
-from seqyard.export.onnx_operators import subgraphs
+from seqyard.export.onnx.operators import subgraphs
 
 _FEWEST_WEIGHTS = 4096  # A smaller matrix would lose precision and gain nothing.
 _MICROSOFT = "com.microsoft"

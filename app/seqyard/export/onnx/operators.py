@@ -10,7 +10,7 @@ import tensorflow as tf
 from tf2onnx import optimizer, tf_loader, tfonnx
 
 from seqyard.errors import InputError
-from seqyard.export.onnx_handlers import HANDLERS
+from seqyard.export.onnx.handlers import HANDLERS
 
 _OPSET = 18
 # Not ReshapeOptimizer, which errs where sizes are 0 or change places, or BackToBackOptimizer, which drops

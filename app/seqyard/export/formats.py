@@ -1,0 +1,82 @@
+"""The table of export formats, and what their writers take and return."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from seqyard.config.schema import Settings
+from seqyard.errors import InputError
+from seqyard.export.agreement import Agreement
+from seqyard.kinds.dataset import Dataset
+from seqyard.startup import require_extra
+
+if TYPE_CHECKING:
+    from seqyard.models.base import SequenceModel
+
+
+class Request(NamedTuple):
+    """What a writer is given."""
+
+    model: "SequenceModel"
+    data: Dataset
+    settings: Settings
+    step: int
+    folder: Path
+    quantize: str | None = None
+    validation: Sequence[Any] = ()  # Batches to check the export on
+
+
+@dataclass(frozen=True)
+class Export:
+    """What `Run.export` wrote.
+
+    Attributes:
+        path: the new version's folder.
+        signatures: what each of its functions takes and gives.
+        notes: what else is needed to use it.
+        check: how its answers compare with the run's.
+    """
+
+    path: Path
+    signatures: dict[str, str]
+    notes: list[str]
+    check: Agreement
+
+
+class Format(NamedTuple):
+    title: str  # For messages
+    module: str  # Its `write` is the writer. It is imported late, as it loads TensorFlow.
+    options: tuple[str, ...] = ()  # Those of `Run.export` that it takes
+    extra: str | None = None  # pip's extra that it needs
+    libraries: tuple[str, ...] = ()  # What the extra installs
+
+    @property
+    def write(self) -> Callable[[Request], Export]:
+        return import_module(self.module).write  # type: ignore[no-any-return]
+
+
+FORMATS = {
+    "savedmodel": Format("a SavedModel", "seqyard.export.savedmodel.writer"),
+    "onnx": Format(
+        "an ONNX export",
+        "seqyard.export.onnx.writer",
+        ("quantize", "data"),
+        "onnx",
+        ("tf2onnx", "onnxruntime"),
+    ),
+}
+
+
+def find_format(name: str, options: Sequence[str]) -> Format:
+    """Raises `InputError` unless that format exists, takes those options and is installed."""
+    if not (found := FORMATS.get(name)):
+        raise InputError(f"the format should be {' or '.join(map(repr, FORMATS))}; found {name!r}.")
+    for option in options:
+        if option not in found.options:
+            takers = " or ".join(other for other in FORMATS if option in FORMATS[other].options)
+            raise InputError(f"--{option} is for --format {takers}.")
+    if found.extra:
+        require_extra(found.extra, found.title, *found.libraries)
+    return found

@@ -1,0 +1,1 @@
+"""The ONNX export, which `seqyard.load` and the server open without TensorFlow."""
