@@ -13,6 +13,7 @@ from PIL import Image
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugin_util import markdown_to_safe_html
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
+from tensorboard.plugins.projector.projector_plugin import _read_tensor_tsv_file
 from tensorboard.util.tensor_util import make_ndarray
 
 import seqyard
@@ -144,10 +145,8 @@ def test_a_language_model_has_samples_embeddings_and_final_metrics():
     shown = html.unescape(markdown_to_safe_html(last(events(run.path, "validation"), "samples").item()))
     assert run.generate(tokens=80, top_p=0.95, seed=1).strip() in shown
     summary = run.path / "tensorboard/summary"
-    np.testing.assert_allclose(
-        np.fromfile(summary / "text.bytes", "<f4"), run.model.table.numpy().ravel(), 1e-4
-    )
-    assert (summary / "text.bytes").read_bytes()[0] not in range(0xF5)  # No UTF-8 text begins so.
+    shown_vectors = _read_tensor_tsv_file(str(summary / "text.vectors.tsv"))  # TensorBoard's own reader
+    np.testing.assert_allclose(shown_vectors, run.model.table.numpy(), 1e-4)
     data = task_data("ptb", TINY_LM, ["corpus"])
     data.prepare()
     assert (summary / "text.tsv").read_text("utf-8").splitlines() == list(data.tokenizer.tokens)

@@ -14,12 +14,27 @@ def cpu_quota() -> int | None:
     return math.ceil(int(words[0]) / int(words[1])) if len(words) == 2 and words[0].isdigit() else None
 
 
+def usable_cores() -> int:
+    """The cores that this process may run on, or its CPU limit if that is fewer."""
+    return min(_cores_in_sight(), cpu_quota() or sys.maxsize)
+
+
 def fit_threads() -> None:
     """TensorFlow starts a thread for each core in sight, and a quota throttles them all together."""
-    quota = cpu_quota()
-    if quota and quota < len(os.sched_getaffinity(0)):
+    if (usable := usable_cores()) < _cores_in_sight():
         for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
-            os.environ.setdefault(name, str(quota))
+            os.environ.setdefault(name, str(usable))
+
+
+def onnx_threads() -> int:
+    """`OMP_NUM_THREADS`, or else this process's share of the machine. 0 is one for each physical core."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(asked)
+    return usable if (usable := usable_cores()) < (os.cpu_count() or 1) else 0
+
+
+def _cores_in_sight() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def spare_memory() -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 from seqyard.data.batch import Array
 
@@ -34,3 +34,10 @@ class Graph(NamedTuple):
     function: Callable[..., Any]
     inputs: Callable[[Mapping[str, Any]], Sequence[Any]]
     any_length: bool = False
+
+
+@runtime_checkable
+class StoredGraphs(Protocol):
+    """What an export has in place of a Keras model."""
+
+    stored_graphs: Mapping[str, Callable[..., Any]]  # By name, as functions of arrays

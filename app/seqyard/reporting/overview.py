@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.projector.projector_config_pb2 import ProjectorConfig
 from tensorboard.plugins.scalar.summary_v2 import scalar_pb
@@ -47,10 +48,8 @@ class Overview(Reporter):
         config = ProjectorConfig()
         for name, (vectors, tokens) in inspection.embeddings.items():
             stem = re.sub(r"\W", "_", name)
-            files = {"tensor_path": f"{stem}.bytes", "metadata_path": f"{stem}.tsv"}
-            # TensorBoard reads raw floats only if they fail to decode as text, which a first byte of 255
-            # ensures. That byte is the least significant of one value.
-            (self._folder / files["tensor_path"]).write_bytes(b"\xff" + vectors.astype("<f4").tobytes()[1:])
+            files = {"tensor_path": f"{stem}.vectors.tsv", "metadata_path": f"{stem}.tsv"}
+            np.savetxt(self._folder / files["tensor_path"], vectors, "%.5g", "\t")
             labels = "".join(f"{visible(token)}\n" for token in tokens)
             (self._folder / files["metadata_path"]).write_text(labels, "utf-8")
             config.embeddings.add(tensor_name=name, tensor_shape=vectors.shape, **files)

@@ -1,8 +1,7 @@
 """What stands in for a model in an ONNX export: its graphs, on onnxruntime."""
 
-import os
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import getitem
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from seqyard.data.batch import Batch
 from seqyard.errors import OUT_OF_MEMORY, InputError
 from seqyard.nests import mapped, named, placed
-from seqyard.resources import cpu_quota
+from seqyard.resources import onnx_threads
 from seqyard.serving.stored import ExportManifest, Graph, input_guard
 from seqyard.startup import require_extra
 
@@ -31,6 +30,7 @@ class ExportedModel:
         self.autograph = manifest.reads_padding
         self._limits = manifest.limits
         self._require_input = input_guard(version, manifest)
+        self.stored_graphs = {name: partial(self._run, name) for name in manifest.graphs}
         self._sessions = {
             name: _Session(version / f"{name}.onnx", graph) for name, graph in manifest.graphs.items()
         }
@@ -38,14 +38,10 @@ class ExportedModel:
     def require(self, batch: Batch) -> None:
         self._limits.require(self.shapes, batch)
 
-    def graph_of(self, function: Callable[..., Any], any_length: bool = False) -> Callable[..., Any]:
-        """The stored graph of that name. The function itself is never called."""
-
-        def stored(*arguments: Any) -> Any:
-            self._require_input(*arguments)
-            return self._sessions[function.__name__](*arguments)
-
-        return stored
+    def graph_of(
+        self, function: Callable[..., Any], any_length: bool = False
+    ) -> Callable[..., Any]:  # BRIDGE
+        return lambda *arguments: self.stored_graphs[function.__name__](*arguments)
 
     def reading_state(self, batch_size: int) -> Any:
         return self._sessions["reading_state"](batch_size)
@@ -54,6 +50,10 @@ class ExportedModel:
         """Otherwise each is loaded when it is first run."""
         for session in self._sessions.values():
             session.loaded  # noqa: B018
+
+    def _run(self, name: str, *arguments: Any) -> Any:
+        self._require_input(*arguments)
+        return self._sessions[name](*arguments)
 
 
 class _Session:
@@ -73,7 +73,7 @@ class _Session:
         onnxruntime.disable_telemetry_events()  # In case it was imported before Seqyard
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # Its errors are raised as well.
-        options.intra_op_num_threads = _threads()
+        options.intra_op_num_threads = onnx_threads()
         options.enable_mem_pattern = False  # It would keep a plan for each shape that it has met.
         options.enable_cpu_mem_arena = False  # It would keep all that the largest input took.
         # Each graph has threads of its own, which would otherwise go on spinning while the next one runs.
@@ -100,13 +100,3 @@ class _Session:
                 raise InputError(OUT_OF_MEMORY) from None
             raise
         return mapped(dict(zip(self._outputs, found, strict=True)).__getitem__, self._graph.results)
-
-
-def _threads() -> int:
-    """`OMP_NUM_THREADS`, or else this process's share of the machine. 0 is one for each physical core."""
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        return int(asked)
-    every = os.cpu_count() or 1
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else every
-    usable = min(usable, cpu_quota() or usable)
-    return usable if usable < every else 0
