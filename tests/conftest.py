@@ -1,6 +1,7 @@
 import gc
 import os
 import random
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from seqyard.plugin.discovery import discover
 from seqyard.plugin.registry import BUILT_IN_TASKS, Registry
 from seqyard.plugin.task import TASKS
 from seqyard.startup import load_engine
+from support import eagerly
 
 # Tiny models spend their time being traced and compiled, and gain nothing from threads or optimised code.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
@@ -33,6 +35,12 @@ def isolated(tmp_path, monkeypatch):
     Registry.forget(lambda origin: not origin.is_built_in)
     if TASKS.names() != list(BUILT_IN_TASKS):
         discover()
+
+
+@pytest.fixture(autouse=True)
+def eager(request):
+    with eagerly() if request.node.get_closest_marker("eager") else nullcontext():
+        yield
 
 
 @pytest.fixture(autouse=True, scope="module")

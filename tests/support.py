@@ -57,6 +57,28 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
+@contextmanager
+def eagerly():
+    """Traces no graphs, which halves the time of a run of a few steps. So does `pytest.mark.eager`."""
+    from seqyard.backend import ON_TENSORFLOW, Compiled
+
+    if not ON_TENSORFLOW:
+        yield
+        return
+    import tensorflow as tf
+
+    def prepared(self, arguments):
+        def run(*tensors):
+            return tf.nest.map_structure(tf.convert_to_tensor, self._make.args[0](*tensors))
+
+        return run, tf.nest.map_structure(tf.convert_to_tensor, arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Compiled, "_prepared", prepared)
+        patch.setattr(Compiled, "trace", lambda *_: None)
+        yield
+
+
 PARITY = """
     import numpy as np
     from seqyard import register

@@ -101,6 +101,7 @@ def test_a_killed_run_ends_bit_for_bit_as_a_whole_one(case):
 
 
 @pytest.mark.slow
+@pytest.mark.eager
 def test_a_run_killed_before_its_first_checkpoint_starts_again():
     overrides = {**TINY, "training.log_every": 1}
     train("parity", overrides, steps=6, run="whole")
@@ -115,6 +116,7 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again():
 
 
 @pytest.mark.slow
+@pytest.mark.eager
 def test_more_steps_extend_a_run_and_a_finished_one_only_reports():
     overrides = {**TINY, **EVERY, "optimizer.schedule": "constant", "optimizer.warmup_fraction": 0}
     train("parity", overrides, steps=24, run="whole")
@@ -130,6 +132,7 @@ def test_more_steps_extend_a_run_and_a_finished_one_only_reports():
     assert outcome(first.path) == outcome("whole")
 
 
+@pytest.mark.eager
 def test_an_open_tensorboard_drops_the_steps_that_are_taken_again():
     with killed_at(10):
         train("parity", {**TINY, "training.checkpoint_every": 5, "training.log_every": 1}, steps=12)
@@ -144,6 +147,7 @@ def test_an_open_tensorboard_drops_the_steps_that_are_taken_again():
     assert [record["step"] for record in logged("run", "train")] == list(range(1, 13))
 
 
+@pytest.mark.eager
 def test_other_settings_or_data_are_refused_with_the_difference():
     train("ptb", TINY_LM, steps=4)
     before = files_in("run")
@@ -177,6 +181,7 @@ def test_other_settings_or_data_are_refused_with_the_difference():
 
 
 @pytest.mark.slow
+@pytest.mark.eager
 def test_changed_pairs_and_a_changed_generator_are_refused():
     train("pairs", TINY_PAIRS, steps=1)
     write_pairs("words.tsv", reversals(81))
@@ -189,6 +194,7 @@ def test_changed_pairs_and_a_changed_generator_are_refused():
 
 
 @pytest.mark.filterwarnings("ignore:only the first 100")
+@pytest.mark.eager
 def test_a_task_that_cannot_repeat_itself_resumes_with_a_warning():
     write("plugins/parity.py", PARITY.replace("rng.integers", "np.random.default_rng().integers"))
     train("parity", TINY, steps=1, data="text")
@@ -199,6 +205,7 @@ def test_a_task_that_cannot_repeat_itself_resumes_with_a_warning():
         train(steps=3, resume=True)
 
 
+@pytest.mark.eager
 def test_a_run_of_format_1_is_resumed_into_the_present_format():
     shutil.copytree(ROOT / "tests/runs/format-1/columns", "run")
     old, before = seqyard.load("run"), logged("run", "valid")

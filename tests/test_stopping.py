@@ -18,6 +18,7 @@ from seqyard.export.versions import draft_in
 from seqyard.signals import HeldSignals
 from support import ROOT, TINY, Killed, cli, logged, outcome, write
 
+pytestmark = pytest.mark.eager
 OVERRIDES = {**TINY, "training.eval_every": 4, "training.log_every": 3, "optimizer.average_decay": 0.9}
 # While the file `trouble` is there, it does what that says at the place that it names.
 PLUGIN = """
