@@ -261,7 +261,7 @@ def test_carried_state_continues_a_sequence(name):
 def test_the_language_model_scores_with_its_embeddings_and_starts_as_a_unigram_model():
     model = build_model({"name": "lstm_lm", "units": 4, "embedding": 6}, Shapes(None, 3, 1, 3))
     assert model.count_params() == 3 * 6 + 3 + 3 + 4 * 4 * (6 + 4 + 1) + (4 + 1) * 6
-    model.prime(np.array([6, 3, 1]))
+    model.init_output_bias(np.array([6, 3, 1]))
     model.table.assign(np.zeros((3, 6)))
     assert_close(np.exp(log_softmax(model({"inputs": np.array([[1]])})[0])).ravel(), [0.6, 0.3, 0.1])
 

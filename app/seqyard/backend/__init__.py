@@ -87,6 +87,12 @@ def all_layers(layer: Any) -> list[Any]:
     return list(layer._flatten_layers())
 
 
+def seeds_of_layers(model: Any) -> list[Any]:
+    """The states of the layers' seed generators, which are the only variables that are not weights."""
+    weights = {id(weight) for weight in model.weights}
+    return [variable for variable in model.variables if id(variable) not in weights]
+
+
 @contextmanager
 def without_cudnn(model: Any) -> Iterator[None]:
     """A scope for tracing what cuDNN would not suit, such as an export, which a CPU may have to serve."""

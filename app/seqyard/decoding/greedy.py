@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from keras import ops
-
-from seqyard.backend import Tensor
+from seqyard.lazy import Tensor, ops
 
 Step = Callable[[Tensor, Tensor, Any], tuple[Tensor, Any]]
 

@@ -5,6 +5,7 @@
 As in Graves 2016, the penalty is weighed against the summed loss of a sequence's outputs.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import keras
@@ -13,12 +14,14 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from seqyard.backend import Tensor
 from seqyard.config.schema import Options
+from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.layers.core import Linear, input_embedding
 from seqyard.models.layers.pondering import Pondering
 from seqyard.models.layers.sequence_batch import SequenceBatch
 from seqyard.models.layers.stacks import up_to_last
+from seqyard.models.outputs import why_not_step_classes
 from seqyard.models.registry import register_model
 
 _CELLS = {"lstm": keras.layers.LSTMCell, "gru": keras.layers.GRUCell, "simple": keras.layers.SimpleRNNCell}
@@ -37,7 +40,6 @@ class ActSettings(Options):
 @register_model("act")
 class Act(SequenceModel):
     Settings = ActSettings
-    only_step_classes = True
 
     def __init__(self, shapes: Shapes, settings: ActSettings) -> None:
         super().__init__(shapes, settings)
@@ -53,6 +55,10 @@ class Act(SequenceModel):
             adaptive=settings.repeats is None,
         )
         self.head = Linear(shapes.outputs * shapes.classes)
+
+    @classmethod
+    def why_unsupported(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
+        return why_not_step_classes(shapes)
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False

@@ -12,6 +12,7 @@ from seqyard.config.validation import validate
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
+from seqyard.models.protocols import FitsMachine
 from seqyard.plugin.registry import MODELS, Registry, Source
 
 _BUILT_IN = (
@@ -47,10 +48,9 @@ def resolve_model(
     """The `model` section, validated, with every default filled in. Training gives `shapes`."""
     cls = models().get(name := str(section["name"]), source)
     settings = _settings(cls, section)
-    return {
-        "name": name,
-        **(cls.for_machine(settings, shapes) if shapes else settings).model_dump(mode="json"),
-    }
+    if shapes and isinstance(cls, FitsMachine):
+        settings = cls.for_machine(settings, shapes)
+    return {"name": name, **settings.model_dump(mode="json")}
 
 
 def build_model(
@@ -66,18 +66,13 @@ def build_model(
     """
     name, cls, _, source = models().entry(section["name"], source)
     settings = _settings(cls, section)
-    if cls.is_trainable and shapes.kind not in cls.kinds:
+    if cls.kinds and shapes.kind not in cls.kinds:
         others = [other for other in MODELS.names() if shapes.kind in MODELS.claims(other)[-1].value.kinds]
         raise InputError(
             f"the model '{name}' is not for tasks of the kind '{shapes.kind}'. "
             f"These are: {', '.join(others)}."
         )
-    other_target = cls.only_step_classes and shapes.output is not None
-    if (
-        reason := "it only names a class at each step"
-        if other_target
-        else cls.misfit(shapes, settings, sample)
-    ):
+    if reason := cls.why_unsupported(shapes, settings, sample):
         raise InputError(f"the model '{name}' does not fit this task: {reason}.")
     usual = keras.config.dtype_policy()
     keras.config.set_dtype_policy(usual if precision == "float32" else precision)

@@ -53,7 +53,7 @@ class Classifier(SequenceModel):
         self.input_dropout, self.dropout = Dropout(settings.input_dropout), Dropout(settings.dropout)
         self.head = Linear(math.prod(shapes.output or ()))
 
-    def prime(self, class_counts: Array) -> None:
+    def init_output_bias(self, class_counts: Array) -> None:
         self.head.bias.assign(np.log(class_counts))
 
     def embedding_tables(self) -> dict[str, Any]:

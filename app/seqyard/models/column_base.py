@@ -4,33 +4,34 @@ Each step's input is cut into columns of `column_width` features, and column k s
 and beside place k of the previous answer. Only that answer passes from one step to the next.
 """
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from keras import ops
 
-from seqyard.backend import Tensor, scan, without_cudnn
+from seqyard.backend import Tensor, scan, seeds_of_layers, without_cudnn
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State, previous_labels
-from seqyard.models.limits import Limits
+from seqyard.models.outputs import why_not_step_classes
 
 
 class ColumnModel(SequenceModel):
     feeds_back = True
-    only_step_classes = True
 
     def __init__(self, shapes: Shapes, settings: Any) -> None:
         super().__init__(shapes, settings)
-        self.width = settings.column_width or (shapes.features or 0) // shapes.outputs
+        self.features_per_column = settings.column_width or (shapes.features or 0) // shapes.outputs
 
+    @abstractmethod
     def across(self, x: Tensor, training: bool) -> Tensor:
         """One step's columns, each with its place of the previous answer, `[B, K, W + C]` to logits."""
-        raise NotImplementedError
 
     @classmethod
-    def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
+    def why_unsupported(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
+        if reason := why_not_step_classes(shapes):
+            return reason
         features, width = shapes.features, settings.column_width
         if features is None:
             return "it reads floats [B, T, F], and the task gives token ids"
@@ -40,9 +41,6 @@ class ColumnModel(SequenceModel):
                 "one for each output; set model.column_width to the number of features in a column"
             )
         return None
-
-    def input_limits(self) -> Limits:
-        return replace(super().input_limits(), column_width=self.width)
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
@@ -73,9 +71,9 @@ class ColumnModel(SequenceModel):
     def _columns(self, features: Features) -> Tensor:
         """The inputs, with empty columns for the outputs that lie beyond them."""
         batch, steps, places = ops.shape(features["asked"])
-        missing = places * self.width - ops.shape(features["inputs"])[2]
+        missing = places * self.features_per_column - ops.shape(features["inputs"])[2]
         padded = ops.pad(features["inputs"], [[0, 0], [0, 0], [0, missing]])
-        return ops.reshape(padded, (batch, steps, places, self.width))
+        return ops.reshape(padded, (batch, steps, places, self.features_per_column))
 
     def _along(self, columns: Tensor, previous: Tensor, training: bool = False) -> Tensor:
         return self.across(ops.concatenate([columns, previous], axis=-1), training)
@@ -93,7 +91,7 @@ class ColumnModel(SequenceModel):
         blank = ops.zeros_like(previous[:, 0])
         by_step = ops.swapaxes(columns, 0, 1), ops.swapaxes(previous, 0, 1)
         with without_cudnn(self):  # Its gradient in a loop stacks up int8 values, which no GPU kernel can.
-            logits, _ = scan(body, (blank, blank), by_step, self.seeds_of_layers() if training else ())
+            logits, _ = scan(body, (blank, blank), by_step, seeds_of_layers(self) if training else ())
         return ops.swapaxes(logits, 0, 1)
 
 

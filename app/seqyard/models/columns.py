@@ -29,9 +29,7 @@ class Columns(ColumnModel):
 
     def __init__(self, shapes: Shapes, settings: ColumnsSettings) -> None:
         super().__init__(shapes, settings)
-        self.stack = RecurrentStack(
-            settings.cell, settings.units, settings.layers, settings.dropout, settings.weight_dropout
-        )
+        self.stack = RecurrentStack.of(settings, settings.weight_dropout)
         self.head = keras.layers.Dense(shapes.classes, dtype="float32")
 
     def across(self, x: Tensor, training: bool) -> Tensor:

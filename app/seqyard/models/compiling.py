@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from seqyard.data.batch import Array, Batch
-from seqyard.lazy import ops, tree
+from seqyard.lazy import backend, ops, tree
 
 if TYPE_CHECKING:
     from seqyard.backend import Compiled
@@ -18,9 +18,9 @@ BatchT = TypeVar("BatchT", bound=Batch)
 def compile_for(
     model: "SequenceModel", function: Callable[..., Any], jit: bool = False, any_length: bool = False
 ) -> "Compiled":
-    from seqyard.backend import Compiled
-
-    return Compiled(function, jit, any_length, model.autograph, model.variables)
+    # AutoGraph rewrites Python's `if` and `for` on tensors. Built-in models have none, and skip that delay.
+    compiled: Compiled = backend.Compiled(function, jit, any_length, model.is_user_model, model.variables)
+    return compiled
 
 
 def to_compile(model: "SequenceModel", batch: BatchT) -> BatchT:

@@ -9,6 +9,7 @@ from keras import ops
 from seqyard.backend import Tensor
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
+from seqyard.models.layers.core import real_steps
 from seqyard.models.layers.logits import tied_logits
 from seqyard.text.vocabulary import END_ID, UNKNOWN_ID
 
@@ -49,7 +50,7 @@ class EncoderDecoder(SequenceModel):
 
     def embed_source(self, features: Features) -> tuple[Tensor, Tensor]:
         """The embeddings `[B, S, E]`, and which of them are real `[B, S]`."""
-        real = ops.arange(ops.shape(features["inputs"])[1], dtype="int32") < features["seq_length"][:, None]
+        real = real_steps(features["inputs"], features["seq_length"])
         return ops.take(self.source_table, features["inputs"], axis=0) * self.scale, real
 
     def embed_target(self, previous: Tensor) -> Tensor:

@@ -17,8 +17,9 @@ from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.building import build_model
-from seqyard.models.limits import Limits
+from seqyard.models.limits import limits_of
 from seqyard.models.outputs import with_places
+from seqyard.models.protocols import longest_state, reading_state, shares_memory, with_hidden
 from seqyard.models.registry import register_model
 from seqyard.objectives.base import Averaging
 from seqyard.plugin.registry import Source
@@ -47,8 +48,7 @@ class EnsembleSettings(Options):
 @register_model("ensemble")
 class Ensemble(SequenceModel):
     Settings = EnsembleSettings
-    kinds = ()
-    is_trainable = False
+    kinds = ()  # It serves whichever kind its members do.
 
     def __init__(self, shapes: Shapes, settings: EnsembleSettings) -> None:
         super().__init__(shapes, settings)
@@ -59,12 +59,14 @@ class Ensemble(SequenceModel):
         first, self.members = members[0], members
         own: Any = self  # Other models have some of these from their class.
         own.feeds_back, own.copies = first.feeds_back, getattr(first, "copies", False)
-        own.shares_memory = all(one.shares_memory for one in members)
+        own.shares_memory = all(map(shares_memory, members))
         own.free_sizes = tuple(
             size for size in first.free_sizes if all(size in m.free_sizes for m in members)
         )
         own.fixed_steps = first.fixed_steps
-        own.longest_state = min(filter(None, (one.longest_state for one in members)), default=None)
+        own.longest_state = min(filter(None, map(longest_state, members)), default=None)
+        own.features_per_column = next(filter(None, (limits_of(one).column_width for one in members)), None)
+        own.is_user_model = any(one.is_user_model for one in members)
 
     def make_weights(self) -> None:
         self.built = True
@@ -76,24 +78,15 @@ class Ensemble(SequenceModel):
         for member in self.members:
             member.require(batch)
 
-    def input_limits(self) -> Limits:
-        widths = (member.input_limits().column_width for member in self.members)
-        most = self.fixed_steps or self.longest_state
-        return Limits(self.free_sizes, tuple(self.extra_inputs), most, next(filter(None, widths), None))
-
     @property
     def extra_inputs(self) -> Sequence[str]:
         return list(dict.fromkeys(name for member in self.members for name in member.extra_inputs))
-
-    @property
-    def autograph(self) -> bool:
-        return any(member.autograph for member in self.members)
 
     def initial_state(self, batch_size: Tensor) -> State:
         return tuple(member.initial_state(batch_size) for member in self.members)
 
     def reading_state(self, batch_size: Tensor) -> State:
-        return tuple(member.reading_state(batch_size) for member in self.members)
+        return tuple(reading_state(member, batch_size) for member in self.members)
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
@@ -119,7 +112,7 @@ class Ensemble(SequenceModel):
         return self._averaged([with_places(self.shapes, one, 1) for one in logits]), state
 
     def with_hidden(self, features: Features, state: State) -> tuple[Tensor, Tensor, State]:
-        logits, hidden, state = self._each(lambda one, own: one.with_hidden(features, own), state)
+        logits, hidden, state = self._each(lambda one, own: with_hidden(one, features, own), state)
         logits = [with_places(self.shapes, one, 2) for one in logits]
         return self._averaged(logits), ops.concatenate(hidden, axis=-1), state
 

@@ -1,10 +1,12 @@
 """What a model can be run on. An ONNX export stores this, and refuses the same lines as its run."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.errors import ContractError
+from seqyard.models.protocols import longest_state
 
 
 @dataclass(frozen=True)
@@ -29,3 +31,8 @@ class Limits:
                     f"'inputs' has the shape {list(batch.inputs.shape)}; "
                     f"the model was built for at most {places} whole columns of {width} features."
                 )
+
+
+def limits_of(model: Any) -> Limits:
+    most_steps, width = model.fixed_steps or longest_state(model), getattr(model, "features_per_column", None)
+    return Limits(tuple(model.free_sizes), tuple(model.extra_inputs), most_steps, width)

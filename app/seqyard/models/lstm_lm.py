@@ -20,7 +20,7 @@ from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.layers.core import Dropout
-from seqyard.models.layers.logits import tied_logits, tied_misfit
+from seqyard.models.layers.logits import tied_logits, why_not_language_model
 from seqyard.models.layers.stacks import RecurrentStack
 from seqyard.models.registry import register_model
 from seqyard.objectives.sampled_softmax import sample_candidates
@@ -47,7 +47,6 @@ class LstmLmSettings(Options):
 class LstmLm(SequenceModel):
     Settings = LstmLmSettings
     kinds = ("examples", "stream")
-    only_step_classes = True
 
     def __init__(self, shapes: Shapes, settings: LstmLmSettings) -> None:
         super().__init__(shapes, settings)
@@ -68,13 +67,13 @@ class LstmLm(SequenceModel):
         self.seeds = keras.random.SeedGenerator()
 
     @classmethod
-    def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
-        return tied_misfit(shapes)
+    def why_unsupported(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
+        return why_not_language_model(shapes)
 
     def embedding_tables(self) -> dict[str, Any]:
         return {"text": self.table}
 
-    def prime(self, class_counts: Array) -> None:
+    def init_output_bias(self, class_counts: Array) -> None:
         """Starts as a unigram model."""
         counts = np.maximum(class_counts, 1)
         self.bias.assign(np.log(counts / counts.sum()))
@@ -116,13 +115,6 @@ class LstmLm(SequenceModel):
     def batch_seeds(self) -> list[Any]:
         dropout = self.stack.weight_dropout
         return [self.seeds.state, *([] if dropout is None else dropout.variables)]
-
-    def start(self, features: Features) -> tuple[Any, State]:
-        return self._embed(features["inputs"]), self.initial_state(ops.shape(features["inputs"])[0])
-
-    def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
-        hidden, state = self.stack.step(ops.take(memory, t, axis=1), state)
-        return self._full_logits(self.projection(hidden[:, None]))[:, 0], state
 
     def _embed(self, ids: Tensor) -> Tensor:
         return ops.take(self.table, ids, axis=0) * self.settings.input_scale  # [B, T, E]

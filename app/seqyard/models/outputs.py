@@ -4,14 +4,12 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import keras
 import numpy as np
-from keras import ops
 
-from seqyard.backend import Tensor, build_by
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
+from seqyard.lazy import Tensor, backend, ops, tree
 
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
@@ -28,6 +26,11 @@ def with_places(shapes: Shapes, logits: Any, leading: int) -> Any:
     if logits.shape[-1] not in (None, shapes.outputs * shapes.classes):
         return logits
     return ops.reshape(logits, (*ops.shape(logits)[:leading], shapes.outputs, shapes.classes))
+
+
+def why_not_step_classes(shapes: Shapes) -> str | None:
+    """For the `why_unsupported` of a model that can give nothing but logits `[B, T, K, C]`."""
+    return None if shapes.output is None else "it only names a class at each step"
 
 
 def as_pair(model: Any, method: str, result: Any, wanted: str = "(outputs, state)") -> tuple[Any, Any]:
@@ -50,18 +53,18 @@ def require_output_shapes(model: "SequenceModel", batch: Batch, is_aligned: bool
     """
     rows = 2 if 3 in batch.mask.shape[1:] else 3  # So that swapped axes show
     batch = batch.rows(np.arange(rows) % len(batch))
-    build_by(lambda: _require_shapes(model, batch, is_aligned))
+    backend.build_by(lambda: _require_shapes(model, batch, is_aligned))
 
 
 def _require_shapes(model: "SequenceModel", batch: Batch, is_aligned: bool) -> None:
     shapes, rows = model.shapes, len(batch)
-    features, labels = keras.tree.map_structure(ops.convert_to_tensor, (batch.features(), batch.labels))
+    features, labels = tree.map_structure(ops.convert_to_tensor, (batch.features(), batch.labels))
     before = model.initial_state(rows)
     outputs, _, state = model.for_loss(features, labels, before, training=False)
     if shapes.carries_state:
         _require_same_state(model, "call", before, state)
     if shapes.output is not None:
-        found = list(keras.tree.flatten(outputs)[0].shape)
+        found = list(tree.flatten(outputs)[0].shape)
         leading = list(batch.mask.shape[: 2 if is_aligned and not shapes.pooled else 1])
         if found[: len(leading)] != leading:
             raise InputError(
@@ -97,8 +100,7 @@ def _require_logits(model: "SequenceModel", method: str, logits: Tensor, leading
 def _require_same_state(model: "SequenceModel", method: str, before: Any, after: Any) -> None:
     """Only the first axis is compared, as a cache may grow along another."""
     given, found = (
-        [list(ops.convert_to_tensor(part).shape) for part in keras.tree.flatten(one)]
-        for one in (before, after)
+        [list(ops.convert_to_tensor(part).shape) for part in tree.flatten(one)] for one in (before, after)
     )
     if given and [shape[:1] for shape in given] != [shape[:1] for shape in found]:
         raise InputError(

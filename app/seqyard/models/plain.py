@@ -15,6 +15,7 @@ from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.errors import ContractError, InputError
 from seqyard.models.base import Features, SequenceModel, State
+from seqyard.models.layers.core import real_steps
 
 _ACROSS_TIME = (
     keras.layers.Attention,
@@ -47,7 +48,6 @@ class PlainModel(SequenceModel):
     features of their names.
     """
 
-    autograph = True
     kinds = ("examples", "classify", "forecast", "tag")
 
     def __init__(self, shapes: Shapes, settings: Any, network: Any, maker: str) -> None:
@@ -55,6 +55,7 @@ class PlainModel(SequenceModel):
         if not isinstance(network, keras.Layer):
             raise InputError(f"{maker} should return a Keras model; found {network!r}.")
         self.network = network
+        self.is_user_model = True
         self._maker = maker
         self._features_read = frozenset(keras.tree.flatten(names := _input_names(network)))
         if unknown := self._features_read - {"inputs", "seq_length", *shapes.extras}:
@@ -104,8 +105,7 @@ class PlainModel(SequenceModel):
             padding = [[0, 0], [0, self.fixed_steps - steps], [0, 0]][: ops.ndim(inputs)]
             inputs = ops.reshape(ops.pad(inputs, padding), (batch, self.fixed_steps, *inputs.shape[2:]))
         if self._needs_mask and "seq_length" in features:
-            real = ops.arange(ops.shape(inputs)[1], dtype="int32") < features["seq_length"][:, None]
-            inputs = with_keras_mask(inputs, real)
+            inputs = with_keras_mask(inputs, real_steps(inputs, features["seq_length"]))
         with warnings.catch_warnings():  # `seqyard check` tells whether a dropped mask does any harm.
             warnings.filterwarnings("ignore", "Layer .* was passed an input with a mask")
             logits = self.network(self._arranged({**features, "inputs": inputs}), training=training)

@@ -24,6 +24,7 @@ from seqyard.models.base import Features, SequenceModel, State, previous_labels
 from seqyard.models.layers.core import input_embedding
 from seqyard.models.layers.sequence_batch import SequenceBatch
 from seqyard.models.layers.stacks import RecurrentStack, StackSettings
+from seqyard.models.outputs import why_not_step_classes
 from seqyard.models.registry import register_model
 from seqyard.objectives.base import RULED_OUT
 
@@ -38,7 +39,6 @@ class Pointer(SequenceModel):
     Settings = PointerSettings
     feeds_back = True
     free_sizes = ("classes",)
-    only_step_classes = True
 
     def __init__(self, shapes: Shapes, settings: PointerSettings) -> None:
         super().__init__(shapes, settings)
@@ -52,7 +52,9 @@ class Pointer(SequenceModel):
         self.query = dense()
 
     @classmethod
-    def misfit(cls, shapes: Shapes, settings: PointerSettings, sample: Sequence[Batch]) -> str | None:
+    def why_unsupported(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
+        if reason := why_not_step_classes(shapes):
+            return reason
         if shapes.outputs != 1:
             return f"it picks one position a step, and the task has {shapes.outputs} outputs a step"
         for batch in sample:
@@ -69,7 +71,7 @@ class Pointer(SequenceModel):
 
     def require(self, batch: Batch) -> None:
         super().require(batch)
-        if reason := self.misfit(self.shapes, self.settings, [batch]):
+        if reason := self.why_unsupported(self.shapes, self.settings, [batch]):
             raise ContractError(f"the pointer model cannot learn it: {reason}.")
         if (batch.mask[:, 0] > 0).any():
             raise ContractError(

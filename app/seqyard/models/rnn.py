@@ -39,7 +39,7 @@ class Rnn(SequenceModel):
     kinds = ("examples", "stream")
 
     @classmethod
-    def misfit(cls, shapes: Shapes, settings: RnnSettings, sample: Sequence[Batch]) -> str | None:
+    def why_unsupported(cls, shapes: Shapes, settings: RnnSettings, sample: Sequence[Batch]) -> str | None:
         sees_answers = settings.bidirectional and shapes.carries_state
         return "reading backwards, it would see the tokens that it has to predict" if sees_answers else None
 
@@ -97,13 +97,6 @@ class Rnn(SequenceModel):
         if self.shapes.pooled:
             hidden = pooled(hidden, real_steps(hidden, features["seq_length"]))
         return self._logits(self.dropout(hidden, training=training)), hidden, state
-
-    def start(self, features: Features) -> tuple[Any, State]:
-        return self.embed(features["inputs"]), self.initial_state(ops.shape(features["inputs"])[0])
-
-    def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
-        hidden, state = self.stack.step(ops.take(memory, t, axis=1), state)
-        return self._logits(hidden[:, None])[:, 0], state
 
     def _logits(self, hidden: Tensor) -> Tensor:
         outputs = ops.reshape(self.head(hidden), (*ops.shape(hidden)[:-1], *self.sizes))

@@ -18,7 +18,7 @@ from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.layers.core import Dropout
-from seqyard.models.layers.logits import tied_logits, tied_misfit
+from seqyard.models.layers.logits import tied_logits, why_not_language_model
 from seqyard.models.layers.transformer import BlockSettings, FeedForward, Heads, Norm, angles
 from seqyard.models.registry import register_model
 
@@ -32,7 +32,6 @@ class TransformerLmSettings(BlockSettings):
 class TransformerLm(SequenceModel):
     Settings = TransformerLmSettings
     kinds = ("examples", "stream")
-    only_step_classes = True
 
     def __init__(self, shapes: Shapes, settings: TransformerLmSettings) -> None:
         super().__init__(shapes, settings)
@@ -45,8 +44,8 @@ class TransformerLm(SequenceModel):
         self.dropout = Dropout(settings.dropout)
 
     @classmethod
-    def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
-        return tied_misfit(shapes)
+    def why_unsupported(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
+        return why_not_language_model(shapes)
 
     def embedding_tables(self) -> dict[str, Any]:
         return {"text": self.table}
@@ -93,13 +92,6 @@ class TransformerLm(SequenceModel):
         hidden = self.norm(x)
         logits = tied_logits(hidden, self.table[: self.shapes.classes], self.bias, self.product_dtype)
         return logits, hidden, (filled[:, -context:], *after)
-
-    def start(self, features: Features) -> tuple[Any, State]:
-        return features["inputs"], self.initial_state(ops.shape(features["inputs"])[0])
-
-    def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
-        logits, state = self({"inputs": ops.take(memory, t, axis=1)[:, None]}, state=state)
-        return logits[:, 0], state
 
 
 def _rotated(x: Tensor, positions: Tensor) -> Tensor:

@@ -39,7 +39,7 @@ class Prober:
 
     def record(self) -> dict[str, Array]:
         inputs = _made_up(self._given, self._validation)
-        outputs, *nudged = self._outputs(inputs, (1.0, _NUDGE) if self._given.autograph else (1.0,))
+        outputs, *nudged = self._outputs(inputs, (1.0, _NUDGE) if self._given.is_user_model else (1.0,))
         least = max(_TOLERANCES.get(layer.compute_dtype, 0) for layer in all_layers(self._model))
         return {
             **{f"input_{number}": values for number, values in enumerate(inputs.values())},
@@ -113,7 +113,7 @@ def _made_up(model: SequenceModel, validation: Sequence[Batch]) -> dict[str, Arr
     """
     shapes, rng = model.shapes, np.random.default_rng(0)
     known = sample_batch(validation).inputs.shape[1] if validation else shapes.steps or 2 * _STEPS
-    blank, labels = model.blank_batch(model.fixed_steps or (known if model.autograph else _STEPS))
+    blank, labels = model.blank_batch(model.fixed_steps or (known if model.is_user_model else _STEPS))
     inputs = {name: np.repeat(values, _ROWS, axis=0) for name, values in {**blank, "labels": labels}.items()}
     for name, values in inputs.items():
         if values.dtype.kind == "f":  # Above 0, for a model that takes their logarithm

@@ -15,6 +15,7 @@ from seqyard.kinds.metrics import Results, Values
 from seqyard.kinds.predictor import Outcome
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.compiling import compile_for, to_compile
+from seqyard.models.protocols import measures
 from seqyard.objectives.base import Tensors
 from seqyard.objectives.checks import first_failed
 from seqyard.training.bootstrap import Breakdown
@@ -47,10 +48,10 @@ class Evaluator:
         """
         totals: dict[str, list[Any]] = defaultdict(list)
         seen = 0
-        for results, measures in self._results(batches, split):
+        for results, measured in self._results(batches, split):
             for metric in self._metrics:
                 totals[metric.name] += metric.totals(results)
-            for name, entries in _entries(results.batch, measures):
+            for name, entries in _entries(results.batch, measured):
                 totals[name] += entries
             if breakdown:
                 breakdown.add(results)
@@ -74,26 +75,26 @@ class Evaluator:
             given = to_compile(self._model, batch)
             if not batch.continues:
                 state = self._model.initial_state(len(given))
-            *outputs, measures, checks, state = self._forward(given.features(), given.y, given.weights, state)
+            *outputs, measured, checks, state = self._forward(given.features(), given.y, given.weights, state)
             losses, predictions = keras.tree.map_structure(batch.cut, outputs)
             # It is the whole split that is divided by, so one batch of it may have nothing to score.
             if check := first_failed({**checks, "mask_sum": any_scored}):
                 where = f"{split} batch {number}"
                 raise BatchFailure(check, batch, losses, self._model, self._objective, where)
-            yield Results(self.predictor, batch, losses, self._objective.weight(batch), predictions), measures
+            yield Results(self.predictor, batch, losses, self._objective.weight(batch), predictions), measured
 
     def _run(self, features: Features, targets: Tensors, weights: Tensors, state: State) -> Any:
         model = self._model
         outputs, labels, state = model.for_loss(features, targets["labels"], state, training=False)
         loss = self._objective(outputs, {**targets, "labels": labels}, weights)
         predictions = self.predictor.predictions(features, outputs, self._objective)
-        return loss.values, predictions, model.measures(features), loss.checks, state
+        return loss.values, predictions, measures(model, features), loss.checks, state
 
 
-def _entries(batch: Batch, measures: Mapping[str, Array]) -> Iterator[tuple[str, list[Any]]]:
+def _entries(batch: Batch, measured: Mapping[str, Array]) -> Iterator[tuple[str, list[Any]]]:
     """The totals of a model's own measures: for their means, and for their means by difficulty."""
     scored = batch.scored_rows()
-    for name, found in measures.items():
+    for name, found in measured.items():
         values = found[: len(batch)][scored].tolist()
         yield name, [(value, 1) for value in values]
         if batch.difficulty is not None:

@@ -10,6 +10,7 @@ from seqyard.backend import Tensor, gradients_of
 from seqyard.config.schema import TrainingSettings
 from seqyard.data.batch import Batch
 from seqyard.models.base import Features, SequenceModel, State
+from seqyard.models.protocols import ReadsWholeBatch
 from seqyard.objectives.base import Objective, Tensors
 from seqyard.objectives.checks import Checks
 
@@ -59,10 +60,10 @@ class Gradients:
         model, features, given = self._model, batch.features, batch.targets["labels"]
 
         def total() -> tuple[Tensor, Forward]:
-            if all_labels is None:
-                outputs, labels, state = model.for_loss(features, given, batch.state, training=True)
-            else:
+            if all_labels is not None and isinstance(model, ReadsWholeBatch):
                 outputs, labels, state = model.for_part(features, given, batch.state, all_labels)
+            else:
+                outputs, labels, state = model.for_loss(features, given, batch.state, training=True)
             loss = self._objective(outputs, {**batch.targets, "labels": labels}, batch.weights, training=True)
             own = sum(ops.cast(term, "float32") for term in model.losses)  # With the layers' regularizers
             forward = Forward(loss.values, loss.checks, state if model.shapes.carries_state else ())

@@ -21,6 +21,7 @@ from seqyard.models.base import SequenceModel
 from seqyard.models.building import build_model, models, resolve_model
 from seqyard.models.outputs import require_output_shapes, sample_batch
 from seqyard.models.pretrained.weights import load_pretrained
+from seqyard.models.protocols import HasOutputBias, embedding_tables
 from seqyard.objectives.ctc import CTC
 from seqyard.plugin.registry import Source
 from seqyard.pretrained.hub import ModelFiles
@@ -68,7 +69,7 @@ def new_model(
 
 def require_outputs(model: SequenceModel, data: Dataset, validation: Sequence[Batch]) -> None:
     """Finds a wrong shape in what a user's model returns, which validation would meet only after training."""
-    if not model.autograph:
+    if not model.is_user_model:
         return
     for number, batch in enumerate(validation, 1):
         try:
@@ -101,8 +102,12 @@ def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> 
             f"Starting from step {step} of {start.path}"
             + (", with its vocabulary" if data.tokenizers else "")
         )
-    elif isinstance(data, CountsClasses) and (counts := data.class_counts()) is not None:
-        model.prime(counts)
+    elif (
+        isinstance(model, HasOutputBias)
+        and isinstance(data, CountsClasses)
+        and (counts := data.class_counts()) is not None
+    ):
+        model.init_output_bias(counts)
     return notes + load_embeddings(model, data.tokenizers, data.training.embeddings)
 
 
@@ -113,7 +118,7 @@ def load_embeddings(
 
     A file's vectors are all scaled by one factor, to the size that the model's own start with.
     """
-    tables = {name: table for name, table in model.embedding_tables().items() if name in tokenizers}
+    tables = {name: table for name, table in embedding_tables(model).items() if name in tokenizers}
     notes = []
     for name, path in files.items():
         if name not in tables:

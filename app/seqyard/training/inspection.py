@@ -23,6 +23,7 @@ from seqyard.kinds.protocols import (
     ShowsHeatMaps,
 )
 from seqyard.models.base import SequenceModel
+from seqyard.models.protocols import embedding_tables
 from seqyard.reporting.reporter import Embeddings, Inspection
 
 _HARDER_EXAMPLES = 200
@@ -80,7 +81,7 @@ class Inspector:
 
     def _embeddings(self) -> dict[str, Embeddings]:
         found = {}
-        for name, table in self._model.embedding_tables().items():
+        for name, table in embedding_tables(self._model).items():
             vectors, tokenizer = table.numpy()[:_MOST_EMBEDDINGS], self._predictor.data.tokenizers.get(name)
             tokens = list(tokenizer.tokens if tokenizer else map(str, range(len(vectors))))
             found[name] = Embeddings(vectors[: len(tokens)], tokens[: len(vectors)])

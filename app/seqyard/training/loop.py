@@ -193,8 +193,8 @@ class Trainer:
             self._train_step.restore(state)
 
     def _starts_trained(self) -> bool:
-        settings = self._settings
-        return bool(settings.training.init_from or (settings.pretrained and not self._model.has_new_head))
+        is_pretrained = self._settings.pretrained and not self._model.settings.has_new_head
+        return bool(self._settings.training.init_from or is_pretrained)
 
     def _score_the_start(self) -> None:
         """Weights that were trained before stay the best checkpoint until training has improved on them."""

@@ -8,11 +8,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from seqyard.backend import Tensor, dense
+from seqyard.backend import Tensor, dense, seeds_of_layers
 from seqyard.config.schema import TrainingSettings
 from seqyard.data.batch import Batch
 from seqyard.models.base import SequenceModel, State
 from seqyard.models.compiling import to_compile
+from seqyard.models.protocols import HasBatchSeeds
 from seqyard.training.distributed.devices import Devices
 from seqyard.training.gradients import Forward, Gradients, MicroBatch
 
@@ -34,8 +35,8 @@ class MicroBatches:
         self._devices = devices
         self._turns = training.accumulate
         self._gradients = gradients
-        self._shared = model.batch_seeds()
-        self._own = [seed for seed in model.seeds_of_layers() if all(seed is not s for s in self._shared)]
+        self._shared = model.batch_seeds() if isinstance(model, HasBatchSeeds) else []
+        self._own = [seed for seed in seeds_of_layers(model) if all(seed is not s for s in self._shared)]
         with devices.scope():
             self.sums = [
                 keras.Variable("zeros", tuple(weight.shape), trainable=False)
@@ -45,7 +46,7 @@ class MicroBatches:
             self._add_gradients,
             training.jit,
             any_length=any_length,
-            autograph=model.autograph,
+            autograph=model.is_user_model,
             variables=[*model.variables, *self.sums],
         )
 

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from seqyard.backend import Compiled, Tensor, Update
+from seqyard.backend import Compiled, Tensor, Update, seeds_of_layers
 from seqyard.config.schema import Settings
 from seqyard.data.batch import Array, Batch
 from seqyard.models.base import SequenceModel, State
@@ -71,7 +71,7 @@ class TrainStep:
             variables += self._micro_batches.sums
             self._step = devices.on_each(self._apply_sums, False, autograph=False, variables=variables)
         else:
-            self._step = Compiled(self._whole_step, training.jit, any_length, model.autograph, variables)
+            self._step = Compiled(self._whole_step, training.jit, any_length, model.is_user_model, variables)
         self._carried: State = ()
         self._traced: set[tuple[Any, ...]] = set()
 
@@ -129,7 +129,7 @@ class TrainStep:
     def _variables(self) -> dict[str, list[Any]]:
         return {
             "optimizer": self._update.optimizer.variables,
-            "seed": self._model.seeds_of_layers(),
+            "seed": seeds_of_layers(self._model),
             "unaveraged": self.average.weights,
         }
 

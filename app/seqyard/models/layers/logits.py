@@ -4,6 +4,7 @@ from keras import ops
 
 from seqyard.backend import Tensor, affine, sums_by_id
 from seqyard.data.shapes import Shapes
+from seqyard.models.outputs import why_not_step_classes
 from seqyard.objectives.base import RULED_OUT
 
 
@@ -19,11 +20,11 @@ def tied_logits(hidden: Tensor, rows: Tensor, bias: Tensor, dtype: str = "float3
     return ops.reshape(flat, (batch, steps, 1, ops.shape(rows)[0]))
 
 
-def tied_misfit(shapes: Shapes) -> str | None:
+def why_not_language_model(shapes: Shapes) -> str | None:
     """Why a language model cannot serve a task of these shapes, if it cannot."""
-    if shapes.tokens is None or shapes.outputs != 1:
+    if shapes.output is None and (shapes.tokens is None or shapes.outputs != 1):
         return "it reads token ids [B, T] and names one token a step"
-    return None
+    return why_not_step_classes(shapes)
 
 
 def with_copies(logits: Tensor, copy_scores: Tensor, copy_ids: Tensor) -> Tensor:

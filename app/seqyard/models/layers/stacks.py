@@ -45,8 +45,8 @@ class RecurrentStack(keras.layers.Layer):
         self.weight_dropout = Dropout(weight_dropout) if weight_dropout else None
 
     @classmethod
-    def of(cls, settings: StackSettings) -> "RecurrentStack":
-        return cls(settings.cell, settings.units, settings.layers, settings.dropout)
+    def of(cls, settings: StackSettings, weight_dropout: float = 0.0) -> "RecurrentStack":
+        return cls(settings.cell, settings.units, settings.layers, settings.dropout, weight_dropout)
 
     def build(self, shape: Any) -> None:
         for depth, layer in enumerate(self.recurrent):

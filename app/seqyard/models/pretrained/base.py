@@ -21,8 +21,10 @@ _ACTIVATIONS = 1e9
 class PretrainedSettings(Options):
     """The sizes come from the checkpoint. `frozen_layers` counts from the input; None is chosen."""
 
-    has_biases: ClassVar[bool] = True
-    has_head: ClassVar[bool] = False  # Whether there is anything to train with every layer frozen
+    has_biases: ClassVar[bool] = True  # In its linear layers
+    scales_attention: ClassVar[bool] = True  # Whether scores are divided by the root of a head's size
+    norm: ClassVar[Literal["layer", "rms"]] = "layer"
+    has_new_head: ClassVar[bool] = False  # Whether it adds an untrained last layer to the checkpoint's
 
     layers: Depth = 2
     units: PositiveInt = 128
@@ -55,7 +57,7 @@ class PretrainedSettings(Options):
 
     @model_validator(mode="after")
     def _leaves_something_to_train(self) -> Self:
-        if self.frozen > (most := self.depth - (not self.has_head)):
+        if self.frozen > (most := self.depth - (not self.has_new_head)):
             raise ValueError(f"frozen_layers should be at most {most}; found {self.frozen_layers}")
         if self.frozen and self.train_embeddings:
             raise ValueError(
@@ -77,7 +79,7 @@ class PretrainedModel(SequenceModel):
             return float(_FROZEN * (sum(blocks) + tables) + more)
 
         is_open = settings.frozen_layers is None and not settings.train_embeddings
-        choices = range(len(blocks) + settings.has_head) if is_open else [settings.frozen]
+        choices = range(len(blocks) + settings.has_new_head) if is_open else [settings.frozen]
         if is_open and not on_gpu:
             choices = [n for n in choices if sum(blocks[n:]) <= _QUICK_ON_A_CPU or 2 * n >= len(blocks)]
         if not (fitting := [frozen for frozen in choices if needed(frozen) <= spare]):

@@ -27,7 +27,7 @@ _PIECES_AT_ONCE = 4096
 
 
 class BertSettings(PretrainedSettings):
-    has_head: ClassVar[bool] = True
+    has_new_head: ClassVar[bool] = True
 
     positions: int = Field(default=512, ge=8)
     segments: NonNegativeInt = 2
@@ -45,7 +45,6 @@ class Bert(PretrainedModel):
 
     Settings = BertSettings
     kinds = ("classify", "tag")
-    has_new_head = True
 
     def __init__(self, shapes: Shapes, settings: BertSettings) -> None:
         super().__init__(shapes, settings)
@@ -63,7 +62,7 @@ class Bert(PretrainedModel):
         self.transitions = self.add_weight((size, size), "zeros", name="transitions") if is_linked else None
 
     @classmethod
-    def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
+    def why_unsupported(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
         return (
             "it reads a pretrained model's word pieces, so give --pretrained"
             if "pieces" in shapes.more
@@ -74,7 +73,7 @@ class Bert(PretrainedModel):
         features, labels = super().blank_batch(steps)
         return {**features, "starts": np.zeros((1, 1), np.int32)}, labels
 
-    def prime(self, class_counts: Array) -> None:
+    def init_output_bias(self, class_counts: Array) -> None:
         self.head.bias.assign(np.log(class_counts) / self.settings.head_gain)
 
     def unchanging_part(self) -> Callable[[Features], Tensor] | None:

@@ -17,7 +17,7 @@ from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, State
 from seqyard.models.layers.core import Dropout
-from seqyard.models.layers.logits import tied_logits, tied_misfit
+from seqyard.models.layers.logits import tied_logits, why_not_language_model
 from seqyard.models.pretrained.base import PretrainedModel, PretrainedSettings
 from seqyard.models.pretrained.layers import Block, LayerNorm, only, table
 from seqyard.models.registry import register_model
@@ -31,7 +31,6 @@ class Gpt2Settings(PretrainedSettings):
 class Gpt2(PretrainedModel):
     Settings = Gpt2Settings
     kinds = ("stream",)
-    only_step_classes = True
 
     def __init__(self, shapes: Shapes, settings: Gpt2Settings) -> None:
         super().__init__(shapes, settings)
@@ -43,10 +42,10 @@ class Gpt2(PretrainedModel):
         self.norm = LayerNorm(settings.epsilon)
 
     @classmethod
-    def misfit(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
+    def why_unsupported(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
         if any(batch.inputs.shape[1] > settings.positions for batch in sample):
             return f"it reads at most {settings.positions:,} tokens at once, so lower params.num_steps"
-        return tied_misfit(shapes)
+        return why_not_language_model(shapes)
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
@@ -75,10 +74,6 @@ class Gpt2(PretrainedModel):
 
     def start(self, features: Features) -> tuple[Any, State]:
         return features["inputs"], self.reading_state(ops.shape(features["inputs"])[0])
-
-    def step(self, memory: Any, t: Tensor, previous: Tensor, state: State) -> tuple[Tensor, State]:
-        logits, state = self({"inputs": ops.take(memory, t, axis=1)[:, None]}, state=state)
-        return logits[:, 0], state
 
     def _read(self, ids: Tensor, state: State, training: bool) -> tuple[Tensor, State]:
         batch, steps = ops.shape(ids)

@@ -38,7 +38,7 @@ class LayerNorm(keras.layers.Layer):
 
 
 def norm_for(settings: PretrainedSettings) -> Any:
-    return LayerNorm(settings.epsilon) if settings.has_biases else Norm(settings.epsilon)
+    return LayerNorm(settings.epsilon) if settings.norm == "layer" else Norm(settings.epsilon)
 
 
 def table(rows: int, width: int, settings: PretrainedSettings, spread: float = 0.2) -> Embedding:
@@ -67,8 +67,8 @@ class Attention(Part):
     def __init__(self, settings: PretrainedSettings, frozen: bool, across: bool = False) -> None:
         super().__init__(settings, frozen)
         self.heads, self.size = settings.heads, settings.head_size
-        self.scale = self.size**-0.5 if settings.has_biases else 1.0  # T5 folds it into the weights.
-        width, gain = self.heads * self.size, 1.0 if settings.has_biases else self.size**-0.25
+        self.scale = self.size**-0.5 if settings.scales_attention else 1.0
+        width, gain = self.heads * self.size, 1.0 if settings.scales_attention else self.size**-0.25
         self.query = Linear(width, settings.has_biases, gain) if across else None
         self.project = Linear((2 if across else 3) * width, settings.has_biases, gain)
         self.out = Linear(settings.units, settings.has_biases)

@@ -3,7 +3,7 @@
 Each head adds a learnt number to a score, chosen by how far apart the two tokens are.
 """
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from keras import ops
@@ -26,6 +26,8 @@ class T5Settings(PretrainedSettings):
     """`layers` are the encoder's. Frozen layers are counted through the encoder, and then the decoder."""
 
     has_biases: ClassVar[bool] = False
+    scales_attention: ClassVar[bool] = False  # Its initial weights are smaller instead.
+    norm: ClassVar[Literal["layer", "rms"]] = "rms"
 
     decoder_layers: Depth = 2
     head_units: PositiveInt = 32
