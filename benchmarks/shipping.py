@@ -27,7 +27,7 @@ HERE = Path(__file__).parent
 
 def results(options: argparse.Namespace, scratch: Path) -> Iterator[dict[str, Any]]:
     model = seqyard.load(options.run)
-    data: Any = model._data_to_score("test", [], model.settings)
+    data: Any = model.dataset("test")
     batches = data.evaluation_batches("test")
     lines, wanted = map(list, zip(*(pair for batch in batches for pair in batch.pairs), strict=True))
     order = np.random.default_rng(0).permutation(len(lines))  # The batches are by length.

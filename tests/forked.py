@@ -20,6 +20,7 @@ PROCESSES.set_forkserver_preload(
         "seqyard.training.loop",
         "seqyard.reporting.board",
         "seqyard.api.train",
+        "seqyard.training.job",
         "sacrebleu",
     ]
 )

@@ -14,7 +14,7 @@ from support import ROOT, TINY_LM, cli, write, write_corpus
 
 def oracle(run, rate):
     """The test split's perplexity. The gradients are those of TensorFlow's own cross-entropy."""
-    model, data = run.model, run._data_to_score("test", [], run.settings)
+    model, data = run.model, run.dataset("test")
 
     @tf.function
     def read(inputs, labels, state):
@@ -27,7 +27,7 @@ def oracle(run, rate):
 
     def windows(split):
         state = model.initial_state(1)
-        for batch in run._data_to_score(split, [], run.settings).evaluation_batches(split):
+        for batch in run.dataset(split).evaluation_batches(split):
             loss, gradients, state = read(batch.inputs, batch.labels, state)
             yield float(loss), np.concatenate([np.ravel(gradient) for gradient in gradients])
 

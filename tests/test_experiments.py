@@ -131,7 +131,7 @@ def test_an_ensemble_of_unlike_models_searches_with_their_mean():
     ]
     both = seqyard.ensemble(members, "both")
     ((best, *_),) = both.answers(["abc"])
-    batch = both._data.corpus([("abc", best.text)]).batch(np.arange(1))
+    batch = both.dataset().corpus([("abc", best.text)]).batch(np.arange(1))
     shares = np.mean([np.exp(log_softmax(outputs_of(run.model, batch)[0, :, 0])) for run in members], axis=0)
     labels = batch.labels.ravel()
     assert best.log_probability == pytest.approx(
@@ -201,7 +201,7 @@ def test_minutes_become_steps_that_repeat_exactly(monkeypatch):
     clock = type("Clock", (), {"monotonic": lambda: now[0]})
     with monkeypatch.context() as patch:
         patch.setattr(budget.TrainStep, "__call__", slowly)
-        for module in ("seqyard.training.budget", "seqyard.api.train"):
+        for module in ("seqyard.training.budget", "seqyard.api.train", "seqyard.training.job"):
             patch.setattr(f"{module}.time", clock)
         timed = seqyard.train("parity", minutes=1, overrides=TINY, quiet=True)
         assert 48 < now[0] <= 60

@@ -108,7 +108,8 @@ def test_subwords_and_tensors_give_what_predict_gives():
         name: seqyard.load(next(STORED.glob(f"*/{name}"))) for name in (*lines, "lstm_lm", "transformer_lm")
     }
     questions = {
-        name: runs[name]._data.question(lines.get(name, "the cat"), runs[name].model.shapes) for name in runs
+        name: runs[name].preprocessor.question(lines.get(name, "the cat"), runs[name].model.shapes)
+        for name in runs
     }
     for name, batch in questions.items():
         mask = batch.mask if batch.has_places else batch.mask[..., 0]
@@ -119,7 +120,7 @@ def test_subwords_and_tensors_give_what_predict_gives():
     assert [written[1:]] == seqyard.load(STORED / "format-2/transformer").predict(["cde"], beam=1)
     for (name, batch), outputs in zip(questions.items(), others, strict=True):
         line, ids = lines.get(name, "the cat"), np.reshape(outputs["ids"], batch.mask.shape)
-        assert [runs[name]._data.format(batch.answer(ids), line)] == runs[name].predict([line])
+        assert [runs[name].preprocessor.format(batch.answer(ids), line)] == runs[name].predict([line])
         assert np.shape(outputs["logits"])[:-1] == np.shape(outputs["ids"])
 
 

@@ -43,7 +43,7 @@ def assert_refused(run, message, *arguments, **options):
 )
 def test_the_lines_lie_on_each_side_of_each_limit(name, lengths):
     run = seqyard.load(STORED / name)
-    predictor = run._predictor()
+    predictor = run.predictor()
     lines = [case.given for case in edge_cases(predictor, run.settings.decoding, []).cases()]
     if name == "bert":  # Its windows are of 48 pieces, and overlap by 12.
         from tokenizers import Tokenizer
@@ -62,7 +62,7 @@ def test_the_lines_lie_on_each_side_of_each_limit(name, lengths):
 def test_a_built_in_model_answers_every_case(name):
     """A case that the run refuses is left out, so a fault in making them would only weaken the check."""
     run = seqyard.load(STORED / name)
-    edges = edge_cases(run._predictor(), run.settings.decoding, [])
+    edges = edge_cases(run.predictor(), run.settings.decoding, [])
     assert EdgeCheck(edges, edges.cases()).refused == []
 
 

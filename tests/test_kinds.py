@@ -177,7 +177,7 @@ def test_a_kind_from_a_plugin_learns_with_its_own_loss_and_metric():
     assert list(map(float, answers)) == pytest.approx([3, 0.5], abs=0.25)
 
     metrics = run.evaluate("test")
-    batches = run._data.evaluation_batches("test")
+    batches = run.dataset().evaluation_batches("test")
     errors = np.concatenate([np.array(run.model(batch.features())[0]) - batch.labels for batch in batches])
     wanted = {"step": run.step, "mae": np.abs(errors).mean(), "loss": (errors**2).mean(), "examples": 200}
     assert metrics == pytest.approx(wanted, rel=1e-4)

@@ -57,7 +57,7 @@ def test_scores_are_sums_of_log_probabilities(run):
     lines = ["the cat sits on mats", "", "the cat runs on 火", "the dog runs in parks " * 20]
     found = list(run.line_scores(lines, batch_size=3))
     for line, score in zip(lines, found, strict=True):
-        ids = np.array([run._data.tokenizer.end, *run._data.encode([line])], "int32")
+        ids = np.array([run.preprocessor.tokenizer.end, *run.preprocessor.encode([line])], "int32")
         logs = log_softmax(run.model({"inputs": ids[None, :-1]})[0])[0, :, 0]
         assert score.log_probability == pytest.approx(logs[np.arange(len(ids) - 1), ids[1:]].sum(), rel=1e-4)
         assert score.tokens == len(ids) - 1

@@ -45,9 +45,9 @@ def test_a_classifier_and_its_exports_give_what_one_pass_over_the_whole_text_giv
 
     def in_one_pass(line):
         """In training nothing is done in blocks, and this model has no dropout."""
-        words = run._data.words(line)
+        words = run.preprocessor.words(line)
         assert len(words) >= len(line.split())
-        logits = run.model(dict(run._data.question([words]).x), training=True)[0]
+        logits = run.model(dict(run.preprocessor.question([words]).x), training=True)[0]
         return np.exp(log_softmax(np.asarray(logits) / 0.2)).max()
 
     wanted = pytest.approx(list(map(in_one_pass, lines)), abs=2e-5)
@@ -109,7 +109,7 @@ def test_a_long_sentence_is_learnt_and_scored_in_parts_that_keep_its_spans():
 
 
 def test_a_stored_tagger_keeps_its_whole_sentences_and_its_hold_out():
-    data = seqyard.load(STORED / "tagger")._data
+    data = seqyard.load(STORED / "tagger").preprocessor
     assert (data.params.part_length, data.window, data.params.group_copies) == (None, 32_768, False)
 
 
@@ -134,17 +134,17 @@ def test_windows_that_disagree_are_joined_legally():
 
 def test_a_tagger_and_its_exports_agree_on_long_lines_and_read_little_at_once(monkeypatch):
     run = seqyard.load(STORED / "tagger", overrides={"params.part_length": 256})
-    known = run._data.tokenizers["source"].tokens[2:]
+    known = run.preprocessor.tokenizers["source"].tokens[2:]
     lengths = (3, WINDOW, WINDOW + 1, 5, 9 * WINDOW)
     lines = [" ".join(random.Random(n).choices(known, k=n)) for n in lengths]
-    sizes, question = [], run._data.question
+    sizes, question = [], run.preprocessor.question
     monkeypatch.setattr(
-        run._data, "question", lambda rows: sizes.append(sum(map(len, rows))) or question(rows)
+        run.preprocessor, "question", lambda rows: sizes.append(sum(map(len, rows))) or question(rows)
     )
     answers = run.predict(lines)
     assert max(sizes) <= TOKENS_AT_ONCE and sum(sizes) < 1.25 * sum(lengths)
     assert tuple(len(answer.split()) for answer in answers) == lengths
     assert len(set(chain.from_iterable(map(str.split, answers)))) > 1
-    whole = run._predictor()._predictions(question([lines[2].split()]))[0]
-    assert answers[2].split() == [run._data.tags[at] for at in whole]
+    whole = run.predictor()._predictions(question([lines[2].split()]))[0]
+    assert answers[2].split() == [run.preprocessor.tags[at] for at in whole]
     assert served(run, text=["", *lines])["tags"] == ["", *answers]

@@ -76,7 +76,7 @@ def test_a_stream_takes_such_logits():
     run = seqyard.train(
         "text", data=write_corpus("corpus"), steps=1, overrides=SETTINGS | {"params.unit": "word"}, quiet=True
     )
-    tokens, table = run._tokenizers["text"].tokens, run.model.get_weights()[0]
+    tokens, table = run.assets.tokenizers["text"].tokens, run.model.get_weights()[0]
     scores = dict(zip(tokens, table[tokens.index("cat")], strict=True))
     best = max(set(tokens) - {"<unk>"}, key=scores.get)
     assert run.generate("the cat", tokens=1, temperature=0) == "the cat" + (

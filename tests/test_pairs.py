@@ -99,7 +99,7 @@ def test_nbest_scores_are_the_models_own_and_need_no_batch(run):
     lines = ["abc", "", "e?d", "aabbccdde"]
     together = list(run.answers(lines, nbest=4))
     data = task_data("pairs")
-    data.tokenizers = run._tokenizers
+    data.tokenizers = run.assets.tokenizers
     for line, answers in zip(lines, together, strict=True):
         [alone] = run.answers([line], nbest=4)
         assert [answer.text for answer in alone] == [answer.text for answer in answers]
@@ -291,11 +291,11 @@ def test_pretrained_embeddings():
     overrides["training.embeddings.source"] = "v.txt"
     data = write_pairs("p.tsv", PAIRS[:50])
     run = seqyard.train("pairs", data=data, steps=1, overrides=overrides, quiet=True)
-    rows = run.model.source_table.numpy()[run._tokenizers["source"].vocabulary.encode("ba")]
+    rows = run.model.source_table.numpy()[run.assets.tokenizers["source"].vocabulary.encode("ba")]
     np.testing.assert_allclose(rows / rows[0, 0], [[1, 2, 3, 4], [-2, 0, 0, 0.1]], atol=1e-5)
     write("word2vec.txt", "3 4\n" + Path("v.txt").read_text())
     np.testing.assert_equal(
-        *(read_vectors(name, run._tokenizers["source"], 4) for name in ("v.txt", "word2vec.txt"))
+        *(read_vectors(name, run.assets.tokenizers["source"], 4) for name in ("v.txt", "word2vec.txt"))
     )
     for change, message in (
         ({"model.embedding": 6}, r"v\.txt, line \d: found 4 numbers, and the model's embeddings have 6"),

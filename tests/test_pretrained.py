@@ -24,7 +24,7 @@ from seqyard.models.pretrained.bert import Bert
 from seqyard.plugin.discovery import discover
 from seqyard.pretrained.hub import ModelFiles
 from seqyard.runs.settings import resolve_settings
-from seqyard.runs.tokenizers import load_tokenizers
+from seqyard.runs.stored import StoredRun
 from seqyard.text.pretrained import PretrainedTokenizer
 from support import (
     CHECKPOINTS,
@@ -219,7 +219,7 @@ def test_a_frozen_encoder_reads_each_example_once_and_trains_the_same_head(task,
     monkeypatch.setattr(Bert, "encoded", counted)
     overrides = {"model.frozen_layers": "all", "training.eval_every": 10}
     once = train(task, overrides=overrides, steps=30)
-    examples = sum(int(once._manifest.data[split].size.split()[0]) for split in ("train", "valid"))
+    examples = sum(int(once.manifest.data[split].size.split()[0]) for split in ("train", "valid"))
     assert examples <= len(rows) <= examples + 20  # With the few that are shown at each evaluation
     monkeypatch.setattr(Bert, "unchanging_part", lambda self: None)
     assert train(task, overrides=overrides, steps=30).metrics["loss"] == pytest.approx(
@@ -266,7 +266,7 @@ def test_no_text_spells_a_special_token(family):
 
 
 def test_a_stored_run_keeps_the_tokens_that_it_was_trained_with():
-    stored = load_tokenizers(ROOT / "tests/runs/format-2/t5")["source"]
+    stored = StoredRun(ROOT / "tests/runs/format-2/t5").assets().tokenizers["source"]
     assert "</s>" in stored.split("card </s>")
     assert stored.save(Path()) == {"prefix": stored._prefix}
 
@@ -298,7 +298,7 @@ def test_the_marker_ends_a_document_in_a_corpus_and_is_text_in_a_prompt():
 
     run = train("text", data=path, steps=1)
     script = iter([*own.encode(" is late.").ids, 0, 5, 5])
-    run._predictor()._step = lambda tokens, state: (np.eye(own.get_vocab_size())[next(script)], state)
+    run.predictor()._step = lambda tokens, state: (np.eye(own.get_vocab_size())[next(script)], state)
     assert run.generate("My card", temperature=0) == "My card is late."
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from seqyard.runs.tokenizers import load_tokenizers, save_tokenizers
+from seqyard.runs.assets import asset_checksums, load_assets, save_assets
 from support import ROOT, cli, reversals, task_data, write, write_pairs
 
 STORED = ROOT / "tests/runs/format-2"
@@ -82,8 +82,10 @@ def test_an_odd_character_shifts_no_pair_and_the_vocabulary_reloads(odd, unit, t
     assert list(seqyard.read_pairs(["train.src", "train.tgt"])) == pairs
     data = task_data("pairs", {"params.source_unit": unit, "params.target_unit": unit}, ["."])
     assert sorted(pair for batch in data.prepare()[1] for pair in batch.pairs) == sorted(pairs)
-    save_tokenizers(tmp_path, data.tokenizers)
-    for side, (name, reloaded) in enumerate(load_tokenizers(tmp_path).items()):
+    save_assets(tmp_path, data.tokenizers, {})
+    for side, (name, reloaded) in enumerate(
+        load_assets(tmp_path, asset_checksums(tmp_path)).tokenizers.items()
+    ):
         tokens = reloaded.splitter.split(pairs[1 + side][side])
         assert tokens == data.tokenizers[name].splitter.split(pairs[1 + side][side])
         assert reloaded.vocabulary.tokens == data.tokenizers[name].vocabulary.tokens

@@ -12,10 +12,10 @@ from filelock import FileLock
 import seqyard
 from forked import Forked
 from seqyard import InputError, Interrupted
-from seqyard.api.train import Watcher
 from seqyard.experiments.listing import list_runs
 from seqyard.export.versions import draft_in
 from seqyard.signals import HeldSignals
+from seqyard.training.setup import Watcher
 from support import ROOT, TINY, Killed, cli, logged, outcome, write
 
 pytestmark = pytest.mark.eager

@@ -205,7 +205,7 @@ def test_features_decide_the_answer_in_predict_and_in_a_saved_model():
     run = train_until(
         lambda found: found["sequence_error"] == 0, "pairs", data=inflections(), overrides=overrides
     )
-    lines, wanted = zip(*run._data_to_score("valid", [], run.settings).pairs("valid"), strict=True)
+    lines, wanted = zip(*run.dataset("valid").pairs("valid"), strict=True)
     assert run.predict(lines) == served(run, text=lines)["text"] == list(wanted)
     assert run.metrics["baseline_sequence_error"] == np.mean(["PL" in line for line in lines])
     with pytest.raises(InputError, match="wanted the source, a tab and its features"):

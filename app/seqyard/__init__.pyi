@@ -1,9 +1,9 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 from . import testing as testing
 from .api.doctor import doctor as doctor
+from .api.load import load as load
 from .api.register import register as register
 from .api.run import Run as Run
-from .api.run import load as load
 from .api.serve import serve as serve
 from .api.train import train as train
 from .config.schema import Options as Options

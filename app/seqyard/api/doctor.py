@@ -18,9 +18,9 @@ from typing import Literal
 from seqyard.data.cache import cache_folder, prepared_folder
 from seqyard.errors import InputError
 from seqyard.resources import spare_memory
+from seqyard.runs.folder import library_versions
 from seqyard.startup import load_engine
 
-_PACKAGES = ("seqyard", "keras", "tensorflow", "tensorflow-cpu", "jax", "tensorboard", "numpy")
 _LIBRARIES = (
     *("libcudart.so.12", "libnvJitLink.so.12", "libcublasLt.so.12", "libcublas.so.12", "libcudnn.so.9"),
     *("libcufft.so.11", "libcusparse.so.12", "libcusolver.so.11", "libnccl.so.2"),
@@ -69,8 +69,7 @@ def findings(require_gpu: bool) -> Iterator[Finding]:
             "engine", "failed", str(error), "In a clone, `pip install .` installs all that it needs."
         )
         return
-    packages = gpu.installed()
-    versions = ", ".join(f"{name} {packages[name]}" for name in _PACKAGES if name in packages)
+    versions = ", ".join(f"{name} {version}" for name, version in library_versions().items())
     yield Finding("engine", "ok", f"{'TensorFlow' if backend.ON_TENSORFLOW else 'JAX'}; {versions}")
     if version := _driver_version(gpu.DRIVER):
         yield Finding("driver", "ok", f"for CUDA up to {version}")

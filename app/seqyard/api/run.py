@@ -1,47 +1,29 @@
-"""`seqyard.load`, and what can be done with a trained run."""
+"""What can be done with a trained run."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from seqyard.api.export import export_run
-from seqyard.api.exported import task_of
 from seqyard.config.layers import Overrides
-from seqyard.config.schema import Settings
 from seqyard.data.advice import advice_for_options
 from seqyard.data.pair_files import joined
 from seqyard.data.rows import is_table, lines_as_table, rows_as_table
-from seqyard.data.splits import entries_for, sources_to_score
 from seqyard.data.tables.answers import answer_table, read_texts_to_answer, write_records
 from seqyard.data.tables.cells import Layout
 from seqyard.data.tables.columns import Choice
 from seqyard.data.tables.writers import csv_lines
-from seqyard.errors import InputError, memory_errors
-from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.predictor import Answer, Predictor, WorkedExample, with_warnings
+from seqyard.errors import InputError
+from seqyard.kinds.predictor import Answer, WorkedExample, with_warnings
 from seqyard.kinds.protocols import Forecasts, GeneratesText, GivesAlternatives, LineScore, ReadsColumns
-from seqyard.kinds.registry import open_dataset
-from seqyard.plugin import released
-from seqyard.plugin.adapters import preserved_random_state
-from seqyard.plugin.discovery import Paths, discover
-from seqyard.plugin.task import Task
-from seqyard.runs.checkpoints import Which
-from seqyard.runs.fitted import load_fitted
-from seqyard.runs.folder import Manifest
-from seqyard.runs.settings import Data, changed, data_entries
-from seqyard.runs.stored import StoredRun
-from seqyard.runs.tokenizers import load_tokenizers
-from seqyard.serving.model import ExportedModel
-from seqyard.serving.stored import export_at, read_manifest
-from seqyard.startup import load_engine
-from seqyard.text.tokenizer import Tokenizer
+from seqyard.runs.loaded import LoadedRun
+from seqyard.runs.settings import Data, data_entries
 
 if TYPE_CHECKING:
     from seqyard.export.formats import Export
-    from seqyard.models.base import SequenceModel
 
 
 _LARGEST_CACHE = 20_000
@@ -56,57 +38,37 @@ class _SourceColumn:
         return joined(cells["source"], joiner)
 
 
-class Run:
+class Run(LoadedRun):
     """A trained model with its task. `seqyard.train` and `seqyard.load` make one.
 
+    Beside `path`, `task`, `settings`, `model` and `step`, a run that `train` returns has these.
+
     Attributes:
-        path: the run folder, or an export's version.
-        task: the registered task.
-        settings: the resolved settings.
-        model: the Keras model, holding the checkpoint of `step`. An export has a stand-in.
-        metrics: from `train` only, the best checkpoint's validation metrics.
-        examples: from `train` only, a few `(line, answer, expected)` from the validation split.
-        suggested_model: from `train` only, a pretrained model to try, where there was little data.
+        metrics: the best checkpoint's validation metrics.
+        examples: a few `(line, answer, expected)` from the validation split.
+        suggested_model: a pretrained model to try, where there was little data.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        task: Task,
-        settings: Settings,
-        manifest: Manifest,
-        model: "SequenceModel",
-        tokenizers: Mapping[str, Tokenizer],
-        step: int,
-        fitted: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.path = path
-        self.task = task
-        self.settings = settings
-        self.model = model
-        self.step = step
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
         self.metrics: dict[str, Any] = {}
         self.examples: list[WorkedExample] = []
         self.suggested_model: str | None = None
-        self._manifest = manifest
-        self._tokenizers = tokenizers
-        self._fitted = fitted
-        self._predictors: dict[int, Predictor] = {}  # By the width of the beam
 
     @property
     def has_alternatives(self) -> bool:
         """Whether `answers` takes `nbest`."""
-        return isinstance(self._predictor(), GivesAlternatives)
+        return isinstance(self.predictor(), GivesAlternatives)
 
     @property
     def generates(self) -> bool:
         """Whether it is a language model, with `generate` and `score`."""
-        return isinstance(self._predictor(), GeneratesText)
+        return isinstance(self.predictor(), GeneratesText)
 
     @property
     def forecasts(self) -> bool:
         """Whether it answers a table as a whole, with `forecast`."""
-        return isinstance(self._predictor(), Forecasts)
+        return isinstance(self.predictor(), Forecasts)
 
     def predict(self, lines: Iterable[str], batch_size: int = 64, *, beam: int | None = None) -> list[str]:
         """The model's answer to each line. `beam` is for pairs, where 1 is greedy search.
@@ -143,7 +105,7 @@ class Run:
                 f"'{self.task.name}' is answered greedily."
             )
         width = max(self.settings.decoding.beam, nbest) if beam is None else beam
-        predictor = self._predictor(width)
+        predictor = self.predictor(width)
         if not 1 <= nbest <= width:
             raise InputError(f"nbest should be from 1 to the beam's width, {width}; found {nbest}.")
         ahead = predictor.batches_ahead if read_ahead or isinstance(lines, Sequence) else 1
@@ -179,7 +141,7 @@ class Run:
             source,
             target,
             cells,
-            columns=self._manifest.columns,
+            columns=self.manifest.columns,
             roles=self._columns().input_columns(),
             line_of=self._columns().line_of_cells,
             column=column,
@@ -189,7 +151,7 @@ class Run:
 
     def forecast(self, recent: Data, *, encoding: str = "utf-8") -> list[dict[str, Any]]:
         """The rows that come after `recent`, which is a table's path, a list of rows or a frame."""
-        if not isinstance(predictor := self._predictor(), Forecasts):
+        if not isinstance(predictor := self.predictor(), Forecasts):
             raise InputError(f"this run makes no forecasts: its task is '{self.task.name}'. Use predict.")
         with data_entries(recent) as (entries, rows), advice_for_options({"encoding": "--encoding"}):
             paths = [entry.partition("=")[2] if rows else entry for entry in entries]
@@ -231,7 +193,7 @@ class Run:
         overrides: Overrides = (),
         errors: str | PathLike[str] | None = None,
         cache: int = 0,
-        interval: bool = False,
+        interval: bool = True,
         dynamic: bool = False,
     ) -> dict[str, Any]:
         """The metrics on `valid` or `test`.
@@ -243,11 +205,12 @@ class Run:
             errors: a new file for each wrong example, as JSON Lines.
             cache: for a language model, also report `cache`, the perplexity with a neural cache of this
                 many tokens. Its two settings are fitted on the run's own validation split.
-            interval: also report `NAME_interval`, the main metric's 95% interval, as the command does.
+            interval: whether to report `NAME_interval`, the main metric's 95% interval.
             dynamic: for a language model, also report `dynamic`, the perplexity as it goes on learning from
                 what it has scored, with the `cache` if there is one. The run itself is not changed.
         """
-        from seqyard.training.scoring import Scoring
+        self.refuse_export("evaluated")
+        from seqyard.training.scoring import Scoring  # It needs Keras, which an export does without.
 
         if errors and (Path(errors).exists() or not Path(errors).parent.is_dir()):
             raise InputError(f"the wrong examples need a new file in an existing folder; found {errors}.")
@@ -274,13 +237,13 @@ class Run:
         Raises:
             CheckFailed: the export does not answer as the run does, so none was written.
         """
-        self._require_run("exported")
+        self.refuse_export("exported")
         return export_run(
             self.model,
-            self._data,
+            self.dataset(),
             self.settings,
             self.step,
-            lambda entries: self._data_to_score("valid", entries, self.settings),
+            partial(self.dataset, "valid"),
             folder=folder,
             format=format,
             quantize=quantize,
@@ -295,47 +258,24 @@ class Run:
             return []
         data = self._columns()
         with rows_as_table(given) as table:
-            columns, roles = self._manifest.columns, data.input_columns()
+            columns, roles = self.manifest.columns, data.input_columns()
             return read_texts_to_answer(table, Layout(), None, columns, roles, data.line_of_cells)[0]
 
     def _columns(self) -> ReadsColumns:
-        own = self._data.preprocessor
+        own = self.preprocessor
         return own if isinstance(own, ReadsColumns) else _SourceColumn()
 
     def _language_model(self) -> GeneratesText:
-        if not isinstance(predictor := self._predictor(), GeneratesText):
+        if not isinstance(predictor := self.predictor(), GeneratesText):
             raise InputError(f"this run is no language model: its task is '{self.task.name}'. Use predict.")
         return predictor
 
     def _layout(self) -> dict[str, Any]:
-        return {key: getattr(self._data.params, key, None) for key in _LAYOUT if key in self.settings.params}
-
-    def _require_run(self, done: str) -> None:
-        if self.model.is_export:
-            raise InputError(f"{self.path} is an export, and only a run can be {done}.")
-
-    def _data_to_score(self, split: str, data: list[str], settings: Settings) -> Dataset:
-        own = entries_for(split, settings.data) if self.task.kind.splits_apart else []
-        entries = data or own or settings.data
-        sources = sources_to_score(split, list(entries), self.task.files)
-        dataset = open_dataset(
-            self.task, settings, sources, self._tokenizers, self._manifest.columns, self._fitted
-        )
-        dataset.log.is_shown = False
-        return dataset
-
-    @cached_property
-    def _data(self) -> Dataset:
-        return open_dataset(
-            self.task, self.settings, {}, self._tokenizers, self._manifest.columns, self._fitted
-        )
-
-    def _predictor(self, width: int | None = None) -> Predictor:
-        width = self.settings.decoding.beam if width is None else width
-        if width not in self._predictors:
-            decoding = changed(self.task, self.settings, {"decoding.beam": width})[0].decoding
-            self._predictors[width] = self.task.kind.predictor(self.model, self._data.preprocessor, decoding)
-        return self._predictors[width]
+        return {
+            key: getattr(self.preprocessor.params, key, None)
+            for key in _LAYOUT
+            if key in self.settings.params
+        }
 
     def __repr__(self) -> str:
         return f"<Run of {self.settings.task} at step {self.step} in {self.path}>"
@@ -362,48 +302,3 @@ def _require_lines(lines: Iterable[str], batch_size: int) -> None:
         )
     if batch_size < 1:
         raise InputError(f"the batch size should be positive; found {batch_size}.")
-
-
-@memory_errors()
-def load(
-    run: str | PathLike[str], *, plugins: Paths = (), checkpoint: Which = "best", overrides: Overrides = ()
-) -> Run:
-    """Opens a run folder with its `best` or `latest` checkpoint, or an ONNX export, which loads no Keras.
-
-    No code in the folder is run, so a task or model of your own must be found as it was for training. A model
-    that no longer gives the outputs that were stored with its checkpoint is refused.
-    `overrides` changes `params`, `training` or `decoding` for this `Run` alone. The model computes in
-    float32 unless they name `training.precision`.
-    """
-    if version := export_at(run):
-        return _load_export(version, plugins, checkpoint, overrides)
-    stored = StoredRun(run)
-    discover(plugins)
-    task = stored.task()
-    tokenizers = stored.tokenizers(task)
-    settings, names_precision = changed(task, stored.settings, overrides)
-    load_engine()
-    from seqyard.models.building import build_model
-
-    precision = settings.training.precision if names_precision else "float32"
-    source = stored.model_source(settings.model["name"])
-    with preserved_random_state():  # Keras seeds its initializers from `random`.
-        model = build_model(settings.model, stored.manifest.shapes, (), precision, source)
-    step = stored.load_weights(model, checkpoint)
-    return Run(stored.folder.path, task, settings, stored.manifest, model, tokenizers, step, stored.fitted())
-
-
-def _load_export(version: Path, plugins: Paths, checkpoint: Which, overrides: Overrides) -> Run:
-    manifest = read_manifest(version)
-    task = task_of(manifest, plugins)
-    params = released.former_params(task) | manifest.settings.params
-    settings, names_precision = changed(
-        task, manifest.settings.model_copy(update={"params": params}), overrides
-    )
-    if names_precision or checkpoint != "best":
-        fixed = "precision" if names_precision else "checkpoint"
-        raise InputError(f"{version} is an export, whose {fixed} was chosen when it was made.")
-    tokenizers = load_tokenizers(version, manifest.checksums) if task.kind.has_vocabulary else {}
-    model: Any = ExportedModel(version, manifest)
-    fitted = load_fitted(version, manifest.checksums)
-    return Run(version, task, settings, manifest, model, tokenizers, manifest.step, fitted)

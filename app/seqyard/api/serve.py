@@ -4,7 +4,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from seqyard.api.run import load
+from seqyard.api.load import load
 from seqyard.config.layers import Overrides
 from seqyard.errors import InputError
 from seqyard.plugin.discovery import Paths

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
-from seqyard.api.run import Run, load
+from seqyard.api.load import load
+from seqyard.api.run import Run
 from seqyard.config.layers import Overrides, flattened
 from seqyard.errors import InputError, suggest
 from seqyard.kinds.metrics import Metric

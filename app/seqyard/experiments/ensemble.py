@@ -7,16 +7,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from seqyard.api.run import Run, load
+from seqyard.api.load import load
+from seqyard.api.run import Run
 from seqyard.data.batch import Batch
 from seqyard.errors import InputError
 from seqyard.kinds.protocols import Calibrates
 from seqyard.plugin.discovery import Paths
+from seqyard.runs.assets import FITTED, asset_checksums
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import FORMAT, RunFolder, require_unused
 from seqyard.runs.source import keep_source
 from seqyard.runs.stored import StoredRun
-from seqyard.runs.tokenizers import tokenizer_checksums
 from seqyard.training.scoring import Scoring
 
 _SIZES = ("kind", "features", "tokens", "outputs", "classes", "output", "pooled", "has_places")
@@ -63,7 +64,7 @@ def ensemble(
 
 
 def _calibrated(run: Run) -> Scoring:
-    scoring = Scoring(run, "valid", (), ())
+    scoring = Scoring(run, "valid")
     if isinstance(predictor := scoring.evaluator.predictor, Calibrates):
         predictor.calibrate(scoring.batches)
     return scoring
@@ -95,9 +96,9 @@ def _require_alike(first: StoredRun, other: StoredRun) -> None:
     def traits(run: StoredRun) -> dict[str, Any]:
         return {
             "tasks": run.settings.task,
-            "vocabularies": tokenizer_checksums(run.folder.path),
+            "vocabularies": asset_checksums(run.folder.path) | {FITTED: ""},
             "sizes of input or output": [getattr(run.manifest.shapes, size) for size in _SIZES],
-            "labels or scales": {key: value for key, value in run.fitted().items() if key not in _NOT_LEARNT},
+            "labels or scales": {k: v for k, v in run.assets().fitted.items() if k not in _NOT_LEARNT},
         }
 
     ours, theirs, both = traits(first), traits(other), f"{first.folder.path} and {other.folder.path}"
@@ -132,7 +133,7 @@ def _joined(members: list[Run], stored: list[StoredRun], path: Path) -> Run:
         }
         for member, own in zip(members, stored, strict=True)
     ]
-    averaging = first.task.kind.objective(first._data).averaging
+    averaging = first.task.kind.objective(first.dataset()).averaging
     section = resolve_model({"name": "ensemble", "members": entries, "averaging": averaging}, "built-in")
     model = build_model(section, first.model.shapes, source="built-in")
     for inner, member in zip(model.members, members, strict=True):
@@ -146,18 +147,16 @@ def _joined(members: list[Run], stored: list[StoredRun], path: Path) -> Run:
     )
     settings = first.settings.model_copy(update={"model": section, "training": training})
     sources = {"task": first.task.source, "model": "built-in"}
-    manifest = first._manifest.model_copy(update={"format": FORMAT, "sources": sources})
-    return Run(path, first.task, settings, manifest, model, first._tokenizers, 0, first._fitted)
+    manifest = first.manifest.model_copy(update={"format": FORMAT, "sources": sources})
+    return Run(path, first.task, settings, manifest, model, first.assets, 0)
 
 
 def _write(result: Run, first: StoredRun, values: dict[str, Any], validation: Sequence[Batch]) -> None:
     """A folder that cannot be finished is removed."""
     from seqyard.runs.probe import Prober
 
-    manifest, rows = result._manifest, first.folder.data
-    folder = RunFolder.create(
-        result.path, result.settings, manifest, result._tokenizers, rows, result._fitted
-    )
+    manifest, rows = result.manifest, first.folder.data
+    folder = RunFolder.create(result.path, result.settings, manifest, result.assets, rows)
     try:
         folder.log({"step": 0, "split": "valid", **values})
         keep_source(folder.path, result.task, result.model)

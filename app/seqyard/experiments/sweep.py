@@ -11,7 +11,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqyard.api.train import Watcher, train
+from seqyard.api.train import train
 from seqyard.config.layers import Overrides, flattened
 from seqyard.config.schema import Settings
 from seqyard.config.yaml_text import dump_yaml
@@ -24,6 +24,7 @@ from seqyard.runs.folder import RunFolder
 from seqyard.runs.settings import Config, Data, data_entries, open_data, resolve_settings, sources_of
 from seqyard.startup import load_engine, require_extra
 from seqyard.training.plan import planned_optimizer, rank
+from seqyard.training.setup import Watcher
 
 if TYPE_CHECKING:
     from seqyard.experiments.study import Study

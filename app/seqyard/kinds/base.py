@@ -77,7 +77,6 @@ class Kind:
         defaults: the settings that suit it. A task's recipe goes over them.
         options: those of `register`'s keywords, from `parse` to `objective`, that not every kind takes.
         unnamed_split: the split of a `--data` file whose name tells none, or None to ask the user.
-        has_vocabulary: whether its runs store tokenizers.
         longest_line: the most characters that `predict` takes in a line.
         splits_apart: whether a split can be scored without the files of the others.
         any_length: whether its batches have so many lengths that one graph should serve them all.
@@ -96,7 +95,6 @@ class Kind:
     defaults: ClassVar[Mapping[str, Any]] = {}
     options: ClassVar[Sequence[str]] = ("metrics",)
     unnamed_split: ClassVar[str | None] = "train"
-    has_vocabulary: ClassVar[bool] = False
     longest_line: ClassVar[int] = LONGEST_LINE
     splits_apart: ClassVar[bool] = True
     any_length: ClassVar[bool] = False

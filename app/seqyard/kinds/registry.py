@@ -58,3 +58,17 @@ def open_dataset(
     if columns is not None:
         data.log.columns |= {**columns, **stored_rules(columns)}
     return data
+
+
+def open_preprocessor(
+    task: Task,
+    settings: Settings,
+    tokenizers: Mapping[str, Tokenizer],
+    fitted: Mapping[str, Any],
+    columns: Mapping[str, Any],
+) -> Any:
+    """That of a stored run or export. A kind with no preprocessor class gets a dataset with no files."""
+    if task.kind.preprocessor is None:
+        return open_dataset(task, settings, {}, tokenizers, columns, fitted)
+    params = task.make_params(settings.params, settings.training.batch_size)
+    return task.kind.preprocessor(task, params, tokenizers, fitted)

@@ -21,7 +21,7 @@ from seqyard.models.limits import limits_of
 from seqyard.models.outputs import as_pair, with_places
 from seqyard.models.protocols import Features as Features
 from seqyard.models.protocols import State as State
-from seqyard.plugin.released import model_source
+from seqyard.plugin.registry import unrecorded_model_source
 
 
 class SequenceModel(keras.Model):
@@ -145,7 +145,7 @@ class SequenceModel(keras.Model):
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any], custom_objects: Any = None) -> "SequenceModel":
-        source = config.get("source") or model_source(config["model"]["name"])
+        source = config.get("source") or unrecorded_model_source(config["model"]["name"])
         model: SequenceModel = build_model(
             config["model"], Shapes(**config["shapes"]), precision=config["precision"], source=source
         )

@@ -144,3 +144,14 @@ class Registry(Generic[T]):
 
 # The classes are `SequenceModel`s. The table is here so that settings can be read with no engine loaded.
 MODELS: Registry[Any] = Registry("model")
+
+# Those that were built in before a model recorded its source
+_FIRST_MODELS = (
+    *("act", "attention", "column_transformer", "columns", "lstm_lm"),
+    *("pointer", "rnn", "transformer", "transformer_lm"),
+)
+
+
+def unrecorded_model_source(name: str) -> Source:
+    """For a run or a `.keras` file that recorded only the name, which no plugin could then take."""
+    return "built-in" if name in _FIRST_MODELS else "plugin"

@@ -11,10 +11,10 @@ from functools import partial
 from importlib import metadata
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import BaseModel, ValidationError
 
 from seqyard.config.schema import Settings
 from seqyard.config.validation import validate
@@ -23,10 +23,9 @@ from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.plugin.registry import Source
+from seqyard.runs.assets import Assets, asset_checksums, save_assets
 from seqyard.runs.files import read_json, write_atomically, write_json, write_text
-from seqyard.runs.fitted import fitted_checksums, save_fitted
-from seqyard.runs.tokenizers import save_tokenizers, tokenizer_checksums
-from seqyard.text.tokenizer import Tokenizer
+from seqyard.runs.migrations import upgraded_run
 
 FORMAT = 2
 _PACKAGES = ("seqyard", "keras", "tensorflow", "tensorflow-cpu", "jax", "tensorboard", "numpy")
@@ -45,12 +44,24 @@ class Manifest(BaseModel):
     sources: dict[str, Source] = {}  # Of the `task` and the `model`, as several may have one name
     replaceable_task: bool = False  # All that a run without `sources` says of them
 
-    @field_validator("sources", mode="before")
-    @classmethod
-    def _renamed(cls, sources: Any) -> Any:
-        """Earlier releases called a user's task `replaceable` if it was registered so."""
-        is_replaceable = isinstance(sources, dict) and sources.get("task") == "replaceable"
-        return sources | {"task": "plugin"} if is_replaceable else sources
+
+AnyManifest = TypeVar("AnyManifest", bound=Manifest)
+
+
+def parse_manifest(file: Path, values: Any, schema: type[AnyManifest], of: str, newest: int) -> AnyManifest:
+    """`values` are those of `file`. `of` is "run" or "export", and `newest` its present format."""
+    number = values.get("format") if isinstance(values, dict) else None
+    if isinstance(number, int) and number > newest:
+        raise InputError(
+            f"{file.parent} has {of} format {number}, and this Seqyard reads up to format {newest}. "
+            "Upgrade Seqyard."
+        )
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"]))
+        raise InputError(f"the {of}'s file {file} is damaged: {where}: {fault['msg']}.") from None
 
 
 class RunFolder:
@@ -72,9 +83,8 @@ class RunFolder:
         path: Path | None,
         settings: Settings,
         manifest: Manifest,
-        tokenizers: Mapping[str, Tokenizer],
+        assets: Assets,
         rows: Path | None = None,
-        fitted: Mapping[str, Any] | None = None,
     ) -> "RunFolder":
         """A new, locked run at `path`, or else at the first free one of `runs/<task>`, `-2`, `-3`, ...
 
@@ -87,9 +97,7 @@ class RunFolder:
             folder.lock()
             require_unused(folder.path)  # Another trainer may have come and gone.
             folder.checkpoints.mkdir(exist_ok=True)
-            if tokenizers:
-                save_tokenizers(folder.path, tokenizers)
-            save_fitted(folder.path, fitted or {})
+            save_assets(folder.path, *assets)
             if rows and manifest.own_data:
                 folder.keep_rows(rows)
             folder.describe(settings, manifest)
@@ -131,10 +139,9 @@ class RunFolder:
     def describe(self, settings: Settings, manifest: Manifest) -> None:
         """Writes the settings and then the manifest, with the libraries' versions and the checksums."""
         write_text(self._config, dump_yaml(self.located(settings, manifest).model_dump(mode="json")))
-        versions = {d.name: d.version for name in _PACKAGES for d in metadata.distributions(name=name)}
         found = {
-            "versions": {"python": platform.python_version(), **versions},
-            "checksums": tokenizer_checksums(self.path) | fitted_checksums(self.path),
+            "versions": {"python": platform.python_version(), **library_versions()},
+            "checksums": asset_checksums(self.path),
         }
         write_json(self._manifest, manifest.model_dump(mode="json") | found)
 
@@ -150,21 +157,8 @@ class RunFolder:
             hint = f" Runs inside it: {', '.join(inside)}." if inside else ""
             cause = "it has no run.json" if self.path.exists() else "it does not exist"
             raise InputError(f"{self.path} is not a run folder: {cause}.{hint}")
-        values = read_json(self._manifest)
-        number = values.get("format") if isinstance(values, dict) else None
-        if isinstance(number, int) and number > FORMAT:
-            raise InputError(
-                f"{self.path} has run format {number}, and this Seqyard reads up to format {FORMAT}. "
-                "Upgrade Seqyard."
-            )
-        try:
-            return Manifest.model_validate(values)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            where = ".".join(map(str, fault["loc"]))
-            raise InputError(
-                f"the run's file {self._manifest} is damaged: {where}: {fault['msg']}."
-            ) from None
+        values = upgraded_run(read_json(self._manifest))
+        return parse_manifest(self._manifest, values, Manifest, "run", FORMAT)
 
     def read(self) -> tuple[Settings, Manifest]:
         manifest = self.manifest()  # First, as it refuses a newer format.
@@ -196,6 +190,10 @@ class RunFolder:
         if self._metrics.exists():
             write_text(self._metrics, "".join(json.dumps(record) + "\n" for record in records))
         return records
+
+
+def library_versions() -> dict[str, str]:
+    return {d.name: d.version for name in _PACKAGES for d in metadata.distributions(name=name)}
 
 
 def require_valid_name(path: Path) -> None:

@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from seqyard.errors import InputError
-from seqyard.plugin import released
-from seqyard.plugin.registry import Source
+from seqyard.plugin.registry import Source, unrecorded_model_source
 from seqyard.plugin.task import TASKS, Task
+from seqyard.runs import migrations
+from seqyard.runs.assets import Assets, load_assets
 from seqyard.runs.checkpoints import Checkpoints, Which
-from seqyard.runs.fitted import load_fitted
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.source import edited_source
-from seqyard.runs.tokenizers import load_tokenizers
-from seqyard.text.tokenizer import Tokenizer
 
 
 class StoredRun:
@@ -25,17 +23,15 @@ class StoredRun:
     def task(self) -> Task:
         """Plugins must have been discovered. Adds any parameter that keeps the task as it was then."""
         name, manifest = self.settings.task, self.manifest
-        task = TASKS.get(
-            name, manifest.sources.get("task") or released.task_source(name, manifest.replaceable_task)
-        )
-        params = released.former_params(task) | self.settings.params
-        self.settings = self.settings.model_copy(update={"params": params})
+        source = manifest.sources.get("task") or migrations.task_source(name, manifest.replaceable_task)
+        task = TASKS.get(name, source)
+        self.settings = migrations.with_former_params(task, self.settings)
         return task
 
     def model_source(self, name: str) -> Source | None:
         """Where the model `name` came from, if it is this run's."""
         is_own = name == self.settings.model.get("name")
-        return (self.manifest.sources.get("model") or released.model_source(name)) if is_own else None
+        return (self.manifest.sources.get("model") or unrecorded_model_source(name)) if is_own else None
 
     def load_weights(self, model: Any, which: Which = "best") -> int:
         """Returns the checkpoint's step. Refuses a model that no longer computes what it did then."""
@@ -68,8 +64,5 @@ class StoredRun:
             ]
         )
 
-    def fitted(self) -> dict[str, Any]:
-        return load_fitted(self.folder.path, self.manifest.checksums)
-
-    def tokenizers(self, task: Task) -> dict[str, Tokenizer]:
-        return load_tokenizers(self.folder.path, self.manifest.checksums) if task.kind.has_vocabulary else {}
+    def assets(self) -> Assets:
+        return load_assets(self.folder.path, self.manifest.checksums)

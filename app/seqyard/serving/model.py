@@ -12,7 +12,8 @@ from seqyard.data.batch import Batch
 from seqyard.errors import OUT_OF_MEMORY, InputError
 from seqyard.nests import mapped, named, placed
 from seqyard.resources import onnx_threads
-from seqyard.serving.stored import ExportManifest, Graph, input_guard
+from seqyard.runs.migrations import input_guard
+from seqyard.serving.stored import ExportManifest, Graph
 from seqyard.startup import require_extra
 
 
@@ -29,7 +30,7 @@ class ExportedModel:
         self.copies = manifest.copies
         self.autograph = manifest.reads_padding
         self._limits = manifest.limits
-        self._require_input = input_guard(version, manifest)
+        self._require_input = input_guard(version, manifest.format, manifest.settings.model)
         self.stored_graphs = {name: partial(self._run, name) for name in manifest.graphs}
         self._sessions = {
             name: _Session(version / f"{name}.onnx", graph) for name, graph in manifest.graphs.items()

@@ -1,17 +1,16 @@
 """An ONNX export's folder. Like a run's it holds data only; docs/export.md lists its files."""
 
-from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from seqyard.config.schema import Settings
 from seqyard.errors import InputError
 from seqyard.models.limits import Limits
 from seqyard.runs.files import checksum, read_json
-from seqyard.runs.folder import Manifest, RunFolder
+from seqyard.runs.folder import Manifest, RunFolder, parse_manifest
 
 FORMAT = 2  # Format 1 has the same files, but its graphs divide whole numbers toward zero.
 MANIFEST, WEIGHTS = "export.json", "weights.bin"
@@ -64,47 +63,10 @@ def export_at(place: str | PathLike[str]) -> Path | None:
 
 def read_manifest(version: Path) -> ExportManifest:
     """Also checks the graphs and the weights, as a changed byte in those would only change the answers."""
-    values = read_json(version / MANIFEST)
-    number = values.get("format") if isinstance(values, dict) else None
-    if isinstance(number, int) and number > FORMAT:
-        raise InputError(
-            f"{version} has export format {number}, and this Seqyard reads up to format {FORMAT}. "
-            "Upgrade Seqyard."
-        )
-    try:
-        manifest = ExportManifest.model_validate(values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        where = ".".join(map(str, fault["loc"]))
-        raise InputError(f"{version / MANIFEST} is damaged: {where}: {fault['msg']}.") from None
+    manifest = parse_manifest(
+        version / MANIFEST, read_json(version / MANIFEST), ExportManifest, "export", FORMAT
+    )
     for name, wanted in manifest.graph_checksums.items():
         if not (version / name).is_file() or checksum(version / name) != wanted:
             raise InputError(f"{version / name} is missing or damaged. Copy the export again, whole.")
     return manifest
-
-
-def input_guard(version: Path, manifest: ExportManifest) -> Callable[..., None]:
-    """What refuses the arguments that a stored graph would answer wrongly.
-
-    In format 1, an encoder miscounts the windows of a text that is longer than its `positions`.
-    """
-    encoders = [model for model in model_sections(manifest.settings.model) if model["name"] == "bert"]
-    if manifest.format > 1 or not encoders:
-        return lambda *_: None
-    most = min(model["positions"] for model in encoders)
-
-    def require(features: dict[str, Any]) -> None:
-        if (pieces := features["inputs"].shape[1]) > most:
-            raise InputError(
-                f"a text has {pieces:,} word pieces, and {version} is from an earlier Seqyard, whose exports "
-                f"are wrong past {most:,}. Export the run again."
-            )
-
-    return require
-
-
-def model_sections(model: dict[str, Any]) -> list[dict[str, Any]]:
-    """The `model` section of the settings, or those of an ensemble's members."""
-    if model["name"] != "ensemble":
-        return [model]
-    return [section for member in model["members"] for section in model_sections(member["model"])]

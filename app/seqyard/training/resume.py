@@ -11,6 +11,7 @@ from seqyard.data.fingerprint import Fingerprint
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.runs.folder import RunFolder
+from seqyard.runs.migrations import warn_if_data_unrecorded
 from seqyard.runs.stored import StoredRun
 from seqyard.training.distributed.cluster import Cluster
 
@@ -42,10 +43,7 @@ def require_same_settings(folder: RunFolder, stored: Settings, asked: Settings) 
 def require_same_data(run: StoredRun, data: Dataset, read_again: Callable[[], Dataset]) -> None:
     """`data` has been prepared."""
     folder, stored = run.folder, run.manifest.data
-    if not stored:
-        warnings.warn(
-            f"{folder.path} has run format 1, which cannot tell whether the data has changed.", stacklevel=1
-        )
+    warn_if_data_unrecorded(folder.path, stored)
     now = data.fingerprints
     changed = [name for name in stored if now.get(name) != stored[name] and not name.startswith("test")]
     if not changed:

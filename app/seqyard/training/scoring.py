@@ -4,7 +4,7 @@ import json
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from seqyard.config.layers import Overrides
 from seqyard.data.fingerprint import Fingerprint
@@ -14,11 +14,10 @@ from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import INTERVAL, Metric, MetricSet, Values
 from seqyard.kinds.predictor import Outcome
 from seqyard.kinds.protocols import GeneratesText, RanksMistakes
+from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.settings import Data, changed, data_entries
 from seqyard.training.bootstrap import Breakdown, interval
-
-if TYPE_CHECKING:
-    from seqyard.api.run import Run
+from seqyard.training.evaluation import Evaluator
 
 
 class Scoring:
@@ -28,10 +27,8 @@ class Scoring:
         main: the metric that the run is judged by.
     """
 
-    def __init__(self, run: "Run", split: str, data: Data, overrides: Overrides) -> None:
-        run._require_run("evaluated")
-        from seqyard.training.evaluation import Evaluator
-
+    def __init__(self, run: LoadedRun, split: str, data: Data = (), overrides: Overrides = ()) -> None:
+        run.refuse_export("evaluated")
         if split not in ("valid", "test"):
             raise InputError(f"the split should be 'valid' or 'test'; found {split!r}.")
         self.run, self._split = run, split
@@ -45,7 +42,7 @@ class Scoring:
                     f"{run.path} was refitted on its validation data, so it has no validation figure. "
                     "Use --split test, or give other examples with --data."
                 )
-            self.data = run._data_to_score(split, entries, self._settings)
+            self.data = run.dataset(split, entries, self._settings)
             self.batches = self.data.evaluation_batches(split)
             self._files = self.data.files_of(split) if entries and not rows else []
         self.evaluator = Evaluator(run.model, self.data, self._settings)
@@ -118,17 +115,17 @@ class Scoring:
         settings = self.run.settings
         # Without any validation files, a part of the training files would be held out.
         entries = [*entries_for("train", settings.data), *entries_for("valid", settings.data)]
-        return self.run._data_to_score("train", entries if self.run.task.kind.splits_apart else [], settings)
+        return self.run.dataset("train", entries if self.run.task.kind.splits_apart else [])
 
     def _validation(self) -> Sequence[Any]:
         """The batches of the run's own validation split."""
         if self._split == "valid" and self._is_own:
             return self.batches
-        return self.run._data_to_score("valid", [], self._settings).evaluation_batches("valid")
+        return self.run.dataset("valid", [], self._settings).evaluation_batches("valid")
 
     def _changes(self, data: Dataset) -> list[tuple[Fingerprint, Fingerprint]]:
         """Then and now, for whatever `data` has read that is not as it was in training."""
-        stored = self.run._manifest.data
+        stored = self.run.manifest.data
         return [
             (stored[name], now) for name, now in data.fingerprints.items() if stored.get(name, now) != now
         ]

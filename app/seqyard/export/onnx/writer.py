@@ -17,11 +17,10 @@ from seqyard.export.onnx.watched import WatchedModel
 from seqyard.export.versions import draft_in, publish
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.predictor import Predictor
-from seqyard.kinds.registry import open_dataset
+from seqyard.kinds.registry import open_preprocessor
 from seqyard.models.base import SequenceModel
+from seqyard.runs.assets import asset_checksums, load_assets, save_assets
 from seqyard.runs.files import checksum, write_json
-from seqyard.runs.fitted import fitted_checksums, load_fitted, save_fitted
-from seqyard.runs.tokenizers import load_tokenizers, save_tokenizers, tokenizer_checksums
 from seqyard.serving.stored import FORMAT, MANIFEST, WEIGHTS, ExportManifest, read_manifest
 
 
@@ -80,13 +79,11 @@ def _write(
     task = data.task
     (version / WEIGHTS).unlink(missing_ok=True)  # A session of the float graphs may still have it mapped.
     save_graphs(converted.protos, version)
-    if data.tokenizers:
-        save_tokenizers(version, data.tokenizers)
-    save_fitted(version, kept_fitted(data))
+    save_assets(version, data.tokenizers, kept_fitted(data))
     manifest = ExportManifest(
         format=FORMAT,
         shapes=model.shapes,
-        checksums=tokenizer_checksums(version) | fitted_checksums(version),
+        checksums=asset_checksums(version),
         columns=kept_columns(data),
         sources={"task": task.source},
         settings=kept_settings(settings, data),
@@ -115,8 +112,5 @@ def _reopened(
     except Exception as error:  # onnxruntime's classes have no other base in common.
         cause = str(error).replace(f"{version}/", "").splitlines()[0]
         raise InputError(f"onnxruntime cannot run this model: {cause} Use --format savedmodel.") from None
-    tokenizers = load_tokenizers(version, manifest.checksums) if data.tokenizers else {}
-    own = open_dataset(
-        task, settings, {}, tokenizers, manifest.columns, load_fitted(version, manifest.checksums)
-    )
+    own = open_preprocessor(task, settings, *load_assets(version, manifest.checksums), manifest.columns)
     return task.kind.predictor(stand_in, own.preprocessor, settings.decoding), stand_in

@@ -22,7 +22,7 @@ from seqyard.export.versions import draft_in, publish
 from seqyard.kinds.graphs import Spec
 from seqyard.kinds.preprocessor import Preprocessor
 from seqyard.models.base import SequenceModel
-from seqyard.runs.tokenizers import save_tokenizers
+from seqyard.runs.assets import save_assets
 
 _DEFAULT = "serving_default"
 
@@ -49,7 +49,7 @@ def write(request: Request) -> Export:
         (new / "model.keras").write_bytes(keras_file(model))
         if data.tokenizers:
             (new / "assets.extra").mkdir()
-            save_tokenizers(new / "assets.extra", data.tokenizers)
+            save_assets(new / "assets.extra", data.tokenizers, {})
         check = _checked(new, model, data, decoding, signature)
         path = publish(new)
     extras = sorted(file.name for file in path.glob("assets.extra/*"))

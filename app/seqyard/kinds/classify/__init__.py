@@ -33,7 +33,6 @@ class Classify(Kind):
         "model.word_dropout": "0.0..0.4",
         "training.label_smoothing": "0.0..0.2",
     }
-    has_vocabulary = True
     longest_line = 1_000_000
     any_length = True
     fine_tuning = {

@@ -39,7 +39,6 @@ class Pairs(Kind):
         "model.dropout": "0.1..0.5",
         "training.label_smoothing": "0.0..0.2",
     }
-    has_vocabulary = True
     any_length = True
     fine_tuning = {"t5": FineTuning("google-t5/t5-small", _pretrained_defaults, PretrainedPairDataset)}
 

@@ -73,7 +73,6 @@ class Stream(Kind):
         "model.dropout": "0.0..0.5",
         "model.input_dropout": "0.0..0.5",
     }
-    has_vocabulary = True
     fine_tuning = {"gpt2": FineTuning("distilbert/distilgpt2", _pretrained_defaults, PretrainedStreamDataset)}
     commands = ("seqyard generate {run} --prompt {line}", "echo {line} | seqyard score {run}")
 

@@ -34,7 +34,6 @@ class Tag(Kind):
         "model.dropout": "0.1..0.6",
         "model.word_dropout": "0.05..0.5",
     }
-    has_vocabulary = True
     longest_line = 1_000_000
     any_length = True
     fine_tuning = {

@@ -1,0 +1,83 @@
+"""What runs and exports of earlier releases leave unsaid, or say in another way. These lists never grow.
+
+Lower layers cannot import this, so they hold the rest: `plugin.registry.unrecorded_model_source` and
+`Shapes.carries_state` for `.keras` files, and `has_first_rules` for the readers.
+"""
+
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from seqyard.config.schema import Settings
+from seqyard.errors import InputError
+from seqyard.plugin.registry import Source
+from seqyard.plugin.task import TASKS, Task
+from seqyard.runs.assets import VOCABULARY
+
+# The tasks that were built in before a run recorded its `sources`, by the run's `replaceable_task`
+_TASKS = {False: ("addition", "pairs", "ptb", "sort", "text"), True: ("copy", "parity", "reverse")}
+_FORMER_PARAMS: dict[str, dict[str, Any]] = {"addition": {"carry_share": 0.0}, "text": {"table": False}}
+_FORMER_KIND_PARAMS: dict[str, dict[str, Any]] = {
+    "classify": {"group_copies": False},
+    "tag": {"group_copies": False, "part_length": None},
+}
+
+
+def upgraded_run(manifest: dict[str, Any]) -> dict[str, Any]:
+    """The values of a `run.json` as the present format has them."""
+    match manifest:
+        case {"format": 1, "shapes": {"kind": "pairs" | "stream"}}:  # Format 1 lists no files.
+            return {"checksums": {VOCABULARY: ""}} | manifest
+        case {"sources": {"task": "replaceable"} as sources}:
+            return manifest | {"sources": {**sources, "task": "plugin"}}
+    return manifest
+
+
+def task_source(name: str, replaceable: bool) -> Source:
+    """For a run with no `sources`. A user's file with a built-in file's name then took its place."""
+    is_edited = any(e.source == "plugin" and e.origin.file.stem == name for e in TASKS.claims(name))
+    return "built-in" if name in _TASKS[replaceable] and not is_edited else "plugin"
+
+
+def with_former_params(task: Task, settings: Settings) -> Settings:
+    """Adds the parameters that a run lacks and whose default has changed, with the values that it had."""
+    of_kind = _FORMER_KIND_PARAMS.get(task.kind.name, {})
+    former = {name: value for name, value in of_kind.items() if name in task.params.model_fields}
+    if task.source == "built-in":
+        former |= _FORMER_PARAMS.get(task.name, {})
+    return settings.model_copy(update={"params": former | settings.params})
+
+
+def warn_if_data_unrecorded(path: Path, fingerprints: Mapping[str, Any]) -> None:
+    if not fingerprints:
+        warnings.warn(
+            f"{path} has run format 1, which cannot tell whether the data has changed.", stacklevel=1
+        )
+
+
+def input_guard(version: Path, format: int, model: dict[str, Any]) -> Callable[..., None]:
+    """A check that refuses the arguments which an export's graphs would answer wrongly.
+
+    In format 1, an encoder miscounts the windows of a text that is longer than its `positions`.
+    """
+    encoders = [one for one in _model_sections(model) if one["name"] == "bert"]
+    if format > 1 or not encoders:
+        return lambda *_: None
+    most = min(one["positions"] for one in encoders)
+
+    def require(features: dict[str, Any]) -> None:
+        if (pieces := features["inputs"].shape[1]) > most:
+            raise InputError(
+                f"a text has {pieces:,} word pieces, and {version} is from an earlier Seqyard, whose exports "
+                f"are wrong past {most:,}. Export the run again."
+            )
+
+    return require
+
+
+def _model_sections(model: dict[str, Any]) -> list[dict[str, Any]]:
+    """The `model` section of the settings, or those of an ensemble's members."""
+    if model["name"] != "ensemble":
+        return [model]
+    return [section for member in model["members"] for section in _model_sections(member["model"])]

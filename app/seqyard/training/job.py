@@ -1,0 +1,235 @@
+"""One training, from reading the data to loading the best checkpoint."""
+
+import time
+import warnings
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from seqyard.backend import graphs_released
+from seqyard.config.schema import Settings, TrainingSettings
+from seqyard.console import print_message
+from seqyard.data.shapes import Shapes
+from seqyard.data.splits import as_entries
+from seqyard.errors import InputError
+from seqyard.kinds.predictor import WorkedExample
+from seqyard.kinds.protocols import EncodesOnce
+from seqyard.models.building import models, resolve_model
+from seqyard.models.compiling import compile_for, to_compile
+from seqyard.plugin.adapters import preserved_random_state
+from seqyard.plugin.registry import MODELS
+from seqyard.reporting.board import board_reporters
+from seqyard.reporting.terminal import Terminal
+from seqyard.runs.assets import Assets, save_assets
+from seqyard.runs.checkpoints import Checkpoints
+from seqyard.runs.folder import FORMAT, Manifest, RunFolder
+from seqyard.runs.settings import name_notices
+from seqyard.runs.source import keep_source
+from seqyard.runs.stored import StoredRun
+from seqyard.training.budget import steps_that_fit
+from seqyard.training.distributed import choose_devices
+from seqyard.training.distributed.cluster import Cluster
+from seqyard.training.distributed.gpu import card_notices, require_gpu
+from seqyard.training.initialization import initialise, model_section, new_model, require_outputs, start_from
+from seqyard.training.loop import Trainer
+from seqyard.training.plan import planned, planned_optimizer
+from seqyard.training.refit import CarriedTemperature, held_out
+from seqyard.training.resume import require_one_run, require_same_data, require_same_settings
+from seqyard.training.setup import Setup, Watcher, reopened
+
+
+class Trained(NamedTuple):
+    path: Path
+    best_step: int
+    metrics: dict[str, Any]
+    examples: list[WorkedExample]
+
+
+class Job:
+    """Making one reads the data, fills in the settings that depend on it, and builds the model."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        cluster: Cluster,
+        quiet: bool,
+        needs_gpu: bool = False,
+        deadline: float | None = None,
+    ) -> None:
+        self._setup, self._data, self._cluster, self._quiet = setup, setup.data, cluster, quiet
+        if needs_gpu:
+            require_gpu()
+        data, asked = setup.data, setup.settings
+        self._devices = choose_devices(asked.training.devices, cluster)
+        for notice in card_notices():
+            warnings.warn(notice, stacklevel=1)
+        resolve_model(asked.model, setup.model_source)  # A mistake in it should not wait for the data.
+        if not models().get(asked.model["name"], setup.model_source).is_trainable:
+            raise InputError(
+                "an ensemble cannot be trained. Train its members, and join them with `seqyard ensemble`."
+            )
+        data.log.is_shown = not quiet
+        shapes, self._validation = data.prepare()
+        filled_in = {
+            "data": as_entries(setup.sources),
+            "params": data.params.model_dump(mode="json"),
+            "model": model_section(asked.model, data, shapes, setup.model_source),
+            "optimizer": planned_optimizer(asked, data),
+            "training": planned(asked, data, self._validation),
+        }
+        self.settings = settings = asked.model_copy(update=filled_in)
+        if setup.resumed:
+            self._require_unchanged(setup.resumed)
+        require_one_run(cluster, settings, data, setup.continues)
+        shapes = setup.parent.manifest.shapes if setup.parent else shapes
+        if deadline and not setup.resumed:
+            if settings.training.refit and shapes.calibrated:  # It trains twice.
+                deadline = (time.monotonic() + deadline) / 2
+            training = self._fitted_into(deadline, asked, shapes)
+            self.settings = settings = settings.model_copy(update={"training": training})
+        with self._devices.scope():
+            self.model = new_model(settings, shapes, self._validation, setup.model_source)
+        if setup.resumed and setup.continues:
+            with warnings.catch_warnings(action="ignore"):  # The trainer is about to report any damage.
+                setup.resumed.load_weights(self.model, "latest")
+        else:
+            require_outputs(self.model, data, self._validation)
+        self._notes = [*name_notices(setup.task, settings, setup.model_source), *data.report()]
+        if setup.pretrained:
+            self._notes.append(start_from(self.model, setup.pretrained, quiet))
+        if not setup.continues:
+            self._notes += initialise(self.model, data, setup.start.folder if setup.start else None)
+
+    def _fitted_into(self, deadline: float, asked: Settings, shapes: Shapes) -> TrainingSettings:
+        """The `training` settings that `--steps` would give, with the steps that end by `deadline`."""
+        if self._cluster.size > 1:
+            raise InputError("--minutes is for one host, since each would choose other steps. Give --steps.")
+        known = self.settings.training.model_dump(include={"best_metric", "best_is"})
+
+        def plan(steps: int) -> TrainingSettings:
+            training = asked.training.model_copy(update={**known, "steps": steps, "epochs": None})
+            return planned(asked.model_copy(update={"training": training}), self._data, self._validation)
+
+        with self._devices.scope(), warnings.catch_warnings(action="ignore"):  # The real model gives them.
+            model = new_model(self.settings, shapes, self._validation, self._setup.model_source)
+        trial = model, self._data, self._validation, self.settings, self._devices
+        return plan(steps_that_fit(deadline, *trial, lambda steps: plan(steps).eval_every or steps))
+
+    def open_folder(self, path: Path | None, rows: Path | None, cleanup: ExitStack) -> RunFolder | None:
+        """For the chief, a new run folder, or the resumed one in the present format and settings."""
+        task, resumed = self._setup.task, self._setup.resumed
+        self.manifest = manifest = Manifest(
+            format=FORMAT,
+            shapes=self.model.shapes,
+            data=self._data.fingerprints,
+            columns=self._data.log.columns,
+            own_data=self._own_data(rows),
+            sources={
+                "task": task.source,
+                "model": MODELS.entry(self.settings.model["name"], self._setup.model_source).source,
+            },
+        )
+        if not self._cluster.is_chief:
+            return None
+        if resumed:
+            if rows and manifest.own_data:
+                resumed.folder.keep_rows(rows)
+            save_assets(resumed.folder.path, {}, self._data.fitted)  # Its tokenizers never change.
+            keep_source(resumed.folder.path, task, self.model)
+            resumed.folder.describe(self.settings, manifest)
+            return resumed.folder
+        assets = Assets(self._data.tokenizers, self._data.fitted)
+        folder = RunFolder.create(path, self.settings, manifest, assets, rows)
+        cleanup.callback(folder.unlock)
+        keep_source(folder.path, task, self.model)
+        return folder
+
+    def train(self, folder: RunFolder | None) -> Trained:
+        """Leaves the best checkpoint in `model`."""
+        task, settings, model, cluster = self._setup.task, self.settings, self.model, self._cluster
+        path, metrics = (
+            Path(cluster.gather(folder and str(folder.path))[0]),
+            task.kind.metrics_for(task, self._data),
+        )
+        reporters = board_reporters(folder.tensorboard, settings, str(path), metrics) if folder else []
+        if not self._quiet:
+            heading = (
+                f"Training {task.name} with the model {settings.model['name']} "
+                f"({model.count_params():,} weights) on {self._devices}, into {path}"
+            )
+            reporters.append(
+                Terminal(settings.training.steps or 0, "\n".join([*self._notes, heading]), metrics)
+            )
+        if self._needs_calibration(RunFolder(path)):
+            reporters.append(CarriedTemperature(model, self._held_out_temperature(RunFolder(path))))
+        self._encode_once()
+        trainer = Trainer(
+            settings,
+            model,
+            self._data,
+            self._validation,
+            folder,
+            [*reporters, self._setup.watcher],
+            self._devices,
+        )
+        trainer.run()
+        best = cluster.gather(folder and Checkpoints(folder.checkpoints).load_weights(model))[0]
+        cluster.share_weights(model)
+        if cluster.is_chief and (shortfall := metrics.shortfall(trainer.best, settings.training.best_metric)):
+            warnings.warn(shortfall, stacklevel=1)
+        return Trained(path, best, {"step": trainer.step, **trainer.best}, trainer.examples)
+
+    def _needs_calibration(self, folder: RunFolder) -> bool:
+        """A refit that an earlier release began has no first training, and goes on without one."""
+        training = self.settings.training
+        if not (training.refit and self.model.shapes.calibrated):
+            return False
+        if not self._setup.continues:
+            return True
+        is_finished = Checkpoints(folder.checkpoints).steps().get("latest") == training.steps
+        return folder.calibration.exists() and not is_finished
+
+    def _held_out_temperature(self, folder: RunFolder) -> float:
+        """Starts or resumes the first training of a refit."""
+        if not self._quiet:
+            print_message(
+                "Refit: first a training without the validation data, to calibrate probabilities on it"
+            )
+        cluster, watcher = self._cluster, Watcher()
+        watcher.reads_test = False
+        with preserved_random_state(), graphs_released(), ExitStack() as cleanup:
+            resumed = reopened(folder.calibration, cluster, cleanup)
+            first = Job(
+                Setup(self._setup.task, held_out(self.settings), resumed, watcher), cluster, self._quiet
+            )
+            own = first.open_folder(folder.calibration, None, cleanup)
+            first.train(own)
+            if own:
+                Checkpoints(own.checkpoints).load_weights(first.model, "latest")
+            return float(cluster.gather(first.model.temperature.numpy().item())[0])
+
+    def _encode_once(self) -> None:
+        if isinstance(self._data, EncodesOnce) and (encoder := self.model.unchanging_part()):
+            encode = compile_for(self.model, encoder, any_length=True)
+            self._validation = self._data.encode_once(
+                lambda b: encode(dict(to_compile(self.model, b).x)), self._validation
+            )
+
+    def _own_data(self, rows: Path | None) -> dict[str, str]:
+        """The file of each split that has just been given as rows, or that the resumed run already holds."""
+        resumed = self._setup.resumed
+        places = [rows, resumed.folder.data] if resumed and resumed.manifest.own_data else [rows]
+        return {
+            split: Path(paths[0]).name
+            for split, paths in self._setup.sources.items()
+            if Path(paths[0]).parent in places
+        }
+
+    def _require_unchanged(self, run: StoredRun) -> None:
+        # A later release may have more options, and the run has them at their defaults.
+        params = self._setup.task.make_params(run.settings.params, 1).model_dump(mode="json")
+        model = resolve_model(run.settings.model, run.model_source(run.settings.model["name"]))
+        require_same_settings(
+            run.folder, run.settings.model_copy(update={"model": model, "params": params}), self.settings
+        )
+        require_same_data(run, self._data, self._setup.open_data)

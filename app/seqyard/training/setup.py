@@ -1,0 +1,79 @@
+"""What a training starts from. It loads no engine, so that a mistake in it is told at once."""
+
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from seqyard.config.schema import Settings
+from seqyard.data.reading import stored_rules
+from seqyard.errors import InputError
+from seqyard.kinds.registry import open_dataset
+from seqyard.plugin.task import Task
+from seqyard.reporting.reporter import Reporter
+from seqyard.runs.assets import Assets
+from seqyard.runs.checkpoints import Checkpoints
+from seqyard.runs.fine_tuning import files_of
+from seqyard.runs.folder import RunFolder
+from seqyard.runs.settings import (
+    sources_of,
+)
+from seqyard.runs.stored import StoredRun
+from seqyard.training.distributed.cluster import Cluster
+from seqyard.training.resume import require_same_settings
+
+
+class Watcher(Reporter):
+    """A caller's view of training, which it may stop by raising.
+
+    Attributes:
+        reads_test: whether the test split is looked over for faults and leaks before training.
+    """
+
+    reads_test = True
+
+
+def reopened(path: Path, cluster: Cluster, cleanup: ExitStack) -> StoredRun | None:
+    """The run at `path`, if there is one. The chief locks it before reading it."""
+    folder = RunFolder(path)
+    if not folder.exists():
+        return None
+    if cluster.is_chief:
+        folder.lock()
+        cleanup.callback(folder.unlock)
+    return StoredRun(path)
+
+
+class Setup:
+    """The task's dataset, still unread, and where the first weights come from.
+
+    Attributes:
+        resumed: the run to go on with.
+        continues: whether that has a checkpoint.
+        start: the run that `training.init_from` names, unless there is such a checkpoint.
+        parent: whichever of the two runs this one takes its sizes, vocabulary and class of model from.
+        pretrained: the files of a pretrained model, if the first weights are its.
+    """
+
+    def __init__(self, task: Task, settings: Settings, resumed: StoredRun | None, watcher: Watcher) -> None:
+        self.task, self.settings, self.resumed, self.watcher = task, settings, resumed, watcher
+        self.continues = resumed is not None and Checkpoints(resumed.folder.checkpoints).exist()
+        init_from = None if self.continues else settings.training.init_from
+        self.start = StoredRun(init_from) if init_from else None
+        if resumed and resumed.settings.task != settings.task:
+            require_same_settings(resumed.folder, resumed.settings, settings)
+        if self.start and (kind := self.start.manifest.shapes.kind) != task.kind.name:
+            raise InputError(
+                f"training.init_from: {init_from} is for {kind}, and this task for {task.kind.name}."
+            )
+        self.parent = parent = resumed or self.start
+        self.model_source = parent.model_source(settings.model["name"]) if parent else None
+        self.sources = sources_of(task, settings)
+        tokenizers, fitted = parent.assets() if parent else Assets()
+        rules = stored_rules(resumed.manifest.columns) if resumed else None
+        self.open_data = partial(open_dataset, task, settings, self.sources, tokenizers, rules, fitted)
+        self.data = self.open_data()
+        self.data.reads_test = watcher.reads_test
+        is_first = settings.pretrained and not (self.continues or self.start)
+        self.pretrained = files_of(settings) if is_first else None
+        if self.pretrained and not tokenizers:
+            self.data.preprocessor.use_tokenizer(self.pretrained.tokenizer(), settings.pretrained_prefix)
