@@ -28,7 +28,7 @@ class ExportedModel:
         self.shapes = manifest.shapes
         self.longest_state = manifest.longest_state
         self.copies = manifest.copies
-        self.autograph = manifest.reads_padding
+        self.is_user_model = self.autograph = manifest.reads_padding
         self._limits = manifest.limits
         self._require_input = input_guard(version, manifest.format, manifest.settings.model)
         self.stored_graphs = {name: partial(self._run, name) for name in manifest.graphs}
