@@ -36,7 +36,7 @@ def table(name, header, rows):
 
 
 def targets(data):
-    return {line: target for split in ("train", "valid") for line, target, _ in data._examples(split)}
+    return {line: target for split in ("train", "valid") for line, target, _ in data._split(split)}
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +109,7 @@ def test_columns_that_cannot_be_told_are_asked_for():
 def test_the_type_of_target(cells, params, label_type, wanted):
     path = table("a.csv", ["text", "label"], [[f"text {n}", cells[n % len(cells)]] for n in range(30)])
     data = opened("classify", path, **params)
-    assert (data.label_type, targets(data)) == (
+    assert (data.preprocessor.label_type, targets(data)) == (
         label_type,
         {f"text {n}": wanted[n % len(cells)] for n in range(30)},
     )
@@ -147,10 +147,10 @@ def test_the_hold_out_is_stratified_and_keeps_rare_classes_and_repeats_in_traini
     data, shuffled = (
         opened("classify", table(f"{way}.csv", ["text", "label"], rows[::way])) for way in (1, -1)
     )
-    held = {example[:2] for example in data._examples("valid")}
+    held = {example[:2] for example in data._split("valid")}
     assert Counter(label for _, label in held) == pytest.approx({"a": 70, "b": 25, "c": 5}, abs=1)
-    assert held == {example[:2] for example in shuffled._examples("valid")}
-    assert not held & {example[:2] for example in data._examples("train")}
+    assert held == {example[:2] for example in shuffled._split("valid")}
+    assert not held & {example[:2] for example in data._split("train")}
     assert "Rare labels, with under 5 training examples: rare, rarer" in data.notes
 
 

@@ -36,7 +36,7 @@ def targets_of(cells, delimiter=",", **params):
         rows = ([f"text {n}", cells[n % len(cells)]] for n in range(6 * len(cells)))
         csv.writer(file, delimiter=delimiter).writerows([["text", "label"], *rows])
     data = opened("classify", "a.csv", **params)
-    found = {line: target for split in ("train", "valid") for line, target, _ in data._examples(split)}
+    found = {line: target for split in ("train", "valid") for line, target, _ in data._split(split)}
     return [found[f"text {n}"] for n in range(len(cells))]
 
 

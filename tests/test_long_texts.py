@@ -74,7 +74,7 @@ def test_the_words_that_two_texts_share_are_marked():
     data = opened("classify", write("a.jsonl", "\n".join(map(json.dumps, rows))), source=["a", "b"])
     batch = next(data.training_batches(0))
     for example, roles in zip(batch.examples, batch.x["roles"], strict=True):
-        words = [word.lower() for word in data.words(example.line)]
+        words = [word.lower() for word in data.preprocessor.words(example.line)]
         first, second = words[: words.index("\t")], words[words.index("\t") :]
         wanted = [2 * (word in second) for word in first] + [1 + 2 * (word in first) for word in second]
         assert roles[: len(words)].tolist() == wanted
@@ -121,7 +121,7 @@ def test_windows_join_to_the_whole_line(length):
 
 
 def test_windows_that_disagree_are_joined_legally():
-    from seqyard.kinds.tag.export import _joined
+    from seqyard.export.savedmodel.tag import _joined
 
     tags, rng = ["B-a", "B-b", "I-a", "I-b", "O"], random.Random(0)
     allowed = allowed_transitions(tags, "BIO")

@@ -200,7 +200,7 @@ def test_a_words_tag_is_read_at_its_first_piece():
     words = ["fly", "unhesitatingly", "to", "Ærø"]
     wanted, found = (
         Tokenizer.from_file(str(path)).encode(words, is_pretokenized=True),
-        data.question([words]).x,
+        data.preprocessor.question([words]).x,
     )
     assert len(wanted.ids) > 8 and found["inputs"].tolist() == [wanted.ids]
     assert found["starts"].tolist() == [[wanted.word_ids.index(word) for word in range(4)]]

@@ -52,7 +52,7 @@ def test_an_encoder_agrees(name):
     model, data = untuned(name, "classify", EXAMPLE_DATA["classify"])
     for texts, wanted in enumerate((ORACLE[name]["one"], ORACLE[name]["two"]), 1):
         data.fitted["texts"] = texts
-        batch = data.question(list(map(data.words, wanted["lines"])))
+        batch = data.preprocessor.question(list(map(data.preprocessor.words, wanted["lines"])))
         assert [row[:n].tolist() for row, n in zip(batch.inputs, batch.seq_length, strict=True)] == wanted[
             "ids"
         ]

@@ -112,7 +112,9 @@ def test_numbered_tags_can_be_named_and_a_stray_inside_tag_is_rewritten():
         "tag", write("a.json", json.dumps(rows)), tag_names=["O", "B-a", "I-a"], valid_fraction=0.01
     )
     batch = next(data.training_batches(0))
-    assert (data.scheme, data.tags) == ("BIO", ["B-a", "I-a", "O"]) and (batch.labels == [2, 0, 1]).all()
+    assert (data.preprocessor.scheme, data.preprocessor.tags) == ("BIO", ["B-a", "I-a", "O"]) and (
+        batch.labels == [2, 0, 1]
+    ).all()
     assert ("0 New_York x", ("O", "I-a", "I-a")) in [example[:2] for example in batch.examples]
 
 
@@ -185,7 +187,7 @@ def test_the_baseline_is_each_words_commonest_tag():
     write("train.conll", "a N\nb V\nb V\nb N\n\nc N\nc N\n")
     with pytest.warns(UserWarning, match="words are unknown"):
         data = opened("tag", ["train.conll", write("dev.conll", "a N\nb N\nd V\n")])
-    assert data.scheme is None and data.commonest_tags("a b d") == ["N", "V", "N"]
+    assert data.preprocessor.scheme is None and data.preprocessor.commonest_tags("a b d") == ["N", "V", "N"]
 
 
 @pytest.mark.filterwarnings("ignore:line .* are unknown")

@@ -26,7 +26,7 @@ from .experiments.compare import compare as compare
 from .experiments.ensemble import ensemble as ensemble
 from .experiments.sweep import sweep as sweep
 from .kinds.base import Kind as Kind
-from .kinds.classify.dataset import ClassifyParams as ClassifyParams
+from .kinds.classify.preprocessor import ClassifyParams as ClassifyParams
 from .kinds.dataset import Dataset as Dataset
 from .kinds.forecast.columns import ForecastParams as ForecastParams
 from .kinds.metrics import Metric as Metric
@@ -35,7 +35,7 @@ from .kinds.predictor import Answer as Answer
 from .kinds.predictor import Predictor as Predictor
 from .kinds.registry import register_kind as register_kind
 from .kinds.stream.dataset import StreamParams as StreamParams
-from .kinds.tag.dataset import TagParams as TagParams
+from .kinds.tag.preprocessor import TagParams as TagParams
 from .models.base import SequenceModel as SequenceModel
 from .models.layers.pondering import Pondering as Pondering
 from .models.layers.recurrent import GRU as GRU

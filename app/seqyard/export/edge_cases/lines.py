@@ -74,7 +74,7 @@ class _WordCases(EdgeCases):
         return [limit for size in sizes for limit in (size, 2 * size - 2 * (size // 8))]
 
     def _line(self, text: str) -> str:
-        return f"{text}\t{text.split()[0]} a" if self.data.two_texts and text.strip() else text
+        return text
 
     def _served(self, signatures: Signatures, lines: Sequence[str]) -> Iterator[dict[str, Any] | None]:
         """Each line's outputs. A signature of ids has none for a blank line."""
@@ -93,6 +93,9 @@ class LabelCases(_WordCases):
     def _limits(self) -> list[int]:
         cut = self.data.params.max_length
         return [*(super()._limits() or [_BLOCK]), *([cut] if cut and cut < _BLOCK else [])]
+
+    def _line(self, text: str) -> str:
+        return f"{text}\t{text.split()[0]} a" if self.data.two_texts and text.strip() else text
 
     def answers(self, predictor: Predictor, given: list[str]) -> list[Choice]:
         found = (best for best, *_ in predictor.predict(given, len(given)))

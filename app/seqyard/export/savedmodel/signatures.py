@@ -4,14 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 from seqyard.config.schema import DecodingSettings
+from seqyard.export.savedmodel import classify, tag
 from seqyard.export.savedmodel.base import Signature
 from seqyard.kinds.base import Kind
+from seqyard.kinds.classify import Classify
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.tag import Tag
 from seqyard.models.base import SequenceModel
 from seqyard.objectives.base import Objective
 
 # Each takes the model, the preprocessor and the decoding settings.
-_BY_KIND: dict[type[Kind], Callable[[Any, Any, DecodingSettings], Signature]] = {}
+_BY_KIND: dict[type[Kind], Callable[[Any, Any, DecodingSettings], Signature]] = {
+    Classify: classify.signature,
+    Tag: tag.signature,
+}
 
 
 def signature_of(model: SequenceModel, data: Dataset, decoding: DecodingSettings) -> Signature:

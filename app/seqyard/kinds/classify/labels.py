@@ -248,13 +248,12 @@ class Number:
         return f"{target:.{max(0, 3 - math.floor(math.log10(self.spread)))}f}"
 
     def encode(self, targets: Sequence[float]) -> tuple[Array, Array]:
-        return ((np.array(targets) - (self.center or 0)) / self.spread).astype(np.float32), np.ones(
-            len(targets)
-        )
+        scores = (np.array(targets) - (self.center or 0)) / self.spread
+        return scores.astype(np.float32), np.ones(len(targets))
 
     def answers(self, output: Array, count: int) -> list[Answer]:
         value = float(output) * self.spread + (self.center or 0)
-        return [Answer(self.written(value)).told(value=value)]
+        return [Answer(self.written(value), details={"value": value})]
 
 
 Labels = OneLabel | Number
@@ -345,4 +344,4 @@ def _refuse_shares(targets: Sequence[Given], where: Where) -> None:
 
 def _answer(text: str, log_probability: float, **details: Any) -> Answer:
     probability = math.exp(log_probability)
-    return Answer(text, probability, float(log_probability)).told(probability=probability, **details)
+    return Answer(text, probability, float(log_probability), details={"probability": probability, **details})

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from seqyard.data.batch import Array
+from seqyard.kinds.base import AnswerFormat
 from seqyard.kinds.classify.calibration import calibration_error, gaps
 from seqyard.kinds.metrics import LOSS, ROWS, Metric, Results
 from seqyard.kinds.words.classes import Hit, hits, macro_f1, overall, per_class, tally_of
+from seqyard.kinds.words.corpus import WordBatch
 
 Confusion = Mapping[str, Mapping[str, int]]  # Counts by the expected label, and then by the answer
 
@@ -19,7 +21,7 @@ _MOST_CONFUSIONS = 8
 
 
 def _has(*types: str) -> Callable[[Any], bool]:
-    return lambda data: data.label_type in types
+    return lambda data: data.fitted["type"] in types
 
 
 def _targets(results: Results) -> list[Any]:
@@ -100,6 +102,13 @@ def _confusion_text(matrix: Confusion) -> str:
     ]
     return "\n".join(["", "A row for each expected label, and a column for each answer:", heading, *rows])
 
+
+def _wrong_pairs(data: Any, batch: WordBatch) -> Iterator[tuple[str, str]]:
+    answers = list(dict.fromkeys(data.preprocessor.written(e.target) for e in batch.examples))[:20]
+    return ((wrong, right) for right in answers for wrong in answers if wrong != right)
+
+
+ANSWERS = AnswerFormat(wrong_pairs=_wrong_pairs)
 
 _LABELS, _NUMBER, _COMMONEST = _has("one", "several"), _has("number"), "the commonest class"
 _ACCURACY = Metric(

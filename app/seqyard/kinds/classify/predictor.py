@@ -9,14 +9,15 @@ import numpy as np
 
 from seqyard.data.batch import Array
 from seqyard.kinds.classify.calibration import fitted_temperature
-from seqyard.kinds.classify.dataset import ClassifyDataset
+from seqyard.kinds.classify.graphs import calibrated
 from seqyard.kinds.classify.metrics import classes_in, confusions
+from seqyard.kinds.classify.preprocessor import ClassifyPreprocessor
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.predictor import Answer, Outcome
 from seqyard.kinds.protocols import Choice, ForecastPlot, HeatMap
 from seqyard.kinds.words.corpus import WordBatch
 from seqyard.kinds.words.predictor import WordPredictor
-from seqyard.lazy import Tensor, ops
+from seqyard.lazy import Tensor
 from seqyard.notices import Notice
 from seqyard.objectives.base import Objective
 
@@ -27,16 +28,14 @@ _MOST_PICTURED = 30  # Classes
 
 
 class ClassifyPredictor(WordPredictor):
-    data: ClassifyDataset
+    data: ClassifyPreprocessor
 
-    def __init__(self, model: SequenceModel, data: ClassifyDataset, count: int) -> None:
-        """`count` is how many answers a line gets."""
+    def __init__(self, model: SequenceModel, data: ClassifyPreprocessor, width: int) -> None:
         super().__init__(model, data)
-        self.width = count
+        self.width = width
 
     def predictions(self, features: Features, outputs: Tensor, objective: Objective) -> Tensor:
-        outputs = ops.cast(outputs, "float32")
-        return outputs / self.model.temperature if self.model.shapes.calibrated else outputs
+        return calibrated(self.model, outputs)
 
     def answers_of(self, line: str, predictions: Array) -> list[Answer]:
         return self.data.labels.answers(predictions, self.width)

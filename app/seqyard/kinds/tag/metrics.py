@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
+from seqyard.kinds.base import AnswerFormat
 from seqyard.kinds.metrics import LOSS, ROWS, Metric, Results
+from seqyard.kinds.tag.dataset import TagBatch, TagDataset
 from seqyard.kinds.tag.spans import spans_in
 from seqyard.kinds.words.classes import Hit, hits, overall, per_class, tally_of
 
@@ -41,10 +43,20 @@ def _of_spans(score: str) -> Metric:
         lambda batches: overall(score, [hit for batch in batches for hit in batch]),
         "highest",
         ".2%",
-        applies=lambda data: data.scheme,
+        applies=lambda data: data.fitted["scheme"],
         tally=lambda groups: tally_of(partial(overall, score), list(map(chain.from_iterable, groups))),
     )
 
+
+def _wrong_pairs(data: TagDataset, batch: TagBatch) -> Iterator[tuple[str, str]]:
+    """A wrong answer has as many tags as the right one."""
+    names = data.preprocessor.tags
+    for _, tags, _ in batch.examples:
+        for wrong in (tags[::-1], [names[0]] * len(tags), [names[-1]] * len(tags)):
+            yield " ".join(wrong), " ".join(tags)
+
+
+ANSWERS = AnswerFormat(wrong_pairs=_wrong_pairs)
 
 _SPAN_F1 = _of_spans("f1")
 _ACCURACY = Metric("token_accuracy", partial(_right, _answers), best="highest", style=".2%")

@@ -2,32 +2,42 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from seqyard.data.batch import Array
 from seqyard.kinds.predictor import Answer
-from seqyard.kinds.tag.dataset import TagDataset
+from seqyard.kinds.tag.graphs import best_tags
+from seqyard.kinds.tag.preprocessor import TagPreprocessor
 from seqyard.kinds.tag.spans import spans_in
 from seqyard.kinds.tag.windows import TOKENS_AT_ONCE, joined, windows
-from seqyard.kinds.words.pieces import PieceDataset
 from seqyard.kinds.words.predictor import WordPredictor
 from seqyard.lazy import Tensor
+from seqyard.notices import Notice
 
 if TYPE_CHECKING:
     from seqyard.models.base import Features
 
 
 class TagPredictor(WordPredictor):
-    data: TagDataset
+    data: TagPreprocessor
 
     def predictions(self, features: Features, outputs: Any, objective: Any) -> Tensor:
-        return objective.best_path(outputs, features.get("words", features["seq_length"]))
+        return best_tags(objective, features, outputs)
 
     def answer(self, lines: list[str], questions: list[list[str]]) -> list[list[Answer]]:
         """A pretrained encoder has windows of its own."""
-        if max(map(len, questions)) <= self.data.window or isinstance(self.data, PieceDataset):
+        if max(map(len, questions)) <= self.data.window or self.data.pretrained:
             return super().answer(lines, questions)
         return list(map(self.answers_of, lines, map(self._in_windows, questions)))
+
+    def notices(self, line: str, best: Answer) -> Iterable[Notice]:
+        if self.data.fitted.get("token_rows") and len(line.split()) == 1:
+            yield Notice(
+                "single_token",
+                "this one token is tagged as a whole sentence. If the rows are tokens, as they were in "
+                "training, join them into sentences.",
+            )
 
     def _in_windows(self, words: list[str]) -> Array:
         parts, paths = windows(words, self.data.window), []

@@ -1,6 +1,6 @@
 """Tagging a very long line in windows that overlap, so that the memory stays bounded.
 
-`kinds/tag/export.py` does the same in a graph.
+`export/savedmodel/tag.py` does the same in a graph.
 """
 
 from collections.abc import Sequence

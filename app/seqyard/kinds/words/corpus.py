@@ -51,7 +51,7 @@ class Corpus(Protocol):
     def unknown_count(self) -> int:
         """How many of those steps tell the model nothing."""
 
-    def features(self, rows: Array, two_texts: bool = False) -> dict[str, Array]: ...
+    def features(self, rows: Array) -> dict[str, Array]: ...
 
 
 class WordCorpus:
@@ -109,13 +109,40 @@ class WordCorpus:
         is_unknown &= [*(not word.isdecimal() for word in self.types), False]
         return int(is_unknown[self.words.flat].sum())
 
-    def features(self, rows: Array, two_texts: bool = False) -> dict[str, Array]:
+    def features(self, rows: Array) -> dict[str, Array]:
         lengths = self.lengths[rows]
         types = self.words.padded(rows, lengths.max())
         features = {"inputs": self._ids[types], "seq_length": lengths, "pieces": self._pieces[types]}
-        if two_texts:
+        if BETWEEN_TEXTS in self.types:  # Then each sentence is two texts.
             second, words = np.cumsum(types == self.types[BETWEEN_TEXTS], axis=1), self._spellings[types]
             # One number for each word of each row, whose last bit tells the text
             keys = 2 * (words * len(rows) + np.arange(len(rows))[:, None]) + second
             features["roles"] = (second + 2 * np.isin(keys ^ 1, keys)).astype(np.int32)
         return features
+
+
+class PieceCorpus:
+    """For a pretrained encoder. Each example is its features `[steps]`, with `inputs` among them."""
+
+    def __init__(self, examples: Iterable[dict[str, list[int]]], unknown: int) -> None:
+        self._examples = [{name: np.array(ids, np.int32) for name, ids in one.items()} for one in examples]
+        self._unknown = unknown
+        self.lengths = np.array([len(one["inputs"]) for one in self._examples], np.int32)
+
+    def unknown_count(self) -> int:
+        return sum(int((one["inputs"] == self._unknown).sum()) for one in self._examples)
+
+    def features(self, rows: Array) -> dict[str, Array]:
+        chosen = [self._examples[row] for row in rows]
+        features = {name: stacked([one[name] for one in chosen]) for name in chosen[0]}
+        if "starts" in features:
+            features["words"] = np.array([len(one["starts"]) for one in chosen], np.int32)
+        return {**features, "seq_length": self.lengths[rows]}
+
+
+def stacked(rows: Sequence[Array]) -> Array:
+    """With zeros after each."""
+    grid = np.zeros((len(rows), max(map(len, rows)), *rows[0].shape[1:]), rows[0].dtype)
+    for line, row in zip(grid, rows, strict=True):
+        line[: len(row)] = row
+    return grid

@@ -1,39 +1,26 @@
 """What answering with a label and answering with tags have in common."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqyard.data.batch import Array
-from seqyard.kinds.graphs import Spec
 from seqyard.kinds.metrics import Results
-from seqyard.kinds.predictor import Answer, Outcome, Predictor, Tracer, WorkedExample
+from seqyard.kinds.predictor import Answer, Outcome, Predictor, WorkedExample
 from seqyard.kinds.protocols import Choice
 from seqyard.kinds.words.corpus import WordBatch
+from seqyard.kinds.words.preprocessor import WordPreprocessor
 from seqyard.models.compiling import to_compile
-
-if TYPE_CHECKING:
-    from seqyard.models.base import Features, SequenceModel
 
 
 class WordPredictor(Predictor):
+    data: WordPreprocessor
     batches_ahead = 32
-
-    def __init__(self, model: SequenceModel, data: Any) -> None:
-        super().__init__(model, data)
-        self._compiled = model.graph_of(self.predicted, any_length=True)
 
     @abstractmethod
     def answers_of(self, line: str, predictions: Array) -> list[Answer]:
         """From one example's predictions, best first."""
-
-    def predicted(self, features: Features) -> Any:
-        """A batch's predictions, as a graph can compute them."""
-        return self.predictions(features, self.model(features)[0], self.data.task.kind.objective(self.data))
 
     def parse(self, line: str) -> tuple[list[str], int]:
         words = self.data.words(line)
@@ -43,8 +30,7 @@ class WordPredictor(Predictor):
         return list(map(self.answers_of, lines, self._predictions(self.data.question(questions))))
 
     def unknown_tokens(self, line: str) -> tuple[int, int]:
-        found: tuple[int, int] = self.data.unknown_tokens(self.data.words(line)) if line.strip() else (0, 0)
-        return found
+        return self.data.unknown_tokens(line) if line.strip() else (0, 0)
 
     def review(self, batch: WordBatch, predictions: Array) -> list[Outcome]:
         outcomes = []
@@ -67,10 +53,6 @@ class WordPredictor(Predictor):
             for (line, target, _), (best, *_) in zip(shown, found, strict=True)
         ]
 
-    def trace(self, graph: Tracer) -> None:
-        features = self.data.question([self.data.words("a\tb")]).x
-        graph(self.predicted, {name: Spec.like(values, free=2) for name, values in features.items()})
-
     def choices(self, results: Results) -> Iterable[Choice]:
         return ((outcome.answer.text, outcome.answer.score or 0.0) for outcome in results.outcomes)
 
@@ -78,4 +60,4 @@ class WordPredictor(Predictor):
         return Results.without_loss(self, batch, self._predictions(batch))
 
     def _predictions(self, batch: WordBatch) -> Array:
-        return np.asarray(self._compiled(dict(to_compile(self.model, batch).x))[: len(batch)])
+        return np.asarray(self.graphs["predicted"](dict(to_compile(self.model, batch).x))[: len(batch)])

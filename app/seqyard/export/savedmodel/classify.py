@@ -3,27 +3,30 @@
 import tensorflow as tf
 
 from seqyard.backend import Tensor
-from seqyard.kinds.base import Signature
+from seqyard.config.schema import DecodingSettings
+from seqyard.export.savedmodel.base import Signature
+from seqyard.export.savedmodel.text import WordText, by_length
+from seqyard.export.savedmodel.words import COUNTS, IDS, TAKES_IDS
+from seqyard.kinds.classify.graphs import graphs
 from seqyard.kinds.classify.labels import Labels, Number, SeveralLabels
-from seqyard.kinds.classify.predictor import ClassifyPredictor
+from seqyard.kinds.classify.preprocessor import ClassifyPreprocessor
 from seqyard.kinds.words.corpus import BETWEEN_TEXTS
-from seqyard.kinds.words.export import WordText, by_length
-from seqyard.kinds.words.pieces import PIECE_INPUTS, TAKES_IDS
+from seqyard.models.base import SequenceModel
 
 _TOKENS_AT_ONCE = 4096
 
 
-def signature(predictor: ClassifyPredictor) -> Signature:
-    data = predictor.data
+def signature(model: SequenceModel, data: ClassifyPreprocessor, decoding: DecodingSettings) -> Signature:
+    predicted = graphs(model, data)[0].function
     notes = [] if isinstance(data.labels, Number) else ["`labels` names the columns of `probabilities`."]
-    if not data.exports_text:
+    if data.pretrained:
 
         def of_ids(inputs: Tensor, seq_length: Tensor, segments: Tensor = None) -> dict[str, Tensor]:
             features = {"inputs": inputs, "seq_length": seq_length}
             features |= {} if segments is None else {"segments": segments}
-            return _answers(data.labels, predictor.predicted(features))
+            return _answers(data.labels, predicted(features))
 
-        inputs = {**PIECE_INPUTS, **({"segments": PIECE_INPUTS["inputs"]} if data.two_texts else {})}
+        inputs = {"inputs": IDS, "seq_length": COUNTS, **({"segments": IDS} if data.two_texts else {})}
         return Signature(of_ids, inputs, notes=[TAKES_IDS, *notes])
     coder, labels = WordText(data.tokenizers), data.labels
 
@@ -31,7 +34,7 @@ def signature(predictor: ClassifyPredictor) -> Signature:
         return coder.split_words(texts)[:, : data.params.max_length]
 
     def outputs_of(words: Tensor) -> Tensor:
-        return predictor.predicted(coder.features(words, data.two_texts))
+        return predicted(coder.features(words, data.two_texts))
 
     def answer(text: Tensor) -> dict[str, Tensor]:
         if data.two_texts:
@@ -42,7 +45,7 @@ def signature(predictor: ClassifyPredictor) -> Signature:
             words = tf.concat([words_of(first), between, words_of(second)], axis=1)
         else:
             words = words_of(text)
-        empty = tf.zeros([0, *(predictor.model.shapes.output or ())])
+        empty = tf.zeros([0, *(model.shapes.output or ())])
         found = _answers(labels, by_length(outputs_of, words, empty, _TOKENS_AT_ONCE))
         if "label" in found:
             found["label"] = tf.where(words.row_lengths() > int(data.two_texts), found["label"], "")

@@ -3,27 +3,28 @@
 import tensorflow as tf
 
 from seqyard.backend import Tensor
-from seqyard.kinds.base import Signature
-from seqyard.kinds.tag.predictor import TagPredictor
+from seqyard.config.schema import DecodingSettings
+from seqyard.export.savedmodel.base import Signature
+from seqyard.export.savedmodel.text import WordText, by_length
+from seqyard.export.savedmodel.words import COUNTS, IDS, TAKES_IDS
+from seqyard.kinds.tag.graphs import graphs
+from seqyard.kinds.tag.preprocessor import TagPreprocessor
 from seqyard.kinds.tag.windows import OVERLAP, SEAMS, TOKENS_AT_ONCE
-from seqyard.kinds.words.export import WordText, by_length
-from seqyard.kinds.words.pieces import PIECE_INPUTS, TAKES_IDS
+from seqyard.models.base import SequenceModel
 
 
-def signature(predictor: TagPredictor) -> Signature:
-    data = predictor.data
+def signature(model: SequenceModel, data: TagPreprocessor, decoding: DecodingSettings) -> Signature:
+    predicted = graphs(model, data)[0].function
 
     def written(ids: Tensor) -> dict[str, Tensor]:
         return {"tags": tf.strings.reduce_join(tf.gather(tf.constant(data.tags), ids), axis=1, separator=" ")}
 
     def of_ids(inputs: Tensor, seq_length: Tensor, starts: Tensor, words: Tensor) -> dict[str, Tensor]:
-        ids = predictor.predicted(
-            {"inputs": inputs, "seq_length": seq_length, "starts": starts, "words": words}
-        )
+        ids = predicted({"inputs": inputs, "seq_length": seq_length, "starts": starts, "words": words})
         return written(tf.ragged.boolean_mask(ids, ids >= 0))
 
-    if not data.exports_text:
-        inputs = {**PIECE_INPUTS, "starts": PIECE_INPUTS["inputs"], "words": PIECE_INPUTS["seq_length"]}
+    if data.pretrained:
+        inputs = {"inputs": IDS, "seq_length": COUNTS, "starts": IDS, "words": COUNTS}
         places = "`starts` has the place of each word's first piece, and `words` their number."
         return Signature(of_ids, inputs, notes=[TAKES_IDS, places])
     coder = WordText(data.tokenizers)
@@ -40,7 +41,7 @@ def signature(predictor: TagPredictor) -> Signature:
         width = tf.cast(windows.bounding_shape(1), tf.int32) + 1  # `features` adds a step.
 
         def tags_of(some: Tensor) -> Tensor:
-            ids = predictor.predicted(coder.features(some))
+            ids = predicted(coder.features(some))
             return tf.pad(ids, [[0, 0], [0, width - tf.shape(ids)[1]]], constant_values=-1)
 
         paths = by_length(tags_of, windows, tf.zeros([0, width], tf.int32), TOKENS_AT_ONCE)
