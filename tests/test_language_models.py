@@ -100,7 +100,7 @@ def test_the_commands(run):
 
 def text_of(data, split):
     batches = data.evaluation_batches(split)
-    return data.decode(
+    return data.preprocessor.decode(
         [batches[0].inputs[0, 0], *(i for batch in batches for i in batch.labels.ravel() if i >= 0)]
     )
 

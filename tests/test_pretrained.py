@@ -294,7 +294,7 @@ def test_the_marker_ends_a_document_in_a_corpus_and_is_text_in_a_prompt():
     own = Tokenizer.from_file(str(CHECKPOINTS / "gpt2/tokenizer.json"))
     assert data._train_ids.tolist() == own.encode("My card is late.<|endoftext|>\n" * 270).ids
     assert "Documents: 270 in training, each ended by <|endoftext|>" in data.notes
-    assert 0 not in data.encode(["<|endoftext|>"])
+    assert 0 not in data.preprocessor.encode(["<|endoftext|>"])
 
     run = train("text", data=path, steps=1)
     script = iter([*own.encode(" is late.").ids, 0, 5, 5])

@@ -74,7 +74,7 @@ def test_t5_agrees(name):
 @cache
 def language_model(name):
     model, data = untuned(name, "text", write("book.txt", "My card is late.\n" * 200))
-    return model, data, data.task.kind.predictor(model, data, DecodingSettings())
+    return model, data, data.task.kind.predictor(model, data.preprocessor, DecodingSettings())
 
 
 def log_probabilities(model, ids):
@@ -86,7 +86,7 @@ def log_probabilities(model, ids):
 @pytest.mark.parametrize("name", names("lines"))
 def test_gpt2_agrees(name):
     wanted, (model, data, predictor) = ORACLE[name], language_model(name)
-    ids = [data.encode([line])[:-1].tolist() for line in wanted["lines"]]
+    ids = [data.preprocessor.encode([line])[:-1].tolist() for line in wanted["lines"]]
     assert ids == wanted["ids"]
     assert_agree(
         log_probabilities(model, [row + [5] * (len(ids[0]) - len(row)) for row in ids]), wanted["outputs"]
@@ -98,7 +98,7 @@ def test_past_its_length_gpt2_starts_again_from_the_last_half():
     """It has 32 positions, so a line's tokens are scored 16 at a time, after the 16 before them."""
     model, data, predictor = language_model("gpt2")
     line = "My card hasn't come, and I fly to Oslo. " * 4
-    ids = np.array([data.tokenizer.end, *data.encode([line])])
+    ids = np.array([data.tokenizer.end, *data.preprocessor.encode([line])])
     assert len(ids) > 66
     total = 0
     for first in range(0, len(ids) - 17, 16):
@@ -107,14 +107,14 @@ def test_past_its_length_gpt2_starts_again_from_the_last_half():
         total += found[16 * (first > 0) :].sum()
     assert next(predictor.score([line], 1)).log_probability == pytest.approx(total, rel=1e-5)
 
-    ids = data.encode([line])[:-1].tolist()
+    ids = data.preprocessor.encode([line])[:-1].tolist()
     read = ids[-16:]
     for _ in range(20):
         read = read[-16:] if len(read) > 32 else read
         padded = read + [0] * (32 - len(read))
         ids.append(1 + int(log_probabilities(model, [padded])[0, len(read) - 1, 1:].argmax()))
         read.append(ids[-1])
-    assert predictor.generate(line, 20, 0, 1, None) == data.decode(ids)
+    assert predictor.generate(line, 20, 0, 1, None) == data.preprocessor.decode(ids)
 
 
 def test_a_long_text_is_read_in_overlapping_windows():

@@ -175,7 +175,7 @@ def test_the_real_corpus_downloads_and_has_its_published_counts(public_data):
         data = task_data("ptb", {"params.url": url})
         shapes, validation = data.prepare()
     test = task_data("ptb", {"params.url": url})  # The server is gone, so this reads the cache.
-    test.tokenizers = data.tokenizers
+    test.preprocessor.tokenizers = data.tokenizers
     assert (shapes.classes, data.class_counts().sum()) == (10_000, 929_589)
     assert sum(batch.mask.sum() for batch in validation) == 73_760 - 1
     assert sum(batch.mask.sum() for batch in test.evaluation_batches("test")) == 82_430 - 1

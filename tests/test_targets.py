@@ -64,7 +64,11 @@ def plugin(y, options="", features="", more=""):
 def test_the_target_is_told_from_y(y, options, target, output):
     plugin(y, options)
     data = opened("mine", [])
-    assert (str(data.target), data.shapes.output, data.shapes.looks_ahead) == (target, output, True)
+    assert (str(data.preprocessor.target), data.shapes.output, data.shapes.looks_ahead) == (
+        target,
+        output,
+        True,
+    )
 
 
 def test_a_model_does_not_look_ahead_at_a_value_that_it_is_to_predict():

@@ -34,7 +34,7 @@ from .kinds.pairs.fitting import PairParams as PairParams
 from .kinds.predictor import Answer as Answer
 from .kinds.predictor import Predictor as Predictor
 from .kinds.registry import register_kind as register_kind
-from .kinds.stream.dataset import StreamParams as StreamParams
+from .kinds.stream.preprocessor import StreamParams as StreamParams
 from .kinds.tag.preprocessor import TagParams as TagParams
 from .models.base import SequenceModel as SequenceModel
 from .models.layers.pondering import Pondering as Pondering

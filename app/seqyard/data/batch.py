@@ -1,6 +1,6 @@
 """The one form in which batches travel inside Seqyard."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -158,16 +158,3 @@ def padded(values: Array, steps: int, fill: int = 0) -> Array:
     """`values` `[B, T, ...]` with `fill` added on the right, up to `steps`."""
     widths = [(0, 0), (0, steps - values.shape[1])] + [(0, 0)] * (values.ndim - 2)
     return np.pad(values, widths, constant_values=fill)
-
-
-def stack(batches: Sequence[StepBatch]) -> StepBatch:
-    """One batch from several that differ only in B and T. Any further features must have the same shapes."""
-    steps = max(batch.inputs.shape[1] for batch in batches)
-    inputs, labels, mask = (
-        np.concatenate([padded(getattr(batch, name), steps, fill) for batch in batches])
-        for name, fill in (("inputs", 0), ("labels", -1), ("mask", 0))
-    )
-    x = {name: np.concatenate([b.x[name] for b in batches]) for name in batches[0].x if name != "inputs"}
-    return StepBatch(
-        {**x, "inputs": inputs}, {"labels": labels}, {"labels": mask}, has_places=batches[0].has_places
-    )

@@ -1,4 +1,4 @@
-"""Answering, for the kinds whose answers stand at the steps of their inputs."""
+"""Answering, for the kinds whose model answers in one call, with no search."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from seqyard.data.batch import Array, StepBatch, stack
-from seqyard.kinds.graphs import Spec
+import numpy as np
+
+from seqyard.data.batch import Array, Batch, padded
+from seqyard.kinds.graphs import Graph, Spec
 from seqyard.kinds.metrics import Results
-from seqyard.kinds.predictor import Answer, Predictor, Tracer, WorkedExample
+from seqyard.kinds.predictor import Answer, Predictor, WorkedExample
 from seqyard.kinds.protocols import Choice
 from seqyard.lazy import Tensor
+from seqyard.models.answering import greedy_answers
 from seqyard.objectives.base import Objective
 
 if TYPE_CHECKING:
@@ -30,60 +33,77 @@ def input_specs(model: SequenceModel) -> dict[str, Spec]:
     }
 
 
+def answer_graph(model: SequenceModel, banned: Sequence[int] = ()) -> Graph:
+    """From features to class ids `[B, T, K]`. It never chooses one of `banned`."""
+
+    def answer_ids(features: Features) -> Tensor:
+        return greedy_answers(model, features, banned)
+
+    def inputs(_: Any) -> list[dict[str, Spec]]:
+        places = None if "outputs" in model.free_sizes else model.shapes.outputs
+        return [{**input_specs(model), "asked": Spec((None, None, places), "bool")}]
+
+    return Graph("answer_ids", answer_ids, inputs, any_length=not model.is_user_model)
+
+
 class AlignedPredictor(Predictor):
-    """Its dataset has `question`, `format`, `worked_answer` and `samples`, as `ExampleDataset` does."""
+    """Its preprocessor has `question`, `format` and `samples`."""
 
-    def __init__(self, model: SequenceModel, data: Any, banned: Sequence[int] = ()) -> None:
-        """`banned` are the classes that it never writes."""
-        super().__init__(model, data)
-        # A built-in model takes any B and T, so one graph serves them all, and it ignores padding.
-        self._is_built_in = not model.autograph
-        self._banned = banned
-        self.choose = model.graph_of(self.answer_ids, any_length=self._is_built_in)
+    def predicted(self, features: dict[str, Array]) -> Any:
+        return self.graphs["answer_ids"](features)
 
-    def answer_ids(self, features: Features) -> Tensor:
-        return self.model.answer(features, self._banned)
+    def chosen(self, predictions: Array) -> Array:
+        """A batch's predictions as answers, shaped as its labels unless those are unaligned."""
+        return predictions
 
-    def trace(self, graph: Tracer) -> None:
-        places = None if "outputs" in self.model.free_sizes else self.model.shapes.outputs
-        graph(self.answer_ids, {**input_specs(self.model), "asked": Spec((None, None, places), "bool")})
-
-    def replay(self, batch: StepBatch) -> Results:
-        return Results.without_loss(self, batch, self.choose(batch.features()))
-
-    def choices(self, results: Results) -> Iterable[Choice]:
-        return ((ids.tolist(), 0.0) for ids in results.predictions)
-
-    def predictions(self, features: Features, outputs: Any, objective: Objective) -> Any:
-        return self.model.answer(features) if self.model.feeds_back else objective.decode(outputs)
-
-    def parse(self, line: str) -> tuple[StepBatch, int]:
+    def parse(self, line: str) -> tuple[Batch, int]:
         question = self.data.question(line, self.model.shapes)
         self.model.require(question)
         return question, question.inputs.shape[1]
 
-    def answer(self, lines: list[str], questions: list[StepBatch]) -> list[list[Answer]]:
+    def answer(self, lines: list[str], questions: list[Any]) -> list[list[Answer]]:
+        return [[self._answer(*one)] for one in zip(lines, questions, self._each(questions), strict=True)]
+
+    def worked_examples(self, batches: Sequence[Any], count: int) -> list[WorkedExample]:
+        shown = self.data.samples(batches, count)
         return [
-            [Answer(self.data.format(ids, line))]
-            for line, ids in zip(lines, self._ids(questions), strict=True)
+            WorkedExample(
+                line, self._answer(line, row, found).text, self.data.format(row.answer(row.labels), line)
+            )
+            for (line, row), found in zip(shown, self._each([row for _, row in shown]), strict=True)
         ]
 
-    def worked_examples(self, batches: Sequence[StepBatch], count: int) -> list[WorkedExample]:
-        shown, write = self.data.samples(batches, count), self.data.worked_answer
-        return [
-            WorkedExample(line, write(ids, line), write(row.answer(row.labels), line))
-            for (line, row), ids in zip(shown, self._ids([row for _, row in shown]), strict=True)
-        ]
+    def predictions(self, features: Features, outputs: Any, objective: Objective) -> Any:
+        feeds_back = self.model.feeds_back and self.model.shapes.output is None
+        return greedy_answers(self.model, features) if feeds_back else objective.decode(outputs)
 
-    def _ids(self, questions: list[StepBatch]) -> list[Array]:
-        """A plugin's model might read padding, so there only questions of one length share a batch."""
-        groups = defaultdict(list)
-        for index, question in enumerate(questions):
-            sizes = question.inputs.shape[2 if self._is_built_in else 1 :]
-            extras = tuple((name, values.shape) for name, values in question.x.items() if name != "inputs")
-            groups[sizes, extras, question.mask.shape[2]].append(index)
-        answers: dict[int, Array] = {}
-        for indices in groups.values():
-            ids = self.choose(stack([questions[index] for index in indices]).features())
-            answers |= {index: questions[index].answer(ids[row, None]) for row, index in enumerate(indices)}
-        return [answers[index] for index in range(len(questions))]
+    def replay(self, batch: Any) -> Results:
+        return Results.without_loss(self, batch, self.predicted(batch.features()))
+
+    def choices(self, results: Results) -> Iterable[Choice]:
+        return ((ids.tolist(), 0.0) for ids in results.predictions)
+
+    def _answer(self, line: str, question: Any, predictions: Array) -> Answer:
+        return Answer(self.data.format(question.answer(self.chosen(predictions)), line))
+
+    def _paddable(self) -> tuple[str, ...]:
+        """The features that may be padded to share a batch. A plugin's model might read the padding."""
+        return () if self.model.is_user_model else ("inputs", "asked")
+
+    def _each(self, questions: Sequence[Batch]) -> list[Array]:
+        """Each question's predictions, as a batch of one."""
+        paddable, groups = self._paddable(), defaultdict[Any, dict[int, dict[str, Array]]](dict)
+        for index, features in enumerate(question.features() for question in questions):
+            sizes = tuple((name, v.shape[2 if name in paddable else 1 :]) for name, v in features.items())
+            groups[sizes][index] = features
+        found: dict[int, Array] = {}
+        for sizes, group in groups.items():
+            steps = max(one["inputs"].shape[1] for one in group.values())
+            together = {
+                name: np.concatenate(
+                    [padded(one[name], steps) if name in paddable else one[name] for one in group.values()]
+                )
+                for name, _ in sizes
+            }
+            found |= zip(group, self.predicted(together)[:, None], strict=True)
+        return [found[index] for index in range(len(questions))]

@@ -12,6 +12,7 @@ from seqyard.export.edge_cases.lines import random_text
 from seqyard.kinds.graphs import Spec
 from seqyard.kinds.predictor import Predictor
 from seqyard.kinds.protocols import Choice
+from seqyard.models.protocols import longest_state
 from seqyard.nests import named
 
 Traced = tuple[Callable[..., Any], Sequence[Any]]  # A function of tensors, and its arguments' `Spec`s
@@ -86,13 +87,13 @@ class LanguageCases(EdgeCases):
 
     def cases(self) -> Iterator[Case]:
         yield from self.saved_model_cases()
-        limit = self.model.longest_state or _WINDOW
+        limit = longest_state(self.model) or _WINDOW
         text = random_text(self.data.tokenizer, self.rng, limit + _WINDOW + 9)
         yield Case("lines of mixed lengths", ["", text(1), "Qzxjv 語🦓", text(9)])
         yield Case(f"a line of {limit + _WINDOW + 9:,} tokens", [text(limit + _WINDOW + 9)])
 
     def saved_model_cases(self) -> Iterator[Case]:
-        most, tokenizer = self.model.fixed_steps or self.model.longest_state, self.data.tokenizer
+        most, tokenizer = self.model.fixed_steps or longest_state(self.model), self.data.tokenizer
         for steps in sorted({1, 2, *each_side([_WINDOW]), most or 1}):
             if steps <= (most or steps) and self.model.fixed_steps in (None, steps):
                 ids = self.rng.integers(

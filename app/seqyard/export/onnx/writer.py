@@ -113,4 +113,4 @@ def _reopened(
         cause = str(error).replace(f"{version}/", "").splitlines()[0]
         raise InputError(f"onnxruntime cannot run this model: {cause} Use --format savedmodel.") from None
     own = open_preprocessor(task, settings, *load_assets(version, manifest.checksums), manifest.columns)
-    return task.kind.predictor(stand_in, own.preprocessor, settings.decoding), stand_in
+    return task.kind.predictor(stand_in, own, settings.decoding), stand_in

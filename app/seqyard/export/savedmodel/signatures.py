@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from seqyard.config.schema import DecodingSettings
-from seqyard.export.savedmodel import classify, tag
+from seqyard.export.savedmodel import classify, examples, stream, tag
 from seqyard.export.savedmodel.base import Signature
 from seqyard.kinds.base import Kind
 from seqyard.kinds.classify import Classify
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.examples import Examples
+from seqyard.kinds.stream import Stream
 from seqyard.kinds.tag import Tag
 from seqyard.models.base import SequenceModel
 from seqyard.objectives.base import Objective
@@ -17,6 +19,8 @@ from seqyard.objectives.base import Objective
 _BY_KIND: dict[type[Kind], Callable[[Any, Any, DecodingSettings], Signature]] = {
     Classify: classify.signature,
     Tag: tag.signature,
+    Examples: examples.signature,
+    Stream: stream.signature,
 }
 
 

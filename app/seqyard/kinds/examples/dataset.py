@@ -1,8 +1,7 @@
-"""Drawing a plugin's batches, and turning its examples into lines and back."""
+"""Drawing a plugin's batches for training and evaluation."""
 
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
@@ -11,20 +10,18 @@ from typing import Any
 import numpy as np
 
 from seqyard.data import quality
-from seqyard.data.batch import Array, Batch, StepBatch
+from seqyard.data.batch import Batch
 from seqyard.data.batching import require_batch_room
-from seqyard.data.fingerprint import Fingerprint, hashed
+from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.shapes import Shapes
 from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import SPLITS, Dataset, Defaults
-from seqyard.kinds.examples import number_lines
-from seqyard.kinds.examples.objectives import form_for, shapes_for
+from seqyard.kinds.examples.objectives import shapes_for
+from seqyard.kinds.examples.preprocessor import ExampleBatch, ExamplePreprocessor
+from seqyard.kinds.holdout import by_key
 from seqyard.plugin.adapters import Pass, Seeder
-from seqyard.plugin.contract import FEATURES, to_batch, to_question
+from seqyard.plugin.contract import FEATURES
 from seqyard.plugin.params import OpenParams, Params
-from seqyard.plugin.targets import Form, Target, TargetBatch, detected
-
-ExampleBatch = StepBatch | TargetBatch
 
 # Validation and test examples are drawn at this size whatever the run's batch size is, since a
 # generator's examples change with the size that it is asked for.
@@ -32,31 +29,16 @@ EVAL_BATCH_SIZE = 100
 _SAMPLE_BATCHES = 20
 _REPLAYED = 100
 _LARGE_BATCH = 10_000
-_DIGITS = 6  # Of a float answer
 _MOST_EMPTY = 1000  # Batches in a row with no example for one side of a hold-out
 
 
 class ExampleDataset(Dataset):
+    preprocessor: ExamplePreprocessor
     _unused_features: Sequence[str] = ()
-    trained_range: tuple[float, float] | None = None  # After `prepare`, of the first batches' difficulties
-
-    _is_new = False  # Whether the next batch is to tell the target
-
-    @property
-    def target(self) -> Target | None:
-        """What `y` is, unless it is class ids at each step. The first training batch tells."""
-        return Target(**self.fitted["target"]) if self.fitted.get("target") else None
-
-    @property
-    def form(self) -> Form:
-        return self.target.form if self.target else "classes"
-
-    @property
-    def has_quantiles(self) -> bool:
-        return self.form == "floats" and hasattr(self.task.kind.objective(self), "quantiles")
+    _needs_target = False  # Whether the next batch decides what `y` is
 
     def prepare(self) -> tuple[Shapes, list[ExampleBatch]]:
-        self._is_new = "target" not in self.fitted
+        self._needs_target = "target" not in self.fitted
         self._require_room()
         sample = list(islice(self.training_batches(self.training.seed), _SAMPLE_BATCHES))
         validation = self.evaluation_batches("valid")
@@ -67,7 +49,7 @@ class ExampleDataset(Dataset):
                 stacklevel=1,
             )
         if levels := [batch.difficulty for batch in sample if batch.difficulty is not None]:
-            self.trained_range = float(min(map(np.min, levels))), float(max(map(np.max, levels)))
+            self.preprocessor.trained_range = float(min(map(np.min, levels))), float(max(map(np.max, levels)))
         if unused := [name for name in self._unused_features if name not in sample[0].x]:
             warnings.warn(
                 f"the task '{self.task.name}' gives {', '.join(map(repr, unused))}, which no "
@@ -91,17 +73,18 @@ class ExampleDataset(Dataset):
         self, sample: list[Any], validation: list[Any], tokens: int | None, classes: int | None
     ) -> Shapes:
         """Also finds the trivial answer, for the baseline."""
-        if self.form == "classes":
+        target, form = self.preprocessor.target, self.preprocessor.form
+        if form == "classes":
             ids, counts = np.unique(
                 np.concatenate([b.labels[b.mask > 0] for b in sample]), return_counts=True
             )
             self.fitted["trivial"] = int(ids[counts.argmax()]) if len(ids) else 0
-        if self.target is None:
+        if target is None:
             return Shapes.read(sample + validation, tokens, classes)
-        inputs, width = Shapes.of_inputs(sample + validation, tokens), self.task.kind.objective(self).width
-        shapes = shapes_for(inputs, sample if self.form == "floats" else sample + validation, classes, width)
-        self.notes.append(f"Target: {self.target}")
-        if self.form == "floats":
+        inputs, width = Shapes.of_inputs(sample + validation, tokens), self.preprocessor.objective.width
+        shapes = shapes_for(inputs, sample if form == "floats" else sample + validation, classes, width)
+        self.notes.append(f"Target: {target}")
+        if form == "floats":
             self.fitted["trivial"] = shapes.more["center"]
             if not shapes.looks_ahead:
                 self.notes.append(
@@ -110,11 +93,10 @@ class ExampleDataset(Dataset):
         return shapes
 
     def _batch(self, raw: Any) -> ExampleBatch:
-        if self._is_new:
-            given = self.task.objective
-            target = detected(raw, form_for(given), not isinstance(given, str | None))
-            self.fitted["target"], self._is_new = target and asdict(target), False
-        return self.target.batch(raw) if self.target else to_batch(raw)
+        if self._needs_target:
+            self.preprocessor.fit_target(raw)
+            self._needs_target = False
+        return self.preprocessor.batch(raw)
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[ExampleBatch]:
         return self.resumed_batches(seed, start, lambda _: None)
@@ -241,59 +223,16 @@ class ExampleDataset(Dataset):
         return checks
 
     def _check_lines(self, shapes: Shapes, validation: Sequence[ExampleBatch]) -> str:
-        for line, row in self.samples(validation, 4):
+        for line, row in self.preprocessor.samples(validation, 4):
             try:
-                self.question(line, shapes)
+                self.preprocessor.question(line, shapes)
             except ValueError as error:
                 raise InputError(f"`parse` refuses {line[:80]!r}, which `describe` wrote: {error}") from None
-            self.format(row.answer(row.labels), line)
+            self.preprocessor.format(row.answer(row.labels), line)
         return "`parse` reads what `describe` writes"
 
-    def question(self, line: str, shapes: Shapes) -> ExampleBatch:
-        """A line for `predict` as a batch of one. Raises ValueError for a malformed line."""
-        if self.task.parse:
-            example = self.task.parse(line.strip(), self.params)
-        else:
-            example = number_lines.parse(line, shapes.features)
-        return self._question(example, shapes.outputs, shapes.has_places)
-
-    def _question(self, example: Any, outputs: int, has_places: bool) -> ExampleBatch:
-        return self.target.question(example) if self.target else to_question(example, outputs, has_places)
-
-    def format(self, answer: Array, line: str) -> str:
-        """The text of `answer`, as a batch's `answer` gives it."""
-        if self.task.format:
-            return str(self.task.format(answer, line.strip(), self.params))
-        return number_lines.write(answer, _DIGITS)
-
-    def samples(self, batches: Sequence[ExampleBatch], count: int) -> list[tuple[str, ExampleBatch]]:
-        """Examples to show, each as a line and a batch of one, from an easy one to the hardest."""
-        batch = batches[0]
-        order = np.argsort(batch.seq_length if batch.difficulty is None else batch.difficulty, kind="stable")
-        order = order[batch.scored_rows()[order]]
-        picked = [part[-1] for part in np.array_split(order, count) if len(part)]
-        rows = [batch.rows(slice(row, row + 1)) for row in picked]
-        return [(self.line_of(row), row) for row in rows]
-
-    def worked_answer(self, answer: Array, line: str) -> str:
-        """`format` for a line from `samples`, or the ids where the line is not known."""
-        return self.format(answer, line) if line else number_lines.write(answer, _DIGITS)
-
     def describe(self, row: ExampleBatch) -> tuple[str, str]:
-        line, answer = self.line_of(row), row.answer(row.labels)
-        expected = self.worked_answer(answer, line) if row.mask.any() else "nothing is scored"
-        return line or number_lines.write(row.inputs[0, : row.seq_length[0]]), expected
-
-    def line_of(self, row: ExampleBatch) -> str:
-        """A batch of one as a line that `predict` reads, or nothing if only the plugin could write that."""
-        length = int(row.seq_length[0])
-        if self.task.describe:
-            features = {
-                name: values[0] for name, values in row.arrays().items() if name in (*row.x, "target_mask")
-            }
-            features["seq_length"] = length
-            return str(self.task.describe(features, self.params))
-        return "" if self.task.parse else number_lines.write(row.inputs[0, :length])
+        return self.preprocessor.describe(row)
 
     def _pass(
         self, split: str, params: Params, seed: int = 0, epoch: int = 0, skipped: range = range(0)
@@ -324,7 +263,7 @@ class ExampleDataset(Dataset):
         for raw in source:
             batch = self._batch(raw)
             if split != "test" and self._holds_out():
-                held = np.array([hashed(key) < self.task.hold_out for key in _keys(batch)])
+                held = by_key(_keys(batch), self.task.hold_out)
                 rows = np.flatnonzero(held == (split == "valid"))
                 empty = 0 if len(rows) else empty + 1
                 if empty == _MOST_EMPTY and not source.finite:

@@ -39,8 +39,12 @@ def form_for(given: Any) -> Form | None:
     return "unaligned" if isinstance(own, CTC) else "floats" if own.width else None
 
 
-def objective_for(given: Any, target: Target, label_smoothing: float) -> Objective:
-    """Those for floats load no engine, as an ONNX export's answers ask them for their `point`."""
+def objective_for(given: Any, target: Target | None, label_smoothing: float) -> Objective:
+    """The objectives for floats need no Keras, so an ONNX export can use their `point`."""
+    if target is None:
+        from seqyard.objectives.cross_entropy import CrossEntropy
+
+        return CrossEntropy(label_smoothing)
     if given is not None and not isinstance(given, str):
         own: Objective = given() if isinstance(given, type) else given
         return own

@@ -1,9 +1,11 @@
-"""Answering with a model of separate examples: from lines, in evaluation, for TensorBoard, and exported."""
+"""Answering with a model of separate examples: from lines, in evaluation, and for TensorBoard."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -12,49 +14,77 @@ import numpy as np
 from seqyard.data.batch import Array, StepBatch
 from seqyard.errors import ContractError
 from seqyard.kinds.aligned import AlignedPredictor
-from seqyard.kinds.base import Signature
 from seqyard.kinds.examples import number_lines
-from seqyard.kinds.examples.dataset import ExampleDataset
+from seqyard.kinds.examples.preprocessor import ExampleBatch, ExamplePreprocessor
+from seqyard.kinds.metrics import Results
 from seqyard.kinds.predictor import Answer, Outcome, WorkedExample
-from seqyard.kinds.protocols import ByDifficulty, HeatMap
+from seqyard.kinds.protocols import ByDifficulty, Choice, HeatMap
 from seqyard.lazy import Tensor, ops
-from seqyard.models.compiling import heat_map_weights
+from seqyard.models.compiling import compile_for, heat_map_weights
+from seqyard.models.protocols import measures
 
 if TYPE_CHECKING:
-    from seqyard.models.base import Features, SequenceModel
+    from seqyard.models.base import Features
 
 
 class ExamplePredictor(AlignedPredictor):
-    data: ExampleDataset
+    data: ExamplePreprocessor
 
-    def __init__(self, model: SequenceModel, data: ExampleDataset) -> None:
-        super().__init__(model, data)
-        self._measure = model.graph_of(self._measures)
-        self._losses = model.graph_of(self._losses_of)
-
-    def chosen(self, predictions: Array) -> Array:
-        return predictions
-
-    def signature(self) -> Signature:
-        return _signature(self.model)
-
-    def review(self, batch: StepBatch, predictions: Array) -> list[Outcome]:
+    def review(self, batch: ExampleBatch, predictions: Array) -> list[Outcome]:
+        """A float answer is right if it is written as the expected one is."""
         from rapidfuzz.distance import Levenshtein
 
-        outcomes, chosen = [], np.where(batch.asked, predictions, -1).astype(np.int32)
-        losses = self._losses(batch.features(), chosen, batch.mask > 0)  # Of its own answers
+        outcomes, chosen = [], self.chosen(predictions)
         for row in np.flatnonzero(batch.scored_rows()):
-            one = batch.rows(slice(row, row + 1))
-            (line, expected), ids = self.data.describe(one), batch.answer(predictions, row)
-            total = -float(losses[row].sum())
-            answer = Answer(
-                self.data.worked_answer(ids, self.data.line_of(one)),
-                total / np.count_nonzero(one.mask),
-                total,
-            )
-            edits = Levenshtein.distance(ids.ravel().tolist(), one.answer(one.labels).ravel().tolist())
-            outcomes.append(Outcome(line, answer, expected, not edits, edits))
+            one, found = batch.rows(slice(row, row + 1)), batch.answer(chosen, row)
+            (line, expected), text = self.data.describe(one), self.data.format(found, self.data.line_of(one))
+            if self.data.form == "floats":
+                outcomes.append(Outcome(line, Answer(text), expected, text == expected))
+            else:
+                edits = Levenshtein.distance(found.ravel().tolist(), one.answer(one.labels).ravel().tolist())
+                outcomes.append(Outcome(line, Answer(text), expected, not edits, edits))
         return outcomes
+
+
+class TargetPredictor(ExamplePredictor):
+    """For a label, floats or an unaligned sequence."""
+
+    def predicted(self, features: dict[str, Array]) -> Any:
+        return self.graphs["predicted"](features)
+
+    def chosen(self, predictions: Array) -> Array:
+        target = self.data.target
+        assert target
+        if target.form == "floats":
+            return np.asarray(self.data.objective.point(predictions))
+        has_logits = target.form == "classes" and predictions.ndim > 1 + target.per_step + len(target.shape)
+        return np.asarray(predictions.argmax(axis=-1)) if has_logits else predictions
+
+    def choices(self, results: Results) -> Iterable[Choice]:
+        rows = zip(self.chosen(results.predictions).tolist(), results.predictions, strict=True)
+        return ((None if self.data.form == "floats" else chosen, numbers) for chosen, numbers in rows)
+
+    def _answer(self, line: str, question: Any, predictions: Array) -> Answer:
+        answer = super()._answer(line, question, predictions)
+        has_quantiles = self.data.form == "floats" and hasattr(self.data.objective, "quantiles")
+        return replace(answer, details={"quantiles": predictions[0].tolist()}) if has_quantiles else answer
+
+    def _paddable(self) -> tuple[str, ...]:
+        return ()
+
+
+class StepPredictor(ExamplePredictor):
+    """For class ids at each step."""
+
+    def review(self, batch: ExampleBatch, predictions: Array) -> list[Outcome]:
+        """Each answer also gets its log-probability."""
+        chosen, scored = np.where(batch.asked, predictions, -1).astype(np.int32), batch.mask > 0
+        rows, losses = batch.scored_rows(), self._losses(batch.features(), chosen, scored)
+        totals, counts = (v.reshape(len(batch), -1).sum(axis=1)[rows].tolist() for v in (-losses, scored))
+        return [
+            outcome._replace(answer=Answer(outcome.answer.text, total / count, total))
+            for outcome, total, count in zip(super().review(batch, predictions), totals, counts, strict=True)
+        ]
 
     def worked_examples(self, batches: Sequence[StepBatch], count: int) -> list[WorkedExample]:
         """There are none if the task's `format` needs a line, which only a `describe` could write."""
@@ -66,7 +96,7 @@ class ExamplePredictor(AlignedPredictor):
     ) -> dict[str, HeatMap]:
         found = {}
         for line, row in self.data.samples(validation, 2)[:1]:  # Of middling difficulty
-            answers, asked = self.choose(row.features()), np.flatnonzero(row.asked[0, :, 0])
+            answers, asked = self.predicted(row.features()), np.flatnonzero(row.asked[0, :, 0])
             points = "classes" in self.model.free_sizes  # Its answers are positions among the earlier steps.
             count, words = asked[0] if points else row.seq_length[0], line.split()
             inputs = words if len(words) == count else number_lines.write(row.inputs[0, :count]).split()
@@ -98,15 +128,20 @@ class ExamplePredictor(AlignedPredictor):
             for name, levels in known.items()
         }
 
-    def _measures(self, features: Features) -> dict[str, Tensor]:
-        return self.model.measures(features)
+    @cached_property
+    def _measures(self) -> Any:
+        return compile_for(self.model, partial(measures, self.model))
 
-    def _losses_of(self, features: Features, ids: Tensor, scored: Tensor) -> Tensor:
+    @cached_property
+    def _losses(self) -> Any:
         from seqyard.objectives.cross_entropy import loss_and_checks
 
-        state = self.model.initial_state(ops.shape(ids)[0])
-        logits, ids, _ = self.model.for_loss(features, ids, state, training=False)
-        return loss_and_checks(logits, ids, scored, reduction="none")[0]
+        def losses(features: Features, ids: Tensor, scored: Tensor) -> Tensor:  # [B, T, K]
+            state = self.model.initial_state(ops.shape(ids)[0])
+            logits, ids, _ = self.model.for_loss(features, ids, state, training=False)
+            return loss_and_checks(logits, ids, scored, reduction="none")[0]
+
+        return compile_for(self.model, losses)
 
     def _results(
         self, batches: Sequence[StepBatch], has_measures: bool
@@ -117,54 +152,10 @@ class ExamplePredictor(AlignedPredictor):
                 self.model.require(batch)
             except ContractError:  # The model takes only the sizes that it was trained on.
                 return
-            answers = self.choose(batch.features())
-            measures = self._measure(batch.features()) if has_measures else {}
-            found = {"error": ((batch.mask > 0) & (answers != batch.labels)).any(axis=(1, 2)), **measures}
+            answers = self.predicted(batch.features())
+            own = self._measures(batch.features()) if has_measures else {}
+            found = {"error": ((batch.mask > 0) & (answers != batch.labels)).any(axis=(1, 2)), **own}
             assert batch.difficulty is not None, "the harder batches have no difficulty"
             for row in np.flatnonzero(batch.scored_rows()):
                 for name, values in found.items():
                     yield name, float(batch.difficulty[row]), float(values[row])
-
-
-def _signature(model: SequenceModel) -> Signature:
-    """From a batch's features to the chosen ids and their logits."""
-    shapes, free, steps = model.shapes, model.free_sizes, model.fixed_steps
-    width = None if "features" in free else shapes.features
-    places = [None if "outputs" in free else shapes.outputs] if shapes.has_places else []
-
-    def answers(
-        extras: Features, inputs: Tensor, seq_length: Tensor, target_mask: Tensor
-    ) -> dict[str, Tensor]:
-        inputs = padding_zeroed(inputs, seq_length)
-        scored = (target_mask if places else target_mask[..., None]) > 0  # [B, T, K]
-        asked = ops.any(scored, axis=2, keepdims=True) & ops.ones_like(scored)
-        features = {**extras, "inputs": inputs, "seq_length": seq_length, "asked": asked}
-        ids = model.answer(features)
-        logits = model(features, labels=ids if model.feeds_back else None)[0]
-        found = {"ids": ops.where(scored, ids, -1), "logits": ops.cast(logits, "float32")}
-        return found if places else {name: value[:, :, 0] for name, value in found.items()}
-
-    return with_extras(
-        model,
-        answers,
-        {
-            "inputs": ([None, steps], "int32") if shapes.tokens else ([None, steps, width], "float32"),
-            "seq_length": ([None], "int32"),
-            "target_mask": ([None, steps, *places], "float32"),
-        },
-    )
-
-
-def with_extras(model: SequenceModel, function: Callable[..., Any], inputs: Mapping[str, Any]) -> Signature:
-    """`function(extras, *inputs)`, with one more input for each further feature that the model reads."""
-    extras = {name: model.shapes.extras[name] for name in model.extra_inputs}
-
-    def served(*tensors: Tensor) -> Any:
-        return function(dict(zip(extras, tensors[len(inputs) :], strict=True)), *tensors[: len(inputs)])
-
-    return Signature(served, {**inputs, **{name: ([None, *s], dtype) for name, (s, dtype) in extras.items()}})
-
-
-def padding_zeroed(inputs: Tensor, seq_length: Tensor) -> Tensor:
-    real = ops.arange(ops.shape(inputs)[1], dtype="int32") < seq_length[:, None]
-    return ops.where(real if ops.ndim(inputs) == 2 else real[..., None], inputs, ops.zeros_like(inputs))

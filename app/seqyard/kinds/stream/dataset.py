@@ -1,35 +1,30 @@
 """Joining a plugin's lines into one stream of token ids, and cutting that into windows."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from functools import partial
-from itertools import islice
-from typing import Any, Literal, NamedTuple
+from itertools import count, islice
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import PositiveInt
 
 from seqyard.data import quality
 from seqyard.data.batch import Array, Batch, StepBatch
 from seqyard.data.batching import ptb_producer, scoring_windows
 from seqyard.data.cache import Arrays
 from seqyard.data.fingerprint import Fingerprint
-from seqyard.data.passes import on_all_cores, with_progress
+from seqyard.data.passes import with_progress
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
-from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.stored_split import stored_split
-from seqyard.kinds.stream.corpus import BLOCK, Text, encoded, ids_of, packed, tokens_of
+from seqyard.kinds.dataset import Defaults
+from seqyard.kinds.holdout import HoldOutDataset
+from seqyard.kinds.stored_split import stored_split, stored_tokenizers, tokenize, tokenized_cache
+from seqyard.kinds.stream.corpus import BLOCK, Text, encoded, packed
 from seqyard.kinds.stream.overlap import repeated_tokens
-from seqyard.plugin.params import Fraction, TextParams
-from seqyard.text import choice
-from seqyard.text.one_offs import one_off_words
-from seqyard.text.splitter import Splitter, Unit, learn_subwords, shared_subwords
-from seqyard.text.tokenizer import FittedTokenizer, Tokenizer, as_json, fitted_from_json
-from seqyard.text.vocabulary import END_OF_LINE, Vocabulary
-from seqyard.text.words import folded
+from seqyard.kinds.stream.preprocessor import StreamParams, StreamPreprocessor
+from seqyard.text.pretrained import END_OF_DOCUMENT, PretrainedTokenizer
+from seqyard.text.tokenizer import Tokenizer
 
 # Each row of an evaluation starts with no context. With rows this long, that hardly shows.
 _SHORTEST_EVAL_ROW = 4096
@@ -37,19 +32,8 @@ _DISTINCTIVE_LINE = 40  # Characters; shorter lines recur in any text.
 _DISTINCTIVE_RUN = {"char": 64, "word": 16, "subword": 16}  # Tokens, likewise
 _USUAL_REPEATS = 0.05  # Any long text repeats some of its longer lines too.
 _MOST_FITTED, _MOST_HELD_OUT = 20_000_000, 2_000_000  # Characters
-_LONGEST_EXAMPLE = 10_000  # Characters. A whole corpus may be one line, and its words are no one-offs.
 _PASSAGE = 512  # Tokens
-_SAMPLE_CONTEXT = {"char": 40, "word": 12, "subword": 12}
-
-
-class StreamParams(TextParams):
-    """What every token stream has."""
-
-    unit: Literal["auto", Unit] = "word"
-    min_count: PositiveInt | None = None  # 1 keeps even the words that only one line has.
-    num_steps: PositiveInt = 32
-    eval_rows: PositiveInt = 16
-    valid_fraction: Fraction = 0.1  # Unless it is given, it is lowered for a long text.
+_MOST_PRETRAINED_EPOCHS = 5
 
 
 class _Tokenized(NamedTuple):
@@ -58,7 +42,8 @@ class _Tokenized(NamedTuple):
     counts: Array  # Of each id
 
 
-class StreamDataset(Dataset):
+class StreamDataset(HoldOutDataset[Text]):
+    preprocessor: StreamPreprocessor
     params: StreamParams
     _train_ids: Array
     _counts: Array
@@ -68,12 +53,14 @@ class StreamDataset(Dataset):
         return self.tokenizers["text"]
 
     def prepare(self) -> tuple[Shapes, list[StepBatch]]:
-        train, valid = self._held_out() if self._holds_out() else (self._read("train"), self._read("valid"))
+        train, valid = self._train_and_valid()
         if not self.tokenizers:
             causes = self.params.model_dump(include={"unit", "normalization", "vocab_size", "min_count"})
-            found = train.cache.given(causes).value("tokenizer", lambda: as_json(self._fitted(train)))
-            self.tokenizers["text"] = fitted_from_json(found)
-        self._chose(unit=self.tokenizer.unit)
+            self.preprocessor.tokenizers = stored_tokenizers(
+                train.cache.given(causes),
+                lambda: {"text": self.preprocessor.new_tokenizer(train.sample(_MOST_FITTED))},
+            )
+        self.preprocessor.set_params(unit=self.tokenizer.unit)
         given = {"train": train, "valid": valid, "test": self._read_test(self._read)}
         texts = {split: self._tokenized(split, text) for split, text in given.items() if text}
         _, self._train_ids, self._counts = texts["train"]
@@ -83,30 +70,52 @@ class StreamDataset(Dataset):
             self.notes.append(
                 f"The last {100 * self.params.valid_fraction:.2g}% of the text is held out for validation"
             )
-        self._examine(texts)
+        self._note_unknown_tokens(texts)
+        self._note_repeats(texts)
         self.fitted["counts"] = self.class_counts().tolist()
         size = len(self.tokenizer.tokens)
         shapes = Shapes(features=None, tokens=size, outputs=1, classes=size, kind="stream")
         return shapes, list(self._scoring_batches(texts["valid"].ids))
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[StepBatch]:
+        return self._shuffled(seed, start) if self.preprocessor.is_pretrained else self._in_order(start)
+
+    def _in_order(self, start: int) -> Iterator[StepBatch]:
+        """Each batch runs on from the last, so that the model can carry its state."""
         first = start % max(1, self.epoch_steps())
         while True:
             windows = ptb_producer(self._train_ids, self.params.batch_size, self.params.num_steps)
             yield from _batches(islice(windows, first, None), first)  # A window is only a view.
             first = 0
 
+    def _shuffled(self, seed: int, start: int) -> Iterator[StepBatch]:
+        """For a pretrained model, which carries no state. Each epoch cuts the text at other places."""
+        rows, steps, epoch_steps = self.params.batch_size, self.params.num_steps, self.epoch_steps()
+        if epoch_steps < 1:
+            raise InputError(
+                f"one batch takes {rows * (steps + 1):,} tokens, and the training text has "
+                f"{len(self._train_ids):,}. Lower training.batch_size or params.num_steps."
+            )
+        windows = (len(self._train_ids) - 1) // steps
+        for epoch in count(start // epoch_steps):
+            rng = np.random.default_rng([seed, epoch])
+            starts = steps * rng.permutation(windows) + rng.integers(len(self._train_ids) - windows * steps)
+            for step in range(max(0, start - epoch * epoch_steps), epoch_steps):
+                ids = self._train_ids[starts[step * rows :][:rows, None] + np.arange(steps + 1)]
+                lengths, mask = np.full(rows, steps, np.int32), np.ones((rows, steps, 1), np.float32)
+                yield StepBatch.of(ids[:, :-1], lengths, ids[:, 1:, None], mask)
+
     def evaluation_batches(self, split: str) -> list[StepBatch]:
         return list(self.windows(split))
 
     def windows(self, split: str) -> Iterator[StepBatch]:
         """The same batches, made as they are taken."""
-        return self._scoring_batches(self._tokenized(split, self._text(split)).ids)
+        return self._scoring_batches(self._tokenized(split, self._split(split)).ids)
 
     def unseen(self, batches: Sequence[Batch]) -> Sequence[Batch]:
         """A passage that training had is still read, as context, but is not scored."""
         labels = np.concatenate([batch.labels for batch in batches], axis=1)  # [rows, all steps, 1]
-        training = self._tokenized("train", self._text("train")).ids
+        training = self._tokenized("train", self._split("train")).ids
         repeated = repeated_tokens(labels[labels >= 0], training, _DISTINCTIVE_RUN[self.tokenizer.unit])
         if repeated.mean() <= _USUAL_REPEATS:
             return batches
@@ -115,10 +124,6 @@ class StreamDataset(Dataset):
         masks = np.split(mask, len(batches), axis=1)
         return [batch.replaced(mask=own) for batch, own in zip(batches, masks, strict=True)]
 
-    def _text(self, split: str) -> Text:
-        shared = split != "test" and self._holds_out()
-        return self._held_out()[split == "valid"] if shared else self._read(split)
-
     def _scoring_batches(self, ids: Array) -> Iterator[StepBatch]:
         rows = max(1, min(self.params.eval_rows, len(ids) // _SHORTEST_EVAL_ROW))
         return _batches(scoring_windows(ids, rows, self.params.num_steps))
@@ -126,55 +131,18 @@ class StreamDataset(Dataset):
     def epoch_steps(self) -> int:
         return (len(self._train_ids) // self.params.batch_size - 1) // self.params.num_steps
 
-    def usual_steps(self) -> int:
-        """More steps for more text, but fewer passes over it, and never less than one."""
-        return max(self.epoch_steps(), round(80 * math.sqrt(self.epoch_steps())))
-
-    def encode(self, lines: Iterable[str]) -> Array:
-        return ids_of(self.tokenizer, lines)
-
-    def decode(self, ids: Iterable[int]) -> str:
-        lines: list[list[str]] = [[]]
-        end = self.tokenizer.tokens[self.tokenizer.end]
-        for token in self.tokenizer.decode(ids):
-            if token == end:
-                lines.append([])
-            else:
-                lines[-1].append(token)
-        return "\n".join(map(self.tokenizer.join, lines))
+    def defaults(self, model: Mapping[str, Any]) -> Defaults:
+        """A longer text gets more steps but fewer passes. Only fine-tuning may take less than one pass."""
+        epoch = self.epoch_steps()
+        if self.preprocessor.is_pretrained:
+            return Defaults(steps=min(_MOST_PRETRAINED_EPOCHS * epoch, round(10 * math.sqrt(epoch))))
+        return Defaults(steps=max(epoch, round(80 * math.sqrt(epoch))))
 
     def describe(self, row: StepBatch) -> tuple[str, str]:
-        return self.decode(row.inputs[0]), self.decode(row.answer(row.labels))
+        return self.preprocessor.describe(row)
 
     def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[str]:
-        return _distinctive(self._text(split))
-
-    def opening(self, ids: Sequence[int]) -> list[int]:
-        """What a model reads in order to continue `ids`, which begin a line."""
-        return [self.tokenizer.end, *ids]
-
-    def question(self, line: str, shapes: Shapes) -> StepBatch:
-        """The question is the line's next token."""
-        return self._question(self.encode([line])[:-1], -1)
-
-    def format(self, answer: Array, line: str) -> str:
-        return self.decode(answer)
-
-    worked_answer = format
-
-    def samples(self, batches: Sequence[StepBatch], count: int) -> list[tuple[str, StepBatch]]:
-        """The beginnings of the first lines, each up to a known token."""
-        stream = np.concatenate([batch.inputs[0][batch.labels[0, :, 0] >= 0] for batch in batches])
-        longest = _SAMPLE_CONTEXT[self.tokenizer.unit]
-        shown = []
-        for line in np.split(stream, np.flatnonzero(stream == self.tokenizer.end) + 1):
-            known = np.flatnonzero(~np.isin(line[1 : longest + 1], self.banned_answers())) + 1
-            if len(known):
-                context, token = line[: known[-1]], line[known[-1]]
-                shown.append((self.decode(context), self._question(context, token)))
-            if len(shown) == count:
-                break
-        return shown
+        return _distinctive(self._split(split))
 
     def units_of(self, batches: Sequence[Batch]) -> Iterable[Sequence[tuple[int, int]]]:
         """Stretches of one row, since the tokens of a passage are hard or easy together."""
@@ -190,28 +158,14 @@ class StreamDataset(Dataset):
     def class_counts(self) -> Array:
         return self._counts
 
-    def banned_answers(self) -> tuple[int, ...]:
-        """The classes that `predict` never writes."""
-        return self.tokenizer.unknown, self.tokenizer.end
-
-    def _question(self, context: Array, next_token: int) -> StepBatch:
-        """`context` as the start of a line, with only the last step asked."""
-        inputs = np.array([self.opening(context.tolist())], np.int32)
-        labels = np.full((*inputs.shape, 1), -1, np.int32)
-        mask = np.zeros(labels.shape, np.float32)
-        labels[0, -1], mask[0, -1] = next_token, 1
-        return StepBatch.of(inputs, np.array([inputs.shape[1]], np.int32), labels, mask)
-
     def _tokenized(self, split: str, text: Text) -> _Tokenized:
         """Also notes the split's fingerprint."""
-        cache, size = text.cache.given(as_json(self.tokenizer)), len(self.tokenizer.tokens)
+        cache, size = tokenized_cache(text.cache, self.tokenizers), len(self.tokenizer.tokens)
 
         def chunks() -> Iterator[Arrays]:
-            count = text.block_count
-            found = on_all_cores(partial(encoded, self._corpus_tokenizer()), text.blocks(), count)
-            return with_progress(
-                found, lambda n: f"Tokenizing {split}: {n / count:.0%}", self.log.is_shown, count
-            )
+            own = self.tokenizer
+            reader = own.for_corpus() if isinstance(own, PretrainedTokenizer) else own
+            return tokenize(self, split, partial(encoded, reader), text.blocks(), text.block_count)
 
         def summary() -> Any:
             counts = sum(np.bincount(part, minlength=size) for part in np.array_split(ids, text.block_count))
@@ -222,16 +176,17 @@ class StreamDataset(Dataset):
         self.fingerprints[split] = Fingerprint(*fingerprint)
         return _Tokenized(text, ids, np.array(counts))
 
-    def _corpus_tokenizer(self) -> Tokenizer:
-        return self.tokenizer
+    def _note_unknown_tokens(self, texts: Mapping[str, _Tokenized]) -> None:
+        """GPT-2 can spell any text, and its id for an unknown token ends a document."""
+        unknown = self.tokenizer.unknown
+        if not self.preprocessor.is_pretrained:
+            shares = {split: text.counts[unknown] / text.counts.sum() for split, text in texts.items()}
+            self.notes.append(quality.unknown_shares("tokens", shares, self.tokenizer.unit, "params.unit"))
+        elif documents := int(texts["train"].counts[unknown]):
+            self.fitted["document_end"] = unknown
+            self.notes.append(f"Documents: {documents:,} in training, each ended by {END_OF_DOCUMENT}")
 
-    def _note_tokens(self, counts: Mapping[str, Array]) -> None:
-        """`counts` has each split's count of each token."""
-        shares = {split: found[self.tokenizer.unknown] / found.sum() for split, found in counts.items()}
-        self.notes.append(quality.unknown_shares("tokens", shares, self.tokenizer.unit, "params.unit"))
-
-    def _examine(self, texts: Mapping[str, _Tokenized]) -> None:
-        self._note_tokens({split: found.counts for split, found in texts.items()})
+    def _note_repeats(self, texts: Mapping[str, _Tokenized]) -> None:
         train, others = texts["train"].text, {split: t.text for split, t in texts.items() if split != "train"}
         causes = {split: Fingerprint.of("", text.blocks()).sha256 for split, text in others.items()}
         repeats = train.cache.given(causes).value("repeats", lambda: _repeats(train, others))
@@ -245,36 +200,9 @@ class StreamDataset(Dataset):
             elif found:
                 self.notes.append(sentence)
 
-    def _fitted(self, text: Text) -> Tokenizer:
-        lines = text.sample(_MOST_FITTED)
-        params, characters = self.params, sum(map(len, lines))
-        unit = choice.unit_for_stream(characters) if params.unit == "auto" else params.unit
-        form = choice.form_for(lines, unit) if params.normalization == "auto" else params.normalization
-        size = params.vocab_size or choice.subword_count(characters)
-        subwords = learn_subwords(choice.sample(lines), size, form) if unit == "subword" else None
-        examples = (
-            line[at : at + _LONGEST_EXAMPLE] for line in lines for at in range(0, len(line), _LONGEST_EXAMPLE)
-        )
-        if subwords and params.min_count != 1:
-            subwords = shared_subwords(subwords, examples, form)
-        splitter = Splitter(unit, form, None, subwords)
-        counts = Counter(dict.fromkeys(splitter.all_pieces(), 0))
-        counts.update(tokens_of(splitter.split, lines, END_OF_LINE))
-        if subwords:
-            return FittedTokenizer(splitter, Vocabulary.from_counts(counts))
-        one_offs = (
-            one_off_words(map(splitter.split, examples)) if unit == "word" and params.min_count != 1 else {}
-        )
-        kept = {token: count for token, count in counts.items() if folded(token) not in one_offs}
-        return FittedTokenizer(
-            splitter, Vocabulary.from_counts(kept, most=params.vocab_size, min_count=params.min_count or 1)
-        )
-
-    def _held_out(self) -> tuple[Text, Text]:
-        whole = self._read("train")
-        if "valid_fraction" not in self.params.model_fields_set:
-            self._chose(valid_fraction=min(self.params.valid_fraction, _MOST_HELD_OUT / whole.characters))
-        train, valid = whole.cut(self.params.valid_fraction)
+    def _divided(self, whole: Text) -> tuple[Text, Text]:
+        usual = min(self.params.valid_fraction, _MOST_HELD_OUT / whole.characters)
+        train, valid = whole.cut(self._share(usual))
         return self._with_text(train, "train"), self._with_text(valid, "valid")
 
     def _read(self, split: str) -> Text:

@@ -19,6 +19,7 @@ from seqyard.backend import Compiled, Tensor, dense, gradients_of
 from seqyard.data.batch import Batch
 from seqyard.kinds.stream.neural_cache import NeuralCache, Reading
 from seqyard.models.base import Features, SequenceModel, State
+from seqyard.models.protocols import with_hidden
 from seqyard.objectives.base import Tensors
 from seqyard.objectives.cross_entropy import CrossEntropy
 
@@ -41,7 +42,7 @@ class DynamicEvaluation:
         )
         variables = [*model.variables, *self._trained, *self._sizes]
         self._adapt, self._measure = (
-            Compiled(function, autograph=model.autograph, variables=variables)
+            Compiled(function, autograph=model.is_user_model, variables=variables)
             for function in (self._adapted, self._measured)
         )
         self._unit = self._measure_sizes(_first(training, _TRAINING_TOKENS))
@@ -110,7 +111,7 @@ class DynamicEvaluation:
     ) -> tuple[list[Tensor], tuple[Tensor, Tensor, State]]:
         def mean_loss() -> tuple[Tensor, Any]:
             if self._cache:
-                logits, hidden, after = self._model.with_hidden(features, state)
+                logits, hidden, after = with_hidden(self._model, features, state)
             else:
                 (logits, after), hidden = self._model(features, state=state), ops.zeros(())
             losses = CrossEntropy()(logits, targets, weights).values

@@ -16,6 +16,7 @@ import numpy as np
 from seqyard.data.batch import Array, Batch
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.compiling import compile_for
+from seqyard.models.protocols import with_hidden
 from seqyard.objectives.base import Tensors
 from seqyard.objectives.cross_entropy import CrossEntropy
 
@@ -53,12 +54,6 @@ class NeuralCache:
         loss = losses.min() if scored is None else self._mixed(scored, [sharpness], [share]).item()
         return {"perplexity": float(np.exp(loss)), "size": self._size, "sharpness": sharpness, "share": share}
 
-    def losses(
-        self, batches: Sequence[Batch], sharpnesses: Sequence[float], shares: Sequence[float]
-    ) -> Array:
-        """The mean loss under each sharpness (rows) and share (columns). `batches` run on from each other."""
-        return self._mixed(self._readings(batches), sharpnesses, shares)
-
     def _readings(self, batches: Sequence[Batch]) -> Iterator[Reading]:
         state = self._model.initial_state(len(batches[0]))
         for batch in batches:
@@ -68,6 +63,7 @@ class NeuralCache:
     def _mixed(
         self, readings: Iterable[Reading], sharpnesses: Sequence[float], shares: Sequence[float]
     ) -> Array:
+        """The mean loss under each sharpness (rows) and share (columns)."""
         weights = np.array(shares)[:, None]
         totals, tokens = np.zeros((len(sharpnesses), len(shares))), 0
         keys: list[Array] = []
@@ -96,5 +92,5 @@ class NeuralCache:
         return totals / tokens
 
     def _losses_and_hidden(self, features: Features, targets: Tensors, weights: Tensors, state: State) -> Any:
-        logits, hidden, state = self._model.with_hidden(features, state)
+        logits, hidden, state = with_hidden(self._model, features, state)
         return CrossEntropy()(logits, targets, weights).values, hidden, state

@@ -12,35 +12,30 @@ from seqyard.data.batch import Array, Batch, StepBatch
 from seqyard.decoding.sampling import sample
 from seqyard.errors import InputError
 from seqyard.kinds.aligned import AlignedPredictor
-from seqyard.kinds.base import Signature
-from seqyard.kinds.graphs import Spec
 from seqyard.kinds.metrics import Results
-from seqyard.kinds.predictor import Outcome, Tracer, in_batches
+from seqyard.kinds.predictor import Outcome, in_batches
 from seqyard.kinds.protocols import Choice, LineScore
 from seqyard.kinds.stream.dataset import StreamDataset
-from seqyard.lazy import Tensor, ops
-from seqyard.objectives.base import RULED_OUT
+from seqyard.kinds.stream.preprocessor import StreamPreprocessor
+from seqyard.models.protocols import longest_state, reading_state
 
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel, State
 
 # Long text is read this many tokens at a time, with the state carried, so that memory stays bounded.
 _WINDOW = 64
-
-
 _SAMPLES, _SAMPLE_TOKENS = 2, 80
 
 
 class LanguageModel(AlignedPredictor):
-    data: StreamDataset
+    data: StreamPreprocessor
 
-    def __init__(self, model: SequenceModel, data: StreamDataset) -> None:
-        super().__init__(model, data, data.banned_answers())
+    def __init__(self, model: SequenceModel, data: StreamPreprocessor) -> None:
+        super().__init__(model, data)
         # A model whose state is full starts again, from the last half of what it has read.
-        half = (model.longest_state or 2 * _WINDOW) // 2
+        half = (longest_state(model) or 2 * _WINDOW) // 2
         self._window = min(_WINDOW, half)
         self._kept = half - half % self._window
-        self._read = model.graph_of(self.read)
 
     def generate(self, prompt: str, tokens: int, temperature: float, top_p: float, seed: int | None) -> str:
         """`prompt`, which begins a line, and `tokens` more, or fewer if the model ends the document."""
@@ -48,7 +43,7 @@ class LanguageModel(AlignedPredictor):
         start = data.encode(prompt.split("\n"))[:-1].tolist()
         drawn = sample(
             self._step,
-            ([], self.model.reading_state(1)),
+            ([], reading_state(self.model, 1)),
             data.opening(start),
             np.random.default_rng(seed),
             temperature=temperature,
@@ -103,15 +98,15 @@ class LanguageModel(AlignedPredictor):
 
     def _losses(self, inputs: Array, labels: Array, window: int) -> Array:
         """`[B, T]`, and 0 where a label is -1."""
-        state, first, found = self.model.reading_state(len(inputs)), 0, []
+        state, first, found = reading_state(self.model, len(inputs)), 0, []
         for at in range(0, labels.shape[1], window):
             now = slice(at, at + window)
             if self._is_full(now.stop - first):
-                first, state = at - self._kept, self.model.reading_state(len(inputs))
+                first, state = at - self._kept, reading_state(self.model, len(inputs))
                 for start in range(first, at, window):
                     again = slice(start, start + window)
-                    state = self._read(inputs[:, again], labels[:, again], state)[2]
-            losses, _, state = self._read(inputs[:, now], labels[:, now], state)
+                    state = self.graphs["read"](inputs[:, again], labels[:, again], state)[2]
+            losses, _, state = self.graphs["read"](inputs[:, now], labels[:, now], state)
             found.append(losses)
         return np.concatenate(found, axis=1)
 
@@ -121,49 +116,21 @@ class LanguageModel(AlignedPredictor):
         read += tokens
         if self._is_full(len(read)):
             tokens = read = read[-self._kept :]
-            state = self.model.reading_state(1)
+            state = reading_state(self.model, 1)
         for at in range(0, len(tokens), self._window):
             ids = np.array([tokens[at : at + self._window]], np.int32)
-            _, logits, state = self._read(ids, ids, state)
+            _, logits, state = self.graphs["read"](ids, ids[:0], state)
         return logits, (read, state)
 
     def _is_full(self, tokens: int) -> bool:
-        return tokens > (self.model.longest_state or tokens)
-
-    def read(self, inputs: Tensor, labels: Tensor, state: State) -> tuple[Tensor, Tensor, State]:
-        """The losses `[B, T]`, the first row's last logits, and the state."""
-        logits, state = self.model({"inputs": inputs}, state=state)
-        logs = ops.reshape(ops.log_softmax(ops.cast(logits, "float32")), (-1,))
-        rows = ops.reshape(ops.arange(ops.size(labels), dtype="int32"), ops.shape(labels))
-        losses = -ops.take(logs, rows * logits.shape[-1] + ops.maximum(labels, 0))
-        return ops.where(labels >= 0, losses, 0.0), logits[0, -1, 0], state
-
-    def trace(self, graph: Tracer) -> None:
-        super().trace(graph)
-        graph(self.read, Spec((None, None)), Spec((None, None)), graph(self.model.reading_state, Spec(())))
+        return tokens > (longest_state(self.model) or tokens)
 
     def replay(self, batch: StepBatch) -> Results:
         """Each batch is read from a blank state, in two halves so that the state is put to use."""
         window = min(self._window, -(-batch.inputs.shape[1] // 2))
         losses = self._losses(batch.inputs, batch.labels[..., 0], window)[..., None] * batch.mask
-        return Results(self, batch, losses, float(batch.mask.sum()), self.choose(batch.features()))
+        return Results(self, batch, losses, float(batch.mask.sum()), self.predicted(batch.features()))
 
     def choices(self, results: Results) -> Iterable[Choice]:
         scored = results.batch.mask > 0
         return zip(results.predictions[scored].tolist(), results.losses[scored], strict=True)
-
-
-def signature(model: SequenceModel, data: StreamDataset) -> Signature:
-    """From token ids to the next token at each step."""
-
-    def next_tokens(inputs: Tensor) -> dict[str, Tensor]:
-        batch, steps = ops.shape(inputs)
-        asked = ops.ones_like(inputs, "bool")[..., None]
-        features = {"inputs": inputs, "seq_length": ops.full((batch,), steps, "int32"), "asked": asked}
-        logits = ops.cast(model(features, state=model.initial_state(batch))[0][:, :, 0], "float32")
-        banned = ops.any(ops.arange(ops.shape(logits)[-1])[:, None] == data.banned_answers(), axis=1)
-        return {"ids": ops.argmax(ops.where(banned, RULED_OUT, logits), axis=-1), "logits": logits}
-
-    return Signature(
-        next_tokens, {"inputs": ([None, model.fixed_steps], "int32")}, notes=["It takes token ids."]
-    )
