@@ -65,3 +65,16 @@ def test_a_frame_is_forecast_as_its_lines_are():
     header, *rows = (line.split(",") for line in lines)
     run = seqyard.load(EXPORTS / "forecaster")
     assert run.predict(pd.DataFrame(rows, columns=header)) == run.predict(lines)
+
+
+def test_no_message_names_the_temporary_file_of_rows():
+    rows = [dict.fromkeys("abc", "late")] * 2
+    calls = {
+        "the train data": lambda: seqyard.train("classify", data=rows),
+        "the valid data": lambda: seqyard.load(ROOT / "tests/runs/format-2/classifier").evaluate(data=rows),
+        "the input": lambda: seqyard.load(EXPORTS / "forecaster").forecast(rows),
+    }
+    for name, call in calls.items():
+        with pytest.raises(InputError, match=name) as error:
+            call()
+        assert "seqyard-rows" not in str(error.value)

@@ -135,7 +135,7 @@ def test_a_run_on_rows_from_python_is_the_files_run_and_needs_no_file():
         train("rows", pd.DataFrame(PAIRS, columns=["word", "spelt"]))
     resumed = train(shutil.move("rows", "moved"), resume=True)
     assert outcome("moved") == outcome("file")
-    assert resumed.evaluate() | {"best_step": 4} == from_file.metrics
+    assert resumed.evaluate(interval=False) | {"best_step": 4} == from_file.metrics
     assert train("moved", pl.DataFrame(PAIRS, ["word", "spelt"], orient="row"), resume=True).step == 4
     with pytest.raises(InputError, match="with other data"):
         train("moved", PAIRS[1:], resume=True)

@@ -56,7 +56,7 @@ def tickets(tmp_path_factory):
 
 def test_a_comparison_agrees_with_the_runs_own_answers(tickets):
     good, bad = tickets
-    examples = [e for batch in Scoring(good, "valid", (), ()).batches for e in batch.examples]
+    examples = [e for batch in Scoring(good, "valid").batches for e in batch.examples]
     ours, theirs = (np.array(run.predict([e.line for e in examples])) for run in tickets)
     wanted = np.array([e.target for e in examples])
     gain = np.mean(ours == wanted) - np.mean(theirs == wanted)
@@ -75,7 +75,7 @@ def test_a_comparison_agrees_with_the_runs_own_answers(tickets):
 
 
 def test_evaluate_gives_an_interval_near_the_binomial_one(tickets):
-    values = tickets[1].evaluate(interval=True)
+    values = tickets[1].evaluate()
     share, size = values["accuracy"], values["examples"]
     reach = 1.96 * np.sqrt(share * (1 - share) / size)
     assert values["accuracy_interval"] == pytest.approx([share - reach, share + reach], abs=0.25 * reach)

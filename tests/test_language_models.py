@@ -66,7 +66,9 @@ def test_scores_are_sums_of_log_probabilities(run):
 
 
 def test_perplexity_does_not_depend_on_the_window(run):
-    assert run.evaluate(overrides={"params.num_steps": 5}) == pytest.approx(run.evaluate(), rel=1e-4)
+    assert run.evaluate(overrides={"params.num_steps": 5}, interval=False) == pytest.approx(
+        run.evaluate(interval=False), rel=1e-4
+    )
 
 
 @pytest.mark.parametrize("run", ["char"], indirect=True)

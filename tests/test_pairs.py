@@ -58,7 +58,7 @@ def run(tmp_path_factory):
 def test_it_learns_and_stores_what_it_chose(run):
     loaded = seqyard.load(run.path)
     assert (loaded.settings.params["source_unit"], loaded.settings.params["target_unit"]) == ("char", "word")
-    assert loaded.evaluate() | {"best_step": run.step} == run.metrics
+    assert loaded.evaluate(interval=False) | {"best_step": run.step} == run.metrics
     sources, targets = zip(*TEST, strict=True)
     for beam in (1, 4):
         assert np.mean(np.array(loaded.predict(sources, beam=beam)) == targets) > 0.9

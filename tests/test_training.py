@@ -69,7 +69,8 @@ def test_metrics_agree_with_predicting_each_sum(run):
 def test_a_moved_run_evaluates_as_it_trained_at_any_batch_size(run):
     loaded = seqyard.load(shutil.copytree(run.path, "moved"))
     wanted = {key: value for key, value in run.metrics.items() if key != "best_step"} | {"step": run.step}
-    assert loaded.evaluate() == loaded.evaluate(overrides={"training.batch_size": 7}) == wanted
+    for overrides in ({}, {"training.batch_size": 7}):
+        assert loaded.evaluate(overrides=overrides, interval=False) == wanted
     assert loaded.evaluate("test")["loss"] != wanted["loss"]
     with pytest.raises(InputError, match="'model' is fixed by the run"):
         loaded.evaluate(overrides={"model.units": 3})

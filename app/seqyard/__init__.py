@@ -10,6 +10,7 @@ import lazy_loader
 from wrapt import register_post_import_hook
 
 from seqyard.keras_names import announce
+from seqyard.startup import quiet_imports
 
 # These libraries report their use to their makers, unless this is set before they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -23,7 +24,5 @@ _imported, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         return _imported(name)
-    from seqyard.startup import quiet_imports
-
     with quiet_imports():
         return _imported(name)

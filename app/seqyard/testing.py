@@ -1,15 +1,18 @@
 """For the tests of a plugin."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqyard.api.check import Verdict, verdicts
 from seqyard.config.layers import Overrides
 from seqyard.errors import InputError
 from seqyard.plugin.discovery import Paths
 from seqyard.runs.settings import Config, Data, data_entries, open_data
+from seqyard.startup import load_engine
+
+if TYPE_CHECKING:
+    from seqyard.api.check import Verdict
 
 _HALF_A_FOURTH_PLACE = 0.5e-4
 
@@ -17,7 +20,7 @@ _HALF_A_FOURTH_PLACE = 0.5e-4
 class TaskFailed(InputError, AssertionError):
     """A task breaks the plugin contract. `verdicts` holds those of all the checks."""
 
-    def __init__(self, name: str, found: list[Verdict]) -> None:
+    def __init__(self, name: str, found: list["Verdict"]) -> None:
         failed = (f"  {verdict.check}: {verdict.detail}" for verdict in found if verdict.status == "failed")
         super().__init__("\n".join([f"the task '{name}' failed its check:", *failed]))
         self.verdicts = found
@@ -30,10 +33,13 @@ def check_task(
     data: Data = (),
     overrides: Overrides = (),
     plugins: Paths = (),
-) -> list[Verdict]:
+) -> list["Verdict"]:
     """What `seqyard check` runs; the arguments are those of `train`. Raises `TaskFailed` if a check fails."""
     with data_entries(data) as (entries, _):
         settings, opener = open_data(name, config, entries, overrides, plugins)
+        load_engine()  # Before any data is read, as in training, so that TensorFlow's generator is seeded.
+        from seqyard.api.check import verdicts
+
         found = list(verdicts(settings, opener))
     if any(verdict.status == "failed" for verdict in found):
         raise TaskFailed(settings.task, found)

@@ -12,9 +12,10 @@ from seqyard.data.quality import is_beyond_chance, overlap
 from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.protocols import HasChecks
+from seqyard.models.compiling import outputs_of
 from seqyard.plugin.adapters import preserved_random_state
 from seqyard.runs.settings import name_notices
-from seqyard.startup import load_engine
+from seqyard.training.initialization import model_section, new_model, require_outputs
 
 _BATCHES = 100
 _MOST_EXAMPLES = 50_000  # Of each split, for the overlap
@@ -66,7 +67,6 @@ class _Trial:
     """Each check returns what it found, or raises."""
 
     def __init__(self, settings: Settings, open_data: Callable[[], Dataset]) -> None:
-        load_engine()  # First, as in training, so that TensorFlow's generator is seeded for the plugin.
         self._settings = settings
         self._open = open_data
         self._data = open_data()
@@ -77,8 +77,6 @@ class _Trial:
         self.of_the_kind = self._data.checks(self._shapes, valid) if isinstance(self._data, HasChecks) else {}
 
     def _new_model(self) -> Any:
-        from seqyard.training.initialization import model_section, new_model
-
         settings = self._settings.model_copy(
             update={"model": model_section(self._settings.model, self._data, self._shapes)}
         )
@@ -86,8 +84,6 @@ class _Trial:
             return new_model(settings, self._shapes, self._splits["valid"])
 
     def shapes(self) -> str:
-        from seqyard.training.initialization import require_outputs
-
         model, settings = self._model, self._settings
         for where, batch in self._batches():
             try:
@@ -120,9 +116,6 @@ class _Trial:
 
     def padding(self) -> str:
         """Runs the shortest examples of a batch within it and alone, with the model's first weights."""
-        from seqyard.models.compiling import outputs_of
-        from seqyard.training.initialization import require_outputs
-
         model, name = self._model, self._settings.model["name"]
         if not model.autograph:
             return f"the built-in model {name} ignores padding and the rest of its batch"

@@ -21,6 +21,7 @@ from seqyard.kinds.predictor import Answer, WorkedExample, with_warnings
 from seqyard.kinds.protocols import Forecasts, GeneratesText, GivesAlternatives, LineScore, ReadsColumns
 from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.settings import Data, data_entries
+from seqyard.training.scoring import Scoring
 
 if TYPE_CHECKING:
     from seqyard.export.formats import Export
@@ -153,7 +154,7 @@ class Run(LoadedRun):
         """The rows that come after `recent`, which is a table's path, a list of rows or a frame."""
         if not isinstance(predictor := self.predictor(), Forecasts):
             raise InputError(f"this run makes no forecasts: its task is '{self.task.name}'. Use predict.")
-        with data_entries(recent) as (entries, rows), advice_for_options({"encoding": "--encoding"}):
+        with data_entries(recent, "input") as (entries, rows), advice_for_options({"encoding": "--encoding"}):
             paths = [entry.partition("=")[2] if rows else entry for entry in entries]
             return predictor.forecast([str(Path(path).expanduser()) for path in paths], encoding)
 
@@ -209,9 +210,6 @@ class Run(LoadedRun):
             dynamic: for a language model, also report `dynamic`, the perplexity as it goes on learning from
                 what it has scored, with the `cache` if there is one. The run itself is not changed.
         """
-        self.refuse_export("evaluated")
-        from seqyard.training.scoring import Scoring  # It needs Keras, which an export does without.
-
         if errors and (Path(errors).exists() or not Path(errors).parent.is_dir()):
             raise InputError(f"the wrong examples need a new file in an existing folder; found {errors}.")
         if not 0 <= cache <= _LARGEST_CACHE:

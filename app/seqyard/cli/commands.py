@@ -38,6 +38,7 @@ from seqyard.cli.options import (
 from seqyard.cli.output import answer_line, export_report, training_report
 from seqyard.console import print_data, print_message, print_report
 from seqyard.data.files import read_standard_input
+from seqyard.data.splits import require_entries
 from seqyard.errors import InputError, Interrupted
 from seqyard.kinds.predictor import with_warnings
 from seqyard.reporting.results import metrics_table
@@ -146,20 +147,11 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a trained run."""
-    _require_files(data)
+    require_entries(data or ())  # Before the model is loaded, which takes seconds
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
-    values = loaded.evaluate(
-        split, data=data or (), errors=errors, cache=cache, interval=True, dynamic=dynamic
-    )
+    values = loaded.evaluate(split, data=data or (), errors=errors, cache=cache, dynamic=dynamic)
     metrics = loaded.task.kind.metrics_for(loaded.task)
     print_report(json.dumps(values) if as_json else metrics_table(metrics, values, split, loaded.step))
-
-
-def _require_files(data: list[str] | None) -> None:
-    """Before a model is loaded, which takes seconds."""
-    from seqyard.data.splits import require_entries
-
-    require_entries(data or ())
 
 
 @app.command()
@@ -284,7 +276,7 @@ def export(
     from seqyard.api.export import require_export_options
 
     require_export_options(format, quantize, data or ())
-    _require_files(data)
+    require_entries(data or ())
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
     print_report(
         export_report(loaded, loaded.export(folder, format, quantize=quantize, data=data or ()), format)

@@ -23,6 +23,7 @@ from seqyard.cli.options import (
     Steps,
     Task,
 )
+from seqyard.cli.output import training_report
 from seqyard.console import print_report
 
 app = typer.Typer()
@@ -135,8 +136,6 @@ def ensemble(
     as_json: Json = False,
 ) -> None:
     """Join runs into one that averages their probabilities."""
-    from seqyard.cli.output import training_report
-
     result = seqyard.ensemble(runs, run, plugins=plugins or ())
     print_report(
         json.dumps({**result.metrics, "run": str(result.path)})

@@ -67,7 +67,7 @@ def by_length(
     return [batches[at] for at in rng.permutation(len(batches))] if rng else batches
 
 
-def require_batch_room(sample: Batch, rows: int, held: int = 1) -> None:
+def require_batch_room(sample: Batch, rows: int, held: int) -> None:
     """Refuses a batch size at which `held` batches of rows like those of `sample` would not fit."""
     needed = held * rows * sum(values.nbytes for values in sample.arrays().values()) / len(sample)
     if needed > (spare := spare_memory()):

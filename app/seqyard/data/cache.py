@@ -21,7 +21,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pooch
 from filelock import FileLock
 
 from seqyard.data.batch import Array
@@ -36,6 +35,8 @@ _LIBRARIES = ("numpy", "openpyxl", "pyarrow", "regex", "sentencepiece", "tokeniz
 
 
 def cache_folder() -> Path:
+    import pooch  # It is slow to import, and answering needs no cache.
+
     return Path(os.environ.get("SEQYARD_CACHE") or pooch.os_cache("seqyard"))
 
 

@@ -48,9 +48,10 @@ def on_all_cores(function: Callable[[T], Result], chunks: Iterable[T], count: in
     A fork is not safe once TensorFlow has its threads, and the standard library's other ways of starting
     a process run the user's script again. loky's does neither.
     """
-    import loky
+    if (processes := count // _CHUNKS_A_PROCESS) > 1:
+        import loky  # It is slow to import, and small data needs none of it.
 
-    processes = min(loky.cpu_count(), count // _CHUNKS_A_PROCESS)
+        processes = min(loky.cpu_count(), processes)
     if processes < 2:
         yield from map(function, chunks)
         return

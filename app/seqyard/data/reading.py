@@ -1,10 +1,13 @@
 """What the readers carry from one split to the next, and what they have to tell the user."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 from seqyard.data.advice import advice_for_task
@@ -14,6 +17,7 @@ from seqyard.errors import InputError
 # good, since other rules would give it other examples, and it could not be resumed.
 RULES = "_rules"
 _FIRST_RULES, _PRESENT_RULES = 1, 2
+ROWS_PREFIX = "seqyard-rows-"  # Of a temporary folder that holds rows from Python
 
 
 @dataclass
@@ -96,12 +100,18 @@ def say_again(said: Iterable[tuple[str, str]]) -> None:
 
 
 def _say(kind: str, text: str) -> None:
-    log = _LOG.get() or ReadLog(is_shown=False)
+    log, text = _LOG.get() or ReadLog(is_shown=False), without_temporary_paths(text)
     log.said[kind, text] = None
     if kind == "warning" or (kind == "loss" and not log.is_shown):
         warnings.warn(text, stacklevel=1)
     if kind != "warning" and text not in log.notes and len(log.notes) <= _MOST_NOTES:
         log.notes.append(text if len(log.notes) < _MOST_NOTES else "There are more notes like these.")
+
+
+def without_temporary_paths(text: str) -> str:
+    """A message with "the train data" or "the input" in place of a temporary file of rows."""
+    file = re.escape(str(Path(gettempdir(), ROWS_PREFIX))) + r"\w+[/\\](\w+)\.\w+"
+    return re.sub(file, lambda found: "the input" if found[1] == "input" else f"the {found[1]} data", text)
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:

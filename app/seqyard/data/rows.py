@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from seqyard.data.files import NO_CHARACTER
+from seqyard.data.reading import ROWS_PREFIX, without_temporary_paths
 from seqyard.data.split_names import EVAL, SPLIT_OF_WORD
 from seqyard.data.tables.cells import as_text
 from seqyard.errors import InputError, suggest
@@ -77,34 +78,35 @@ def write_rows(data: Any, folder: Path, unnamed: str = "train") -> list[str]:
 
 
 @contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """For rows, since a task's readers take paths. An error names the rows and not their file."""
+    with TemporaryDirectory(prefix=ROWS_PREFIX) as folder:
+        try:
+            yield Path(folder)
+        except InputError as error:
+            error.args = (without_temporary_paths(str(error)),)
+            raise
+
+
+@contextmanager
 def lines_as_table(lines: Iterable[str]) -> Iterator[Path]:
-    """A temporary CSV file of `lines`. An error that names it says "the input" instead."""
-    with TemporaryDirectory(prefix="seqyard-rows-") as folder:
-        path = Path(folder, "input.csv")
+    """A temporary CSV file of `lines`."""
+    with temporary_folder() as folder:
+        path = folder / "input.csv"
         path.write_text("".join(line.rstrip("\r\n") + "\n" for line in lines), "utf-8", "surrogateescape")
-        with _named_as_input(path):
-            yield path
+        yield path
 
 
 @contextmanager
 def rows_as_table(rows: Any) -> Iterator[Path]:
-    """A temporary JSON Lines file of a frame or of a list of rows, which errors name likewise."""
-    with TemporaryDirectory(prefix="seqyard-rows-") as folder:
-        path = Path(write_rows(rows, Path(folder), "input")[0].partition("=")[2])
+    """A temporary JSON Lines file of a frame or of a list of rows."""
+    with temporary_folder() as folder:
+        path = Path(write_rows(rows, folder, "input")[0].partition("=")[2])
         try:
-            with _named_as_input(path):
-                yield path
+            yield path
         except InputError as error:  # A reader's advice names a setting, which rows have no need of.
             advice = " Give the column itself, as in frame['text']."
             raise InputError(re.sub(r"(?<=\.) [^.]*params\.(source|column).*", advice, str(error))) from None
-
-
-@contextmanager
-def _named_as_input(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(str(error).replace(str(path), "the input")) from None
 
 
 def _by_split(data: Any, unnamed: str) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from typing import Any
 
 from seqyard.api.load import load
 from seqyard.api.run import Run
-from seqyard.config.layers import Overrides, flattened
-from seqyard.errors import InputError, suggest
-from seqyard.kinds.metrics import Metric
+from seqyard.config.layers import Overrides
+from seqyard.errors import InputError
+from seqyard.experiments.listing import listed_settings
 from seqyard.kinds.protocols import HasUnits
 from seqyard.plugin.discovery import Paths
 from seqyard.runs.settings import Data
@@ -67,7 +67,7 @@ def compare(
         raise InputError("compare needs two runs or more.")
     loaded = (run if isinstance(run, Run) else load(run, plugins=plugins) for run in given)
     first, *others = scorings = [Scoring(run, split, data, overrides) for run in loaded]
-    chosen = _metric(first, metric)
+    chosen = first.main if metric is None else first.metrics.score(metric, "--metric")
     for other in others:
         _require_comparable(first, other, chosen.name, split)
     scored = [scoring.scored(chosen) for scoring in scorings]
@@ -100,15 +100,6 @@ def compare(
     )
 
 
-def _metric(first: Scoring, name: str | None) -> Metric:
-    known = [one.name for one in first.metrics if one.role == "score"]
-    if name is not None and name not in known:
-        raise InputError(
-            f"the task has no metric '{name}'.{suggest(name, known)} It has: {', '.join(known)}."
-        )
-    return first.main if name is None else first.metrics.of(name)
-
-
 def _require_comparable(first: Scoring, other: Scoring, metric: str, split: str) -> None:
     both, kinds = (
         f"{first.run.path} and {other.run.path}",
@@ -132,7 +123,7 @@ def _unlike(first: Scoring, other: Scoring, metric: str) -> str:
 
 
 def _differing(scorings: Iterable[Scoring]) -> list[dict[str, Any]]:
-    each = [dict(flattened(s.run.settings.model_dump(mode="json", exclude={"board"}))) for s in scorings]
+    each = [listed_settings(s.run.settings) for s in scorings]
     keys = dict.fromkeys(key for settings in each for key in settings)
     keys = {key: None for key in keys if len({json.dumps(settings.get(key)) for settings in each}) > 1}
     return [{key: settings[key] for key in keys if key in settings} for settings in each]

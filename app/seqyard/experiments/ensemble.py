@@ -11,7 +11,6 @@ from seqyard.api.load import load
 from seqyard.api.run import Run
 from seqyard.data.batch import Batch
 from seqyard.errors import InputError
-from seqyard.kinds.protocols import Calibrates
 from seqyard.plugin.discovery import Paths
 from seqyard.runs.assets import FITTED, asset_checksums
 from seqyard.runs.checkpoints import Checkpoints
@@ -22,7 +21,6 @@ from seqyard.training.scoring import Scoring
 
 _SIZES = ("kind", "features", "tokens", "outputs", "classes", "output", "pooled", "has_places")
 _NOT_LEARNT = ("trivial", "conventions", "token_rows")  # What a run has fitted that no weight depends on
-_WORKED_EXAMPLES = 4
 
 
 def ensemble(
@@ -51,23 +49,15 @@ def ensemble(
     values: dict[str, Any] = {}
     validation: Sequence[Batch] = ()
     if not result.settings.training.refit:
-        scoring = _calibrated(result)
-        values, validation = scoring.evaluator(scoring.batches, "valid"), scoring.batches
-        result.examples = scoring.evaluator.predictor.worked_examples(validation, _WORKED_EXAMPLES)
+        scoring = Scoring(result, "valid")
+        values, result.examples = scoring.evaluator.validate(validation := scoring.batches)
     elif result.model.shapes.calibrated:
-        scoring = _calibrated(_held_out_ensemble(stored, plugins, path))
+        scoring = Scoring(_held_out_ensemble(stored, plugins, path), "valid")
+        scoring.evaluator.validate(validation := scoring.batches)
         result.model.temperature.assign(scoring.run.model.temperature)
-        validation = scoring.batches
     result.metrics = {"step": 0, "best_step": 0, **values}
     _write(result, stored[0], values, validation)
     return result
-
-
-def _calibrated(run: Run) -> Scoring:
-    scoring = Scoring(run, "valid")
-    if isinstance(predictor := scoring.evaluator.predictor, Calibrates):
-        predictor.calibrate(scoring.batches)
-    return scoring
 
 
 def _held_out_ensemble(members: list[StoredRun], plugins: Paths, path: Path) -> Run:

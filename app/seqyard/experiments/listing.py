@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from seqyard.config.layers import flattened
+from seqyard.config.schema import Settings
 from seqyard.errors import InputError, suggest
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import RunFolder
@@ -76,6 +77,11 @@ def list_runs(
     for run in runs:
         run.settings = {key: value for key, value in run.settings.items() if len(values[run.task, key]) > 1}
     return runs
+
+
+def listed_settings(settings: Settings) -> dict[str, Any]:
+    """Those that tell runs apart, by their dotted keys."""
+    return dict(flattened(settings.model_dump(mode="json", exclude={"board"})))
 
 
 def _facts(run: Listed) -> dict[str, Any]:
@@ -194,7 +200,7 @@ def _read(folder: RunFolder) -> Listed:
         best_metric=training.best_metric,
         best=best.get(training.best_metric or "loss"),
         best_step=best_step,
-        settings={k: v for k, v in flattened(settings.model_dump(mode="json")) if not k.startswith("board.")},
+        settings=listed_settings(settings),
         metrics={
             name: value for name, value in best.items() if isinstance(value, int | float) and name != "step"
         },

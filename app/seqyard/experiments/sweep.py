@@ -18,6 +18,7 @@ from seqyard.config.yaml_text import dump_yaml
 from seqyard.console import print_message
 from seqyard.errors import CheckFailed, InputError, Interrupted
 from seqyard.experiments.search_space import Range, Space, Vary, as_texts
+from seqyard.lazy import backend
 from seqyard.plugin.discovery import Paths, discover
 from seqyard.runs.files import write_text
 from seqyard.runs.folder import RunFolder
@@ -220,14 +221,12 @@ def _run_trial(
     study: "Study", trial: Any, folder: Path, seeds: range, trained: Callable[..., object]
 ) -> None:
     load_engine()
-    from seqyard.backend import graphs_released
-
     names, judges, state = [], [], "finished"
     try:
         for seed in seeds:
             names.append(f"trial-{trial.number}" + (f"-seed-{seed}" if len(seeds) > 1 else ""))
             judges.append(_Judge(study, trial, folder / names[-1], may_prune=seed == seeds[0]))
-            with graphs_released():
+            with backend.graphs_released():
                 trained(
                     folder / names[-1],
                     [*_pairs(trial.user_attrs["settings"]), f"training.seed={seed}"],

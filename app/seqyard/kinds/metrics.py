@@ -12,6 +12,7 @@ import numpy as np
 
 from seqyard.config.schema import Direction
 from seqyard.data.batch import Array
+from seqyard.errors import InputError, suggest
 from seqyard.kinds.predictor import Outcome, Predictor
 from seqyard.nests import mapped
 
@@ -148,6 +149,15 @@ class MetricSet:
         return (
             by_level(name, name.replace("_", " "), ".3g") if name.endswith("_by_difficulty") else Metric(name)
         )
+
+    def score(self, name: str, setting: str) -> Metric:
+        """The metric that the user has named in `setting` to judge runs by."""
+        if name not in (known := [metric.name for metric in self if metric.role == "score"]):
+            raise InputError(
+                f"{setting}: the task has no metric '{name}'.{suggest(name, known)} "
+                f"It has: {', '.join(known)}."
+            )
+        return self._metrics[name]
 
     def main(self, best_metric: str | None) -> Metric:
         """What a run is judged by: the one that chose its checkpoint, or for the loss the kind's first."""

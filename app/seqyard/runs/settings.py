@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from seqyard.config.layers import Layer, Overrides, config_layer, merge, override_layer, task_recipe
 from seqyard.config.schema import OptimizerSettings, Options, Settings
 from seqyard.config.validation import validate
 from seqyard.config.yaml_text import read_yaml
-from seqyard.data.rows import is_rows, write_rows
+from seqyard.data.rows import is_rows, temporary_folder, write_rows
 from seqyard.data.splits import find_sources
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
@@ -96,8 +95,8 @@ def data_entries(data: Data, unnamed: str = "train") -> Iterator[tuple[list[str]
     if not is_rows(data):
         yield as_list(data), None
         return
-    with TemporaryDirectory(prefix="seqyard-rows-") as folder:
-        yield write_rows(data, Path(folder), unnamed), Path(folder)
+    with temporary_folder() as folder:
+        yield write_rows(data, folder, unnamed), folder
 
 
 def sources_of(task: Task, settings: Settings) -> dict[str, list[str]]:

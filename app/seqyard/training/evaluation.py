@@ -12,7 +12,8 @@ from seqyard.errors import ContractError
 from seqyard.kinds.base import Kind
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Results, Values
-from seqyard.kinds.predictor import Outcome
+from seqyard.kinds.predictor import Outcome, WorkedExample
+from seqyard.kinds.protocols import Calibrates
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.compiling import compile_for, to_compile
 from seqyard.models.protocols import measures
@@ -20,6 +21,8 @@ from seqyard.objectives.base import Tensors
 from seqyard.objectives.checks import first_failed
 from seqyard.training.bootstrap import Breakdown
 from seqyard.training.failures import BatchFailure
+
+_WORKED_EXAMPLES = 4
 
 
 class Evaluator:
@@ -63,6 +66,12 @@ class Evaluator:
                 seen += len(results.outcomes)
         values = {name: self._metrics.of(name).value(entries) for name, entries in totals.items() if entries}
         return {name: value for name, value in values.items() if value is not None}
+
+    def validate(self, batches: Sequence[Batch]) -> tuple[Values, list[WorkedExample]]:
+        """Calibrates the model if it can be, and returns the metrics' values and a few worked examples."""
+        if isinstance(self.predictor, Calibrates):
+            self.predictor.calibrate(batches)
+        return self(batches, "valid"), self.predictor.worked_examples(batches, _WORKED_EXAMPLES)
 
     def _results(self, batches: Sequence[Batch], split: str) -> Iterator[tuple[Results, Mapping[str, Array]]]:
         state: State = ()

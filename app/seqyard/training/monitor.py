@@ -13,7 +13,6 @@ from seqyard.errors import CheckFailed
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Values
 from seqyard.kinds.predictor import WorkedExample
-from seqyard.kinds.protocols import Calibrates
 from seqyard.models.base import SequenceModel
 from seqyard.objectives.checks import statement
 from seqyard.reporting.reporter import Reporter
@@ -26,7 +25,6 @@ from seqyard.training.inspection import Inspector
 from seqyard.training.progress import Progress
 from seqyard.training.step import TrainStep
 
-_WORKED_EXAMPLES = 4
 Scope = Callable[[], AbstractContextManager[None]]
 
 
@@ -135,10 +133,7 @@ class Monitor:
     def _scores(self) -> tuple[Values, list[WorkedExample]]:
         if self._settings.training.refit:  # It has trained on them. Its latest weights count as its best.
             return {}, []
-        if isinstance(predictor := self._evaluate.predictor, Calibrates):
-            predictor.calibrate(self._validation)
-        values = self._evaluate(self._validation, "valid")
-        return values, self._evaluate.predictor.worked_examples(self._validation, _WORKED_EXAMPLES)
+        return self._evaluate.validate(self._validation)
 
 
 def _give_up_best(lost: int | None, step: int, progress: Progress) -> None:

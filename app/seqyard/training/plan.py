@@ -6,7 +6,7 @@ from typing import Any
 
 from seqyard.config.schema import Direction, OptimizerSettings, Settings, TrainingSettings
 from seqyard.data.batch import Batch
-from seqyard.errors import InputError, suggest
+from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 
 _EVALUATIONS = 8
@@ -32,17 +32,13 @@ def planned(settings: Settings, data: Dataset, validation: Sequence[Batch]) -> T
         if training.epochs and epoch
         else data.defaults(settings.model).steps
     )
-    name, metrics = training.best_metric or kind.best_metric(data), kind.metrics_for(data.task, data)
-    if name not in (known := [metric.name for metric in metrics if metric.role == "score"]):
-        raise InputError(
-            f"training.best_metric: the task has no metric '{name}'.{suggest(name, known)} "
-            f"It has: {', '.join(known)}."
-        )
+    name = training.best_metric or kind.best_metric(data)
+    metric = kind.metrics_for(data.task, data).score(name, "training.best_metric")
     chosen: dict[str, Any] = {
         "steps": steps,
         "eval_every": training.eval_every or (max(100, math.ceil(steps / _EVALUATIONS)) if epoch else 500),
         "best_metric": name,
-        "best_is": training.best_is or metrics.of(name).best or _direction(name, data, validation[0]),
+        "best_is": training.best_is or metric.best or _direction(name, data, validation[0]),
     }
     return training.model_copy(update=chosen)
 

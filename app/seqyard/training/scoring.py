@@ -17,7 +17,6 @@ from seqyard.kinds.protocols import GeneratesText, RanksMistakes
 from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.settings import Data, changed, data_entries
 from seqyard.training.bootstrap import Breakdown, interval
-from seqyard.training.evaluation import Evaluator
 
 
 class Scoring:
@@ -29,6 +28,8 @@ class Scoring:
 
     def __init__(self, run: LoadedRun, split: str, data: Data = (), overrides: Overrides = ()) -> None:
         run.refuse_export("evaluated")
+        from seqyard.training.evaluation import Evaluator  # It needs Keras, which an export does without.
+
         if split not in ("valid", "test"):
             raise InputError(f"the split should be 'valid' or 'test'; found {split!r}.")
         self.run, self._split = run, split
@@ -45,6 +46,7 @@ class Scoring:
             self.data = run.dataset(split, entries, self._settings)
             self.batches = self.data.evaluation_batches(split)
             self._files = self.data.files_of(split) if entries and not rows else []
+            self._has_rows = rows is not None
         self.evaluator = Evaluator(run.model, self.data, self._settings)
         self.metrics: MetricSet = run.task.kind.metrics_for(run.task, self.data)
         self.main: Metric = self.metrics.main(run.settings.training.best_metric)
@@ -72,7 +74,7 @@ class Scoring:
         if errors:
             mistakes.sort(key=lambda one: (one.place[0] or "", one.place[1]) if one.place else ("", 0))
             ranked = predictor.ranked(mistakes) if isinstance(predictor, RanksMistakes) else mistakes
-            records = map(_mistake, ranked)
+            records = (_mistake(outcome, self._has_rows) for outcome in ranked)
             errors.write_text("".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records), "utf-8")
         files = {"scored_files": self._files} if self._files else {}
         return {"step": self.run.step, **files, **values, **more, **self._overlap(values)}
@@ -144,14 +146,15 @@ class Scoring:
         return True
 
 
-def _mistake(outcome: Outcome) -> dict[str, Any]:
+def _mistake(outcome: Outcome, is_row: bool) -> dict[str, Any]:
+    """A row that was given from Python has a number and no file."""
     file, line = outcome.place or (None, None)
     record = {
         "input": outcome.line,
         "answer": outcome.answer.text,
         "expected": outcome.expected,
         "references": outcome.references if len(outcome.references) > 1 else None,
-        "file": file,
+        "file": None if is_row else file,
         "line": line,
         "score": None if outcome.answer.details else outcome.answer.score,
         **(outcome.answer.details or {}),

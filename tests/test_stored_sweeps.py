@@ -1,0 +1,33 @@
+"""A sweep that version 0.1 stored after the first of two trials, with its config. Never regenerate them."""
+
+import shutil
+
+import pytest
+
+import seqyard
+from support import ROOT, logged
+
+pytestmark = pytest.mark.eager
+STORED = ROOT / "tests/sweeps/sort"
+
+
+def test_a_stored_sweep_keeps_its_trial_and_goes_on():
+    found = seqyard.sweep(
+        "sort",
+        run=shutil.copytree(STORED, "sweep"),
+        vary="optimizer.learning_rate=0.01,0.1",
+        steps=2,
+        overrides=["model.units=4", "training.eval_examples=20", "board.show=nothing"],
+        quiet=True,
+    )
+    then, now = sorted(found.trials, key=lambda trial: trial.number)
+    assert (then.state, now.state) == ("finished", "finished")
+    assert then.value == logged(STORED / "trial-0", "valid")[-1][found.metric]
+    assert now.settings == {"optimizer.learning_rate": 0.1}
+    assert logged(then.runs[0], "train") == logged(STORED / "trial-0", "train")
+    assert seqyard.train(run=then.runs[0], steps=3, resume=True, quiet=True).metrics["step"] == 3
+
+
+def test_a_stored_config_repeats_its_run():
+    run = seqyard.train(config=STORED / "best.yaml", quiet=True)
+    assert run.metrics["loss"] == pytest.approx(logged(STORED / "trial-0", "valid")[-1]["loss"], rel=1e-4)
