@@ -115,13 +115,13 @@ def test_columns_are_found_by_name_in_validation_and_in_the_stored_run():
     run = seqyard.train("pairs", data="d", steps=1, overrides=SMALLEST, quiet=True)
     assert {(line, expected) for line, _, expected in run.examples} < set(PAIRS[50:])
     stored = seqyard.load(run.path)
-    assert sorted(stored.dataset("valid").pairs("valid")) == sorted(PAIRS[50:])
+    assert sorted(stored.dataset("valid")._split("valid")) == sorted(PAIRS[50:])
     with pytest.warns(UserWarning, match="missing"):
         stored.dataset(
             "valid",
             [str(write("x.jsonl", '{"spelt": null, "word": "a"}\n{"spelt": "B", "word": "b"}'))],
             stored.settings,
-        ).pairs("valid")
+        )._split("valid")
 
 
 @pytest.mark.slow

@@ -131,7 +131,7 @@ def test_an_ensemble_of_unlike_models_searches_with_their_mean():
     ]
     both = seqyard.ensemble(members, "both")
     ((best, *_),) = both.answers(["abc"])
-    batch = both.dataset().corpus([("abc", best.text)]).batch(np.arange(1))
+    batch = both.preprocessor.corpus([("abc", best.text)]).batch(np.arange(1))
     shares = np.mean([np.exp(log_softmax(outputs_of(run.model, batch)[0, :, 0])) for run in members], axis=0)
     labels = batch.labels.ravel()
     assert best.log_probability == pytest.approx(

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 import seqyard
 from seqyard import InputError
-from seqyard.backend.tf.unicode import Normalizer
+from seqyard.export.savedmodel.text import Normalizer
 from seqyard.models.layers import recurrent
 from support import PARITY, PLAIN, ROOT, TINY_PAIRS, cli, is_sure, train_until, write, write_pairs
 

@@ -14,9 +14,8 @@ from seqyard import CheckFailed, InputError
 from seqyard.export.edge_cases import edge_cases
 from seqyard.export.edge_check import EdgeCheck
 from seqyard.export.onnx import handlers, int8
-from seqyard.export.savedmodel.text import WordText
+from seqyard.export.savedmodel.text import PairText, WordText
 from seqyard.kinds.forecast import export as forecast_export
-from seqyard.kinds.pairs.export import PairText
 from seqyard.models.pretrained import bert
 from support import CURVES, EXPORTS, PARITY, ROOT, cli, files_in, slow, write
 

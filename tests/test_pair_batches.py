@@ -1,6 +1,7 @@
 """Turning pairs into batches."""
 
 import unicodedata
+import warnings
 from itertools import islice
 
 import pytest
@@ -64,7 +65,7 @@ def test_unknown_targets_point_at_their_first_place_in_the_source():
     assert batch.inputs.tolist() == [[2, 1, 3, 1, 0]]
     assert batch.copy_ids.tolist() == [[3, 4, 2, 4, 0]]
     assert batch.labels[..., 0].tolist() == [[4, 1, 2, 0]]
-    assert data.text_of([4, 2], "a new b new") == "new b"
+    assert data.preprocessor.text_of([4, 2], "a new b new") == "new b"
 
 
 @pytest.mark.filterwarnings("ignore:.*are in training too")
@@ -76,7 +77,10 @@ def test_delimiters_and_decomposed_text():
     )
     assert sorted(valid) == sorted(pairs)
     assert len(data.tokenizers["source"].vocabulary) == 2 + 6
-    assert data.text_of(data.tokenizers["target"].vocabulary.encode(["a n", "e\u0301"]), "") == "a n|é"
+    assert (
+        data.preprocessor.text_of(data.tokenizers["target"].vocabulary.encode(["a n", "e\u0301"]), "")
+        == "a n|é"
+    )
 
 
 def test_what_is_left_out_is_counted():
@@ -93,13 +97,40 @@ def test_what_is_left_out_is_counted():
     [
         ([], None, r"the train split \(.*pairs\.tsv\) has no pairs"),
         ([("a", "b")], None, "only one source"),
-        ([("a" * 300, "b")], [("a", "b")], r"1 of 1 training pairs are longer than params\.max_length"),
+        ([("a" * 1100, "b")], [("a", "b")], r"1 of 1 training pairs have more .*params\.max_length=1100 "),
         ([("a", "b")], [("a" * 2000, "b")], "the valid pair that begins 'a+': it has 2,000 tokens"),
     ],
 )
 def test_too_few_or_too_long(pairs, valid, message):
     with pytest.raises(InputError, match=message):
         prepared(pairs, {"params.source_unit": "char"}, valid)
+
+
+@pytest.mark.parametrize(
+    ("long", "size", "given", "limit", "left_out"),
+    [
+        (0, 0, None, 256, 0),
+        (2, 300, None, 256, 2),
+        (3, 300, None, 512, 0),
+        (80, 513, None, 1024, 0),
+        (80, 513, 256, 256, 80),
+        (80, 1500, 1500, 1500, 0),
+    ],
+)
+def test_max_length_keeps_all_but_a_few_pairs_unless_it_is_set(long, size, given, limit, left_out):
+    pairs = [(f"{n:03}", "z" * size if n < long else "y") for n in range(200)]
+    params = {"source_unit": "char", "target_unit": "char", "max_length": given}
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        data, _ = prepared(pairs, {"params": params}, valid=[("1", "y")])
+    assert data.params.max_length == limit
+    assert sorted(pair for batch in one_epoch(data) for pair in batch.pairs) == pairs[left_out:]
+    assert ("z" in data.tokenizers["target"].tokens) == (long > left_out) or given
+    assert [str(warning.message).split()[0] for warning in warned] == [str(left_out)] * bool(left_out)
+
+
+def test_a_limit_that_no_pair_meets():
+    with pytest.raises(InputError, match=r"1 of 1 training pairs are longer .* The shortest has 3\."):
+        prepared([("abc", "b")], {"params.max_length": 2}, [("a", "b")])
 
 
 def test_a_folder_needs_no_split_names_and_more_pairs_train_longer():
@@ -109,5 +140,5 @@ def test_a_folder_needs_no_split_names_and_more_pairs_train_longer():
         write_pairs("d/words.tsv", reversals(count, longest=7))
         data = task_data("pairs", data=["d"])
         data.prepare()
-        steps.append(data.usual_steps())
+        steps.append(data.defaults({"name": "attention"}).steps)
     assert 3 * steps[0] < steps[1] < 30 * steps[0]

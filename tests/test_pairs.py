@@ -98,14 +98,12 @@ def test_metrics_and_wrong_examples_come_from_the_predictions(run):
 def test_nbest_scores_are_the_models_own_and_need_no_batch(run):
     lines = ["abc", "", "e?d", "aabbccdde"]
     together = list(run.answers(lines, nbest=4))
-    data = task_data("pairs")
-    data.tokenizers = run.assets.tokenizers
     for line, answers in zip(lines, together, strict=True):
         [alone] = run.answers([line], nbest=4)
         assert [answer.text for answer in alone] == [answer.text for answer in answers]
         assert len(answers) == (4 if line else 1)
         for answer in answers if line else []:
-            batch = data.corpus([(line, answer.text)]).batch(np.arange(1))
+            batch = run.preprocessor.batch([(line, answer.text)])
             logs = log_softmax(run.model(batch.features(), labels=batch.labels)[0])
             total = np.take_along_axis(logs, batch.labels[..., None], -1).sum()
             assert (answer.log_probability, answer.score) == pytest.approx(
@@ -376,12 +374,12 @@ def test_the_scan_example(monkeypatch):
     monkeypatch.setenv("SEQYARD_PLUGINS", str(ROOT / "docs/examples/scan.py"))
     file = write("train.txt", "IN: jump twice OUT: I_JUMP I_JUMP\n\nIN: walk OUT: I_WALK\n")
     data = task_data("scan", data=[file, write("test.txt", "IN: run OUT: I_RUN\nrun\n")])
-    assert sorted(data.pairs("train") + data.pairs("valid")) == [
+    assert sorted([*data._split("train"), *data._split("valid")]) == [
         ("jump twice", "I_JUMP I_JUMP"),
         ("walk", "I_WALK"),
     ]
     with pytest.raises(InputError, match=r"test\.txt, line 2: wanted 'IN:"):
-        data.pairs("test")
+        data.evaluation_batches("test")
 
 
 def test_the_scan_example_reads_the_real_files(public_data, monkeypatch):

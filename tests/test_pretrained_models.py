@@ -64,10 +64,10 @@ def test_an_encoder_agrees(name):
 def test_t5_agrees(name):
     wanted, pairs = ORACLE[name], write_pairs("pairs.tsv", [(f"card {n}", "late") for n in range(20)])
     model, data = untuned(name, "pairs", pairs, length_ratio=0, length_slack=12)
-    batch = data.corpus([(source.strip(), target) for source, target in wanted["pairs"]]).batch(np.arange(3))
+    batch = data.preprocessor.batch([(source.strip(), target) for source, target in wanted["pairs"]])
     assert [row[:n].tolist() for row, n in zip(batch.inputs, batch.seq_length, strict=True)] == wanted["ids"]
     assert_agree(outputs_of(model, batch)[:, :, 0], wanted["outputs"])
-    predictor = data.task.kind.predictor(model, data, DecodingSettings(beam=1))
+    predictor = data.task.kind.predictor(model, data.preprocessor, DecodingSettings(beam=1))
     assert [best.text for best, *_ in predictor.search(batch)] == wanted["greedy"]
 
 

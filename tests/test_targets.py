@@ -197,10 +197,10 @@ def inflections():
 def test_features_are_whole_symbols_and_turn_copying_on():
     data = opened("pairs", inflections(), features=3)
     assert data.tokenizers["source"].split("ab\tN; PL") == ["a", "b", "\tN", "\tPL"]
-    assert data.model_defaults("attention")["copying"]
+    assert data.defaults({"name": "attention"}).model["copying"]
     rows = (line.split("\t") for line in Path("forms.tsv").read_text().splitlines())
     write("other.jsonl", "".join(json.dumps([a, b.upper(), c.split(";")]) + "\n" for a, b, c in rows))
-    assert not opened("pairs", "other.jsonl", features=3).model_defaults("attention")["copying"]
+    assert not opened("pairs", "other.jsonl", features=3).defaults({"name": "attention"}).model["copying"]
 
 
 @pytest.mark.slow
@@ -209,7 +209,7 @@ def test_features_decide_the_answer_in_predict_and_in_a_saved_model():
     run = train_until(
         lambda found: found["sequence_error"] == 0, "pairs", data=inflections(), overrides=overrides
     )
-    lines, wanted = zip(*run.dataset("valid").pairs("valid"), strict=True)
+    lines, wanted = zip(*run.dataset("valid")._split("valid"), strict=True)
     assert run.predict(lines) == served(run, text=lines)["text"] == list(wanted)
     assert run.metrics["baseline_sequence_error"] == np.mean(["PL" in line for line in lines])
     with pytest.raises(InputError, match="wanted the source, a tab and its features"):

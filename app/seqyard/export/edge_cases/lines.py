@@ -153,11 +153,10 @@ class PairCases(EdgeCases):
         if "text" in input_names(signature):
             found = called(signature, text=lines)
             return list(zip(found["text"], found["score"], strict=True))
-        sources = {line: self.predictor.parse(line)[0] for line in lines if line.strip()}
+        sources = {line: self.data.source_of(line) for line in lines if line.strip()}
         answers = {}
         if sources:
-            batch = self.data.corpus([(source, "") for source in sources.values()])
-            found = called(signature, **batch.batch(np.arange(len(sources))).x)
+            found = called(signature, **self.data.batch([(source, "") for source in sources.values()]).x)
             for (line, source), ids, score in zip(sources.items(), found["ids"], found["score"], strict=True):
                 answers[line] = self.data.text_of(ids[ids >= 0].tolist(), source), score
         return [answers.get(line, ("", 0.0)) for line in lines]

@@ -1,15 +1,15 @@
 """Tasks whose plugin yields `(source, target)` texts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from seqyard.config.schema import DecodingSettings
-from seqyard.kinds.base import FineTuning, Kind, Signature, wrong_texts
-from seqyard.kinds.pairs.corpus import PairBatch
+from seqyard.kinds.base import FineTuning, Kind
+from seqyard.kinds.graphs import Graph
 from seqyard.kinds.pairs.dataset import PairDataset
 from seqyard.kinds.pairs.fitting import PairParams
-from seqyard.kinds.pairs.metrics import METRICS
-from seqyard.kinds.pairs.pretrained import PretrainedPairDataset
+from seqyard.kinds.pairs.metrics import ANSWERS, METRICS
+from seqyard.kinds.pairs.preprocessor import PairPreprocessor
 from seqyard.kinds.predictor import Predictor
 from seqyard.text.choice import MOST_SYMBOLS
 
@@ -27,8 +27,10 @@ def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
 class Pairs(Kind):
     name = "pairs"
     dataset = PairDataset
+    preprocessor = PairPreprocessor
     model = "attention"
     metrics = METRICS
+    answers = ANSWERS
     params = PairParams
     defaults = {
         "optimizer": {"learning_rate": 0.004, "weight_decay": 0.3, "average_decay": 0.995},
@@ -40,22 +42,21 @@ class Pairs(Kind):
         "training.label_smoothing": "0.0..0.2",
     }
     any_length = True
-    fine_tuning = {"t5": FineTuning("google-t5/t5-small", _pretrained_defaults, PretrainedPairDataset)}
+    fine_tuning = {"t5": FineTuning("google-t5/t5-small", _pretrained_defaults)}
 
-    def predictor(self, model: "SequenceModel", data: PairDataset, decoding: DecodingSettings) -> Predictor:
+    def predictor(
+        self, model: "SequenceModel", data: PairPreprocessor, decoding: DecodingSettings
+    ) -> Predictor:
         from seqyard.kinds.pairs.predictor import PairPredictor
 
         return PairPredictor(model, data, decoding)
 
-    def signature(self, model: "SequenceModel", data: PairDataset, decoding: DecodingSettings) -> Signature:
-        from seqyard.kinds.pairs.export import signature
+    def graphs(self, model: "SequenceModel", data: PairPreprocessor) -> list[Graph]:
+        from seqyard.kinds.pairs.graphs import search_graphs
 
-        return signature(model, data, decoding)
+        return search_graphs(model, data)
 
     def best_metric(self, data: PairDataset) -> str:
         """Whole sentences are seldom exactly right, so they get partial credit."""
         target = data.tokenizers["target"]
         return "chrf" if target.unit == "subword" or len(target.tokens) > MOST_SYMBOLS else "sequence_error"
-
-    def contrasts(self, data: PairDataset, batch: PairBatch) -> Iterable[tuple[str, str]]:
-        return wrong_texts([target for _, target in batch.pairs])

@@ -8,23 +8,12 @@ import numpy as np
 from seqyard.data.batch import Array, StepBatch, padded
 from seqyard.data.batching import Ragged, bucket, objects
 from seqyard.data.cache import Arrays
+from seqyard.text.splitter import Splitter
 from seqyard.text.tokenizer import Tokenizer
 
 Pair = tuple[str, str]
+Place = tuple[str | None, int]  # A file and a line, or else None and a number in the split
 SIDES = ("source", "target")
-
-
-class PlacedPair(tuple[str, str]):
-    """A pair that knows where it stands: at a `line` of a `file`, or else at that number in its split."""
-
-    file: str | None
-    line: int
-
-    @classmethod
-    def at(cls, source: str, target: str, file: str | None, line: int) -> "PlacedPair":
-        pair = cls((source, target))
-        pair.file, pair.line = file, line
-        return pair
 
 
 class Example(NamedTuple):
@@ -32,7 +21,7 @@ class Example(NamedTuple):
 
     number: int
     references: tuple[str, ...]
-    place: tuple[str | None, int] | None
+    place: Place
 
 
 class PairBatch(StepBatch):
@@ -70,17 +59,39 @@ class PairBatch(StepBatch):
         )
 
 
-def encoded(tokenizers: Mapping[str, Tokenizer], pairs: Sequence[Pair]) -> Arrays:
+class SplitPairs:
+    """Pairs that have been split into tokens, each held as its place in `types`.
+
+    Both sides share that list, so that a token is recognised in both even if neither vocabulary has it.
+    """
+
+    def __init__(self, splitters: Mapping[str, Splitter | Tokenizer], pairs: Sequence[Pair]) -> None:
+        types: dict[str, int] = {}
+        self.source = Ragged.of_tokens((splitters["source"].split(text) for text, _ in pairs), types)
+        self.target = Ragged.of_tokens((splitters["target"].split(text) for _, text in pairs), types)
+        self.types = list(types)
+
+    def __len__(self) -> int:
+        return len(self.source.lengths)
+
+    def tokens(self, side: Ragged, row: int) -> list[str]:
+        return [self.types[at] for at in side.flat[side.starts[row] :][: side.lengths[row]].tolist()]
+
+    def counts(self, side: Ragged, counted: Array) -> dict[str, int]:
+        """Of the tokens in the rows for which `counted` is true."""
+        found = np.bincount(side.flat[np.repeat(counted, side.lengths)], minlength=len(self.types))
+        return {token: count for token, count in zip(self.types, found.tolist(), strict=True) if count}
+
+
+def encoded(tokenizers: Mapping[str, Tokenizer], pairs: Sequence[Pair] | SplitPairs) -> Arrays:
     """All pairs' tokens one after another, with no `<eos>`.
 
     `source` `[tokens, 2]` has the input ids and the copy ids, and `target` `[tokens]` the labels. `lengths`
     and `unknown` `[N, 2]` count each side's tokens, and those that its vocabulary lacks.
     """
     reader, writer = tokenizers["source"], tokenizers["target"]
-    # One table for both sides, so that a token is recognised in both even if neither vocabulary has it.
-    types: dict[str, int] = {}
-    source = Ragged.of_tokens((reader.split(text) for text, _ in pairs), types)
-    target = Ragged.of_tokens((writer.split(text) for _, text in pairs), types)
+    split = pairs if isinstance(pairs, SplitPairs) else SplitPairs(tokenizers, pairs)
+    source, target, types = split.source, split.target, split.types
     inputs, as_target = reader.encode(types)[source.flat], writer.encode(types)
     source_rows, target_rows = (np.repeat(np.arange(len(pairs)), side.lengths) for side in (source, target))
     # Each row's distinct source tokens, and where each first stands. The last is past them all.
@@ -137,15 +148,14 @@ class PairCorpus:
         )
 
 
-def examples_of(pairs: Sequence[Pair]) -> list[Example]:
+def examples_of(pairs: Sequence[Pair], places: Sequence[Place]) -> list[Example]:
     """Each pair's example. Pairs with one source and different targets are one, at the first one's number."""
     targets: dict[str, dict[str, None]] = {}
     for source, target in pairs:
         targets.setdefault(source, {})[target] = None
     shared: dict[str, Example] = {}
     examples = []
-    for number, pair in enumerate(pairs):
-        place = (pair.file, pair.line) if isinstance(pair, PlacedPair) else None
-        example = Example(number, tuple(targets[pair[0]]), place)
-        examples.append(shared.setdefault(pair[0], example) if len(example.references) > 1 else example)
+    for number, ((source, _), place) in enumerate(zip(pairs, places, strict=True)):
+        example = Example(number, tuple(targets[source]), place)
+        examples.append(shared.setdefault(source, example) if len(example.references) > 1 else example)
     return examples

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from functools import cached_property, partial
-from itertools import chain, compress, count
+from itertools import chain, count
 from typing import Any
 from unicodedata import normalize
 
@@ -14,60 +14,58 @@ import numpy as np
 from seqyard.data import quality
 from seqyard.data.batch import Array, Batch
 from seqyard.data.batching import bucket, by_length, objects
-from seqyard.data.cache import Arrays, Cache, as_array, from_array
+from seqyard.data.cache import Arrays, Cache
 from seqyard.data.fingerprint import Fingerprint
-from seqyard.data.pair_files import joined
-from seqyard.data.passes import on_all_cores, with_progress
+from seqyard.data.passes import with_progress
 from seqyard.data.reading import warn
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
-from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.pairs.corpus import SIDES, Pair, PairBatch, PairCorpus, PlacedPair, encoded, examples_of
-from seqyard.kinds.pairs.fitting import MOST_FITTED, PairParams, fit_length_limit, fit_tokenizers
+from seqyard.kinds.dataset import Defaults
+from seqyard.kinds.holdout import HoldOutDataset, by_hash
+from seqyard.kinds.pairs.corpus import SIDES, PairBatch, PairCorpus, SplitPairs, encoded, examples_of
+from seqyard.kinds.pairs.fitting import LONGEST_TEXT, MOST_FITTED, fit_length_limit, fit_tokenizers
 from seqyard.kinds.pairs.metrics import bleu_tokenizer, has_bleu
+from seqyard.kinds.pairs.preprocessor import PairPreprocessor
 from seqyard.kinds.pairs.stored import CHUNK, Row, StoredPairs, packed
-from seqyard.kinds.stored_split import stored_split
+from seqyard.kinds.stored_split import stored_split, stored_tokenizers, tokenize, tokenized_cache
 from seqyard.text.choice import sample
-from seqyard.text.splitter import parted
-from seqyard.text.tokenizer import FittedTokenizer, as_json, fitted_from_json
+from seqyard.text.tokenizer import Tokenizer
 
-LONGEST_TEXT = 1024  # In tokens, where max_length is not higher
+_MAX_LENGTHS = (256, 512, LONGEST_TEXT)  # What is tried where max_length is not set
 _MOST_GENERATED = 100_000
 _MOST_HELD_OUT = 2000
+_MOST_FINE_TUNING_EPOCHS = 20
+_FEW = 0.01  # Of the training pairs
 _SHARED = 0.9  # Of the target's tokens
 _EVAL_ROWS, _EVAL_TOKENS = 100, 2048
 
 
-class PairDataset(Dataset):
-    params: PairParams
+class PairDataset(HoldOutDataset[StoredPairs]):
+    preprocessor: PairPreprocessor
     _train: PairCorpus
     _cache: Cache  # Of what follows from `_train`
-    _gives_features = False  # Whether the input function has yielded any
     _usable: Array  # The rows of `_train` within max_length
 
     def prepare(self) -> tuple[Shapes, list[PairBatch]]:
-        pairs, valid = self._held_out() if self._holds_out() else (self._stored(), self._read("valid"))
-        self._note_training(pairs)
-        if self.tokenizers and self.has_features != self._gives_features:
-            raise InputError(
-                f"the run to start from has {'' if self.has_features else 'no '}features, unlike this data."
-            )
-        self._fit(pairs)
-        self._chose(
-            bleu_tokenizer=bleu_tokenizer(self.params.bleu_tokenizer, [target for _, target in sample(pairs)])
-        )
+        own, (pairs, valid) = self.preprocessor, self._train_and_valid()
+        self._note("train", pairs)
+        self._fit(pairs, pairs.has_features or valid.has_features)
         validation = self._fixed_batches(valid, "valid")
-        held = " held out" if self._holds_out() else ""
-        self.notes.append(f"Pairs: {len(self._usable):,} for training, {len(valid):,}{held} for validation")
+        self._note_sizes("Pairs", len(self._usable), len(valid))
         self.notes += [f"{side.title()}: {self.tokenizers[side]}" for side in SIDES]
         others = {"valid": valid}
         if test := self._read_test(self._read):
-            others["test"], self.fingerprints["test"] = test, _fingerprint(test)
+            others["test"] = test
+            self._note("test", test)
         self._examine(others)
-        tokens, classes = (len(self.tokenizers[side].tokens) for side in SIDES)
-        symbols = [at for at, token in enumerate(self.tokenizers["source"].tokens) if token[:1] == "\t"]
-        more = {"feature_ids": symbols} if self.has_features else {}
-        return Shapes(None, tokens, 1, classes, kind="pairs", more=more), validation
+        more: dict[str, Any] = {}
+        if own.is_pretrained:
+            self._warn_of_unwritable_targets()
+            more["unknown"] = own.target.unknown
+        elif own.has_features:
+            more["feature_ids"] = [at for at, token in enumerate(own.source.tokens) if token[:1] == "\t"]
+        shapes = Shapes(None, len(own.source.tokens), 1, len(own.target.tokens), kind="pairs", more=more)
+        return shapes, validation
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[PairBatch]:
         """Epochs differ a little in their number of batches, so the earlier ones are counted, not made."""
@@ -78,59 +76,26 @@ class PairDataset(Dataset):
             start = max(0, start - len(batches))
 
     def evaluation_batches(self, split: str) -> list[PairBatch]:
-        return self._fixed_batches(self.pairs(split), split)
-
-    def pairs(self, split: str) -> list[Pair]:
-        if split == "test" or not self._holds_out():
-            return self._read(split)
-        train, valid = self._held_out()
-        return valid if split == "valid" else train.placed()
+        return self._fixed_batches(self._split(split), split)
 
     def epoch_steps(self) -> int:
         return self._epoch_steps
 
-    def usual_steps(self) -> int:
-        """More steps for more pairs, but fewer passes over them, and never less than two."""
-        epoch = self.epoch_steps()
-        return max(2 * epoch, round((350 if self.has_features else 270) * math.sqrt(epoch)))
-
-    @property
-    def has_features(self) -> bool:
-        source = self.tokenizers["source"]
-        return isinstance(source, FittedTokenizer) and source.splitter.features
-
-    def bare(self, source: str) -> str:
-        """`source` without its features."""
-        return parted(source)[0] if self.has_features else source
-
-    def model_defaults(self, name: str) -> Mapping[str, Any]:
-        """A form that features ask for is mostly its source, if it is written in the same alphabet.
-
-        What is left to learn is which words are irregular, and a shallow encoder learns that sooner.
-        """
-        if name != "attention" or not self.has_features:
-            return {}
-        source, target = (self.tokenizers[side] for side in SIDES)
-        known = set(source.tokens)
-        shared = [token in known for _, text in sample(self._train.pairs) for token in target.split(text)]
-        is_shared = sum(shared) > _SHARED * len(shared)
-        return {"copying": is_shared and source.unit == target.unit, "encoder_layers": 1, "dropout": 0.15}
-
-    def input_columns(self) -> Sequence[str]:
-        return ("source", "features") if self.has_features else ("source",)
-
-    def line_of_cells(self, cells: Mapping[str, Sequence[str | None]], joiner: str) -> str:
-        source = joined(cells["source"], joiner)
-        return f"{source}\t{joined(cells['features'], ';')}" if source and self.has_features else source
+    def defaults(self, model: Mapping[str, Any]) -> Defaults:
+        """More pairs get more steps, but fewer passes over them."""
+        own, epoch = self.preprocessor, self.epoch_steps()
+        if own.is_pretrained:
+            most = max(100, _MOST_FINE_TUNING_EPOCHS * epoch)
+            return Defaults(max(epoch, min(most, round(35 * math.sqrt(epoch)))))
+        steps = max(2 * epoch, round((350 if own.has_features else 270) * math.sqrt(epoch)))
+        if not (own.has_features and model["name"] == "attention"):
+            return Defaults(steps)
+        # An inflected form is mostly a copy of its source. What is left to learn is which words are
+        # irregular, and a shallow encoder learns that sooner.
+        return Defaults(steps, model={"copying": self._shares_alphabet, "encoder_layers": 1, "dropout": 0.15})
 
     def describe(self, row: PairBatch) -> tuple[str, str]:
-        """Token by token and from the ids, so that it shows what a model would get."""
-        source, target = (self.tokenizers[side] for side in SIDES)
-        answer = row.answer(row.labels)
-        known = np.where(answer < len(target.tokens), answer, target.unknown)
-        tokens = source.decode(row.inputs[0, : row.seq_length[0]])
-        tokens = [f"[{token[1:]}]" if token[0] == "\t" and self.has_features else token for token in tokens]
-        return "·".join(tokens), "·".join(target.decode(known))
+        return self.preprocessor.describe(row)
 
     def preview_arrays(self, split: str, batch: Batch) -> Mapping[str, Array]:
         return {name: values for name, values in batch.arrays().items() if name != "copy_ids"}
@@ -141,13 +106,14 @@ class PairDataset(Dataset):
         return (source for batch in batches for source, _ in batch.pairs)
 
     def _training_inputs(self) -> Iterable[str]:
-        pairs = self._held_out()[0] if self._holds_out() else self._stored()
-        self._note_training(pairs)
+        self._note("train", pairs := self._split("train"))
         return (source for source, _ in pairs)
 
-    def _note_training(self, pairs: StoredPairs) -> None:
-        found = pairs.cache.value("fingerprint", lambda: astuple(_fingerprint(pairs)))
-        self.fingerprints["train"] = Fingerprint(*found)
+    def _note(self, split: str, pairs: StoredPairs) -> None:
+        def fingerprint() -> Any:
+            return astuple(Fingerprint.of(f"{len(pairs):,} pairs", chain.from_iterable(pairs)))
+
+        self.fingerprints[split] = Fingerprint(*pairs.cache.value("fingerprint", fingerprint))
 
     def units_of(self, batches: Sequence[PairBatch]) -> Iterable[Sequence[str]]:
         return ([source for source, _ in batch.pairs] for batch in batches)
@@ -162,35 +128,12 @@ class PairDataset(Dataset):
         }
         return bases.get(metric, {})
 
-    def corpus(self, pairs: Sequence[Pair]) -> PairCorpus:
-        return PairCorpus(pairs, encoded(self.tokenizers, pairs), self.tokenizers)
-
-    def symbols(self, text: str) -> list[str]:
-        """A target in the units that edits are counted in: its tokens, or for subwords its words."""
-        target = self.tokenizers["target"]
-        return text.split() if target.unit == "subword" else target.split(text)
-
-    @property
-    def longest_source(self) -> int:
-        return max(LONGEST_TEXT, self.params.max_length)
-
-    def require_length(self, tokens: int) -> None:
-        if tokens > (limit := self.longest_source):
-            raise InputError(
-                f"it has {tokens:,} tokens, and the limit is {limit:,}; params.max_length raises it"
-            )
-
-    def length_limits(self, batch: PairBatch) -> Array:
-        """`[B]`, the most tokens that each answer may have."""
-        ratio, slack = self.params.length_ratio or 0, self.params.length_slack or 0
-        return np.asarray(np.ceil(ratio * (batch.seq_length - 1)) + slack, np.int32)
-
-    def text_of(self, ids: Iterable[int], source: str) -> str:
-        """The answer that `ids` spells, where an id past the vocabulary copies a token of `source`."""
-        target = self.tokenizers["target"]
-        known, ids = target.tokens, list(ids)
-        copied = self.tokenizers["source"].split(source) if max(ids, default=0) >= len(known) else []
-        return target.join(known[i] if i < len(known) else copied[i - len(known)] for i in ids)
+    @cached_property
+    def _shares_alphabet(self) -> bool:
+        source, target = self.preprocessor.source, self.preprocessor.target
+        known = set(source.tokens)
+        shared = [token in known for _, text in sample(self._train.pairs) for token in target.split(text)]
+        return sum(shared) > _SHARED * len(shared) and source.unit == target.unit
 
     @cached_property
     def _epoch_steps(self) -> int:
@@ -212,32 +155,78 @@ class PairDataset(Dataset):
         steps = int(bucket(self._train.lengths[rows].max()))
         return max(1, min(self.params.batch_size, self.training.batch_tokens // steps)), steps
 
-    def _fit(self, pairs: StoredPairs) -> None:
-        """Chooses the tokens unless the run has its own, and finds the pairs that are short enough."""
-
-        def fitted() -> list[Any]:
-            return list(map(as_json, fit_tokenizers(pairs, self.params, self._gives_features).values()))
-
-        def chunks() -> Iterator[Arrays]:
-            total = -(-len(pairs) // CHUNK)
-            found = on_all_cores(partial(encoded, self.tokenizers), pairs.chunks(), total)
-            return with_progress(
-                found, lambda n: f"Tokenizing train: {n / total:.0%}", self.log.is_shown, total
+    def _fit(self, pairs: StoredPairs, features: bool) -> None:
+        """Chooses the tokens unless the run has its own, and then all the parameters that are open."""
+        own = self.preprocessor
+        if own.is_pretrained:
+            own.fitted.setdefault("features", features)
+        if own.tokenizers and own.has_features != features:
+            raise InputError(
+                f"the run to start from has {'' if own.has_features else 'no '}features, unlike this data."
             )
-
-        if not self.tokenizers:
-            found = pairs.cache.given(self.params.model_dump(mode="json")).value("tokenizer", fitted)
-            self.tokenizers = dict(zip(SIDES, map(fitted_from_json, found), strict=True))
-        self._cache = pairs.cache.given([as_json(self.tokenizers[side]) for side in SIDES])
-        self._train = PairCorpus(pairs, self._cache.arrays("ids", chunks), self.tokenizers)
-        self._usable = self._short_enough(self._train)
-        self._chose(**{f"{side}_unit": self.tokenizers[side].unit for side in SIDES})
+        self._usable = self._short_enough(pairs, features)
         spread = self._usable[:: -(-len(self._usable) // MOST_FITTED)]
-        self._chose(**fit_length_limit(self._train.lengths[spread], self.params))
+        own.set_params(
+            source_unit=own.source.unit,
+            target_unit=own.target.unit,
+            bleu_tokenizer=bleu_tokenizer(own.params.bleu_tokenizer, [text for _, text in sample(pairs)]),
+            **fit_length_limit(self._train.lengths[spread], own.params),
+        )
 
-    def _examine(self, others: Mapping[str, Sequence[Pair]]) -> None:
+    def _short_enough(self, pairs: StoredPairs, features: bool) -> Array:
+        """Tokenizes the pairs, and gives the rows within max_length.
+
+        Where that is not set, it becomes the lowest limit that leaves out only a few. New tokenizers depend
+        on it, so they are fitted for each limit that is tried.
+        """
+        given, is_new = self.params.max_length, not self.tokenizers
+        few = max(_FEW * len(pairs), len(pairs) >= 20)  # In a small file, one
+        for limit in [given] if given else _MAX_LENGTHS:
+            self.preprocessor.set_params(max_length=limit)
+            self._tokenize(pairs, features, is_new)
+            longest = np.maximum(*self._train.lengths.T) - 1
+            over = np.count_nonzero(longest > limit)
+            if given or over <= few:
+                break
+        else:
+            raise InputError(
+                f"{over:,} of {len(pairs):,} training pairs have more than {limit:,} tokens, and the longest "
+                f"has {longest.max():,}. Use --set params.max_length={longest.max()} to train on all, which "
+                f"takes more memory, or params.max_length={limit} to leave those out."
+            )
+        dropped = (
+            f"{over:,} of {len(pairs):,} training pairs are longer than params.max_length ({limit} tokens)"
+        )
+        if over == len(pairs):
+            raise InputError(f"{dropped}. The shortest has {longest.min():,}.")
+        if over:
+            warnings.warn(f"{dropped}, and are left out.", stacklevel=1)
+        return np.flatnonzero(longest <= limit)
+
+    def _tokenize(self, pairs: StoredPairs, features: bool, fits_tokenizers: bool) -> None:
+        own = self.preprocessor
+        split: SplitPairs | None = None
+
+        def fit() -> dict[str, Tokenizer]:
+            nonlocal split
+            tokenizers, split = fit_tokenizers(pairs, own.params, features)
+            return tokenizers
+
+        def chunks() -> Iterable[Arrays]:
+            if split and len(split) == len(pairs):  # Fitting has split them all.
+                return [encoded(own.tokenizers, split)]
+            encode = partial(encoded, own.tokenizers)
+            return tokenize(self, "train", encode, pairs.chunks(), -(-len(pairs) // CHUNK))
+
+        if fits_tokenizers:
+            own.tokenizers = stored_tokenizers(pairs.cache.given(own.params.model_dump(mode="json")), fit)
+        self._cache = tokenized_cache(pairs.cache, own.tokenizers)
+        self._train = PairCorpus(pairs, self._cache.arrays("ids", chunks), own.tokenizers)
+
+    def _examine(self, others: Mapping[str, StoredPairs]) -> None:
         """Notes what is wrong with the training pairs and with those of the `others` splits."""
-        pairs, corpora = self._train.pairs, {split: self.corpus(found) for split, found in others.items()}
+        pairs = self._train.pairs
+        corpora = {split: self.preprocessor.corpus(found) for split, found in others.items()}
         for side in SIDES:
             shares = {split: corpus.unknown_share(side) for split, corpus in corpora.items()}
             shares = {"train": self._train.unknown_share(side, self._usable), **shares}
@@ -250,41 +239,55 @@ class PairDataset(Dataset):
         cache = self._cache.given(sorted(wanted))
         sources = set(cache.value("leaks", lambda: list(wanted.intersection(source for source, _ in pairs))))
         for split, found in others.items():
-            asked = [found[example.number][0] for example in dict.fromkeys(examples_of(found))]
+            numbers = {example.number for example in examples_of(found, found.places())}
+            asked = [source for number, (source, _) in enumerate(found) if number in numbers]
             if leaked := sum(source in sources for source in asked):
                 sentence = quality.leak(leaked, len(asked), split)
                 if self._sources:
                     self._warn_of_leak(split, sentence)
                 else:  # A generator repeats itself by chance, and `check` judges whether that explains it.
                     self.notes.append(sentence)
-        asked_for = self.training.best_metric
-        if asked_for == "bleu" and not has_bleu(
-            [target for _, target in others["valid"]], self.params.bleu_tokenizer
-        ):
+        targets = [target for _, target in others["valid"]]
+        if self.training.best_metric == "bleu" and not has_bleu(targets, self.params.bleu_tokenizer):
             warnings.warn(
                 "training.best_metric: the targets are too short for BLEU, so the loss chooses the best "
                 "checkpoint. Use chrf or sequence_error.",
                 stacklevel=1,
             )
 
-    def _fixed_batches(self, pairs: Sequence[Pair], split: str) -> list[PairBatch]:
-        self.fingerprints[split] = _fingerprint(pairs)
-        corpus = self.corpus(pairs)
-        fits = corpus.lengths.max(axis=1) - 1 <= self.longest_source
+    def _warn_of_unwritable_targets(self) -> None:
+        target = self.preprocessor.target
+        texts = [target.split(text) for _, text in sample(self._train.pairs)]
+        lacking = [
+            [t for t, i in zip(one, target.encode(one), strict=True) if i == target.unknown] for one in texts
+        ]
+        if len(spoilt := list(filter(None, lacking))) > _FEW * len(texts):
+            warnings.warn(
+                f"{len(spoilt) / len(texts):.0%} of the training targets have characters that the pretrained "
+                f"model cannot write, such as {spoilt[0][0]!r}. Choose another, or train without one.",
+                stacklevel=1,
+            )
+
+    def _fixed_batches(self, pairs: StoredPairs, split: str) -> list[PairBatch]:
+        self._note(split, pairs)
+        own = self.preprocessor
+        corpus = own.corpus(list(pairs))
+        fits = corpus.lengths.max(axis=1) - 1 <= own.longest_source
         if split == "valid" and self._holds_out() and fits.any() and not fits.all():
             # The user did not choose these for validation, so they go as they would from training.
             warnings.warn(
-                f"{np.count_nonzero(~fits):,} of the held-out pairs are longer than {self.longest_source:,} "
+                f"{np.count_nonzero(~fits):,} of the held-out pairs are longer than {own.longest_source:,} "
                 "tokens, and are left out.",
                 stacklevel=1,
             )
-            corpus = self.corpus(pairs := list(compress(pairs, fits)))
+            pairs = pairs.where(fits, fits.tolist())
+            corpus = own.corpus(list(pairs))
         try:
-            self.require_length(corpus.lengths.max() - 1)
+            own.require_length(corpus.lengths.max() - 1)
         except InputError as error:
-            longest = pairs[corpus.lengths.max(axis=1).argmax()][0]
+            longest = corpus.pairs[corpus.lengths.max(axis=1).argmax()][0]
             raise InputError(f"the {split} pair that begins {longest[:40]!r}: {error}.") from None
-        examples = objects(examples_of(pairs))
+        examples = objects(examples_of(corpus.pairs, pairs.places()))
         leads = np.array([example.number for example in examples]) == np.arange(len(pairs))
         batches = ((corpus.batch(rows), rows) for rows in by_length(corpus.lengths, _EVAL_ROWS, _EVAL_TOKENS))
         return [
@@ -292,47 +295,19 @@ class PairDataset(Dataset):
             for b, rows in batches
         ]
 
-    def _short_enough(self, corpus: PairCorpus) -> Array:
-        longest = np.maximum(*corpus.lengths.T) - 1
-        usable = np.flatnonzero(longest <= self.params.max_length)
-        dropped = f"{len(longest) - len(usable):,} of {len(longest):,} training pairs are longer than"
-        dropped += f" params.max_length ({self.params.max_length} tokens)"
-        if not len(usable):
-            raise InputError(f"{dropped}. The shortest has {longest.min():,}.")
-        if len(usable) < len(longest):
-            warnings.warn(f"{dropped}, and are left out.", stacklevel=1)
-        return usable
+    def _divided(self, whole: StoredPairs) -> tuple[StoredPairs, StoredPairs]:
+        share = self._share(min(0.1, _MOST_HELD_OUT / len(whole)))
+        if not (held := by_hash(whole.hashes(), share)).any():
+            raise self._cannot_hold_out("it has only one source")
+        return whole.where(~held, share), whole.where(held, -share)
 
-    def _held_out(self) -> tuple[StoredPairs, list[Pair]]:
-        """Splits by a hash of the source, so that no source is on both sides and order does not matter."""
-        pairs = self._stored()
-        places = pairs.hashes()
-        if places.min() == places.max():
-            raise InputError(
-                f"{', '.join(self.paths('train'))} has only one source, so none can be held out."
-            )
-        fraction = self.params.valid_fraction or min(0.1, _MOST_HELD_OUT / len(pairs))
-        self._chose(valid_fraction=fraction)
-        # However few the pairs, each side gets one.
-        held = (places <= max(fraction, places.min())) & (places < places.max())
-        return pairs.where(~held, fraction), pairs.where(held, -fraction).placed()
-
-    def _stored(self) -> StoredPairs:
-        """The training split, which may be too large for memory."""
-
+    def _read(self, split: str) -> StoredPairs:
         def chunks(rows: Iterator[Row]) -> Iterator[Arrays]:
-            yield from with_progress(
-                packed(rows), lambda n: f"Reading train: {n * CHUNK:,} pairs", self.log.is_shown
+            return with_progress(
+                packed(rows), lambda n: f"Reading {split}: {n * CHUNK:,} pairs", self.log.is_shown
             )
-            yield {"features": as_array(self._gives_features)}
 
-        arrays, cache = stored_split(self, "train", partial(self._rows, "train"), chunks)
-        self._gives_features |= from_array(arrays["features"])
-        return StoredPairs(arrays, cache)
-
-    def _read(self, split: str) -> list[Pair]:
-        with self.read(split) as given:
-            return [PlacedPair.at(*row) for row in self._rows(split, given)]
+        return StoredPairs(*stored_split(self, split, partial(self._rows, split), chunks))
 
     def _rows(self, split: str, given: Any) -> Iterator[Row]:
         """A task with no files may yield without end, so only so many of its pairs are taken."""
@@ -343,11 +318,11 @@ class PairDataset(Dataset):
             if taken == most:
                 warn(f"only the task's first {most:,} pairs are used for the {split} split.")
                 break
-            if row[0]:
-                taken, no_target = taken + 1, no_target + (not row[1])
+            if row.source:
+                taken, no_target = taken + 1, no_target + (not row.target)
                 yield row
             else:
-                no_source += bool(row[1])
+                no_source += bool(row.target)
         where = f"the {split} split ({', '.join(paths) or 'no --data was given'})"
         if not taken:
             raise InputError(f"{where} has no pairs.")
@@ -373,11 +348,7 @@ class PairDataset(Dataset):
                     raise InputError(f"{wanted}; it yielded {repr(pair)[:80]}.")
             source, target = normalize("NFC", source.strip()), normalize("NFC", target.strip())
             if features is not None and source:
-                self._gives_features = True
                 source += "\t" + normalize("NFC", features.strip()).replace("\t", ";")
             file, line = getattr(pair, "file", None), getattr(pair, "line", None)
-            yield source, target, file and str(file), line if isinstance(line, int) else number
-
-
-def _fingerprint(pairs: Sequence[Pair]) -> Fingerprint:
-    return Fingerprint.of(f"{len(pairs):,} pairs", chain.from_iterable(pairs))
+            line = line if isinstance(line, int) else number
+            yield Row(source, target, file and str(file), line, features is not None)

@@ -1,7 +1,6 @@
 """The parameters of pairs, and choosing those left open: each side's tokens, and the length limit."""
 
 import math
-from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import chain, compress
 from typing import Annotated, Literal
@@ -10,7 +9,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from seqyard.data.batch import Array
-from seqyard.kinds.pairs.corpus import SIDES, Pair
+from seqyard.kinds.pairs.corpus import SIDES, Pair, SplitPairs
 from seqyard.plugin.params import Fraction, TextParams
 from seqyard.text import choice
 from seqyard.text.one_offs import one_off_words, spelling
@@ -19,6 +18,7 @@ from seqyard.text.tokenizer import FittedTokenizer, Tokenizer
 from seqyard.text.vocabulary import Vocabulary
 from seqyard.text.words import folded
 
+LONGEST_TEXT = 1024  # In tokens, where max_length is not higher
 MOST_FITTED = 200_000  # Pairs
 _MOST_TOKENS = 50_000
 _FAR_LONGER, _FEW = 10, 0.05  # Times the median, and the share of the pairs
@@ -36,40 +36,41 @@ class PairParams(TextParams):
     source_delimiter: Delimiter | None = None
     target_delimiter: Delimiter | None = None
     min_count: PositiveInt | None = None
-    max_length: PositiveInt = 256
+    max_length: PositiveInt | None = None
     valid_fraction: Fraction | None = None
     length_ratio: Annotated[float, Field(ge=0, le=1000)] | None = None
     length_slack: Annotated[int, Field(ge=0, le=10_000)] | None = None
     bleu_tokenizer: Literal["auto", "13a", "none", "char", "intl", "zh"] = "auto"
 
 
-def fit_tokenizers(pairs: Sequence[Pair], params: PairParams, features: bool) -> dict[str, Tokenizer]:
-    pairs = choice.sample(pairs, MOST_FITTED)
-    is_typical = ~outliers(pairs, params.max_length)
+def fit_tokenizers(
+    pairs: Sequence[Pair], params: PairParams, features: bool
+) -> tuple[dict[str, Tokenizer], SplitPairs]:
+    """Also gives the pairs that they were fitted on, which are all unless there are very many."""
+    pairs, max_length = choice.sample(pairs, MOST_FITTED), params.max_length or LONGEST_TEXT
+    is_typical = ~outliers(pairs, max_length)
     splitters = fit_splitters(list(compress(pairs, is_typical)), params, features)
-    counts = {side: Counter[str]() for side in SIDES}
-    for pair, typical in zip(pairs, is_typical, strict=True):
-        tokens = {side: splitters[side].split(text) for side, text in zip(SIDES, pair, strict=True)}
-        if typical or max(map(len, tokens.values())) <= params.max_length:
-            for side in SIDES:
-                counts[side].update(tokens[side])
+    split = SplitPairs(splitters, pairs)
+    source, target = split.source, split.target
+    one_offs: Container[str] = ()
     has_whole_tokens = features or any(splitter.unit == "word" for splitter in splitters.values())
     if has_whole_tokens and params.min_count != 1:
-        source, target = (splitters[side].split for side in SIDES)
         one_offs = one_off_words(
-            [*source(first), *chain.from_iterable(map(target, targets))]
-            for first, targets in _by_source(pairs)
+            [*chain(split.tokens(source, rows[0]), *(split.tokens(target, row) for row in rows))]
+            for rows in _by_source(pairs)
         )
-    else:
-        one_offs = {}
-    return {side: fit_tokenizer(counts[side], one_offs, splitters[side], params) for side in SIDES}
+    counted = is_typical | (np.maximum(source.lengths, target.lengths) <= max_length)
+    return {
+        side: fit_tokenizer(split.counts(tokens, counted), one_offs, splitters[side], params)
+        for side, tokens in zip(SIDES, (source, target), strict=True)
+    }, split
 
 
-def _by_source(pairs: Iterable[Pair]) -> Iterable[tuple[str, list[str]]]:
-    """Each source with all its targets. Together they are one example."""
-    examples: dict[str, tuple[str, list[str]]] = {}
-    for source, target in pairs:
-        examples.setdefault(spelling(source), (source, []))[1].append(target)
+def _by_source(pairs: Sequence[Pair]) -> Iterable[list[int]]:
+    """The rows of each source. Together they are one example."""
+    examples: dict[str, list[int]] = {}
+    for row, (source, _) in enumerate(pairs):
+        examples.setdefault(spelling(source), []).append(row)
     return examples.values()
 
 
@@ -115,7 +116,10 @@ def fit_splitters(pairs: Sequence[Pair], params: PairParams, features: bool = Fa
             [text for side in cut for text in choice.sample(texts[side])], size, form(cut[0])
         )
         if params.min_count != 1:
-            examples = ("\n ".join([source, *targets]) for source, targets in _by_source(pairs))
+            examples = (
+                "\n ".join([pairs[rows[0]][0], *(pairs[row][1] for row in rows)])
+                for rows in _by_source(pairs)
+            )
             subwords = shared_subwords(subwords, examples, form(cut[0]))
     return {
         side: Splitter(

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from seqyard.kinds.base import AnswerFormat, wrong_texts
 from seqyard.kinds.metrics import Metric, Results, Tally, ratio, wrong_places
 
 # The scripts that have no spaces between words
 _HAN = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
-_OTHER_UNSPACED = re.compile(
-    "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff]"
-)  # Thai to Khmer, and kana
+_OTHER_UNSPACED = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff]")  # Thai, kana...
 _LONGEST_NGRAM = 4
 _ENOUGH_LONG = 0.1  # The share of the targets that must hold such an n-gram
 
@@ -123,7 +122,7 @@ def _likeliest(rows: Sequence[_Row]) -> list[_Row]:
 
 def _copies(results: Results) -> list[_Texts]:
     """`_texts`, with each source as its own answer."""
-    sources = (results.predictor.data.bare(outcome.line) for outcome in results.outcomes)
+    sources = (results.predictor.data.without_features(outcome.line) for outcome in results.outcomes)
     return [one._replace(answer=source) for one, source in zip(_texts(results), sources, strict=True)]
 
 
@@ -133,6 +132,7 @@ _ERROR = Metric(
 _CHRF = Metric("chrf", _texts, _chrf, best="highest", tally=partial(_tally, _chrf_scorer))
 _COPYING = "copying the source"
 
+ANSWERS = AnswerFormat(wrong_pairs=lambda _, batch: wrong_texts([target for _, target in batch.pairs]))
 METRICS = (
     _ERROR,
     Metric("symbol_error", _edits, best="lowest", style=".2%"),

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,23 +11,15 @@ import numpy as np
 from seqyard.config.schema import DecodingSettings
 from seqyard.data.batch import Array
 from seqyard.data.batching import bucket
-from seqyard.decoding.beam import (
-    Beams,
-    Hypotheses,
-    advance,
-    beam_search,
-    first_beams,
-    stepped_search,
-    widened,
-)
-from seqyard.kinds.graphs import Spec
+from seqyard.decoding.beam import Hypotheses, stepped_search
+from seqyard.kinds.graphs import StoredGraphs
 from seqyard.kinds.metrics import Results
-from seqyard.kinds.pairs.corpus import SIDES, Example, PairBatch
-from seqyard.kinds.pairs.dataset import PairDataset
-from seqyard.kinds.predictor import Answer, Outcome, Predictor, Tracer, WorkedExample
+from seqyard.kinds.pairs.corpus import Example, PairBatch
+from seqyard.kinds.pairs.graphs import whole_search
+from seqyard.kinds.pairs.preprocessor import PairPreprocessor
+from seqyard.kinds.predictor import Answer, Outcome, Predictor, WorkedExample
 from seqyard.kinds.protocols import Choice, HeatMap
-from seqyard.lazy import Tensor, ops
-from seqyard.models.compiling import heat_map_weights, to_compile
+from seqyard.models.compiling import compile_for, heat_map_weights, to_compile
 from seqyard.notices import Notice
 from seqyard.objectives.base import RULED_OUT
 
@@ -40,35 +32,35 @@ _HEAT_MAPS = 2
 class PairPredictor(Predictor):
     batches_ahead = 32
     replayed_metrics = ("sequence_error", "bleu", "chrf")
-    data: PairDataset
+    data: PairPreprocessor
 
-    def __init__(self, model: SequenceModel, data: PairDataset, decoding: DecodingSettings) -> None:
+    def __init__(self, model: SequenceModel, data: PairPreprocessor, decoding: DecodingSettings) -> None:
         super().__init__(model, data)
         self._decoding, self.width = decoding, decoding.beam
-        self._search = self._stepped if model.is_export else model.graph_of(self.hypotheses, any_length=True)
+
+    @cached_property
+    def graphs(self) -> Mapping[str, Callable[..., Any]]:
+        """A run has its whole search in one graph, which is quicker than taking each step from Python."""
+        if isinstance(self.model, StoredGraphs):
+            return dict(self.model.stored_graphs)
+        search = whole_search(self.model, self.data, self._decoding)
+        return {"search": compile_for(self.model, search, any_length=True)}
 
     def search(self, batch: PairBatch) -> list[list[Answer]]:
         """The distinct answers to each row, best first. Nothing of the targets reaches the model."""
         limits = self.data.length_limits(given := to_compile(self.model, batch))
         steps = limits.max() + 1 if self.model.free_shapes else bucket(limits.max() + 1)
-        found = self._search({**given.features(), "asked": np.ones((len(given), steps, 1), bool)}, limits)
+        found = self._hypotheses({**given.features(), "asked": np.ones((len(given), steps, 1), bool)}, limits)
         rows = []
         for (source, _), limit, *hypotheses in zip(batch.pairs, limits, *found, strict=False):
             answers: dict[str, Answer] = {}  # Subwords can spell one text in several ways.
             for ids, log_probability, score in zip(*hypotheses, strict=True):
                 if score > RULED_OUT / 2 or not answers:
-                    text, cut = (
-                        self.data.text_of(ids[ids >= 0].tolist(), source),
-                        bool((ids >= 0).sum() >= limit),
-                    )
+                    written = ids[ids >= 0].tolist()
+                    text, cut = self.data.text_of(written, source), bool(len(written) >= limit)
                     answers.setdefault(text, Answer(text, float(score), float(log_probability), cut))
             rows.append(list(answers.values()))
         return rows
-
-    def expected(self, target: str) -> str:
-        """`target` as the model would have to write it, which can differ in the spaces between words."""
-        tokenizer = self.data.tokenizers["target"]
-        return target if tokenizer.unit == "subword" else tokenizer.join(tokenizer.split(target))
 
     def review(self, batch: PairBatch, predictions: Array) -> list[Outcome]:
         """One for each example, however many rows it has."""
@@ -82,13 +74,13 @@ class PairPredictor(Predictor):
         return batch.info["leads"]
 
     def unknown_tokens(self, line: str) -> tuple[int, int]:
-        source = self.data.tokenizers["source"]
+        source = self.data.source
         ids = source.encode(source.split(line.strip()))
         return int((ids == source.unknown).sum()), len(ids)
 
     def notices(self, line: str, best: Answer) -> Iterator[Notice]:
         has_stray_tab = "\t" in line.strip() and not self.data.has_features
-        if has_stray_tab and "\t" not in self.data.tokenizers["source"].tokens:
+        if has_stray_tab and "\t" not in self.data.source.tokens:
             yield Notice(
                 "tab",
                 "it holds a tab, and is read whole. For a table, use --input with --output, or cut -f1.",
@@ -101,7 +93,8 @@ class PairPredictor(Predictor):
     def _outcome(self, source: str, answer: Answer, example: Example) -> Outcome:
         from rapidfuzz.distance import Levenshtein
 
-        references, symbols = tuple(dict.fromkeys(map(self.expected, example.references))), self.data.symbols
+        references = tuple(dict.fromkeys(map(self.data.as_written, example.references)))
+        symbols = self.data.symbols
         edits = {text: Levenshtein.distance(symbols(answer.text), symbols(text)) for text in references}
         nearest = min(references, key=lambda text: (edits[text], text != answer.text, -len(text), text))
         return Outcome(
@@ -112,18 +105,14 @@ class PairPredictor(Predictor):
         self, validation: Sequence[PairBatch], examples: Sequence[WorkedExample]
     ) -> dict[str, HeatMap]:
         pairs = [(example.line, example.answer) for example in examples[1:][:_HEAT_MAPS] or examples]
-        batch, found = self.data.corpus(pairs).batch(np.arange(len(pairs))), {}
-        for name, weights in heat_map_weights(self.model, batch).items():
+        sides, found = (self.data.source, self.data.target), {}
+        for name, weights in heat_map_weights(self.model, self.data.batch(pairs)).items():
             for row, pair in enumerate(pairs):
                 inputs, outputs = (
-                    [*tokenizer.split(text), tokenizer.tokens[tokenizer.end]]
-                    for tokenizer, text in zip(
-                        map(self.data.tokenizers.__getitem__, SIDES), pair, strict=True
-                    )
+                    [*side.split(text), side.tokens[side.end]] for side, text in zip(sides, pair, strict=True)
                 )
-                found[f"{name}/{row + 1}"] = HeatMap(
-                    weights[row, : len(outputs), : len(inputs)], outputs, inputs
-                )
+                shown = weights[row, : len(outputs), : len(inputs)]
+                found[f"{name}/{row + 1}"] = HeatMap(shown, outputs, inputs)
         return found
 
     def worked_examples(self, batches: Sequence[PairBatch], count: int) -> list[WorkedExample]:
@@ -139,62 +128,13 @@ class PairPredictor(Predictor):
         ]
 
     def parse(self, line: str) -> tuple[str, int]:
-        source = self.data.tokenizers["source"]
-        if self.data.has_features:
-            if "\t" not in line:
-                raise ValueError("wanted the source, a tab and its features, as in 'walk<tab>V;PST'")
-            line = "\t".join(part.strip() for part in line.rsplit("\t", 1))
-        line = line if self.data.has_features else line.strip()
-        tokens = len(source.split(line))
+        source = self.data.source_of(line)
+        tokens = len(self.data.source.split(source))
         self.data.require_length(tokens)
-        return line, tokens
+        return source, tokens
 
     def answer(self, lines: list[str], questions: list[str]) -> list[list[Answer]]:
-        return self.search(
-            self.data.corpus([(source, "") for source in questions]).batch(np.arange(len(lines)))
-        )
-
-    def hypotheses(self, features: Features, limits: Tensor) -> Hypotheses:
-        decoding, target = self._decoding, self.data.tokenizers["target"]
-        memory, state = self._started(features, decoding.beam)
-        return beam_search(
-            self.model.step,
-            state,
-            limits,
-            ops.shape(features["asked"])[1],
-            width=decoding.beam,
-            end=target.end,
-            length_penalty=decoding.length_penalty,
-            banned=() if decoding.allow_unknown else (target.unknown,),
-            memory=(memory,),
-            drops_rows=self.model.free_shapes,
-        )
-
-    def _started(self, features: Features, width: Tensor) -> tuple[Any, Any]:
-        memory, state = self.model.start(features)
-        return memory if self.model.shares_memory else widened(memory, width), widened(state, width)
-
-    # An export has a graph for the search's beginning and one for a turn. The settings are their inputs.
-
-    def trace(self, graph: Tracer) -> None:
-        ids, rows, number = Spec((None, None)), Spec((None,)), Spec(())
-        features = {
-            "inputs": ids,
-            "seq_length": rows,
-            "copy_ids": ids,
-            "asked": Spec((None, None, 1), "bool"),
-        }
-        memory, state, beams = graph(self.begin, features, rows, number)
-        graph(self.turn, Spec((), "float32"), number, memory, number, state, beams)
-
-    def begin(self, features: Features, limits: Tensor, width: Tensor) -> tuple[Any, Any, Beams]:
-        return *self._started(features, width), first_beams(limits, ops.shape(features["asked"])[1], width)
-
-    def turn(
-        self, length_penalty: Tensor, banned: Tensor, memory: Any, t: Tensor, state: Any, beams: Beams
-    ) -> Any:
-        step, end = partial(self.model.step, memory), self.data.tokenizers["target"].end
-        return advance(step, t, state, Beams(*beams), end=end, length_penalty=length_penalty, banned=[banned])
+        return self.search(self.data.batch([(source, "") for source in questions]))
 
     def choices(self, results: Results) -> Iterable[Choice]:
         return ((outcome.answer.text, outcome.answer.score or 0.0) for outcome in results.outcomes)
@@ -203,8 +143,10 @@ class PairPredictor(Predictor):
         """Its outcomes come from a search."""
         return Results.without_loss(self, batch, batch.labels)
 
-    def _stepped(self, features: Features, limits: Array) -> Hypotheses:
+    def _hypotheses(self, features: Features, limits: Array) -> Hypotheses:
+        if "search" in self.graphs:
+            return Hypotheses(*self.graphs["search"](features, limits))
         decoding = self._decoding
-        banned = -1 if decoding.allow_unknown else self.data.tokenizers["target"].unknown
-        turn = partial(self.model.graph_of(self.turn), decoding.length_penalty, banned)
-        return stepped_search(turn, *self.model.graph_of(self.begin)(features, limits, decoding.beam))
+        banned = -1 if decoding.allow_unknown else self.data.target.unknown
+        turn = partial(self.graphs["turn"], decoding.length_penalty, banned)
+        return stepped_search(turn, *self.graphs["begin"](features, limits, decoding.beam))

@@ -1,7 +1,7 @@
 """Pairs of texts as UTF-8 in one array, which may be memory-mapped."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -9,10 +9,17 @@ from seqyard.data.batch import Array
 from seqyard.data.cache import Arrays, Cache, as_array, from_array
 from seqyard.data.fingerprint import hashed
 from seqyard.data.passes import chunked
-from seqyard.kinds.pairs.corpus import Pair, PlacedPair
+from seqyard.kinds.pairs.corpus import Pair, Place
 
 CHUNK = 10_000  # Pairs
-Row = tuple[str, str, str | None, int]  # A pair with its file and line
+
+
+class Row(NamedTuple):
+    source: str
+    target: str
+    file: str | None
+    line: int
+    has_features: bool
 
 
 def packed(rows: Iterable[Row]) -> Iterator[Arrays]:
@@ -20,14 +27,15 @@ def packed(rows: Iterable[Row]) -> Iterator[Arrays]:
     files: dict[str | None, int] = {}
     at = 0
     for chunk in chunked(rows, CHUNK):
-        texts = [text.encode(errors="surrogatepass") for row in chunk for text in row[:2]]
+        texts = [text.encode(errors="surrogatepass") for row in chunk for text in (row.source, row.target)]
         ends = np.cumsum([at, *map(len, texts)])
         at = int(ends[-1])
         yield {
             "bytes": np.frombuffer(b"".join(texts), np.uint8),
             "bounds": np.stack([ends[:-1:2], ends[1::2], ends[2::2]], axis=1),
-            "places": np.array([(files.setdefault(file, len(files)), line) for _, _, file, line in chunk]),
-            "hashes": np.array([hashed(row[0].encode(errors="replace")) for row in chunk]),
+            "places": np.array([(files.setdefault(row.file, len(files)), row.line) for row in chunk]),
+            "hashes": np.array([hashed(row.source.encode(errors="replace")) for row in chunk]),
+            "features": np.array([any(row.has_features for row in chunk)]),
         }
     yield {"files": as_array(list(files))}
 
@@ -37,10 +45,12 @@ class StoredPairs(Sequence[Pair]):
 
     Attributes:
         cache: of what follows from these pairs.
+        has_features: whether the input function gave any.
     """
 
     def __init__(self, arrays: Arrays, cache: Cache, rows: Array | None = None) -> None:
         self._arrays, self.cache = arrays, cache
+        self.has_features = bool(arrays["features"].any())
         self._bytes, self._bounds = arrays["bytes"].data, arrays["bounds"]
         self._rows = np.arange(len(self._bounds)) if rows is None else rows
 
@@ -52,11 +62,9 @@ class StoredPairs(Sequence[Pair]):
         """Of the sources, from 0 to 1."""
         return np.asarray(self._arrays["hashes"][self._rows])
 
-    def placed(self) -> list[Pair]:
-        files, places = from_array(self._arrays["files"]), self._arrays["places"][self._rows].tolist()
-        return [
-            PlacedPair.at(*pair, files[file], line) for pair, (file, line) in zip(self, places, strict=True)
-        ]
+    def places(self) -> list[Place]:
+        files = from_array(self._arrays["files"])
+        return [(files[file], line) for file, line in self._arrays["places"][self._rows].tolist()]
 
     def chunks(self) -> Iterator[list[Pair]]:
         return (self[at : at + CHUNK] for at in range(0, len(self), CHUNK))
