@@ -57,6 +57,7 @@ def plugin(call="logits, state", step=None, task=PARITY):
 
 
 @pytest.mark.parametrize(("places", "step"), [(1, None), (2, "logits, state")])
+@pytest.mark.eager
 def test_logits_with_no_axis_for_the_places_train_answer_and_export(places, step):
     labels = "np.stack([bits, 2 * bits], axis=2)" if places == 2 else "bits"
     plugin(step=step, task=PARITY.replace("bits.cumsum(axis=1) % 2", labels))
@@ -71,6 +72,7 @@ def test_logits_with_no_axis_for_the_places_train_answer_and_export(places, step
     assert seqyard.load(run.export("onnx", "onnx").path).predict(["0 1 1 0"]) == wanted
 
 
+@pytest.mark.eager
 def test_a_stream_takes_such_logits():
     plugin()
     run = seqyard.train(
@@ -120,6 +122,7 @@ def test_a_beam_search_takes_such_logits():
         ("logits, state", "logits", r"Own.step should return a pair"),
     ],
 )
+@pytest.mark.eager
 def test_a_wrong_shape_is_found_before_anything_is_written(call, step, message):
     plugin(call, step)
     with pytest.raises(InputError, match=message):
@@ -129,6 +132,35 @@ def test_a_wrong_shape_is_found_before_anything_is_written(call, step, message):
         check_task("parity", overrides=SETTINGS)
 
 
+def with_member(text):
+    plugin()
+    write("plugins/own.py", Path("plugins/own.py").read_text() + f"\n    {text}\n")
+
+
+@pytest.mark.eager
+def test_a_removed_hook_stops_a_new_run_but_not_a_stored_one_that_it_cannot_change():
+    plugin()
+    answers = seqyard.train("parity", run="old", steps=1, overrides=SETTINGS, quiet=True).predict(["0 1"])
+    for old, new in (("prime", "init_output_bias"), ("misfit", "why_unsupported")):
+        with_member(f"def {old}(self, *_): pass")
+        with pytest.raises(InputError, match=f"Own defines `{old}`, .* Rename it to `{new}`"):
+            seqyard.train("parity", run="new", overrides=SETTINGS, quiet=True)
+    assert not Path("new").exists()
+    assert seqyard.load("old").predict(["0 1"]) == answers
+    assert seqyard.train(run="old", resume=True, steps=2, quiet=True).metrics["step"] == 2
+    with_member("def answer(self, *_): pass")
+    with pytest.raises(InputError, match="Own defines `answer`"):
+        seqyard.load("old")
+
+
+def test_a_model_that_feeds_back_needs_its_own_step():
+    plugin(step="logits, state")
+    write("plugins/own.py", Path("plugins/own.py").read_text().replace("def step", "def unused"))
+    with pytest.raises(InputError, match="Own sets feeds_back, so it needs its own `step`"):
+        seqyard.train("parity", overrides=SETTINGS, quiet=True)
+
+
+@pytest.mark.eager
 def test_a_state_that_is_dropped_and_floats_for_too_few_steps_are_found():
     plugin("logits, ()")
     with pytest.raises(InputError, match=r"a state of the shapes \[\[3, 1\]\], and returns \[\]"):

@@ -22,6 +22,7 @@ from seqyard.models.building import build_model, models, resolve_model
 from seqyard.models.outputs import require_output_shapes, sample_batch
 from seqyard.models.pretrained.weights import load_pretrained
 from seqyard.models.protocols import HasOutputBias, embedding_tables
+from seqyard.models.removed_hooks import FOR_NEW_RUNS, require_none_of
 from seqyard.objectives.ctc import CTC
 from seqyard.plugin.registry import Source
 from seqyard.pretrained.hub import ModelFiles
@@ -95,6 +96,7 @@ def start_from(model: SequenceModel, files: ModelFiles, quiet: bool) -> str:
 
 def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> list[str]:
     """From the run `start` or the data's counts, and from any word vectors. Returns notes for the user."""
+    require_none_of(FOR_NEW_RUNS, type(model))
     notes = []
     if start:
         step = Checkpoints(start.checkpoints).load_weights(model)

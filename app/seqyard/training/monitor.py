@@ -66,9 +66,7 @@ class Monitor:
             return
         _give_up_best(lost, step, progress)
         with self._train_step.average.in_place():
-            scores, is_due = self._scores(), progress.validation_due
-        progress.note(step, *scores, self._settings.training)
-        progress.validation_due = is_due
+            progress.note(step, *self._scores(), self._settings.training)
         self.save(step, progress, is_best=True)
         for reporter in self._reporters:
             reporter.chose(step, progress.best)
@@ -88,6 +86,7 @@ class Monitor:
         if (lost := progress.best.get("best_step")) != self._checkpoints.best():
             _give_up_best(lost, step, progress)
         is_best = progress.note(step, values, examples, self._settings.training)
+        progress.validation_due = False
         for reporter in self._reporters:
             reporter.validated(step, values, examples)
             reporter.chose(step, progress.best)

@@ -61,9 +61,8 @@ class Progress:
     def note(
         self, step: int, metrics: Values, examples: list[WorkedExample], training: TrainingSettings
     ) -> bool:
-        """Takes note of an evaluation. Returns whether it is the best so far."""
-        is_best = not self.best or training.refit or rank(metrics, training) < rank(self.best, training)
-        self.validation_due = False
+        """Records an evaluation. Returns whether it is the best so far, as one with no metrics is."""
+        is_best = not (self.best and metrics) or rank(metrics, training) < rank(self.best, training)
         self.since_best = 0 if is_best else self.since_best + 1
         if is_best:
             self.best, self.examples = {"best_step": step, **metrics}, examples

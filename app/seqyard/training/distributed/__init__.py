@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from seqyard.errors import InputError
+from seqyard.lazy import backend
 from seqyard.startup import load_engine
 from seqyard.training.distributed.cluster import Cluster, read_cluster
 
@@ -17,9 +18,7 @@ def join_cluster(quiet: bool = False) -> Cluster:
     if len(workers) < 2:
         return Cluster()
     load_engine()
-    from seqyard.backend import ON_TENSORFLOW
-
-    if not ON_TENSORFLOW:
+    if not backend.ON_TENSORFLOW:
         raise InputError("TF_CONFIG names several workers, which needs KERAS_BACKEND=tensorflow.")
     from seqyard.training.distributed.workers import connect
 
@@ -28,10 +27,9 @@ def join_cluster(quiet: bool = False) -> Cluster:
 
 def choose_devices(count: int | None, cluster: Cluster) -> "Devices":
     """`count` of this process's devices. By default that is every GPU, or else the CPU."""
-    from seqyard.backend import ON_TENSORFLOW
     from seqyard.training.distributed.devices import Devices
 
-    if ON_TENSORFLOW:
+    if backend.ON_TENSORFLOW:
         from seqyard.training.distributed.mirrored import Mirrored, strategy_for
 
         strategy = strategy_for(count, cluster)
