@@ -30,6 +30,7 @@ PLUGIN = """
         sqrt = keras.layers.Activation(lambda x: keras.ops.sqrt(x * x))
         return keras.Sequential([keras.layers.Dense(2, use_bias=False), sqrt])
 """
+ROOT_MODEL = {**TINY, "model.name": "root", "board.show": "nothing"}  # Far quicker to trace than an LSTM
 FAULTS = {
     "mask_non_negative": ("mask[2, 1] = -3", r"target_mask is -3 in example 2 \(position 1\)"),
     "mask_sum": ("mask[:] = 0", "target_mask is 0 everywhere"),
@@ -47,8 +48,7 @@ def plugin(check, in_training=True):
 @pytest.mark.parametrize("check", FAULTS)
 def test_a_failure_is_explained_and_the_last_checkpoint_kept(check, jit):
     plugin(check)
-    overrides = {**TINY, "training.jit": jit, "training.checkpoint_every": 10}
-    overrides |= {"model.name": "root"} if check == "gradient_finite" else {}
+    overrides = {**ROOT_MODEL, "training.jit": jit, "training.checkpoint_every": 10}
     with pytest.raises(CheckFailed) as error:
         seqyard.train("spoilt", steps=40, run="run", overrides=overrides, quiet=True)
     assert error.value.check == check
@@ -84,9 +84,10 @@ def test_the_command_exits_with_3_under_xla():
 def test_a_validation_batch_is_checked_too():
     plugin("loss_finite", in_training=False)
     with pytest.raises(CheckFailed, match="'loss_finite' failed at valid batch 25"):
-        seqyard.train("spoilt", steps=2, overrides=TINY, quiet=True)
+        seqyard.train("spoilt", steps=2, overrides=ROOT_MODEL, quiet=True)
 
 
+@pytest.mark.eager
 def test_weights_that_overflow_are_never_saved():
     optimizer = {"name": "sgd", "learning_rate": 1e38, "weight_decay": 1e5}
     with pytest.raises(CheckFailed, match="'weights_finite' failed at step 1"):

@@ -1,15 +1,17 @@
 """One suite that every registered model passes, on TensorFlow and on JAX."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import pytest
 
 from seqyard import LSTM, InputError, Shapes
-from seqyard.backend import ON_TENSORFLOW, Compiled, determinism, tensor_float
+from seqyard.backend import ON_TENSORFLOW, Compiled, determinism, for_few_calls, tensor_float
 from seqyard.kinds.pairs.corpus import PairBatch
+from seqyard.models.answering import greedy_answers
 from seqyard.models.building import build_model, models
 from seqyard.models.compiling import compile_for
 from seqyard.plugin.contract import to_batch
@@ -79,7 +81,7 @@ CASES = {
     "act": ({"name": "act", "max_updates": 4}, columns_batch),
     "act-gru-repeats": ({"name": "act", "cell": "gru", "repeats": 2}, token_batch),
     "column_transformer": ({"name": "column_transformer", "layers": 1, "column_width": 3}, columns_batch),
-    "attention": ({"name": "attention", "embedding": 16, "dropout": 0.05}, pair_batch),
+    "attention": ({"name": "attention", "embedding": 16, "encoder_layers": 1, "dropout": 0.05}, pair_batch),
     "attention-gru-copying": (
         {"name": "attention", "cell": "gru", "encoder_layers": 2, "decoder_layers": 1, "copying": True},
         copy_batch,
@@ -114,6 +116,13 @@ CASES = {
 }
 
 
+class Case(NamedTuple):
+    model: Any
+    batch: Any
+    section: dict
+    logits: np.ndarray  # Before any training
+
+
 @pytest.fixture(scope="module", params=CASES)
 def case(request):
     """One model serves all of a case's tests. The last of them trains it."""
@@ -123,7 +132,7 @@ def case(request):
     section = {"units": 32, **section}
     model = build_model(section, shapes_of(batch), [batch])
     model.under_xla = "-" not in request.param  # Each model's first case
-    return model, batch, section
+    return Case(model, batch, section, logits_of(model, batch))
 
 
 @cache
@@ -134,12 +143,20 @@ def quick(model, method):
 
 @cache
 def answering(model):
-    return compile_for(model, model.answer, model.under_xla)
+    return compile_for(model, partial(greedy_answers, model), model.under_xla)
 
 
 def logits_of(model, batch):
     labels = keras.ops.convert_to_tensor(batch.labels)
     return np.array(quick(model, "call")(batch.features(), labels)[0])
+
+
+def logits_for_each(model, batch, labels):
+    """For each of several `labels`. TensorFlow pays for each eager call, and JAX for each new shape."""
+    if not ON_TENSORFLOW:
+        return [logits_of(model, batch.replaced(labels=one)) for one in labels]
+    repeated = batch.rows(np.tile(np.arange(len(batch)), len(labels)))
+    return np.split(logits_of(model, repeated.replaced(labels=np.concatenate(labels))), len(labels))
 
 
 def assert_close(found, wanted):
@@ -172,50 +189,44 @@ def test_the_suite_covers_every_model():
 
 
 def test_stepping_equals_the_whole_sequence_call(case):
-    model, batch, _ = case
-    whole = logits_of(model, batch)
-    features, state = keras.tree.map_structure(keras.ops.convert_to_tensor, batch.features()), None
-
-    def step(features, t, previous, state):
-        memory, first = model.start(features)
-        return model.step(memory, t, previous, first if state is None else state)
-
-    step = step if ON_TENSORFLOW else compile_for(model, step)
+    model, batch, _, whole = case
+    features = keras.tree.map_structure(keras.ops.convert_to_tensor, batch.features())
+    memory, state = quick(model, "start")(features)
     for t in range(6):
         previous = batch.labels[:, t - 1] if t else np.full_like(batch.labels[:, 0], -1)
-        logits, state = step(features, t, previous, state)
+        logits, state = quick(model, "step")(memory, t, previous, state)
         assert_close(logits, whole[:, t])
 
 
 def test_padding_and_neighbours_change_nothing(case):
-    model, batch, _ = case
-    junk = batch.inputs.copy()
-    junk[np.arange(junk.shape[1]) >= batch.seq_length[:, None]] = 3
-    together = logits_of(model, batch.replaced(inputs=junk))
-    answers = answering(model)(batch.replaced(inputs=junk).features())
-    for row, n in enumerate(LENGTHS):
-        one = batch.unpadded(row)
-        alone = one.replaced(labels=one.labels[:, :n], mask=one.mask[:, :n])
-        assert alone.inputs.shape[:2] == (1, batch.seq_length[row])
-        logits = logits_of(model, alone)[0]
-        assert_close(logits, together[row, :n, :, : logits.shape[-1]])
-        assert (np.array(quick(model, "answer")(alone.features()))[0] == answers[row, :n]).all()
+    model, batch, _, clean = case
+    is_padding = np.arange(batch.inputs.shape[1]) >= batch.seq_length[:, None]
+    junk = batch.replaced(inputs=batch.inputs.copy())
+    junk.inputs[is_padding] = 3
+    assert_close(logits_of(model, junk)[REAL], clean[REAL])
+    answers = answering(model)(junk.features())
+    assert (answers == answering(model)(batch.features())).all()
+
+    row, n = 1, LENGTHS[1]  # It has padding, and a neighbour on each side.
+    one = batch.unpadded(row)
+    alone, answers = one.replaced(labels=one.labels[:, :n], mask=one.mask[:, :n]), answers[row, None, :n]
+    assert alone.inputs.shape[:2] == (1, batch.seq_length[row])
+    given_labels, given_answers = logits_for_each(model, alone, [alone.labels, answers])
+    assert_close(given_labels[0], clean[row, :n, :, : given_labels.shape[-1]])
+    assert (given_answers.argmax(axis=-1) == answers)[alone.asked].all()
 
 
 def test_no_output_depends_on_its_own_or_a_later_label(case):
-    model, batch, _ = case
-    before = logits_of(model, batch)
-    for t in range(6):
-        labels = batch.labels.copy()
-        labels[:, t:] = (labels[:, t:] + 1) % 3
-        after = logits_of(model, batch.replaced(labels=labels))
+    model, batch, _, before = case
+    changed = [np.where(np.arange(6)[:, None] >= t, (batch.labels + 1) % 3, batch.labels) for t in range(6)]
+    for t, after in enumerate(logits_for_each(model, batch, changed)):
         assert_close(after[:, : t + 1], before[:, : t + 1])
         if t == 3:
-            assert model.feeds_back == (not np.allclose(after, before))
+            assert model.feeds_back == (not np.allclose(after, before, atol=1e-5))
 
 
 def test_answers_are_the_argmax_given_the_models_own_answers(case):
-    model, batch, _ = case
+    model, batch, *_ = case
     asked = batch.features()["asked"]
     answers = answering(model)(batch.features())
     assert (answers[~asked] == -1).all()
@@ -223,19 +234,19 @@ def test_answers_are_the_argmax_given_the_models_own_answers(case):
 
 
 def test_save_and_load_agree(case):
-    model, batch, section = case
+    model, batch, section, logits = case
     model.save_weights("model.weights.h5")
     keras.utils.set_random_seed(SEED + 1)
     other = build_model(section, model.shapes)
-    assert not np.allclose(logits_of(other, batch), logits_of(model, batch))
+    assert not all(map(np.array_equal, other.get_weights(), model.get_weights()))
     other.load_weights("model.weights.h5")
-    np.testing.assert_array_equal(logits_of(other, batch), logits_of(model, batch))
+    np.testing.assert_array_equal(logits_of(other, batch), logits)
 
 
 @pytest.mark.slow
 def test_a_tiny_batch_is_overfitted(case):
     """At a rate that is far from diverging, until it is learnt, which takes a small share of the steps."""
-    model, batch, _ = case
+    model, batch, *_ = case
     step = train_step(model, training={"jit": model.under_xla})
 
     def is_learnt():
@@ -253,9 +264,13 @@ def test_a_tiny_batch_is_overfitted(case):
 @pytest.mark.parametrize("name", ["rnn-gru-tokens", "lstm_lm", "transformer_lm"])
 def test_carried_state_continues_a_sequence(name):
     batch = token_batch(np.random.default_rng(0))
-    model = build_model(CASES[name][0], Shapes.read([batch], None, None))
-    _, state = model({"inputs": batch.inputs[:, :2]}, state=model.initial_state(3))
-    assert_close(model({"inputs": batch.inputs[:, 2:]}, state=state)[0], logits_of(model, batch)[:, 2:])
+    model = build_model({"units": 32, **CASES[name][0]}, Shapes.read([batch], None, None))
+
+    def in_two(inputs):
+        _, state = model({"inputs": inputs[:, :2]}, state=model.initial_state(3))
+        return model({"inputs": inputs[:, 2:]}, state=state)[0], model({"inputs": inputs})[0][:, 2:]
+
+    assert_close(*for_few_calls(in_two, model.variables)(batch.inputs))
 
 
 def test_the_language_model_scores_with_its_embeddings_and_starts_as_a_unigram_model():

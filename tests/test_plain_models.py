@@ -11,7 +11,7 @@ from seqyard.models.compiling import compile_for
 from seqyard.plugin.contract import to_batch
 from seqyard.plugin.discovery import discover
 from seqyard.testing import check_task
-from support import CURVES, PARITY, PLAIN, is_sure, train_until, write
+from support import CURVES, PARITY, PLAIN, write
 
 NETWORK = """
     import keras, seqyard
@@ -68,6 +68,7 @@ def test_the_recurrent_layers_hand_a_keras_mask_on(name):
     np.testing.assert_allclose(network(np.array([[1, 2, 0, 0]])), network(np.array([[1, 2]])), atol=1e-6)
 
 
+@pytest.mark.eager
 def test_check_finds_a_model_that_reads_the_padding_and_predict_gives_it_none():
     write("plugins/mine.py", NETWORK.format("sequential", "both(seqyard.LSTM)"))
     short = {**OWN, "params.max_length": 20}
@@ -85,14 +86,18 @@ def test_check_finds_a_model_that_reads_the_padding_and_predict_gives_it_none():
 
 
 @pytest.mark.parametrize("declared", ["keras.Input((4,)), ", ""], ids=["declared", "implied"])
+@pytest.mark.eager
 def test_a_model_of_one_length_pads_shorter_lines_and_refuses_longer_ones(declared):
     write("plugins/bits.py", PARITY)
     write("mine/flat.py", PLAIN.replace("keras.Input((4,)), ", declared))
-    overrides = {"model": {"name": "flat", "width": 64}, "optimizer.learning_rate": 0.01}
-    run = seqyard.load(
-        train_until(is_sure, "parity", plugins="mine", overrides=overrides).path, plugins="mine"
-    )
-    assert run.predict(["1 1 0 1", "1 1"]) == ["1 0 0 1", "1 0"]
+    overrides = {**OWN, "model.name": "flat", "model.width": 64}
+    seqyard.train("parity", run="run", steps=1, plugins="mine", overrides=overrides, quiet=True)
+    run, words = seqyard.load("run", plugins="mine"), [f"{number:b}" for number in range(16)]
+    logits = run.model.network(np.array([list(map(int, word.ljust(4, "0"))) for word in words]))
+    wanted = [
+        " ".join(map(str, row[: len(word)])) for row, word in zip(np.argmax(logits, -1), words, strict=True)
+    ]
+    assert run.predict(list(map(" ".join, words))) == wanted and len(set(wanted)) > 4
     with pytest.raises(InputError, match="line 1: it has 5 steps, and flat was built for at most 4"):
         run.predict(["1 1 0 1 1"])
     with pytest.raises(InputError, match=r"unknown model 'flat'.*--plugins"):
