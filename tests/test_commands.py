@@ -15,6 +15,7 @@ import pytest
 
 import seqyard
 from forked import Forked
+from invoked import invoked
 from support import COMMAND, EXPORTS, PARITY, ROOT, cli, write
 
 ADDITION = ROOT / "tests/runs/format-1/columns"
@@ -54,13 +55,13 @@ def test_the_addition_recipe_learns_to_add(tmp_path):
     assert cli("predict", "runs/addition", stdin="12345678909 1").stdout == "12345678910\n"
 
 
+@pytest.mark.eager
 def test_predict_writes_a_line_for_each_line():
     run = ADDITION
     lines = "\ufeff12 + 345 + 6\r\n\r\n908 17\r\n5"
-    assert cli("predict", run, stdin=lines).stdout == "363\n\n915\n5\n"
-    done = cli(
-        "predict", run, "--input", write("in.txt", "908 17\n3 - 4\n5"), "--json", "--batch-size", 9, status=2
-    )
+    Path("in.txt").write_bytes(lines.encode())
+    assert invoked("predict", run, "--input", "in.txt").stdout == "363\n\n915\n5\n"
+    done = cli("predict", run, "--json", "--batch-size", 9, stdin="908 17\n3 - 4\n5", status=2)
     assert json.loads(done.stdout) == {"input": "908 17", "answer": "915"}
     assert done.stderr == "error: line 2: wanted whole numbers from 0 up, such as 12 + 345 + 6; found '-'.\n"
 
@@ -73,15 +74,18 @@ def test_predict_ends_quietly_on_a_closed_pipe():
         assert process.stderr.read() == b""
 
 
+@pytest.mark.eager
 def test_json_from_a_plugin_outside_the_working_folder():
     write("mine/parity.py", PARITY)
-    write("c.yaml", "task: parity\ntraining: {eval_examples: 50}")
+    write("c.yaml", "task: parity\ntraining: {eval_examples: 50}\nboard: {show: nothing}")
     trained = json.loads(
-        cli("train", "--config", "c.yaml", "--plugins", "mine", "--steps", 2, "--run", "r", "--json").stdout
+        invoked(
+            "train", "--config", "c.yaml", "--plugins", "mine", "--steps", 2, "--run", "r", "--json"
+        ).stdout
     )
     assert (trained["step"], trained["examples"], trained["run"]) == (2, 50, "r")
     assert "--plugins" in cli("evaluate", "r", status=2).stderr
-    scored = json.loads(cli("evaluate", "r", "--plugins", "mine", "--json").stdout)
+    scored = json.loads(invoked("evaluate", "r", "--plugins", "mine", "--json").stdout)
     low, high = scored.pop("sequence_error_interval")
     assert low <= scored["sequence_error"] <= high
     assert scored.items() <= trained.items()
@@ -140,9 +144,17 @@ def test_a_terminal_gets_a_progress_bar():
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.eager
 def test_a_signal_saves_and_exits(number, status):
     command = Forked(
-        "train", "--task", "parity", "--steps", 20000, "--run", "r", "--set", "training.log_every=2"
+        "train",
+        "--task",
+        "parity",
+        "--steps",
+        20000,
+        "--run",
+        "r",
+        *(f"--set={one}" for one in ("training.log_every=2", "model.units=4", "board.show=nothing")),
     )
     command.wait_for("step ")
     os.kill(command.process.pid, number)

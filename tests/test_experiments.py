@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import seqyard
+from invoked import invoked
 from seqyard import InputError
 from seqyard.models.compiling import outputs_of
 from seqyard.runs.checkpoints import Checkpoints
@@ -21,7 +22,6 @@ from support import (
     TINY,
     TINY_LM,
     TINY_PAIRS,
-    cli,
     log_softmax,
     outcome,
     reversals,
@@ -54,6 +54,7 @@ def tickets(tmp_path_factory):
     return good, with_noise(good.path, folder / "bad", 1.0)
 
 
+@pytest.mark.eager
 def test_a_comparison_agrees_with_the_runs_own_answers(tickets):
     good, bad = tickets
     examples = [e for batch in Scoring(good, "valid").batches for e in batch.examples]
@@ -61,7 +62,7 @@ def test_a_comparison_agrees_with_the_runs_own_answers(tickets):
     wanted = np.array([e.target for e in examples])
     gain = np.mean(ours == wanted) - np.mean(theirs == wanted)
 
-    found = json.loads(cli("compare", bad.path, good.path, bad.path, "--json").stdout)
+    found = json.loads(invoked("compare", bad.path, good.path, bad.path, "--json").stdout)
     first, better, same = found["runs"]
     assert (found["metric"], first["metrics"]["accuracy"]) == ("accuracy", np.mean(theirs == wanted))
     assert (better["difference"], better["verdict"]) == (pytest.approx(gain), "better")
@@ -71,9 +72,10 @@ def test_a_comparison_agrees_with_the_runs_own_answers(tickets):
         [e["input"] for e in better["examples"]]
     )
     assert (same["difference"], same["p_value"], same["verdict"]) == (0, 1, "no clear difference")
-    assert f"{bad.path} is worse than {good.path}." in cli("compare", good.path, bad.path).stdout
+    assert f"{bad.path} is worse than {good.path}." in invoked("compare", good.path, bad.path).stdout
 
 
+@pytest.mark.eager
 def test_evaluate_gives_an_interval_near_the_binomial_one(tickets):
     values = tickets[1].evaluate()
     share, size = values["accuracy"], values["examples"]
@@ -81,6 +83,7 @@ def test_evaluate_gives_an_interval_near_the_binomial_one(tickets):
     assert values["accuracy_interval"] == pytest.approx([share - reach, share + reach], abs=0.25 * reach)
 
 
+@pytest.mark.eager
 def test_figures_that_mean_different_things_are_refused():
     corpus = write_corpus("corpus")
     options = {"data": corpus, "steps": 1, "quiet": True}
@@ -101,7 +104,7 @@ def test_figures_that_mean_different_things_are_refused():
 
 def test_an_ensemble_has_the_mean_probability_and_stands_alone(tickets):
     members = [shutil.copytree(run.path, run.path.name) for run in tickets]
-    said = cli("ensemble", *members, "--run", "both", "--json")
+    said = invoked("ensemble", *members, "--run", "both", "--json")
     for member in members:
         shutil.rmtree(member)
     both, line = seqyard.load(Path("both").rename("moved")), ["my parcel is late"]
@@ -116,12 +119,13 @@ def test_an_ensemble_has_the_mean_probability_and_stands_alone(tickets):
     )
     assert both.evaluate()["accuracy"] == json.loads(said.stdout)["accuracy"]
     assert chances(seqyard.load(both.export("out", "onnx").path)) == pytest.approx(chances(both), abs=1e-4)
-    assert json.loads(cli("runs", ".", "--json").stdout)[0]["state"] == "finished"
+    assert json.loads(invoked("runs", ".", "--json").stdout)[0]["state"] == "finished"
     with pytest.raises(InputError, match="an ensemble cannot be trained"):
         seqyard.train(run="moved", resume=True)
 
 
 @pytest.mark.slow
+@pytest.mark.eager
 def test_an_ensemble_of_unlike_models_searches_with_their_mean():
     pairs = write_pairs("pairs.tsv", reversals(60))
     small = {"name": "transformer", "units": 16, "feed_forward": 16, "encoder_layers": 1, "decoder_layers": 1}
@@ -144,6 +148,7 @@ def test_an_ensemble_of_unlike_models_searches_with_their_mean():
     ["format-2/forecaster", "format-2/lstm_lm", slow("format-1/pointer")]
     + [slow(f"format-2/{name}") for name in ("act", "bert", "column_transformer", "gpt2", "t5", "tagger")],
 )
+@pytest.mark.eager
 def test_an_ensemble_of_twins_answers_as_one_of_them(name):
     folder = shutil.copytree(STORED / name, "run")
     lines = json.loads(Path(folder, "answers.json").read_text("utf-8"))["lines"]
@@ -169,6 +174,7 @@ def test_an_ensemble_is_exported(name):
 
 
 @pytest.mark.parametrize("has_own_file", [True, slow(False)])
+@pytest.mark.eager
 def test_a_refit_trains_on_every_example_and_has_no_figure(has_own_file):
     pairs = reversals(60)
     write_pairs("data/train.tsv", pairs[:50] if has_own_file else pairs)
@@ -176,7 +182,7 @@ def test_a_refit_trains_on_every_example_and_has_no_figure(has_own_file):
         write_pairs("data/valid.tsv", pairs[50:])
     write_pairs("data/test.tsv", [("abcdea", "A E D C B A")])
     settings = [f"--set={key}={value}" for key, value in TINY_PAIRS.items()]
-    said = cli("train", "--task=pairs", "--data=data", "--steps=3", "--refit", *settings)
+    said = invoked("train", "--task=pairs", "--data=data", "--steps=3", "--refit", *settings)
     assert "60 for training" in said.stderr
     assert "warning" not in said.stderr
     assert "no validation figure of its own" in said.stdout
@@ -184,7 +190,7 @@ def test_a_refit_trains_on_every_example_and_has_no_figure(has_own_file):
     assert (run.step, run.evaluate("test")["examples"]) == (3, 1)
     with pytest.raises(InputError, match="has no validation figure"):
         run.evaluate()
-    assert [(one["state"], one["best"]) for one in json.loads(cli("runs", "--json").stdout)] == [
+    assert [(one["state"], one["best"]) for one in json.loads(invoked("runs", "--json").stdout)] == [
         ("refitted", None)
     ]
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from invoked import invoked
 from seqyard import InputError, register, train
 from seqyard.api.preview import preview
 from seqyard.api.scaffold import write_plugin
@@ -17,21 +18,22 @@ from support import PARITY, ROOT, TINY, cli, is_sure, reversals, task_data, trai
 
 
 def test_a_new_plugin_can_be_previewed_checked_and_trained():
-    commands = [line.split()[1:] for line in cli("new", "my-task").stdout.splitlines()[1:]]
+    commands = [line.split()[1:] for line in invoked("new", "my-task").stdout.splitlines()[1:]]
     assert [command[0] for command in commands] == ["preview", "check", "train"]
-    shown = cli(*commands[0], "--count", 9).stdout
+    shown = invoked(*commands[0], "--count", 9).stdout
     assert "inputs      [64, 12]" in shown
     lines = [line.replace("->", "").split() for line in shown.split("Examples:\n")[1].splitlines()]
     assert [list(itertools.accumulate(given, max)) for given in lines[::2]] == lines[1::2] and len(
         lines
     ) == 18
-    assert {line.split()[0] for line in cli(*commands[1]).stdout.splitlines()} == {"ok"}
+    assert {line.split()[0] for line in invoked(*commands[1]).stdout.splitlines()} == {"ok"}
     assert train_until(is_sure, "my-task", overrides={"training.eval_examples": 200}).predict(
         ["3 1 4 1 5 2"]
     ) == ["3 3 4 4 5 5"]
 
 
 @pytest.mark.parametrize("kind", ["pairs", "stream"])
+@pytest.mark.eager
 def test_the_other_templates(kind):
     write_plugin("mine", kind)
     assert {verdict.status for verdict in check_task("mine")} == {"ok"}
@@ -63,6 +65,7 @@ def test_new_overwrites_nothing(name, message):
 
 
 @pytest.mark.parametrize("name", ["addition", "sort", "parity", "copy", "reverse"])
+@pytest.mark.eager
 def test_the_built_in_tasks_pass(name):
     assert {verdict.status for verdict in check_task(name)} == {"ok"}
 
@@ -105,6 +108,7 @@ FAULTY = """
         ("x[:15] = POOL[np.random.randint(0, 500, 15)]", "overlap", "where chance would give 0.0%"),
     ],
 )
+@pytest.mark.eager
 def test_each_fault_fails_its_own_check_alone(line, check, detail):
     write("plugins/faulty.py", FAULTY.format(line))
     with pytest.raises(AssertionError, match="the task 'faulty' failed") as failure:
@@ -113,6 +117,7 @@ def test_each_fault_fails_its_own_check_alone(line, check, detail):
     assert (failed.check, failed.status) == (check, "failed") and detail in failed.detail
 
 
+@pytest.mark.eager
 def test_a_leak_between_files_fails_the_command_and_a_small_task_only_warns():
     pairs = reversals(300, letters="abcdefghijklmnop", longest=8)
     write_pairs("data/train.tsv", pairs[:250])
@@ -197,6 +202,7 @@ def test_a_mismatch_names_its_row_and_column(dataset, batch_size, message):
         assert_dataset_matches(dataset(), TRUTH, batch_size)
 
 
+@pytest.mark.eager
 def test_a_tasks_parse_and_format_are_never_tried_on_invented_lines():
     calls = []
 

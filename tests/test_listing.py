@@ -9,11 +9,13 @@ from pathlib import Path
 import pytest
 
 import seqyard
+from invoked import invoked
 from seqyard import CheckFailed
 from seqyard.runs.folder import RunFolder
 from support import PARITY, ROOT, TINY, cli, files_in, write
 
 
+@pytest.mark.eager
 def test_each_state_with_its_best_and_the_settings_that_differ():
     write("plugins/parity.py", PARITY)
     common = {**TINY, "training.eval_every": 2, "board.show": "nothing"}
@@ -30,8 +32,8 @@ def test_each_state_with_its_best_and_the_settings_that_differ():
     (trainer := RunFolder(Path("runs/parity-11"))).lock()
     before = files_in("runs")
 
-    found = json.loads(cli("runs", "--json").stdout)
-    table = cli("runs").stdout.splitlines()
+    found = json.loads(invoked("runs", "--json").stdout)
+    table = invoked("runs").stdout.splitlines()
     trainer.unlock()
     assert files_in("runs") == before
     assert [(run["run"][5:], run["state"], run["step"]) for run in found[1:]] == [

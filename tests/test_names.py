@@ -16,6 +16,7 @@ from seqyard.plugin.task import TASKS
 from seqyard.runs.settings import resolve_settings
 from support import PARITY, ROOT, TINY, write
 
+pytestmark = pytest.mark.eager
 STORED = ROOT / "tests/runs/format-1"
 OWN_RNN = """
     import keras

@@ -1,11 +1,12 @@
 """A sweep that version 0.1 stored after the first of two trials, with its config. Never regenerate them."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 import seqyard
-from support import ROOT, logged
+from support import CURVES, EXAMPLE_DATA, ROOT, logged
 
 pytestmark = pytest.mark.eager
 STORED = ROOT / "tests/sweeps/sort"
@@ -31,3 +32,12 @@ def test_a_stored_sweep_keeps_its_trial_and_goes_on():
 def test_a_stored_config_repeats_its_run():
     run = seqyard.train(config=STORED / "best.yaml", quiet=True)
     assert run.metrics["loss"] == pytest.approx(logged(STORED / "trial-0", "valid")[-1]["loss"], rel=1e-4)
+
+
+def test_new_trials_keep_a_default_that_has_changed_since_the_first():
+    options = {"data": EXAMPLE_DATA["classify"], "steps": 1, "vary": "model.units=4,8", "quiet": True}
+    first = seqyard.sweep("classify", run="sweep", trials=1, overrides=CURVES, **options).best_run
+    config = Path(first, "config.yaml")
+    config.write_text(config.read_text().replace("  group_copies: true\n", ""))
+    seqyard.sweep("classify", run="sweep", overrides=CURVES, **options)
+    assert "group_copies: false" in Path("sweep/trial-1/config.yaml").read_text()

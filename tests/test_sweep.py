@@ -8,12 +8,14 @@ import pytest
 
 import seqyard
 from forked import Forked
+from invoked import invoked
 from seqyard import InputError
 from seqyard.experiments.listing import list_runs
 from seqyard.experiments.search_space import Range, Space
 from seqyard.experiments.study import Study
-from support import CURVES, EXAMPLE_DATA, cli, killed_at, logged, outcome, write
+from support import CURVES, EXAMPLE_DATA, killed_at, logged, outcome, write
 
+pytestmark = pytest.mark.eager
 TASK = """
     import keras
     from seqyard import register, register_model
@@ -47,7 +49,7 @@ def task(isolated):
 
 
 def test_a_grid_is_ranked_and_pruned_and_survives_a_divergence_and_repeats_its_winner():
-    found = json.loads(cli(*FLAGS, "--vary", f"{RATE}=0.01,3e38,0.3,0.1,1e-6", "--json").stdout)
+    found = json.loads(invoked(*FLAGS, "--vary", f"{RATE}=0.01,3e38,0.3,0.1,1e-6", "--json").stdout)
     assert [(trial["settings"][RATE], trial["state"]) for trial in found["trials"]] == [
         (0.3, "finished"),
         (0.1, "finished"),
@@ -67,9 +69,10 @@ def test_a_grid_is_ranked_and_pruned_and_survives_a_divergence_and_repeats_its_w
     ]
     chosen = list_runs(Path("tries"), [f"{RATE}<0.2", "state=fin*"], f"-{RATE}")
     assert [run.run for run in chosen] == ["tries/trial-3", "tries/trial-0"]
-    assert "Did you mean 'loss'?" in cli("runs", "tries", "--sort", "los", status=2).stderr
-    said = cli(*FLAGS, "--vary", f"{RATE}=0.01,0.3", status=2).stderr
-    assert "holds another sweep: --vary" in said
+    with pytest.raises(InputError, match="Did you mean 'loss'"):
+        invoked("runs", "tries", "--sort", "los")
+    with pytest.raises(InputError, match="holds another sweep: --vary"):
+        invoked(*FLAGS, "--vary", f"{RATE}=0.01,0.3")
 
 
 def test_seeds_and_a_killed_search_that_resumes():
@@ -87,7 +90,7 @@ def test_seeds_and_a_killed_search_that_resumes():
 
     grouped = list_runs(Path("tries"), group_seeds=True)[0]
     assert (grouped.run, grouped.seeds, grouped.best) == ("tries/trial-0-seed-*", [0, 1], first.value)
-    row = cli("runs", "tries", "--group-seeds", "--metric", "token_accuracy").stdout.splitlines()[1]
+    row = invoked("runs", "tries", "--group-seeds", "--metric", "token_accuracy").stdout.splitlines()[1]
     assert f"loss {first.value:.4g} ± {first.spread:.4g}  {grouped.metrics['token_accuracy']:.2%}" in row
 
 
@@ -100,7 +103,7 @@ def test_two_processes_share_one():
     assert sorted(said) == ["0", "1", "2", "3"]
     assert (
         "optimizer.learning_rate=0.4"
-        in cli(*FLAGS, "--vary", f"{RATE}=0.1,0.2,0.3,0.4").stdout.splitlines()[2]
+        in invoked(*FLAGS, "--vary", f"{RATE}=0.1,0.2,0.3,0.4").stdout.splitlines()[2]
     )
 
 

@@ -22,7 +22,9 @@ from seqyard.lazy import backend
 from seqyard.plugin.discovery import Paths, discover
 from seqyard.runs.files import write_text
 from seqyard.runs.folder import RunFolder
+from seqyard.runs.migrations import former_params
 from seqyard.runs.settings import Config, Data, data_entries, open_data, resolve_settings, sources_of
+from seqyard.runs.stored import StoredRun
 from seqyard.startup import load_engine, require_extra
 from seqyard.training.plan import planned_optimizer, rank
 from seqyard.training.setup import Watcher
@@ -111,6 +113,7 @@ def sweep(
     definition = dict(flattened(base.model_dump(mode="json", exclude={"data", "board"}, exclude_unset=True)))
     definition |= {"--vary": json.dumps(space), "--seeds": seeds, "--minutes": minutes}
     study, grid = Study(folder, definition, base.training.seed, prune), space.grid()
+    texts = [*_former_params(folder), *texts]
     count = min(trials or len(grid), len(grid)) if grid else trials or _TRIALS
     options: dict[str, Any] = {
         "config": config,
@@ -136,6 +139,15 @@ def sweep(
             if not quiet:
                 print_message(_progress(_listed(study.trials[trial.number], folder), count, study))
     return _result(study, folder)
+
+
+def _former_params(folder: Path) -> list[str]:
+    """The overrides that give new trials the data of those that an earlier release trained."""
+    if not (manifest := min(folder.glob("trial-*/run.json"), default=None)):
+        return []
+    first = StoredRun(manifest.parent)
+    as_stored = first.settings
+    return as_texts({f"params.{key}": value for key, value in former_params(first.task(), as_stored).items()})
 
 
 def _pairs(values: Mapping[str, str]) -> list[str]:

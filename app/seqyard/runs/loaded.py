@@ -14,6 +14,7 @@ from seqyard.kinds.registry import open_dataset, open_preprocessor
 from seqyard.plugin.task import Task
 from seqyard.runs.assets import Assets
 from seqyard.runs.folder import Manifest
+from seqyard.runs.migrations import with_former_fitted
 from seqyard.runs.settings import changed
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class LoadedRun:
         self.settings = settings
         self.manifest = manifest
         self.model = model
-        self.assets = assets
+        self.assets = with_former_fitted(assets, manifest.columns)
         self.step = step
         self._predictors: dict[int, Predictor] = {}  # By the width of the beam
 

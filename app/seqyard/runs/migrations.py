@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from seqyard.config.schema import Settings
+from seqyard.data.tagged_files import TOKEN_ROWS
 from seqyard.errors import InputError
 from seqyard.plugin.registry import Source
 from seqyard.plugin.task import TASKS, Task
-from seqyard.runs.assets import VOCABULARY
+from seqyard.runs.assets import VOCABULARY, Assets
 
 # The tasks that were built in before a run recorded its `sources`, by the run's `replaceable_task`
 _TASKS = {False: ("addition", "pairs", "ptb", "sort", "text"), True: ("copy", "parity", "reverse")}
@@ -40,13 +41,24 @@ def task_source(name: str, replaceable: bool) -> Source:
     return "built-in" if name in _TASKS[replaceable] and not is_edited else "plugin"
 
 
-def with_former_params(task: Task, settings: Settings) -> Settings:
-    """Adds the parameters that a run lacks and whose default has changed, with the values that it had."""
+def former_params(task: Task, settings: Settings) -> dict[str, Any]:
+    """The parameters that a run's `settings` lack and whose default has changed, with the values it had."""
     of_kind = _FORMER_KIND_PARAMS.get(task.kind.name, {})
     former = {name: value for name, value in of_kind.items() if name in task.params.model_fields}
     if task.source == "built-in":
         former |= _FORMER_PARAMS.get(task.name, {})
-    return settings.model_copy(update={"params": former | settings.params})
+    return {name: value for name, value in former.items() if name not in settings.params}
+
+
+def with_former_params(task: Task, settings: Settings) -> Settings:
+    return settings.model_copy(update={"params": former_params(task, settings) | settings.params})
+
+
+def with_former_fitted(assets: Assets, columns: Mapping[str, Any]) -> Assets:
+    """A tagger used to record only among its columns that a table's rows were tokens."""
+    return (
+        assets._replace(fitted={**assets.fitted, "token_rows": True}) if columns.get(TOKEN_ROWS) else assets
+    )
 
 
 def warn_if_data_unrecorded(path: Path, fingerprints: Mapping[str, Any]) -> None:
