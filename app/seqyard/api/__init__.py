@@ -1,1 +1,1 @@
-"""What `seqyard.train` and `seqyard.load` do; the command line calls the same code."""
+"""The functions that users call, and that the command line calls too."""

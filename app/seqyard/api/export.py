@@ -1,15 +1,15 @@
 """`Run.export`: its options, and the choice of a format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqyard.config.schema import Settings
 from seqyard.errors import InputError
 from seqyard.export.contents import kept_model
 from seqyard.export.formats import Export, Format, Request, find_format
-from seqyard.kinds.dataset import Dataset
+from seqyard.lazy import backend
+from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.settings import Data, data_entries
 
 if TYPE_CHECKING:
@@ -24,29 +24,18 @@ def require_export_options(format: str, quantize: str | None, data: Data) -> For
 
 
 def export_run(
-    model: "SequenceModel",
-    dataset: Dataset,
-    settings: Settings,
-    step: int,
-    open_validation: Callable[[list[str]], Dataset],
-    *,
-    folder: str | PathLike[str],
-    format: str,
-    quantize: str | None,
-    data: Data,
+    run: LoadedRun, folder: str | PathLike[str], format: str, quantize: str | None, data: Data
 ) -> Export:
-    """`dataset` has no files. `open_validation` opens the given ones, or with none, the run's own."""
+    run.refuse_export("exported")
     chosen = require_export_options(format, quantize, data)
-    from seqyard.backend import ON_TENSORFLOW
-
-    if not ON_TENSORFLOW:
+    if not backend.ON_TENSORFLOW:
         raise InputError(f"{chosen.title} needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
     batches: Sequence[Any] = []
-    notes = []
+    dataset, notes = run.dataset(), []
     if "data" in chosen.options:
         with data_entries(data, "valid") as (entries, _):
             try:
-                validation = open_validation(entries)
+                validation = run.dataset("valid", entries)
                 dataset, batches = validation, validation.evaluation_batches("valid")
             except InputError as error:
                 if entries:
@@ -55,7 +44,9 @@ def export_run(
                     f"To check it on examples too, give --data FILE. The run's cannot be read: {error}"
                 )
     target = Path(folder).expanduser()
-    export = chosen.write(Request(_to_ship(model), dataset, settings, step, target, quantize, batches))
+    export = chosen.write(
+        Request(_to_ship(run.model), dataset, run.settings, run.step, target, quantize, batches)
+    )
     export.notes.extend(notes)
     return export
 

@@ -4,7 +4,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from seqyard.api.exported import task_of
 from seqyard.api.run import Run
 from seqyard.config.layers import Overrides
 from seqyard.errors import InputError, memory_errors
@@ -17,6 +16,7 @@ from seqyard.runs.settings import changed
 from seqyard.runs.stored import StoredRun
 from seqyard.serving.model import ExportedModel
 from seqyard.serving.stored import export_at, read_manifest
+from seqyard.serving.task import task_of
 from seqyard.startup import load_engine
 
 

@@ -235,18 +235,7 @@ class Run(LoadedRun):
         Raises:
             CheckFailed: the export does not answer as the run does, so none was written.
         """
-        self.refuse_export("exported")
-        return export_run(
-            self.model,
-            self.dataset(),
-            self.settings,
-            self.step,
-            partial(self.dataset, "valid"),
-            folder=folder,
-            format=format,
-            quantize=quantize,
-            data=data,
-        )
+        return export_run(self, folder, format, quantize, data)
 
     def _as_lines(self, given: Any, batch_size: int) -> Iterable[str]:
         _require_lines(given, batch_size)
