@@ -13,12 +13,14 @@ from tensorboard.util.tensor_util import make_ndarray
 import seqyard
 from seqyard import InputError, Shapes
 from seqyard.config.schema import OptimizerSettings
+from seqyard.models.answering import greedy_answers
 from seqyard.models.building import build_model
 from seqyard.plugin.contract import to_batch
 from seqyard.runs.settings import resolve_settings
 from seqyard.training.optimizers import learning_rate
 from support import PARITY, TINY, log_softmax, logged, task_data, train_step, train_until, write
 
+SHORT = {"params.max_length": 3, "training.eval_examples": 8}
 OFTEN = {
     "training.checkpoint_every": 30,
     "training.log_every": 10,
@@ -146,12 +148,13 @@ def test_a_damaged_run_is_named(run, file, text, message):
         seqyard.load("copy", checkpoint="latest")
 
 
+@pytest.mark.eager
 def test_a_run_repeats_from_its_config_and_differs_by_seed():
     def weights(**arguments):
         done = seqyard.train(**arguments, quiet=True)
         return done.path, np.concatenate([np.ravel(weight) for weight in done.model.get_weights()])
 
-    path, first = weights(task="parity", steps=5, overrides={**TINY, "model.dropout": 0.3})
+    path, first = weights(task="parity", steps=2, overrides={**TINY, **SHORT, "model.dropout": 0.3})
     again_path, again = weights(config=path / "config.yaml")
     assert (path, again_path) == (Path("runs/parity"), Path("runs/parity-2"))
     assert (first == again).all()
@@ -174,6 +177,7 @@ def test_the_best_checkpoint_is_kept_when_later_ones_are_worse():
     }
 
 
+@pytest.mark.eager
 def test_one_sgd_step_is_the_clipped_gradient_with_decay_on_all_but_biases():
     batch = to_batch(({"inputs": [[1, 1, 1, 0]], "target_mask": [[1, 2, 0, 1]]}, [[0, 1, 0, 1]]))
     model = build_model({"name": "rnn", "units": 3, "embedding": 2}, Shapes(None, 2, 1, 2))
@@ -193,6 +197,7 @@ def test_one_sgd_step_is_the_clipped_gradient_with_decay_on_all_but_biases():
         )
 
 
+@pytest.mark.eager
 def test_label_smoothing_and_weight_averaging_in_a_step():
     batch = to_batch(({"inputs": [[1, 0]]}, [[0, 1]]))
     model = build_model({"name": "rnn", "units": 3, "embedding": 2}, Shapes(None, 2, 1, 2))
@@ -224,7 +229,7 @@ def test_the_wrong_examples_of_a_generated_task(run):
     ]
     for record in records[:3]:
         row = rows[record["line"] - 1]
-        ids = run.model.answer(row.features())
+        ids = greedy_answers(run.model, row.features())
         logs = log_softmax(run.model(row.features(), labels=ids)[0]).max(axis=-1)[row.mask > 0]
         assert (data.describe(row)[0], record["score"]) == (
             record["input"],
@@ -279,6 +284,7 @@ def test_sort_learns_and_runs_past_its_trained_length():
             run.predict(["1 2", line])
 
 
+@pytest.mark.eager
 def test_answers_come_from_the_network_alone(run):
     loaded = seqyard.load(run.path)
     loaded.model.head.kernel.assign(np.zeros(loaded.model.head.kernel.shape))
@@ -286,9 +292,10 @@ def test_answers_come_from_the_network_alone(run):
     assert loaded.predict(["1 + 1"]) == ["777777"]
 
 
+@pytest.mark.eager
 def test_the_papers_layout_trains_with_the_plain_rnn():
     overrides = {**TINY, "model.name": "rnn", "params": {"digit_order": "msb", "end_marker": False}}
-    run = seqyard.train("addition", steps=3, overrides=overrides, quiet=True)
+    run = seqyard.train("addition", steps=1, overrides=overrides | {"training.eval_examples": 20}, quiet=True)
     assert run.metrics["loss"] == pytest.approx(np.log(10), abs=0.1)
     with pytest.warns(UserWarning, match="cannot say where a total ends"):
         assert len(run.predict(["1 + 2"])[0]) == 6

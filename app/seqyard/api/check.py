@@ -117,7 +117,7 @@ class _Trial:
     def padding(self) -> str:
         """Runs the shortest examples of a batch within it and alone, with the model's first weights."""
         model, name = self._model, self._settings.model["name"]
-        if not model.autograph:
+        if not model.is_user_model:
             return f"the built-in model {name} ignores padding and the rest of its batch"
         batch = max(self._splits["valid"], key=lambda b: b.inputs.shape[1] - b.seq_length.min())
         try:

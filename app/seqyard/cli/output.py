@@ -46,7 +46,7 @@ def _next_commands(run: "Run", plugins: list[str]) -> str:
     commands = [command.format(run=place, line=line) for command in run.task.kind.commands]
     if split == "test" or not run.settings.training.refit:
         commands.append(f"seqyard evaluate {place} --split {split}")
-    if run.model.is_trainable:
+    if run.settings.model["name"] != "ensemble":
         commands.append(f"seqyard board {shlex.quote(str(run.path))}")
     return "\n  ".join(["Next:", *commands])
 

@@ -159,10 +159,6 @@ class SequenceModel(keras.Model):
     def autograph(self) -> bool:
         return self.is_user_model
 
-    @property
-    def is_trainable(self) -> bool:
-        return bool(self.kinds)
-
     def input_limits(self) -> Any:
         return limits_of(self)
 

@@ -55,6 +55,6 @@ def _files(task: Task, model: Any) -> dict[str, Path]:
 def _model_origins(model: Any) -> list[Origin]:
     """Of the model, or of an ensemble's members."""
     built = json.loads(model.built_from)
-    if not model.is_trainable:
+    if (built["model"]["name"], built["source"]) == ("ensemble", "built-in"):
         return [origin for member in model.members for origin in _model_origins(member)]
     return [MODELS.entry(built["model"]["name"], built["source"]).origin]

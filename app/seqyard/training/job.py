@@ -16,6 +16,8 @@ from seqyard.kinds.predictor import WorkedExample
 from seqyard.kinds.protocols import EncodesOnce
 from seqyard.models.building import models, resolve_model
 from seqyard.models.compiling import compile_for, to_compile
+from seqyard.models.ensemble import Ensemble
+from seqyard.models.protocols import HasFrozenEncoder
 from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.registry import MODELS
 from seqyard.reporting.board import board_reporters
@@ -23,11 +25,12 @@ from seqyard.reporting.terminal import Terminal
 from seqyard.runs.assets import Assets, save_assets
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import FORMAT, Manifest, RunFolder
+from seqyard.runs.probe import Prober
 from seqyard.runs.settings import name_notices
 from seqyard.runs.source import keep_source
 from seqyard.runs.stored import StoredRun
 from seqyard.training.budget import steps_that_fit
-from seqyard.training.distributed import choose_devices
+from seqyard.training.distributed.choice import choose_devices
 from seqyard.training.distributed.cluster import Cluster
 from seqyard.training.distributed.gpu import card_notices, require_gpu
 from seqyard.training.initialization import initialise, model_section, new_model, require_outputs, start_from
@@ -64,7 +67,7 @@ class Job:
         for notice in card_notices():
             warnings.warn(notice, stacklevel=1)
         resolve_model(asked.model, setup.model_source)  # A mistake in it should not wait for the data.
-        if not models().get(asked.model["name"], setup.model_source).is_trainable:
+        if models().get(asked.model["name"], setup.model_source) is Ensemble:
             raise InputError(
                 "an ensemble cannot be trained. Train its members, and join them with `seqyard ensemble`."
             )
@@ -167,7 +170,8 @@ class Job:
             settings,
             model,
             self._data,
-            self._validation,
+            () if settings.training.refit else self._validation,  # A refit trains on them.
+            Prober(model, self._validation),
             folder,
             [*reporters, self._setup.watcher],
             self._devices,
@@ -209,7 +213,8 @@ class Job:
             return float(cluster.gather(first.model.temperature.numpy().item())[0])
 
     def _encode_once(self) -> None:
-        if isinstance(self._data, EncodesOnce) and (encoder := self.model.unchanging_part()):
+        encoder = self.model.unchanging_part() if isinstance(self.model, HasFrozenEncoder) else None
+        if encoder and isinstance(self._data, EncodesOnce):
             encode = compile_for(self.model, encoder, any_length=True)
             self._validation = self._data.encode_once(
                 lambda b: encode(dict(to_compile(self.model, b).x)), self._validation

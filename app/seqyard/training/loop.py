@@ -20,6 +20,7 @@ from seqyard.models.base import SequenceModel
 from seqyard.objectives.checks import first_failed
 from seqyard.reporting.reporter import Reporter
 from seqyard.runs.folder import RunFolder
+from seqyard.runs.probe import Prober
 from seqyard.signals import HeldSignals
 from seqyard.training.distributed.devices import Devices
 from seqyard.training.failures import BatchFailure
@@ -32,7 +33,8 @@ from seqyard.training.step import StepResult, TrainStep
 class Trainer:
     """Trains a model into a run folder, from that folder's newest checkpoint if it has one.
 
-    In a cluster every worker runs this loop, and only the chief has a folder.
+    In a cluster every worker runs this loop, and only the chief has a folder. With no `validation`
+    batches, the latest weights count as the best.
 
     Attributes:
         step: the last step that was taken.
@@ -44,6 +46,7 @@ class Trainer:
         model: SequenceModel,
         data: Dataset,
         validation: Sequence[Batch],
+        prober: Prober,
         folder: RunFolder | None,
         reporters: Sequence[Reporter],
         devices: Devices | None = None,
@@ -58,7 +61,7 @@ class Trainer:
         self._objective = data.task.kind.objective(data)
         self._train_step = TrainStep(model, self._objective, settings, devices, data.task.kind.any_length)
         self._monitor = folder and Monitor(
-            settings, model, data, validation, folder, reporters, self._train_step
+            settings, model, data, validation, prober, folder, reporters, self._train_step
         )
         self._progress = Progress()
         self._signals = HeldSignals()

@@ -35,6 +35,7 @@ class Monitor:
         model: SequenceModel,
         data: Dataset,
         validation: Sequence[Batch],
+        prober: Prober,
         folder: RunFolder,
         reporters: Sequence[Reporter],
         train_step: TrainStep,
@@ -47,9 +48,9 @@ class Monitor:
         self._reporters = reporters
         self._train_step = train_step
         self._checkpoints = Checkpoints(folder.checkpoints)
-        self._prober = Prober(model, validation)
+        self._prober = prober
         self._evaluate = Evaluator(model, data, settings)
-        shows_all = settings.board.show == "all" and not settings.training.refit
+        shows_all = settings.board.show == "all" and validation
         self._inspector = Inspector(self._evaluate.predictor, data, validation) if shows_all else None
 
     def reopen(self) -> dict[str, Any]:
@@ -130,7 +131,7 @@ class Monitor:
         )
 
     def _scores(self) -> tuple[Values, list[WorkedExample]]:
-        if self._settings.training.refit:  # It has trained on them. Its latest weights count as its best.
+        if not self._validation:
             return {}, []
         return self._evaluate.validate(self._validation)
 
