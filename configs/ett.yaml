@@ -4,3 +4,11 @@ task: forecast
 params:
   split: [360d, 120d, 120d]
   horizon: 96
+model:
+  name: forecaster
+optimizer:
+  learning_rate: 0.003
+training:
+  batch_size: 32
+  eval_every: 100
+  refit: false  # The protocol trains on the first 12 months alone.

@@ -188,9 +188,10 @@ def reversals(count, seed=0, letters="abcde", longest=5):
     return [(word, " ".join(word[::-1].upper())) for word in list(words)[:count]]
 
 
-def opened(task, data, pretrained=None, **params):
+def opened(task, data, pretrained=None, refit=None, **params):
     """A task's prepared dataset, with its validation batches as `valid`."""
     overrides = {f"params.{name}": value for name, value in params.items()}
+    overrides |= {} if refit is None else {"training.refit": refit}
     dataset = task_data(task, {**overrides, "pretrained": pretrained and str(pretrained)}, np.ravel(data))
     if pretrained:
         dataset.preprocessor.use_tokenizer(pretrained / "tokenizer.json", "")

@@ -67,7 +67,7 @@ def test_a_fault_is_named(change, params, message):
 def test_splits_go_by_time_and_scales_come_from_training_rows(split):
     rows, params = (
         [f"{day},{value}" for day, value in zip(DAYS, VALUES, strict=True)],
-        {"horizon": 5, "context": 14},
+        {"horizon": 5, "context": 14, "refit": False},
     )
     if split == "files":
         data = opened(
@@ -96,7 +96,7 @@ def test_a_misspelt_id_is_warned_of_and_quarters_may_have_a_column():
     ]
     with pytest.warns(UserWarning, match="may be misspelt: 'Bb'"):
         data = opened("forecast", daily(rows=rows, header="year,quarter,shop,value"))
-    assert (data.clock.written(5), data.sizes.season) == ("1991-04-01", 4)
+    assert (data.preprocessor.clock.written(5), data.preprocessor.sizes.season) == ("1991-04-01", 4)
 
 
 def test_gaps_and_missing_values_are_masked():
@@ -128,7 +128,7 @@ def test_the_season_follows_from_the_times_or_the_values(frequency, rows, season
     )
     pd.DataFrame({"t": times, "y": values}).to_csv("a.csv")
     data = opened("forecast", "a.csv")
-    assert (data.sizes.season, data.roles.targets) == (season, ["y"])
+    assert (data.preprocessor.sizes.season, data.preprocessor.roles.targets) == (season, ["y"])
 
 
 @pytest.mark.slow
@@ -157,6 +157,7 @@ def asking(rows, steps=7):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     overrides = {**TINY, "params.covariates": "offer", "board.show": "all", "board.pictures_every": 100}
+    overrides |= {"training.refit": False, "training.batch_size": 32}
     folder = tmp_path_factory.mktemp("forecast") / "run"
     return train_until(
         lambda found: found["mse"] < 0.05,
@@ -211,7 +212,10 @@ def test_predict_reads_a_table_and_writes_csv(run):
     rows = asking(shops(range(60)))
     text, wanted = pd.DataFrame(rows).to_csv(index=False), run.forecast(rows)
     written = cli("predict", run.path, stdin=text).stdout.splitlines()
-    assert written == run.predict(text.splitlines()) and written[0] == "shop,day,sales,sales_q10,sales_q90"
+    assert (
+        written == run.predict(text.splitlines())
+        and written[0] == "shop,day,sales,sales_q10,sales_q90,sales_mean"
+    )
     assert [float(row["sales"]) for row in csv.DictReader(written)] == [row["sales"] for row in wanted]
     assert written[1].startswith("'=big,")
     run.predict_table(write("recent.csv", text), "next.parquet")

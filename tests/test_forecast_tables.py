@@ -25,8 +25,11 @@ def table(name="a.csv", sep=",", **columns):
 
 
 def following(data, count):
-    series = data._train.series
-    return [data.clock.written(series.firsts[0] + series.bounds[1] + n, data._style) for n in range(count)]
+    series = data._train.divided.series
+    return [
+        data.preprocessor.clock.written(series.firsts[0] + series.bounds[1] + n, data._style)
+        for n in range(count)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -47,26 +50,38 @@ def test_a_time_in_several_columns_gives_the_clean_tables_rows(times, columns):
     data = opened(
         "forecast", table(**{name: times.strftime(form) for name, form in columns.items()}, units=values)
     )
-    assert (data.roles.targets, data.clock, data.sizes) == (["units"], clean.clock, clean.sizes)
+    assert (data.preprocessor.roles.targets, data.preprocessor.clock, data.preprocessor.sizes) == (
+        ["units"],
+        clean.preprocessor.clock,
+        clean.preprocessor.sizes,
+    )
     assert data.fingerprints == clean.fingerprints
 
 
 def test_a_spreadsheets_count_of_days_is_a_date_under_that_name():
     serials = 45355 + np.arange(len(HOURS)) / 24
     clean = opened("forecast", table(date=HOURS, units=range(len(HOURS))))
-    assert opened("forecast", table(Date=serials.round(8), units=range(len(HOURS)))).clock == clean.clock
-    assert opened("forecast", table(step=range(45355, 45455), units=range(100))).clock.unit == "number"
+    assert (
+        opened("forecast", table(Date=serials.round(8), units=range(len(HOURS)))).preprocessor.clock
+        == clean.preprocessor.clock
+    )
+    assert (
+        opened("forecast", table(step=range(45355, 45455), units=range(100))).preprocessor.clock.unit
+        == "number"
+    )
 
 
 def test_bands_of_age_are_not_taken_for_months():
     ages = ["5-14", "15-24", "25-64", "65+"]
     data = opened("forecast", table(year=np.repeat(range(1960, 2020), 4), age=ages * 60, deaths=range(240)))
-    assert (data.roles.time, data.roles.id) == (["year"], ["age"])
+    assert (data.preprocessor.roles.time, data.preprocessor.roles.id) == (["year"], ["age"])
 
 
 def test_spellings_of_an_id_are_one_series_unless_their_times_overlap():
     def ids(shops):
-        return opened("forecast", table(date=DAYS.repeat(2), shop=shops, units=range(392)))._train.series.ids
+        return opened(
+            "forecast", table(date=DAYS.repeat(2), shop=shops, units=range(392))
+        )._train.divided.series.ids
 
     assert ids(["NORTH", "Sud", "north.", "Sud", *["north", "Sud"] * 194]) == ["Sud", "north"]
     assert ids(["aB", "Ab"] * 196) == ["Ab", "aB"]
@@ -75,14 +90,14 @@ def test_spellings_of_an_id_are_one_series_unless_their_times_overlap():
 def test_fiscal_quarters_are_answered_as_such_and_fiscal_months_are_refused():
     quarters = pd.period_range("2005Q1", "2024Q4", freq="Q-JUN")
     data = opened("forecast", table(fiscal_year=quarters.qyear, quarter=quarters.quarter, units=range(80)))
-    assert (following(data, 2), data.sizes.season) == (["FY2025 Q1", "FY2025 Q2"], 4)
+    assert (following(data, 2), data.preprocessor.sizes.season) == (["FY2025 Q1", "FY2025 Q2"], 4)
     with pytest.raises(InputError, match="cannot tell a date from the columns 'FY', 'month'"):
         opened("forecast", table(FY=quarters.qyear, month=quarters.strftime("%b"), units=range(80)))
 
 
 def test_each_column_of_numbers_is_read_as_a_whole():
     def values(name):
-        return opened("forecast", name)._train.series.values.T.tolist()
+        return opened("forecast", name)._train.divided.series.values.T.tolist()
 
     small, large = list(range(700, 1680, 5)), list(range(2001, 2197))
     german = [[f"{value:,}".replace(",", ".") for value in column] for column in (large, small)]
@@ -118,14 +133,14 @@ def test_only_the_times_that_occur_come_next(times, season):
     past = times[:-12].delete([11, 30])  # Holidays are missing values, not closures.
     data = opened("forecast", table(date=past, units=np.arange(len(past)) % 9))
     assert pd.to_datetime(following(data, 12)).tolist() == times[-12:].tolist()
-    assert (data.sizes.season, np.isnan(data._train.series.values).sum()) == (season, 2)
+    assert (data.preprocessor.sizes.season, np.isnan(data._train.divided.series.values).sum()) == (season, 2)
 
 
 def test_empty_sundays_and_one_special_sunday_are_closed_too():
     units = np.where((DAYS.day_of_week < 6) | (DAYS == "2024-03-10"), np.arange(196), np.nan)
     data = opened("forecast", table(date=DAYS[:-1], units=units[:-1]), split=["140d", "28d", "28d"])
     assert following(data, 1) == ["2024-07-15"]
-    assert np.diff(data._train.cuts).tolist() == [[120, 24, 24]]
+    assert np.diff(data.divided("valid").cuts).tolist() == [[120, 24, 24]]
     assert any("usually closed: 1, the first at" in line for line in data.report())
 
 
@@ -158,7 +173,12 @@ def shops(days=DAYS, ahead=0):
 def run(tmp_path_factory):
     rows, folder = shops(), tmp_path_factory.mktemp("shops")
     rows.loc[::7, "promo"] = rows.promo[::7].str.upper()
-    overrides = {**TINY, "params.covariates": ["promo", "fair"], "params.context": 18}
+    overrides = {
+        **TINY,
+        "params.covariates": ["promo", "fair"],
+        "params.context": 18,
+        "training.refit": False,
+    }
     return seqyard.train("forecast", data=rows, steps=20, overrides=overrides, run=folder / "run", quiet=True)
 
 
@@ -244,11 +264,11 @@ def test_a_table_with_other_times_is_refused(run, times, message):
 def test_a_released_run_keeps_the_reading_that_it_was_trained_with():
     texts = ["734", "1.350"] * 98
     data = opened("forecast", table(date=DAYS, sales=texts), context=14)
-    assert data._train.series.values[:2].ravel().tolist() == [734, 1350]
-    data.fitted = json.loads((STORED / "fitted.json").read_text())
+    assert data._train.divided.series.values[:2].ravel().tolist() == [734, 1350]
+    data.preprocessor.fitted = json.loads((STORED / "fitted.json").read_text())
     with pytest.warns(UserWarning, match="keeps the reading of .*a.csv that it was trained with"):
         data.prepare()
-    assert data._train.series.values[:2].ravel().tolist() == [734, 1.35]
+    assert data._train.divided.series.values[:2].ravel().tolist() == [734, 1.35]
     assert "conventions" not in data.fitted
 
 

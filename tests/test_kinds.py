@@ -28,7 +28,7 @@ WHOLE = {**CURVES, "model.units": 8}
 CASES = {
     "classify": (WHOLE, ["the soup was not fresh at all", "lovely"]),
     "examples": (TINY, ["3 1 4 1 5", "2"]),
-    "forecast": (TINY, None),
+    "forecast": ({**TINY, "training.refit": False}, None),
     "number": (CURVES, ["0.5 -1 2", "3 4"]),
     "pairs": (
         {**CURVES, "model": TRANSFORMER, "params.length_slack": 9, "decoding.beam": 2},
@@ -120,7 +120,9 @@ def test_a_stored_run_gives_its_metrics_again_however_they_are_batched(case):
     assert evaluate(case.validation, "valid") == wanted
     scores = run.task.kind.metrics_for(run.task).among(wanted, "score")
     assert len(scores) > 1 and all(
-        metric.best and np.isfinite(value) for metric, value in scores if metric.name != "coverage"
+        metric.best and np.isfinite(value)
+        for metric, value in scores
+        if metric.name not in ("coverage", "bias")
     )
     if not run.model.shapes.carries_state:
         halves = [batch.rows(slice(first, None, 2)) for batch in case.validation for first in (0, 1)]

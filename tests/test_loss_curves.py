@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import seqyard
+from seqyard.kinds.forecast.preprocessor import ForecastPreprocessor
 from seqyard.models.building import models
 from support import CHECKPOINTS, EXAMPLE_DATA, logged, reversals, write_corpus, write_pairs
 
@@ -30,6 +31,7 @@ CASES = {
     "columns": ("addition", {"column_width": 10, "weight_dropout": 0}),
     "forecaster": ("forecast", {}),
     "gpt2": ("ptb", {}),
+    "hybrid": ("forecast", {}),
     "lstm_lm": ("ptb", {"embedding": 8, "softmax_samples": 2, "weight_dropout": 0.1}),
     "pointer": ("sort", {}),
     "rnn": ("reverse", {"cell": "gru", "dropout": 0.1}),
@@ -50,10 +52,12 @@ def curve(name):
         "model": {"name": name, "units": 8, **options},
         "params": {"ptb": {"num_steps": 3}, "addition": {"carry_share": 0}}.get(task, {}),
         "optimizer.learning_rate": 0.02,
-        "training": {"batch_size": 4, "log_every": 1, "eval_examples": 20},
+        "training": {"batch_size": 4, "log_every": 1, "eval_examples": 20, "refit": False},
         "decoding.beam": 1,
         "board.show": "nothing",
     }
+    if name == "forecaster":
+        overrides["params"] = {"context": 49}
     if task == "addition":
         overrides["optimizer.weight_decay"] = 0.2
     if (CHECKPOINTS / name).exists():
@@ -68,5 +72,7 @@ def test_every_model_has_a_curve():
 
 @pytest.mark.filterwarnings("ignore:.* the pretrained model cannot write")
 @pytest.mark.parametrize("name", CASES)
-def test_training_follows_the_stored_curve(name):
+def test_training_follows_the_stored_curve(name, monkeypatch):
+    if name == "forecaster":  # Its curve has the windows and the loss that its stored runs resume with.
+        monkeypatch.setattr(ForecastPreprocessor, "is_first_version", True)
     assert curve(name) == pytest.approx(CURVES[name], rel=TOLERANCE)

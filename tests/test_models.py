@@ -185,7 +185,9 @@ def test_determinism_and_tensor_float_change_nothing_on_a_cpu():
 def test_the_suite_covers_every_model():
     """The other four take other targets, and `test_whole_models.py` has their suite."""
     names = {section["name"] for section, _ in CASES.values()}
-    assert names | {"bert", "classifier", "ensemble", "forecaster", "tagger"} == set(models().names())
+    assert names | {"bert", "classifier", "ensemble", "forecaster", "hybrid", "tagger"} == set(
+        models().names()
+    )
 
 
 def test_stepping_equals_the_whole_sequence_call(case):

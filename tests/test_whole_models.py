@@ -21,6 +21,7 @@ CASES = {
         {"embedding": 16, "window": 2},
     ),
     "forecaster": ("forecast", {"id": "shop", "context": 14}, {}),
+    "hybrid": ("forecast", {"id": "shop", "context": 14}, {"dropout": 0}),
     "tagger": ("tag", {}, {"embedding": 16}),
     "bert": ("classify", {"source": ["text", "label"], "target": "label", **TINY_BERT}, {"layers": 1}),
     "bert-tags": ("tag", TINY_BERT, {"layers": 1, "feed_forward": 16, "positions": 8}),
@@ -43,8 +44,8 @@ def made(name):
 @pytest.mark.parametrize("name", CASES)
 def test_padding_neighbours_and_labels_change_nothing(name):
     model, batch, *_ = made(name)
-    real = batch.x["observed"] > 0 if name == "forecaster" else batch.inputs > 0
-    if name == "forecaster":  # Its padding is the values that are missing.
+    real = batch.x["observed"] > 0 if "observed" in batch.x else batch.inputs > 0
+    if "observed" in batch.x:  # Its padding is the values that are missing.
         real[:, ::3] = False
         batch = batch.replaced(observed=real.astype(np.float32))
     assert not real.all()

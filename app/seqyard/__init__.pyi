@@ -1,5 +1,6 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 from . import testing as testing
+from .api.backtest import backtest as backtest
 from .api.doctor import doctor as doctor
 from .api.load import load as load
 from .api.register import register as register

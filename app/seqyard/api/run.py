@@ -1,7 +1,6 @@
 """What can be done with a trained run."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
@@ -19,6 +18,7 @@ from seqyard.data.tables.writers import csv_lines
 from seqyard.errors import InputError
 from seqyard.kinds.predictor import Answer, WorkedExample, with_warnings
 from seqyard.kinds.protocols import Forecasts, GeneratesText, GivesAlternatives, LineScore, ReadsColumns
+from seqyard.notices import as_cells
 from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.settings import Data, data_entries
 from seqyard.training.scoring import Scoring
@@ -80,9 +80,9 @@ class Run(LoadedRun):
         if self.forecasts:
             _require_lines(lines, batch_size)
             if is_table(lines):
-                return csv_lines(self.forecast(lines))
+                return csv_lines(as_cells(self.forecast(lines), keeps_notices=False))
             with lines_as_table(lines) as table:
-                return csv_lines(self.forecast(table))
+                return csv_lines(as_cells(self.forecast(table), keeps_notices=False))
         return [answers[0].text for answers in with_warnings(self.answers(lines, batch_size, beam=beam))]
 
     def answers(
@@ -122,15 +122,19 @@ class Run(LoadedRun):
         encoding: str = "utf-8",
         beam: int | None = None,
         nbest: int | None = None,
+        plot: str | PathLike[str] | None = None,
     ) -> int:
         """Writes the rows of `table` to the new table `output`, with an `answer` each. Returns their number.
 
         It reads the column that was the source in training, unless `column` names another. With `nbest`,
-        it adds that many answers and their scores. A forecast writes its own rows instead.
+        it adds that many answers and their scores. A forecast writes its own rows instead, and takes `plot`.
         """
         source, target = Path(table).expanduser(), Path(output).expanduser()
         if self.forecasts:
-            return write_records(target, partial(self.forecast, source, encoding=encoding))
+            return write_records(
+                target,
+                lambda: as_cells(self.forecast(source, encoding=encoding, plot=plot), keeps_notices=True),
+            )
 
         def cells(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
             found = self.answers(lines, batch_size, beam=beam, nbest=nbest or 1, read_ahead=True)
@@ -150,13 +154,23 @@ class Run(LoadedRun):
             **self._layout(),
         )
 
-    def forecast(self, recent: Data, *, encoding: str = "utf-8") -> list[dict[str, Any]]:
-        """The rows that come after `recent`, which is a table's path, a list of rows or a frame."""
+    def forecast(
+        self, recent: Data, *, encoding: str = "utf-8", plot: str | PathLike[str] | None = None
+    ) -> list[dict[str, Any]]:
+        """The rows that come after `recent`, which is a table's path, a list of rows or a frame.
+
+        `plot` is a PNG, SVG or PDF file in which to draw the first series.
+        """
         if not isinstance(predictor := self.predictor(), Forecasts):
             raise InputError(f"this run makes no forecasts: its task is '{self.task.name}'. Use predict.")
         with data_entries(recent, "input") as (entries, rows), advice_for_options({"encoding": "--encoding"}):
             paths = [entry.partition("=")[2] if rows else entry for entry in entries]
-            return predictor.forecast([str(Path(path).expanduser()) for path in paths], encoding)
+            found = predictor.forecast([str(Path(path).expanduser()) for path in paths], encoding)
+        if plot:
+            from seqyard.reporting.forecasts import picture_path, save_forecasts
+
+            save_forecasts(picture_path(Path(plot).expanduser()), found.plots)
+        return found.rows
 
     def generate(
         self,

@@ -62,8 +62,8 @@ def train(
         require_gpu: fails, with the likely cause, where there is no GPU to use.
         pretrained: a model to start from, by its name on huggingface.co or as a folder.
         minutes: chooses `steps` so that this call takes about so long. A resumed run keeps its own.
-        refit: trains on the validation data too, and so validates nothing. It sets `training.refit`. A
-            classifier is first trained without that data, to calibrate its probabilities.
+        refit: trains on the validation data too, as a forecast does by default. It sets `training.refit`.
+            A classifier or a forecast is first trained without that data, to be calibrated and scored.
         watcher: is told of each step and evaluation, and may raise to stop training. A sweep has one.
 
     Raises:

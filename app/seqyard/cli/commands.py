@@ -14,7 +14,7 @@ from typer import Argument, Option
 from typer.core import TyperGroup
 
 import seqyard
-from seqyard.cli import experiment_commands, kit_commands
+from seqyard.cli import experiment_commands, forecast_commands, kit_commands
 from seqyard.cli.lines import InputLines
 from seqyard.cli.options import (
     Checkpoint,
@@ -41,6 +41,7 @@ from seqyard.data.files import read_standard_input
 from seqyard.data.splits import require_entries
 from seqyard.errors import InputError, Interrupted
 from seqyard.kinds.predictor import with_warnings
+from seqyard.notices import as_cells
 from seqyard.reporting.results import metrics_table
 
 _WORK = {"train": "Training", "export": "The export", "sweep": "The sweep"}
@@ -171,6 +172,7 @@ def predict(
     nbest: Annotated[
         int | None, Option(metavar="N", help="For pairs and labels, write N answers with their scores.")
     ] = None,
+    plot: Annotated[str | None, Option(metavar="FILE", help="Draw a forecast, as PNG, SVG or PDF.")] = None,
     batch_size: Annotated[int, Option(metavar="N", help="How many lines to answer at once.")] = 64,
     set_: Set = None,
     checkpoint: Checkpoint = "best",
@@ -184,6 +186,8 @@ def predict(
         )
     lines = InputLines(file, encoding)
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
+    if plot and not loaded.forecasts:
+        raise InputError(f"--plot is for forecasts, and the task is '{loaded.task.name}'.")
     if output:
         names = [int(name) if name.isdecimal() else name for name in column or []]
         options: dict[str, Any] = {
@@ -191,12 +195,13 @@ def predict(
             "encoding": encoding,
             "beam": beam,
             "nbest": nbest,
+            "plot": plot,
         }
         rows = loaded.predict_table(file, output, batch_size, **options)
         print_message(f"Wrote {rows:,} rows to {output}")
         return
     if loaded.forecasts:
-        _print_forecast(loaded, file, encoding, as_json)
+        _print_forecast(loaded, file, encoding, as_json, plot)
         return
     lines.start(loaded.task.kind.longest_line)
     found = loaded.answers(
@@ -206,15 +211,16 @@ def predict(
         print_data(answer_line(lines.unanswered.popleft(), answers, nbest is not None, as_json))
 
 
-def _print_forecast(run: "seqyard.Run", file: str, encoding: str, as_json: bool) -> None:
+def _print_forecast(run: "seqyard.Run", file: str, encoding: str, as_json: bool, plot: str | None) -> None:
     from seqyard.data.rows import lines_as_table
     from seqyard.data.tables.writers import csv_lines
 
     piped = lines_as_table(read_standard_input(encoding, setting="--encoding"))
     with piped if file == "-" else nullcontext(Path(file)) as table:
-        rows = run.forecast(table, encoding="utf-8" if file == "-" else encoding)
+        rows = run.forecast(table, encoding="utf-8" if file == "-" else encoding, plot=plot)
+    cells = as_cells(rows, keeps_notices=False)
     print_data(
-        "\n".join([json.dumps(row, ensure_ascii=False) for row in rows] if as_json else csv_lines(rows))
+        "\n".join([json.dumps(row, ensure_ascii=False) for row in rows] if as_json else csv_lines(cells))
     )
 
 
@@ -347,4 +353,5 @@ def doctor(require_gpu: RequireGpu = False, as_json: Json = False) -> None:
 
 
 app.add_typer(experiment_commands.app)
+app.add_typer(forecast_commands.app)
 app.add_typer(kit_commands.app)

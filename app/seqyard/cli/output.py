@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def training_report(run: "Run", plugins: list[str]) -> str:
     training = run.settings.training
-    if training.refit:
+    if training.refit and "loss" not in run.metrics:
         said = "This run has learnt from its validation data too, so it has no validation figure of its own."
         return f"\n{said}\n\n{_next_commands(run, plugins)}"
     parts = [
@@ -22,6 +22,11 @@ def training_report(run: "Run", plugins: list[str]) -> str:
         examples_list(run.examples),
         _next_commands(run, plugins),
     ]
+    if training.refit:
+        parts.insert(
+            1,
+            "Those figures are the first training's. The model that answers has also learnt from that data.",
+        )
     if run.suggested_model:
         parts.append(
             "With this little data, a pretrained model usually does better. For English, add:\n"
@@ -35,7 +40,7 @@ def training_report(run: "Run", plugins: list[str]) -> str:
         )
     if training.steps and run.step == 0:
         parts.insert(0, "Training did not improve on the weights that it started from, so those are kept.")
-    return "\n" + "\n\n".join(parts)
+    return "\n" + "\n\n".join(filter(None, parts))
 
 
 def _next_commands(run: "Run", plugins: list[str]) -> str:
@@ -44,7 +49,7 @@ def _next_commands(run: "Run", plugins: list[str]) -> str:
     split = "test" if not data or any(entry.startswith("test=") for entry in data) else "valid"
     line = shlex.quote(next((example.line for example in run.examples if example.line), "YOUR LINE"))
     commands = [command.format(run=place, line=line) for command in run.task.kind.commands]
-    if split == "test" or not run.settings.training.refit:
+    if split == "test" or "loss" in run.metrics:
         commands.append(f"seqyard evaluate {place} --split {split}")
     if run.settings.model["name"] != "ensemble":
         commands.append(f"seqyard board {shlex.quote(str(run.path))}")

@@ -48,15 +48,19 @@ def ensemble(
 
     values: dict[str, Any] = {}
     validation: Sequence[Batch] = ()
-    if not result.settings.training.refit:
-        scoring = Scoring(result, "valid")
+    is_refit = result.settings.training.refit
+    held_out = (
+        _held_out_ensemble(stored, plugins, path) if is_refit and result.model.shapes.calibrated else None
+    )
+    if held_out or not is_refit:
+        scoring = Scoring(held_out or result, "valid")
         values, result.examples = scoring.evaluator.validate(validation := scoring.batches)
-    elif result.model.shapes.calibrated:
-        scoring = Scoring(_held_out_ensemble(stored, plugins, path), "valid")
-        scoring.evaluator.validate(validation := scoring.batches)
-        result.model.temperature.assign(scoring.run.model.temperature)
+    if held_out:
+        result.model.temperature.assign(held_out.model.temperature)
     result.metrics = {"step": 0, "best_step": 0, **values}
     _write(result, stored[0], values, validation)
+    if held_out:
+        _write(held_out, stored[0], values, validation)
     return result
 
 
@@ -75,7 +79,7 @@ def _held_out_ensemble(members: list[StoredRun], plugins: Paths, path: Path) -> 
         runs.append(
             load(stored[-1].folder.path, plugins=plugins, checkpoint="latest" if is_refit else "best")
         )
-    joined = _joined(runs, stored, path)
+    joined = _joined(runs, stored, RunFolder(path).calibration)
     joined.settings = joined.settings.model_copy(
         update={"data": members[0].settings.data}
     )  # It may have moved.

@@ -180,6 +180,7 @@ def _read(folder: RunFolder) -> Listed:
     step = max([saved, *(record["step"] for record in records if is_training)])
     progress = Progress.from_log([record for record in records if record["step"] <= step], training)
     best = next((r for r in records if (r["split"], r["step"]) == ("valid", best_step)), {})
+    best |= folder.held_out_figures()
     failed = [path.stem.removeprefix("step-") for path in folder.failures.glob("step-*.npz")]
     is_validated = any((r["split"], r["step"]) == ("valid", step) for r in records)
     is_complete = step == (training.steps or 0) and (is_validated or not step)  # An ensemble has no steps.

@@ -23,7 +23,15 @@ from seqyard.plugin.discovery import Paths, discover
 from seqyard.runs.files import write_text
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.migrations import former_params
-from seqyard.runs.settings import Config, Data, data_entries, open_data, resolve_settings, sources_of
+from seqyard.runs.settings import (
+    Config,
+    Data,
+    data_entries,
+    named_task,
+    open_data,
+    resolve_settings,
+    sources_of,
+)
 from seqyard.runs.stored import StoredRun
 from seqyard.startup import load_engine, require_extra
 from seqyard.training.plan import planned_optimizer, rank
@@ -106,6 +114,8 @@ def sweep(
             params = chosen.make_params(found.params, 1).model_dump(mode="json", include=set(found.params))
             return found.model_copy(update={"params": params})
 
+        if named_task(config, texts, {"task": task}).kind.defaults.get("training", {}).get("refit"):
+            texts = ["training.refit=false", *texts]
         base, is_given = settings_with({}), bool(space)
         if base.training.refit:
             raise InputError("a sweep needs its validation data, so it cannot have training.refit.")

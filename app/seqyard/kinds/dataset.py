@@ -149,9 +149,7 @@ class Dataset(ABC):
         """After `prepare`, all that the user should know of the data: its files, and then its content."""
         files = self._sources.notes() if isinstance(self._sources, Sources) else []
         here = re.compile(rf"(?<!\S){re.escape(f'{Path.cwd()}{sep}')}")  # Left off the paths, for brevity
-        refit = [
-            "Refit: training includes the validation data, and nothing is validated"
-        ] * self.training.refit
+        refit = ["Refit: training includes the held-out data"] * self.training.refit
         return [*files, *(here.sub("", note) for note in self.log.notes), *self.notes, *refit]
 
     def blame(self, error: InputError, split: str, number: int) -> InputError:
@@ -161,10 +159,14 @@ class Dataset(ABC):
         )
 
     @cached_property
+    def _files(self) -> dict[str, list[str]]:
+        if not self._given and self.task.default_data:
+            return find_sources([fspath(self.task.default_data(self.params))], files=self.task.files)
+        return self._given
+
+    @cached_property
     def _sources(self) -> dict[str, list[str]]:
-        found = self._given
-        if not found and self.task.default_data:
-            found = find_sources([fspath(self.task.default_data(self.params))], files=self.task.files)
+        found = self._files
         if self.training.refit and "train" in found:  # Its validation batches only size the model.
             train, valid = found["train"], found.get("valid", [])
             return Sources({**found, "train": [*train, *valid], "valid": valid or train}.items())

@@ -120,11 +120,16 @@ class GeneratesText(Protocol):
         """The perplexity of `scored` under dynamic evaluation. `trained` is the run's own dataset."""
 
 
+class ForecastRows(NamedTuple):
+    rows: list[dict[str, Any]]  # The first of a series has its `notices`, if there are any.
+    plots: list["ForecastPlot"]  # Of the first few series
+
+
 @runtime_checkable
 class Forecasts(Protocol):
     """It answers a table as a whole, and not each line."""
 
-    def forecast(self, paths: list[str], encoding: str) -> list[dict[str, Any]]:
+    def forecast(self, paths: list[str], encoding: str) -> ForecastRows:
         """The rows that come after those of the tables."""
 
 

@@ -24,6 +24,7 @@ _BUILT_IN = (
     "columns",
     "ensemble",
     "forecaster",
+    "hybrid",
     "lstm_lm",
     "pointer",
     "pretrained.bert",

@@ -10,6 +10,7 @@ harder. Its median is the sum of three parts:
 """
 
 import math
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -69,11 +70,17 @@ class Forecaster(SequenceModel):
         bent, below, above = ops.split(self.head(hidden) / math.sqrt(self.settings.units), 3, axis=-1)
         median = ops.sum(classical * (self.mix + self.mix_by_step + _CLASSICAL), axis=-1)
         median += self.settings.flexibility * (self.linear(x) / math.sqrt(self.context) + bent)  # [B, C, H]
-        quantiles = ops.stack(
-            [median - ops.softplus(4 * below), median, median + ops.softplus(4 * above)], -1
-        )
+        quantiles = self._outputs(median, ops.softplus(4 * below), ops.softplus(4 * above))
         quantiles = ops.swapaxes(quantiles * spread[..., None] + center[..., None], 1, 2)
         return quantiles + explained[:, self.context :, :, None], ()
+
+    def _outputs(self, median: Tensor, below: Tensor, above: Tensor) -> Tensor:
+        """From the distances to the 10% and 90% quantiles, with half a normal distribution on each side."""
+        if "quantiles" not in self.shapes.more:  # A run of version 0.1
+            return ops.stack([median - below, median, median + above], -1)
+        scores = [NormalDist().inv_cdf(q) / NormalDist().inv_cdf(0.9) for q in self.shapes.more["quantiles"]]
+        mean = ops.stop_gradient(median + (above - below) * NormalDist().pdf(0) / NormalDist().inv_cdf(0.9))
+        return ops.stack([*(median + score * (above if score > 0 else below) for score in scores), mean], -1)
 
     def _explained(self, features: Features) -> Tensor:
         steps = features["position"][:, None] + ops.arange(-self.context, self.horizon, dtype="int32")

@@ -56,7 +56,12 @@ def difficulty_chart(name: str, found: ByDifficulty) -> Array:
 
 
 def forecast_plot(found: ForecastPlot) -> Array:
-    axes, ahead = _axes(5.0, 2.2, 0.8, 0.55), np.arange(1, len(found.future) + 1)
+    draw_forecast(axes := _axes(5.0, 2.2, 0.8, 0.55, above=0.35), found)
+    return _pixels(axes)
+
+
+def draw_forecast(axes: Any, found: ForecastPlot) -> None:
+    ahead = np.arange(1, len(found.future) + 1)
     low, middle, high = found.quantiles.T
     actual = np.concatenate([found.history, found.future])
     axes.plot(np.arange(1 - len(found.history), len(ahead) + 1), actual, ".-k", ms=2, lw=1, label="actual")
@@ -64,14 +69,13 @@ def forecast_plot(found: ForecastPlot) -> Array:
     axes.fill_between(ahead, low, high, color="tab:blue", alpha=0.2, linewidth=0, label="10% to 90%")
     axes.legend(loc="upper left", fontsize=8)
     axes.set_xlabel("steps ahead")
-    title = " ".join(map(_label, found.title.split()[:4]))
-    axes.set_ylabel(title, parse_math=False, family=_fonts([title]))
-    return _pixels(axes)
+    title = " ".join(map(_label, found.title.split()[:8]))
+    axes.set_title(title, parse_math=False, family=_fonts([title]), fontsize=10)
 
 
-def _axes(width: float, height: float, left: float, below: float) -> Any:
+def _axes(width: float, height: float, left: float, below: float, above: float = 0.15) -> Any:
     """The margins are given, since finding them would draw the figure twice."""
-    across, up = left + width + 0.15, below + height + 0.15
+    across, up = left + width + 0.15, below + height + above
     figure = Figure(
         (across, up), dpi=150
     )  # TensorBoard shrinks it by dropping pixels, so strokes need several.
@@ -80,7 +84,7 @@ def _axes(width: float, height: float, left: float, below: float) -> Any:
 
 def _pixels(axes: Any) -> Array:
     canvas: Any = FigureCanvasAgg(axes.figure)
-    with _quiet_font_search():
+    with quiet_font_search():
         canvas.draw()
     return np.array(canvas.buffer_rgba())[..., :3]
 
@@ -105,13 +109,13 @@ def _font_with(letter: str) -> str | None:
 
 @cache
 def _letters_of(font: str) -> frozenset[int]:
-    with _quiet_font_search():
+    with quiet_font_search():
         path = font_manager.findfont(font_manager.FontProperties(family=[font]))
     return frozenset(font_manager.get_font(path).get_charmap())
 
 
 @contextmanager
-def _quiet_font_search() -> Iterator[None]:
+def quiet_font_search() -> Iterator[None]:
     """Matplotlib logs a warning at each use of a font with no normal weight, and many CJK fonts are so."""
     logger = logging.getLogger(font_manager.__name__)
     level = logger.level

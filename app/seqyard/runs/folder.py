@@ -183,6 +183,18 @@ class RunFolder:
                 records.append(json.loads(line))
         return records
 
+    def held_out_figures(self) -> dict[str, Any]:
+        """For a refit, the last validation of its first training, if it had one."""
+        validations = [
+            record for record in RunFolder(self.calibration).records() if record["split"] == "valid"
+        ]
+        return {
+            key: value
+            for last in validations[-1:]
+            for key, value in last.items()
+            if key not in ("step", "split")
+        }
+
     def rewind_log(self, step: int, validation_due: bool) -> list[dict[str, Any]]:
         """Drops what was logged after `step`, and its validation if that is due again. Returns the rest."""
         last = {"train": step, "valid": step - validation_due}

@@ -36,7 +36,7 @@ from seqyard.training.distributed.gpu import card_notices, require_gpu
 from seqyard.training.initialization import initialise, model_section, new_model, require_outputs, start_from
 from seqyard.training.loop import Trainer
 from seqyard.training.plan import planned, planned_optimizer
-from seqyard.training.refit import CarriedTemperature, held_out
+from seqyard.training.refit import CarriedCalibration, calibration_of, held_out
 from seqyard.training.resume import require_one_run, require_same_data, require_same_settings
 from seqyard.training.setup import Setup, Watcher, reopened
 
@@ -164,7 +164,7 @@ class Job:
                 Terminal(settings.training.steps or 0, "\n".join([*self._notes, heading]), metrics)
             )
         if self._needs_calibration(RunFolder(path)):
-            reporters.append(CarriedTemperature(model, self._held_out_temperature(RunFolder(path))))
+            reporters.append(CarriedCalibration(model, self._first_training(RunFolder(path))))
         self._encode_once()
         trainer = Trainer(
             settings,
@@ -181,7 +181,8 @@ class Job:
         cluster.share_weights(model)
         if cluster.is_chief and (shortfall := metrics.shortfall(trainer.best, settings.training.best_metric)):
             warnings.warn(shortfall, stacklevel=1)
-        return Trained(path, best, {"step": trainer.step, **trainer.best}, trainer.examples)
+        figures = cluster.gather(folder and folder.held_out_figures())[0]
+        return Trained(path, best, {"step": trainer.step, **trainer.best, **figures}, trainer.examples)
 
     def _needs_calibration(self, folder: RunFolder) -> bool:
         """A refit that an earlier release began has no first training, and goes on without one."""
@@ -193,11 +194,11 @@ class Job:
         is_finished = Checkpoints(folder.checkpoints).steps().get("latest") == training.steps
         return folder.calibration.exists() and not is_finished
 
-    def _held_out_temperature(self, folder: RunFolder) -> float:
-        """Starts or resumes the first training of a refit."""
+    def _first_training(self, folder: RunFolder) -> dict[str, float]:
+        """Starts or resumes that of a refit. Returns what it has calibrated."""
         if not self._quiet:
             print_message(
-                "Refit: first a training without the validation data, to calibrate probabilities on it"
+                "Refit: first a training without the held-out data, to calibrate and score the model on it"
             )
         cluster, watcher = self._cluster, Watcher()
         watcher.reads_test = False
@@ -210,7 +211,7 @@ class Job:
             first.train(own)
             if own:
                 Checkpoints(own.checkpoints).load_weights(first.model, "latest")
-            return float(cluster.gather(first.model.temperature.numpy().item())[0])
+            return dict(cluster.gather(calibration_of(first.model))[0])
 
     def _encode_once(self) -> None:
         encoder = self.model.unchanging_part() if isinstance(self.model, HasFrozenEncoder) else None

@@ -20,13 +20,10 @@ def planned(settings: Settings, data: Dataset, validation: Sequence[Batch]) -> T
         raise InputError(f"optimizer.schedule: the task '{data.task.name}' has no epochs; choose another.")
     if training.epochs and not epoch:
         raise InputError(f"training.epochs: the task '{data.task.name}' has no epochs; set training.steps.")
-    if training.refit and not (kind.splits_apart and data.paths("train")):
-        advice = (
-            "it makes its own examples"
-            if kind.splits_apart
-            else "it fits its interval on the validation rows"
+    if training.refit and kind.splits_apart and not data.paths("train"):
+        raise InputError(
+            f"training.refit: the task '{data.task.name}' cannot be refitted, as it makes its own examples."
         )
-        raise InputError(f"training.refit: the task '{data.task.name}' cannot be refitted, as {advice}.")
     steps = training.steps or (
         math.ceil(training.epochs * epoch)
         if training.epochs and epoch

@@ -17,6 +17,7 @@ from seqyard.kinds.protocols import GeneratesText, RanksMistakes
 from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.settings import Data, changed, data_entries
 from seqyard.training.bootstrap import Breakdown, interval
+from seqyard.training.refit import to_score
 
 
 class Scoring:
@@ -32,17 +33,12 @@ class Scoring:
 
         if split not in ("valid", "test"):
             raise InputError(f"the split should be 'valid' or 'test'; found {split!r}.")
-        self.run, self._split = run, split
-        self._settings, names_precision = changed(run.task, run.settings, overrides)
-        if names_precision:
-            raise InputError("training.precision is built into the model; give it to `seqyard.load`.")
         with data_entries(data, split) as (entries, rows):
-            self._is_own = not entries
-            if self._is_own and split == "valid" and run.settings.training.refit:
-                raise InputError(
-                    f"{run.path} was refitted on its validation data, so it has no validation figure. "
-                    "Use --split test, or give other examples with --data."
-                )
+            self._is_own, self._split = not entries, split
+            self.run = run = to_score(run, split) if self._is_own else run
+            self._settings, names_precision = changed(run.task, run.settings, overrides)
+            if names_precision:
+                raise InputError("training.precision is built into the model; give it to `seqyard.load`.")
             self.data = run.dataset(split, entries, self._settings)
             self.batches = self.data.evaluation_batches(split)
             self._files = self.data.files_of(split) if entries and not rows else []

@@ -28,6 +28,7 @@ _HEADINGS = {
 _UNREAD_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".7z", ".tar", ".tgz", ".arrow", ".feather")
 _ROWS_COMPARED = 2000
 _MOST_TITLES = 20
+_WIDEST_TITLE = 3  # Filled cells
 
 
 @dataclass(frozen=True)
@@ -240,6 +241,11 @@ def _count_titles(path: Path, grid: Grid, head: list[Row], header: bool | None, 
             unlike = all(_filled(row) < _filled(cells) or _is_remark(row) for _, row in top[:at])
             if unlike or expected.asked or number > top[at - 1][0] + 1:
                 return at
+
+    wide = next((at for at, (_, cells) in enumerate(top) if _filled(cells) > _WIDEST_TITLE), 0)
+    is_set_apart = header and wide and top[wide][0] > top[wide - 1][0] + 1
+    if is_set_apart and all(2 * len(cells) < len(top[wide][1]) for _, cells in top[:wide]):
+        return wide  # Rows such as `Updated, 2021-03-04`
 
     full = next((at for at, (_, cells) in enumerate(top) if _filled(cells) > 1), 0)
     one_column = expected.columns == 1 and 2 * sum(_filled(row) > 1 for _, row in head) <= len(head)

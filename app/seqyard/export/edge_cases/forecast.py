@@ -8,7 +8,7 @@ import numpy as np
 from seqyard.data.batch import Array, Batch
 from seqyard.export.edge_cases.base import Case, EdgeCases, Signatures, called
 from seqyard.kinds.forecast.closures import closed_ahead
-from seqyard.kinds.forecast.series import Scales, Series, in_units
+from seqyard.kinds.forecast.series import Series, in_units
 from seqyard.kinds.protocols import Choice
 
 _NEW_SERIES = "qzxjv"
@@ -47,7 +47,8 @@ class ForecastCases(EdgeCases):
         closed = data.closures_of(batch.info["id"])
         has_value = batch.x["observed"].max(axis=2) > 0
         is_closed = closed_ahead(closed, batch.x["position"], has_value, data.sizes.horizon)
-        found = np.where(is_closed[..., None, None], np.nan, predictor.replay(batch).predictions)
+        written = predictor.replay(batch).predictions[..., list(data.outputs().values())]
+        found = np.where(is_closed[..., None, None], np.nan, written)
         return [(None, window) for window in found]
 
     def served(self, signatures: Signatures, given: _Windows) -> list[Choice]:
@@ -60,7 +61,7 @@ class ForecastCases(EdgeCases):
             position=batch.x["position"],
             series=batch.info["id"].tolist(),
         )
-        quantiles = np.stack([found[name] for name in ("q10", "forecast", "q90")], axis=-1)
+        quantiles = np.stack([found[suffix[1:] or "forecast"] for suffix in self.data.outputs()], axis=-1)
         zero, one = (in_units(batch, np.full(quantiles.shape, z)) for z in (0.0, 1.0))
         return [(None, window) for window in (quantiles - zero) / (one - zero)]
 
@@ -69,13 +70,19 @@ class ForecastCases(EdgeCases):
         context, horizon, roles = self.data.sizes.context, self.data.sizes.horizon, self.data.roles
         bounds, width = np.arange(len(ids) + 1) * (context + horizon), len(roles.targets)
         covariates = self.rng.normal(size=(bounds[-1], len(roles.known())))
-        series = Series(ids, np.hstack([np.vstack(z_scores), covariates]), bounds, np.array(starts), width)
-        known = self.data.scales_of(series)
+        series = Series(
+            ids,
+            np.hstack([np.vstack(z_scores), covariates]),
+            bounds,
+            np.array(starts),
+            width,
+            np.ones(bounds[-1], bool),
+        )
+        known = self.data.scales_of(ids)
         values = series.values.reshape(len(ids), context + horizon, -1)  # A view
         values *= np.nan_to_num(known.spread, nan=1.0)[:, None]
         values += np.nan_to_num(known.center)[:, None]
         origins = bounds[:-1] + context
-        scales = Scales(*np.where(np.isnan(known.center), series.scales(bounds[:-1], origins), known))
-        return _Windows(
-            series.windows(np.arange(len(ids)), origins, origins, context, horizon, scales), values
-        )
+        static = slice(values.shape[2] - roles.widths()[2], None)
+        values[..., static] = values[:, :1, static]
+        return _Windows(self.data.windows_at(series, np.arange(len(ids)), origins), values)

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from seqyard.config.schema import DecodingSettings
-from seqyard.export.savedmodel import classify, examples, pairs, stream, tag
+from seqyard.export.savedmodel import classify, examples, forecast, pairs, stream, tag
 from seqyard.export.savedmodel.base import Signature
 from seqyard.kinds.base import Kind
 from seqyard.kinds.classify import Classify
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.examples import Examples
+from seqyard.kinds.forecast import Forecast
 from seqyard.kinds.pairs import Pairs
 from seqyard.kinds.stream import Stream
 from seqyard.kinds.tag import Tag
@@ -23,6 +24,7 @@ _BY_KIND: dict[type[Kind], Callable[[Any, Any, DecodingSettings], Signature]] = 
     Examples: examples.signature,
     Stream: stream.signature,
     Pairs: pairs.signature,
+    Forecast: forecast.signature,
 }
 
 

@@ -77,7 +77,7 @@ class Cells:
         return self._has_semicolons or bool(_DOTTED_DATE.match(self.first(time)))
 
     def keep(self, rows: Iterable[int]) -> None:
-        if len(rows := list(rows)) < len(self):
+        if (rows := list(rows)) != list(range(len(self))):
             self.columns = {name: [column[row] for row in rows] for name, column in self.columns.items()}
             self._places = [self._places[row] for row in rows]
 

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, field_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, field_validator
 
 from seqyard.data.reading import listed
 from seqyard.data.tables.columns import names_an_id
@@ -17,6 +17,7 @@ from seqyard.plugin.params import Params
 
 Columns = int | str | list[int | str] | None
 Steps = Annotated[int, Field(gt=0, le=10_000)]
+Level = Annotated[float, Field(gt=0, lt=1)]
 Days = Annotated[str, Field(pattern=r"^\d+d$")]
 
 _ROWS_COMPARED = 1000
@@ -30,6 +31,10 @@ class ForecastParams(Params):
     target: Columns = None
     id: Columns = None
     covariates: Columns = None
+    past_covariates: Columns = None
+    static_covariates: Columns = None
+    absent: Literal["missing", "zero"] | None = None  # What it means that a time has no row
+    quantiles: tuple[Level, ...] = (0.1, 0.9)
     horizon: Steps | None = None
     context: Steps | None = None
     season: Steps | None = None
@@ -38,8 +43,14 @@ class ForecastParams(Params):
         0.15,
         0.15,
     )
+    leave_out: NonNegativeInt = 0  # The newest steps, which a backtest keeps from the model
     day_first: bool | None = None
     decimal: Literal[".", ","] | None = None
+
+    @field_validator("quantiles", mode="before")
+    @classmethod
+    def _one_or_several(cls, levels: Any) -> Any:
+        return [levels] if isinstance(levels, float) else levels
 
     @field_validator("split")
     @classmethod
@@ -54,21 +65,28 @@ class ForecastParams(Params):
 
 @dataclass
 class Roles:
-    """The columns of each role. A covariate has its categories, or None if it is a number."""
+    """The columns of each role. A covariate has its categories, or None if it is a number.
+
+    The `covariates` whose future is known come first, then the `past` ones, and then the `static` ones.
+    """
 
     time: list[str]
     id: list[str]
     targets: list[str]
     covariates: dict[str, list[str] | None]
+    past: list[str] = field(default_factory=list)
+    static: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, cells: Cells, params: ForecastParams) -> "Roles":
-        time, ids, targets, known = (
-            cells.names(getattr(params, role), role) for role in ("time", "id", "target", "covariates")
+        time, ids, targets, future, past, static = (
+            cells.names(getattr(params, role), role)
+            for role in ("time", "id", "target", "covariates", "past_covariates", "static_covariates")
         )
+        known = future + past + static
         if twice := [name for name, count in Counter([*time, *ids, *targets, *known]).items() if count > 1]:
             raise InputError(
-                f"the column '{twice[0]}' is named twice in params.time, id, target and covariates."
+                f"the column '{twice[0]}' is named twice in params.time, id, target and the covariates."
             )
         time = time or time_columns(
             cells, [name for name in cells.columns if name not in ids + targets + known]
@@ -83,12 +101,24 @@ class Roles:
                 f"{cells.where()}: there is no column of numbers to forecast among "
                 f"{listed(map(repr, cells.columns), 20)}. Name it in params.target."
             )
-        return cls(time, ids, targets, {name: _categories(cells, name) for name in known})
+        return cls(time, ids, targets, {name: _categories(cells, name) for name in known}, past, static)
 
     def covariates_in(self, cells: Cells) -> dict[str, list[str] | None]:
         """`covariates`, under their names as that table spells them."""
         names = cells.names(list(self.covariates), "covariates")
         return dict(zip(names, self.covariates.values(), strict=True))
+
+    def widths(self) -> list[int]:
+        """How many of `known` have a known future, how many are past, and how many are static."""
+        past, static = (
+            sum(1 if (found := self.covariates[name]) is None else len(found) for name in names)
+            for names in (self.past, self.static)
+        )
+        return [len(self.known()) - past - static, past, static]
+
+    def ahead(self) -> list[str]:
+        """The covariates that the rows to forecast must have."""
+        return [name for name in self.covariates if name not in self.past + self.static]
 
     def known(self) -> list[str]:
         """The covariates as a model reads them, with one for each category."""

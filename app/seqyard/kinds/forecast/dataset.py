@@ -1,8 +1,8 @@
 """Reading a plugin's rows, splitting them by time, and batching their windows."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import count, islice
 from typing import Any
 
@@ -14,23 +14,18 @@ from seqyard.data.reading import listed, reading, warn
 from seqyard.data.shapes import Shapes
 from seqyard.data.values.times import TimeStyle
 from seqyard.errors import InputError
-from seqyard.kinds.dataset import SPLITS, Dataset
+from seqyard.kinds.dataset import SPLITS, Dataset, Defaults
 from seqyard.kinds.forecast.cells import Cells
-from seqyard.kinds.forecast.clock import Clock
-from seqyard.kinds.forecast.closures import closed_slots
-from seqyard.kinds.forecast.columns import ForecastParams, Roles
-from seqyard.kinds.forecast.first_rules import has_first_rules, rows_by_first_rules
-from seqyard.kinds.forecast.reader import BETWEEN_IDS, Reader
-from seqyard.kinds.forecast.series import Rows, Scales, Series, in_units
-from seqyard.kinds.forecast.sizes import Sizes
+from seqyard.kinds.forecast.layouts import to_long_layout
+from seqyard.kinds.forecast.preprocessor import ForecastPreprocessor
+from seqyard.kinds.forecast.series import Rows
 from seqyard.kinds.forecast.splits import Divided, divide
+from seqyard.kinds.forecast.windows import Windows
 
-QUANTILES = (0.1, 0.5, 0.9)
 _MOST_GENERATED = 1_000_000
 _EVAL_COLUMNS = 1024  # Windows times targets, in a batch
-_MOST_VALIDATED = 30_000  # The same, in a whole validation split
 _MANY_VALUES = 10_000
-_SHOWN = 6  # Values
+_SHORTENED = 0.1  # The share of the training windows that lose some history, to teach what that costs
 
 
 class _Lazy(Sequence[Batch]):
@@ -47,98 +42,55 @@ class _Lazy(Sequence[Batch]):
 
 
 class ForecastDataset(Dataset):
-    """`fitted` has the columns' `roles`, the `clock`, the `sizes`, each series' `scales`, the slots at which
-    single series are `closed`, and the `conventions` by which the table wrote its dates and numbers."""
-
-    params: ForecastParams
+    preprocessor: ForecastPreprocessor
     _style = TimeStyle()  # Of the table that was last read
-    _train: Divided
     _columns: list[str]  # Of the table that was last read
-    _origins: Array  # Of the training windows
-
-    @property
-    def roles(self) -> Roles:
-        return Roles(**self.fitted["roles"])
-
-    @property
-    def clock(self) -> Clock:
-        return Clock(**self.fitted["clock"])
-
-    @property
-    def sizes(self) -> Sizes:
-        return Sizes(**self.fitted["sizes"])
+    _train: Windows
 
     def prepare(self) -> tuple[Shapes, Sequence[Batch]]:
-        self._train = series, cuts = self._divided("valid")
-        train = [series.values[start:end, : series.targets] for start, end in cuts[:, :2] if end > start]
-        if "sizes" not in self.fitted:
-            valid_steps = int((cuts[:, 2] - cuts[:, 1]).max())
-            self.fitted["sizes"] = asdict(Sizes.of(self.params, self.clock, train, valid_steps))
-        self._require_sizes()
-        sizes, width, known = self.sizes, series.targets, len(self.roles.known())
-        self._chose(season=sizes.season, horizon=sizes.horizon, context=sizes.context)
-        self._fit_scales(self._train)
-        if len(series.ids) > 1 and not has_first_rules(self.fitted):
-            self._fit_closures(series)
-        self._scales = self.scales_of(series)
-        self._origins = self._origins_in(self._train, "train")
-        self._note("train", self._train)
-        validation = self._fixed_batches(self._train, "valid")
-        tested = self._read_test(self._divided) or self._train
+        data, divided = self.preprocessor, self.divided("valid")
+        learnt, file = self._learnt(divided), ", ".join(self.files_of("train")) or "the task's table"
+        data.fit(learnt, int(np.diff(divided.cuts)[:, 1].max()), file)
+        self._train = Windows(data, learnt, "train")
+        self._note("train", learnt)
+        validation = self._fixed_batches(divided, "valid")
+        tested = self._read_test(self.divided) or divided
         self._note("test", tested)
         self._examine(tested)
-        extras: dict[str, Any] = {"observed": ((None, width), "float32"), "position": ((), "int32")}
-        extras |= {"covariates": ((sizes.context + sizes.horizon, known), "float32")} if known else {}
-        shapes = Shapes(
-            *(width, None, 1, 0),
-            kind=self.task.kind.name,
-            steps=sizes.context,
-            output=(sizes.horizon, width, len(QUANTILES)),
-            pooled=True,
-            looks_ahead=True,
-            calibrated=True,
-            extras=extras,
-            more={"season": sizes.season, "cycles": sizes.cycles, "optional": ["observed", "position"]},
-        )
-        return shapes, validation
+        return self._shapes(), validation
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[Batch]:
         first, skipped = divmod(start, self.epoch_steps())
         for epoch in count(first):
-            order = np.random.default_rng([seed, epoch]).permutation(self._origins)
-            for origins in np.resize(order, (self.epoch_steps(), self._rows()))[skipped:]:
-                yield self._windows(self._train, "train", origins, self._scales)
+            rng, shape = np.random.default_rng([seed, epoch]), (self.epoch_steps(), self._rows())
+            order, context = (
+                np.resize(rng.permutation(self._train.origins), shape),
+                self.preprocessor.sizes.context,
+            )
+            is_shortened = (rng.random(shape) < _SHORTENED) & (not self.preprocessor.is_first_version)
+            kept = np.where(is_shortened, context ** rng.random(shape), context).astype(int)
+            for origins, lengths in zip(order[skipped:], kept[skipped:], strict=True):
+                yield self._train.batch(origins, lengths)
             skipped = 0
 
     def evaluation_batches(self, split: str) -> Sequence[Batch]:
-        self._require_sizes()
-        return self._fixed_batches(self._divided(split), split)
-
-    def epoch_steps(self) -> int:
-        return math.ceil(len(self._origins) / self._rows())
-
-    def usual_steps(self) -> int:
-        return min(20_000, max(800, round(50 * math.sqrt(self.epoch_steps()))))
-
-    def model_defaults(self, name: str) -> Mapping[str, Any]:
-        """With few values, a model that is free to fit them learns their noise first."""
-        values = len(self._origins) * len(self.roles.targets)
-        return {"flexibility": round(min(1, values / _MANY_VALUES), 3)} if name == "forecaster" else {}
+        self.preprocessor.require_sizes()
+        return self._fixed_batches(self.divided(split), split)
 
     def describe(self, row: Batch) -> tuple[str, str]:
-        """The first target's last few values, and its next few."""
-        history = in_units(row, row.inputs, row.x["observed"])[0, -_SHOWN:, 0]
-        future = in_units(row, row.labels, row.mask)[0, :, 0]
-        return f"{self.title(row)}: ... {self.shown(history, row)}", self.shown(future, row)
+        return self.preprocessor.describe(row)
 
-    def title(self, row: Batch, column: int = 0) -> str:
-        name = " ".join([*row.info["id"][0].split(BETWEEN_IDS), self.roles.targets[column]]).strip()
-        return f"{name} before {self.clock.written(row.x['position'][0], self._style)}"
+    def epoch_steps(self) -> int:
+        return math.ceil(len(self._train.origins) / self._rows())
 
-    def shown(self, values: Array, row: Batch) -> str:
-        digits = max(0, 1 - math.floor(math.log10(row.info["spread"][0, 0])))
-        texts = ["?" if np.isnan(value) else f"{value:.{digits}f}" for value in values[:_SHOWN]]
-        return " ".join(texts + ["..."] * (len(values) > _SHOWN))
+    def defaults(self, model: Mapping[str, Any]) -> Defaults:
+        """With few values, a model that is free to fit them learns their noise first."""
+        values = len(self._train.origins) * len(self.preprocessor.roles.targets)
+        flexibility = {"flexibility": round(min(1, values / _MANY_VALUES), 3)}
+        return Defaults(
+            steps=min(20_000, max(800, round(30 * math.sqrt(self.epoch_steps())))),
+            model=flexibility if model["name"] in ("forecaster", "hybrid") else {},
+        )
 
     def preview_arrays(self, split: str, batch: Batch) -> Mapping[str, Array]:
         return {name: values for name, values in batch.arrays().items() if name != "floor"}
@@ -153,12 +105,14 @@ class ForecastDataset(Dataset):
 
     def unseen(self, batches: Sequence[Batch]) -> Sequence[Batch]:
         """The windows that score no training row. Such a row has the same series, time and values."""
-        self._note("train", divided := self._divided("valid"))
+        self._note("train", divided := self._learnt(self.divided("valid")))
         (series, cuts), numbers = divided, {name: at for at, name in enumerate(divided.series.ids)}
         are_new = []
         for batch in batches:
             own = np.array([numbers.get(name, -1) for name in batch.info["id"]])[:, None]  # [B, 1]
-            places = batch.x["position"][:, None] + np.arange(self.sizes.horizon) - series.firsts[own]
+            places = (
+                batch.x["position"][:, None] + np.arange(self.preprocessor.sizes.horizon) - series.firsts[own]
+            )
             places += series.bounds[own]  # [B, H]
             trained = series.values[:, : series.targets].take(places, axis=0, mode="clip")
             scores = (trained - batch.info["center"][:, None]) / batch.info["spread"][:, None]
@@ -174,38 +128,15 @@ class ForecastDataset(Dataset):
     def files_of(self, split: str) -> list[str]:
         return self.paths(split if split in self._sources else "train")
 
-    def scales_of(self, series: Series) -> Scales:
-        """The training rows' scales. They are NaN for a series that had none."""
-        unknown = np.full((3, series.targets), np.nan)
-        own = np.array([self.fitted["scales"].get(name, unknown) for name in series.ids], np.float64)
-        shared = np.broadcast_to(self.fitted["covariate_scales"], (len(own), 3, len(self.roles.known())))
-        return Scales(*np.concatenate([own, shared], axis=2).swapaxes(0, 1))
-
-    def closures_of(self, ids: Sequence[str]) -> Array:
-        """`[S, slots]`, true where a series is closed although others are open."""
-        closed = np.zeros((len(ids), self.clock.slots), bool)
-        for at, name in enumerate(ids):
-            closed[at, self.fitted.get("closed", {}).get(name, [])] = True
-        return closed
-
-    def _rows_of(self, cells: Cells, split: str, known_ids: Collection[str]) -> Rows:
-        if has_first_rules(self.fitted):
-            rows, self._style = rows_by_first_rules(cells, self.params, self.fitted)
-            return rows
-        reader = Reader(cells, self.params, self.fitted, "train" if split == "train" else "score")
-        rows, self._style = reader.rows(known_ids), reader.style
-        return rows
-
-    def _require_sizes(self) -> None:
-        for name in ("horizon", "context", "season"):
-            if getattr(self.params, name) not in (None, built := getattr(self.sizes, name)):
-                raise InputError(
-                    f"params.{name} is {getattr(self.params, name)}, and the model was built for {built}."
-                )
-
     def _rows(self) -> int:
         """Each target of a window costs as much as a window of one, so a wide table has smaller batches."""
-        return max(1, min(self.params.batch_size, self.training.batch_tokens // len(self.roles.targets)))
+        return max(
+            1,
+            min(
+                self.preprocessor.params.batch_size,
+                self.training.batch_tokens // len(self.preprocessor.roles.targets),
+            ),
+        )
 
     def _cells(self, split: str) -> Cells:
         wanted = (
@@ -221,91 +152,87 @@ class ForecastDataset(Dataset):
             )
         return cells
 
-    def _divided(self, last: str) -> Divided:
+    def divided(self, last: str) -> Divided:
         """The splits up to `last`. Those that have no file come from the end of the training rows."""
+        data = self.preprocessor
         given = [split for split in SPLITS[: SPLITS.index(last) + 1] if split in self._sources] or ["train"]
         tables = {split: self._cells(split) for split in given}
-        self._columns = list(tables[given[0]].columns)
-        sizes = self.params.split[: 2 if "test" in self._sources else 3]
         with reading(self.log):
             rows: dict[str, Rows] = {}
             for split, cells in tables.items():
-                known = set(rows["train"].ids) if "train" in rows else self.fitted.get("scales", ())
-                rows[split] = self._rows_of(cells, split, () if split == "train" else known)
-            return divide(tables, rows, len(self.roles.targets), self.clock, sizes)
+                known = set(rows["train"].ids) if "train" in rows else data.fitted.get("scales", ())
+                to_long_layout(cells, data.params)
+                rows[split], self._style = data.read(
+                    cells, split == "train", () if split == "train" else known
+                )
+            self._columns, has_test = list(tables[given[0]].columns), "test" in self._sources
+            width = len(data.roles.targets)
+            return divide(tables, rows, width, data.clock, data.params, has_test, not data.is_first_version)
 
-    def _fit_scales(self, divided: Divided) -> None:
-        """A target is scaled for each series, and a covariate for all of them together."""
-        (series, cuts), width = divided, divided.series.targets
-        scales = np.stack(series.scales(cuts[:, 0], cuts[:, 1]), axis=1)[..., :width]  # [S, 3, C]
-        if empty := [
-            name
-            for name, centers in zip(self.roles.targets, scales[:, 0].T, strict=True)
-            if np.isnan(centers).all()
-        ]:
-            raise InputError(
-                f"the column '{empty[0]}' has no value in the training rows. Choose others with "
-                "params.target."
-            )
-        self.fitted["scales"] = {
-            name: [[None if math.isnan(value) else value for value in row] for row in own.tolist()]
-            for name, own in zip(series.ids, scales, strict=True)
-        }
-        known = np.concatenate([series.values[start:end, width:] for start, end in cuts[:, :2]])
-        whole = Series([""], known, np.array([0, len(known)]), np.zeros(1), 0).scales(
-            np.array([0]), np.array([len(known)])
+    @cached_property
+    def _sources(self) -> dict[str, list[str]]:
+        """A refit joins the splits' rows and not their files, since it needs the splits too."""
+        return self._files
+
+    def _learnt(self, divided: Divided) -> Divided:
+        return divided.as_training() if self.training.refit else divided
+
+    def _shapes(self) -> Shapes:
+        data = self.preprocessor
+        sizes, width, known = data.sizes, len(data.roles.targets), len(data.roles.known())
+        extras: dict[str, Any] = {"observed": ((None, width), "float32"), "position": ((), "int32")}
+        extras |= {"covariates": ((sizes.context + sizes.horizon, known), "float32")} if known else {}
+        more: dict[str, Any] = {"season": sizes.season, "cycles": sizes.cycles}
+        if not data.is_first_version:
+            extras["floor"] = (width,), "float32"
+            more |= {"quantiles": data.quantiles, "covariates": data.roles.widths()}
+        return Shapes(
+            *(width, None, 1, 0),
+            kind=self.task.kind.name,
+            steps=sizes.context,
+            output=(sizes.horizon, width, len(data.quantiles) + (not data.is_first_version)),
+            pooled=True,
+            looks_ahead=True,
+            calibrated=True,
+            extras=extras,
+            more={**more, "optional": [name for name in extras if name != "covariates"]},
         )
-        self.fitted.setdefault("covariate_scales", np.nan_to_num(whole)[:, 0].tolist())
-
-    def _fit_closures(self, series: Series) -> None:
-        slots, day = self.clock.slots, round(self.clock.periods().get("day", 1))
-        closed: dict[str, list[int]] = {}
-        for name, first, has_value in zip(
-            series.ids, series.firsts, np.split(series.observed, series.bounds[1:-1]), strict=True
-        ):
-            if slots > 1 and has_value.any() and not has_value.all():
-                steps = first + np.flatnonzero(has_value)
-                found = closed_slots(steps, slots, 1 if slots % day else day, len(series.ids))
-                closed |= {name: np.flatnonzero(found).tolist()} if found.any() else {}
-        self.fitted.pop("closed", None)
-        self.fitted |= {"closed": closed} if closed else {}
 
     def units_of(self, batches: Sequence[Batch]) -> Iterable[Sequence[tuple[str, int]]]:
         """Windows overlap, so those of two horizons' length are drawn together."""
-        span = 2 * self.sizes.horizon
+        span = 2 * self.preprocessor.sizes.horizon
         return (list(zip(b.info["id"], (b.x["position"] // span).tolist(), strict=True)) for b in batches)
 
     def basis(self, metric: str) -> Mapping[str, Any]:
-        return {"horizons": self.sizes.horizon, "scales": self.fitted["scales"]}
-
-    def _origins_in(self, divided: Divided, split: str) -> Array:
-        is_scaled = ~np.isnan(self.scales_of(divided.series).center[:, : divided.series.targets])
-        return divided.origins(split, is_scaled, self.sizes.context, self.sizes.horizon)
-
-    def _windows(self, divided: Divided, split: str, origins: Array, scales: Scales) -> Batch:
-        series, sizes = divided.series.series_of(origins), self.sizes
-        ends = divided.cuts[series, SPLITS.index(split) + 1]
-        return divided.series.windows(series, origins, ends, sizes.context, sizes.horizon, scales)
+        return {"horizons": self.preprocessor.sizes.horizon, "scales": self.preprocessor.fitted["scales"]}
 
     def _fixed_batches(self, divided: Divided, split: str) -> Sequence[Batch]:
         self._note(split, divided)
-        (series, cuts), at = divided, SPLITS.index(split)
-        origins, scales = self._origins_in(divided, split), self.scales_of(series)
-        is_new = np.isnan(scales.center[:, : series.targets]).all(axis=1) & (cuts[:, at + 1] > cuts[:, at])
+        data, (series, cuts), at = self.preprocessor, divided, SPLITS.index(split)
+        windows, steps = Windows(data, divided, split), np.diff(cuts)[:, at]
+        is_new = np.isnan(windows.scales.center[:, : series.targets]).all(axis=1) & (steps > 0)
         if new := [series.ids[one] for one in np.flatnonzero(is_new)]:
             warn(
                 f"series with no training rows are not scored in the {split} split: {listed(map(repr, new))}."
             )
-        if (longest := (cuts[:, at + 1] - cuts[:, at]).max()) < self.sizes.horizon:
+        if steps.max() < data.sizes.horizon:
             warn(
-                f"the {split} split has {longest} steps, so only those of the horizon's "
-                f"{self.sizes.horizon} are scored."
+                f"the {split} split has {steps.max()} steps, so only those of the horizon's "
+                f"{data.sizes.horizon} are scored."
             )
-        if split == "valid" and len(origins) > (most := max(100, _MOST_VALIDATED // series.targets)):
-            origins = np.sort(np.random.default_rng(0).choice(origins, most, replace=False))
+        if unscaled := [
+            data.name(series.ids[own], column) for own, column in np.argwhere(~windows.has_scale)
+        ]:
+            self.notes.append(
+                f"Left out of the {split} split's loss, mse, mae and mase, for having outgrown their "
+                f"training rows: {listed(map(repr, unscaled))}"
+            )
+        origins = windows.origins
+        fewest, most = (100, 30_000) if data.is_first_version else (500, 5000)  # Windows; and times targets
+        if split == "valid" and len(origins) > (sampled := max(fewest, most // series.targets)):
+            origins = np.sort(np.random.default_rng(0).choice(origins, sampled, replace=False))
         rows = max(1, _EVAL_COLUMNS // series.targets)
-        groups = np.split(origins, range(rows, len(origins), rows))
-        return _Lazy(lambda group: self._windows(divided, split, group, scales), groups)
+        return _Lazy(windows.batch, np.split(origins, range(rows, len(origins), rows)))
 
     def _note(self, split: str, divided: Divided) -> None:
         at = SPLITS.index(split)
@@ -315,7 +242,7 @@ class ForecastDataset(Dataset):
         )
 
     def _examine(self, divided: Divided) -> None:
-        (series, cuts), roles, sizes = divided, self.roles, self.sizes
+        (series, cuts), roles, sizes = divided, self.preprocessor.roles, self.preprocessor.sizes
         chosen = {
             "time": roles.time,
             "id": roles.id,
@@ -326,15 +253,15 @@ class ForecastDataset(Dataset):
         told = ", ".join(f"{role} = {listed(map(repr, names), 8)}" for role, names in chosen.items() if names)
         self.notes += [
             f"Columns: {told}" + (f"; not used: {listed(map(repr, unused))}" if unused else ""),
-            f"Series: {len(series.ids):,}, with rows {self.clock} apart and a season of {sizes.season}. "
-            f"The next {sizes.horizon} rows are forecast from the last {sizes.context}",
+            f"Series: {len(series.ids):,}, with rows {self.preprocessor.clock} apart and a season of "
+            f"{sizes.season}. The next {sizes.horizon} rows are forecast from the last {sizes.context}",
         ]
-        if (clock := self.clock).open:
+        if (clock := self.preprocessor.clock).open:
             self.notes.append(
                 f"Closed times: {clock.cycle - clock.slots:,} of the {clock.cycle:,} steps of each "
                 f"{clock.cycle_name} have no rows, and are not forecast"
             )
-        if closed := self.fitted.get("closed"):
+        if closed := self.preprocessor.fitted.get("closed"):
             self.notes.append(f"Series with closed times of their own: {listed(map(repr, closed))}")
         rows = series.value_counts()
         if few := [series.ids[at] for at in np.flatnonzero(rows < min(3, rows.max()))]:
@@ -346,7 +273,8 @@ class ForecastDataset(Dataset):
                     [series.values[a:b, : series.targets] for a, b in cuts[own, at : at + 2]]
                 )
                 span = " to ".join(
-                    str(self.clock.written(one, self._style)) for one in (first.min(), end.max() - 1)
+                    str(self.preprocessor.clock.written(one, self._style))
+                    for one in (first.min(), end.max() - 1)
                 )
                 missing = (
                     f", with {gaps:,} of {values.size:,} values missing"

@@ -52,6 +52,8 @@ class Reader:
         texts = time_texts(cells, roles.time, usual is None or usual.are_dates)
         times = parse_times(texts, cells.where, self._params.day_first, usual)
         self._ids = one_spelling(self._ids, times.values, known_ids if self._conventions else ())
+        for name in cells.names(roles.static, "static_covariates"):
+            cells.columns[name] = _for_every_row(cells, name, self._ids)
         marks = self._decimal_marks()
         columns = {name: read_numbers(cells.numerals(name), cells.under(name), marks[name]) for name in marks}
         targets = np.column_stack([columns[name] for name in cells.names(roles.targets, "target")])
@@ -149,6 +151,23 @@ def one_spelling(ids: Array, times: Array, known: Collection[str]) -> Array:
                 ids[rows] = best
                 note(f"The series {other!r} is taken as {best!r}")
     return ids
+
+
+def _for_every_row(cells: Cells, name: str, ids: Array) -> list[str]:
+    """A static covariate's column. Its value need stand in only one row of each series."""
+    column, firsts = cells.columns[name], dict[str, int]()
+    for row, (one, text) in enumerate(zip(ids, column, strict=True)):
+        if (
+            text
+            and text != (first := column[firsts.setdefault(one, row)])
+            and label_key(text) != label_key(first)
+        ):
+            raise InputError(
+                f"{cells.under(name)(row)}: found {text!r}, and the same series has {first!r} at "
+                f"{cells.where(firsts[one])}. A column that changes belongs in params.covariates or "
+                "params.past_covariates."
+            )
+    return [column[firsts[one]] if one in firsts else "" for one in ids]
 
 
 def one_hot(cells: Cells, name: str, categories: list[str]) -> Array:

@@ -27,17 +27,22 @@ class Sizes:
     def of(cls, params: ForecastParams, clock: Clock, train: Sequence[Array], valid_steps: int) -> "Sizes":
         """`train` has each series' training rows `[T, C]`."""
         steps = int(np.median([len(rows) for rows in train]))
-        periods = {name: length for name, length in clock.periods().items() if 2 * length <= steps}
+        longest, periods = max(map(len, train)), clock.periods()
         usual = [
             periods[name]
             for name in ("day", "hour", "week", "year")
-            if periods.get(name, np.inf) <= _LONGEST_SEASON
+            if periods.get(name, np.inf) <= min(_LONGEST_SEASON, longest - 1)
         ]
+        usual.sort(key=lambda length: 2 * length > steps)  # One that has been seen twice comes first.
         season = params.season or (round(usual[0]) if usual else _seen_season(max(train, key=len)))
         horizon = params.horizon or max(1, min(season if season > 1 else 10, valid_steps, steps // 4))
-        longest = max(2 * horizon, 2 * season, _LONG_CONTEXT)
-        seasons = max(1, round(min(max(4 * horizon, 14 * season, 32), longest, steps / 3) / season))
-        cycles = [length for name, length in periods.items() if name != "hour" and round(length) != season]
+        most = min(max(2 * horizon, 2 * season, _LONG_CONTEXT), max(steps, 2 * season))
+        seasons = max(1, round(min(max(4 * horizon, 14 * season, 48), most) / season))
+        cycles = [
+            length
+            for name, length in periods.items()
+            if name != "hour" and round(length) != season and 2 * length <= steps
+        ]
         return cls(
             season, horizon, params.context or max(2, seasons * season), [season] * (season > 1) + cycles
         )

@@ -7,16 +7,18 @@ import numpy as np
 import tensorflow as tf
 
 from seqyard.backend import Tensor
-from seqyard.backend.tf.unicode import lookup
+from seqyard.config.schema import DecodingSettings
 from seqyard.data.reading import listed
-from seqyard.kinds.base import Signature
+from seqyard.export.savedmodel.base import Signature
+from seqyard.export.savedmodel.text import lookup
 from seqyard.kinds.forecast.clock import Clock
-from seqyard.kinds.forecast.predictor import ForecastPredictor
+from seqyard.kinds.forecast.graphs import finished
+from seqyard.kinds.forecast.preprocessor import ForecastPreprocessor
 from seqyard.kinds.forecast.series import NO_FLOOR
+from seqyard.models.base import SequenceModel
 
 
-def signature(predictor: ForecastPredictor) -> Signature:
-    data = predictor.data
+def signature(model: SequenceModel, data: ForecastPreprocessor, decoding: DecodingSettings) -> Signature:
     roles, sizes, known = data.roles, data.sizes, data.roles.known()
     inputs: dict[str, Any] = {
         "history": ([None, sizes.context, len(roles.targets)], "float64"),
@@ -34,6 +36,9 @@ def signature(predictor: ForecastPredictor) -> Signature:
 
     closures = data.closures_of(list(data.fitted["scales"]))
     closures = np.pad(closures, [(1, 0), (0, 0)])  # A new series has none.
+    future, past, _ = roles.widths()
+    is_read = np.ones((sizes.context + sizes.horizon, len(known)), np.float32)
+    is_read[sizes.context :, future : future + past] = 0
 
     def forecast(*tensors: Tensor) -> dict[str, Tensor]:
         given = dict(zip(inputs, tensors, strict=True))
@@ -41,9 +46,8 @@ def signature(predictor: ForecastPredictor) -> Signature:
         observed = tf.cast(~tf.math.is_nan(history), tf.float64)
         series = tables.rows.lookup(given["series"]) if roles.id else tf.ones_like(position)
         scales = tf.gather(trained, series)
-        center, spread, floor = tf.split(
-            tf.where(tf.math.is_nan(scales[:, :1]), _own_scales(history, observed), scales), 3, 1
-        )
+        own = _own_scales(history, observed, by_size=not data.is_first_version)
+        center, spread, floor = tf.split(tf.where(tf.math.is_nan(scales[:, :1]), own, scales), 3, 1)
         floor = tf.where(
             tf.reduce_any(history < 0, axis=1, keepdims=True),
             tf.constant(NO_FLOOR, tf.float64),
@@ -57,17 +61,18 @@ def signature(predictor: ForecastPredictor) -> Signature:
             "floor": tf.cast(tf.maximum(floor[:, 0], NO_FLOOR), tf.float32),
         }
         if known:
-            features["covariates"] = _z_scores(given["covariates"], *data.fitted["covariate_scales"][:2])
+            scores = _z_scores(given["covariates"], *data.fitted["covariate_scales"][:2])
+            features["covariates"] = scores * is_read
         none = (
             tf.math.log(tf.reduce_max(observed, axis=1, keepdims=True)) * 0
         )  # NaN for a column with no history
         if "closed" in data.fitted:
             is_closed = _closed_ahead(tf.gather(closures, series), position, observed, sizes.horizon)
             none += tf.where(is_closed, tf.constant(np.nan, tf.float64), 0)[..., None]
-        low, median, high = tf.unstack(tf.cast(predictor.predicted(features), tf.float64), axis=-1)
+        found = tf.unstack(tf.cast(finished(model, data, features, model(features)[0]), tf.float64), axis=-1)
         return {
-            name: z * spread + center + none
-            for name, z in (("forecast", median), ("q10", low), ("q90", high))
+            suffix[1:] or "forecast": found[at] * spread + center + none
+            for suffix, at in data.outputs().items()
         }
 
     notes = [
@@ -107,7 +112,7 @@ def _z_scores(values: Tensor, center: Any, spread: Any) -> Tensor:
     return tf.where(tf.math.is_nan(scores), 0.0, scores)
 
 
-def _own_scales(history: Tensor, observed: Tensor) -> Tensor:
+def _own_scales(history: Tensor, observed: Tensor, by_size: bool) -> Tensor:
     """`[B, 3, C]`, for a series that training did not have."""
 
     def mean(values: Tensor) -> Tensor:
@@ -116,6 +121,5 @@ def _own_scales(history: Tensor, observed: Tensor) -> Tensor:
 
     center = mean(history)
     spread = tf.sqrt(mean(tf.square(history - center)))
-    return tf.concat(
-        [center, tf.where(spread > 1e-9 * tf.abs(center), spread, tf.ones_like(spread)), 0 * center], 1
-    )
+    constant = tf.where((center != 0) & by_size, tf.abs(center), tf.ones_like(center))
+    return tf.concat([center, tf.where(spread > 1e-9 * tf.abs(center), spread, constant), 0 * center], 1)

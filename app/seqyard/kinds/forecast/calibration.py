@@ -1,0 +1,74 @@
+"""Fitting the width of the interval, and the share of a network's correction, on the validation windows."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from seqyard.data.batch import Array, Batch
+from seqyard.kinds.forecast.metrics import pinball
+
+_HALF_TRUSTED = 20  # Validation windows times targets. So few move the width only half-way.
+_SHARES = np.linspace(0, 1, 5)
+_WIDTHS = np.geomspace(0.4, 4, 61)
+_MOST_VALUES = 100_000
+Outputs = Callable[[dict[str, Any]], Array]  # From features to the quantiles, not yet widened or floored
+
+
+@runtime_checkable
+class Corrects(Protocol):
+    correction: Any  # A weight, in which the outputs are linear
+
+
+def calibrate(model: Any, outputs: Outputs, validation: Sequence[Batch], levels: Sequence[float]) -> None:
+    """Chooses both by the loss. Coverage would misjudge counts, which often equal their lower quantile."""
+    batches = list(validation)
+    weights = [batch.mask * batch.y["error_weight"][:, None] for batch in batches]
+    stride = 1 + sum(map(np.count_nonzero, weights)) // _MOST_VALUES
+    rng = np.random.default_rng(0)
+    chosen = [(weight > 0) & (rng.random(weight.shape) * stride < 1) for weight in weights]
+
+    def gathered(parts: Sequence[Array]) -> Array:
+        return np.concatenate([part[which] for part, which in zip(parts, chosen, strict=True)])
+
+    def quantiles() -> Array:
+        return gathered([outputs(dict(batch.x)) for batch in batches])
+
+    labels, weight = gathered([batch.labels for batch in batches]), gathered(weights)
+    floor = gathered([np.broadcast_to(batch.x["floor"][:, None], batch.mask.shape) for batch in batches])
+
+    def loss(found: Array) -> float:
+        return float(
+            weight @ pinball(labels, np.maximum(found, floor[:, None]), np.array(levels, np.float32))
+        )
+
+    if isinstance(model, Corrects):
+        model.correction.assign(0.0)
+        plain = quantiles()
+        model.correction.assign(1.0)
+        correction = quantiles() - plain
+        model.correction.assign(share := min(_SHARES, key=lambda share: loss(plain + share * correction)))
+        found = plain + np.float32(share) * correction
+    else:
+        found = quantiles()
+    median = found[:, [list(levels).index(0.5)]]
+    nearest_first = sorted(_WIDTHS.tolist(), key=lambda width: abs(np.log(width)))
+    width = min(nearest_first, key=lambda width: loss(median + width * (found - median)))
+    _assign_width(model, width, batches)
+
+
+def calibrate_by_coverage(model: Any, outputs: Outputs, validation: Sequence[Batch]) -> None:
+    """As version 0.1 did: to the width at which the interval holds 80% of the values."""
+    needed = []
+    for batch in validation:
+        low, median, high = np.moveaxis(outputs(dict(batch.x)), -1, 0)
+        low, high = median + (low - median), median + (high - median)  # Rounded as the predictions are
+        reach = np.where(batch.labels > median, high - median, median - low)
+        needed.append((np.abs(batch.labels - median) / (reach + 1e-9))[batch.mask > 0])
+    width = np.quantile(np.concatenate(needed), 0.9 - 0.1)
+    _assign_width(model, np.clip(width, 0.1, 10) if np.isfinite(width) else 1.0, validation)
+
+
+def _assign_width(model: Any, width: float, validation: Sequence[Batch]) -> None:
+    windows = sum(int(batch.mask.any(axis=1).sum()) for batch in validation)
+    model.temperature.assign(width ** (windows / (windows + _HALF_TRUSTED)))
