@@ -3,7 +3,7 @@
 The graphs are traced as if a GPU were in view, and never run.
 """
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -18,11 +18,13 @@ from seqyard.backend.tf import kernels
 from seqyard.config.schema import Settings
 from seqyard.decoding.beam import beam_search, widened
 from seqyard.kinds.pairs.corpus import PairBatch
+from seqyard.models.answering import greedy_answers
 from seqyard.models.building import build_model
 from seqyard.models.compiling import compile_for
 from seqyard.models.layers import recurrent
+from seqyard.models.protocols import shares_memory
+from seqyard.objectives.cross_entropy import CrossEntropy
 from seqyard.training.step import TrainStep
-from support import train_step
 
 pytestmark = pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this TensorFlow has no GPU kernels")
 
@@ -79,23 +81,32 @@ def test_a_missing_kernel_is_noticed():
     assert ["TensorListPopBack int8" in without_kernel(function) for function in found] == [True, False]
 
 
+def trace_training(name, model, objective, batch, any_length):
+    """The update is the same for all models, so only two trace it: with dense and with sparse gradients."""
+    step = TrainStep(model, objective, Settings(task="any"), any_length=any_length)
+    if name in ("columns", "lstm_lm"):
+        step.trace(batch)
+    else:
+        compile_for(model, step._gradients, any_length=any_length).trace(step._whole(batch, None))
+
+
 @pytest.mark.parametrize("name", test_models.CASES)
 def test_a_step_and_a_search(name, missing):
     section, make_batch = test_models.CASES[name]
     batch = make_batch(np.random.default_rng(0))
-    model = build_model({"units": 32, **section}, test_models.shapes_of(batch), [batch])
-    step, found = train_step(model), missing()
-    step._step = Compiled(step._whole_step, False, isinstance(batch, PairBatch), model.autograph)
-    step.trace(batch)
+    one_layer = {key: 1 for key in section if key.endswith("_layers")}  # Others would repeat its operations.
+    model = build_model({"units": 32, **section, **one_layer}, test_models.shapes_of(batch), [batch])
+    found, is_pairs = missing(), isinstance(batch, PairBatch)
+    trace_training(name, model, CrossEntropy(), batch, is_pairs)
 
     def search(features):
         memory, state = model.start(features)
-        memory = memory if model.shares_memory else widened(memory, 2)
+        memory = memory if shares_memory(model) else widened(memory, 2)
         limits, options = features["seq_length"], {"width": 2, "end": 0, "banned": (1,), "drops_rows": True}
         return beam_search(model.step, widened(state, 2), limits, 7, memory=(memory,), **options)
 
-    is_pairs = isinstance(batch, PairBatch)
-    compile_for(model, search if is_pairs else model.answer, any_length=is_pairs).trace(batch.features())
+    answer = search if is_pairs else partial(greedy_answers, model)
+    compile_for(model, answer, any_length=is_pairs).trace(batch.features())
     assert not found
 
 
@@ -103,5 +114,5 @@ def test_a_step_and_a_search(name, missing):
 def test_a_step_and_an_answer_of_a_whole_input(name, missing):
     model, batch, _, data = test_whole_models.made.__wrapped__(name)
     found, objective = missing(), data.task.kind.objective(data)
-    TrainStep(model, objective, Settings(task="any"), any_length=data.task.kind.any_length).trace(batch)
+    trace_training(name, model, objective, batch, data.task.kind.any_length)
     assert not found

@@ -15,14 +15,14 @@ from seqyard.config.schema import Settings
 from seqyard.models.building import build_model
 from seqyard.plugin.contract import to_batch
 from seqyard.training import optimizers
-from support import TINY, slow, train_step, write
+from support import TINY, eagerly, slow, train_step, write
 from test_models import CASES, shapes_of
 
 PLAIN_SGD = {"name": "sgd", "clip_norm": None}
 
 
 @cache
-def stepped(name, **training):
+def stepped(name, traced=False, **training):
     """The results of three steps, the change in the weights, and the model."""
     section, make_batch = CASES[name]
     batch = make_batch(np.random.default_rng(0))
@@ -38,7 +38,8 @@ def stepped(name, **training):
     keras.utils.set_random_seed(0)
     model = build_model(section, shapes, [batch], settings.training.precision)
     before, step = model.get_weights(), train_step(model, optimizer=PLAIN_SGD, training=training)
-    results = [step(replace(batch, continues=shapes.kind == "stream" and n > 0), 0.1) for n in range(3)]
+    with nullcontext() if traced else eagerly():
+        results = [step(replace(batch, continues=shapes.kind == "stream" and n > 0), 0.1) for n in range(3)]
     change = [(new - old).ravel() for new, old in zip(model.get_weights(), before, strict=True)]
     return results, np.concatenate(change), model
 
@@ -54,7 +55,7 @@ def stepped(name, **training):
 )
 def test_accumulating_gives_the_whole_batchs_steps(name, parts, more):
     whole, wanted, _ = stepped(name, **more)
-    split, found, _ = stepped(name, **more, accumulate=parts)
+    split, found, _ = stepped(name, traced=True, **more, accumulate=parts)
     np.testing.assert_allclose(found, wanted, atol=1e-5, rtol=1e-3)
     for one, other in zip(split, whole, strict=True):
         np.testing.assert_allclose(one.losses, other.losses, atol=1e-4)
@@ -80,7 +81,7 @@ def test_each_micro_batch_and_each_step_has_its_own_dropout():
 )
 def test_mixed_precision_takes_nearly_the_same_step(name, precision):
     (exact, *_), wanted, _ = stepped(name)
-    (mixed, *_), found, model = stepped(name, precision=precision)
+    (mixed, *_), found, model = stepped(name, traced=name == "rnn", precision=precision)
     error = np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
     assert 1e-5 < error < {"float16": 0.03, "bfloat16": 0.1}[precision]
     assert mixed.losses.dtype == np.float32 and all(mixed.checks.values())
@@ -89,6 +90,7 @@ def test_mixed_precision_takes_nearly_the_same_step(name, precision):
     assert keras.config.dtype_policy().name == "float32"
 
 
+@pytest.mark.eager
 def test_an_overflow_lowers_the_scale_and_loses_no_step(monkeypatch):
     monkeypatch.setattr(optimizers, "_STEPS_TO_DOUBLE", 2)
     batch = to_batch(({"inputs": [[1]]}, [[0]]))
@@ -104,8 +106,10 @@ def test_an_overflow_lowers_the_scale_and_loses_no_step(monkeypatch):
     assert step.state()["loss_scale"].tolist() == [2**17, 0]
 
 
+@pytest.mark.eager
 def test_a_mixed_run_opens_in_float32_unless_asked():
     overrides = {**TINY, "params.max_length": 3, "training.precision": "bfloat16", "training.batch_size": 4}
+    overrides["training.eval_examples"] = 4
     with pytest.warns(UserWarning, match="meant for a GPU") if not has_gpu() else nullcontext():
         run = seqyard.train("parity", steps=2, overrides=overrides, quiet=True)
     plain, mixed = (

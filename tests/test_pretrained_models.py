@@ -13,6 +13,8 @@ from seqyard.config.schema import DecodingSettings
 from seqyard.data.batch import StepBatch
 from seqyard.models.building import build_model
 from seqyard.models.compiling import compile_for, outputs_of
+from seqyard.models.pretrained.base import PretrainedSettings
+from seqyard.models.pretrained.layers import Attention
 from seqyard.models.pretrained.weights import load_pretrained
 from seqyard.pretrained.hub import ModelFiles
 from seqyard.runs.settings import open_data
@@ -48,6 +50,7 @@ def hidden(model, features):
 
 
 @pytest.mark.parametrize("name", names("two"))
+@pytest.mark.eager
 def test_an_encoder_agrees(name):
     model, data = untuned(name, "classify", EXAMPLE_DATA["classify"])
     for texts, wanted in enumerate((ORACLE[name]["one"], ORACLE[name]["two"]), 1):
@@ -117,6 +120,7 @@ def test_past_its_length_gpt2_starts_again_from_the_last_half():
     assert predictor.generate(line, 20, 0, 1, None) == data.preprocessor.decode(ids)
 
 
+@pytest.mark.eager
 def test_a_long_text_is_read_in_overlapping_windows():
     """48 positions give windows that begin 36 apart, each of which supplies its middle."""
     model, _ = untuned("bert", "classify", EXAMPLE_DATA["classify"])
@@ -136,3 +140,14 @@ def test_a_long_text_is_read_in_overlapping_windows():
     assert sum(end - first for *_, first, end in supplied) == lengths.sum()
     for vectors, (row, start, first, end) in zip(alone, supplied, strict=True):
         np.testing.assert_allclose(found[row, first:end], vectors[first - start : end - start], atol=1e-5)
+
+
+@pytest.mark.parametrize(("has_biases", "scales"), [(False, True), (True, False)])
+def test_biases_and_the_scaling_of_attention_are_chosen_apart(has_biases, scales, monkeypatch):
+    monkeypatch.setattr(PretrainedSettings, "has_biases", has_biases)
+    monkeypatch.setattr(PretrainedSettings, "scales_attention", scales)
+    layer = Attention(PretrainedSettings(units=8, heads=2), frozen=False)
+    queries, keys = np.random.default_rng(0).normal(size=(2, 1, 2, 3, 4)).astype("float32")
+    scores = queries @ keys.swapaxes(2, 3) / (2 if scales else 1)
+    np.testing.assert_allclose(layer.weights_of(queries, keys, 0.0), np.exp(log_softmax(scores)), atol=1e-6)
+    assert layer.out.use_bias == has_biases

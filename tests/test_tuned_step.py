@@ -102,6 +102,7 @@ def test_muon_moves_a_kernel_along_its_singular_vectors_and_the_rest_as_adam_doe
     np.testing.assert_allclose(moved["muon"][0], 0.1 * 0.2 * 3 * (left * values) @ right, atol=1e-4)
 
 
+@pytest.mark.eager
 def test_a_loss_per_sequence_is_summed_over_time_and_averaged_over_the_batch():
     batch = to_batch(({"inputs": [[1, 1, 0], [0, 1, 0]]}, [[0, 1, 1], [1, 0, -1]]))
     model = build_model({"name": "rnn", "units": 3, "init_scale": 0.1}, Shapes(None, 2, 1, 2))
