@@ -1,6 +1,12 @@
 """One suite that every kind of task passes, a kind from outside Seqyard included."""
 
+import ast
+import inspect
+import json
+import pkgutil
 import re
+from collections import Counter
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 
@@ -19,7 +25,19 @@ from seqyard.runs.settings import open_data
 from seqyard.templates import template
 from seqyard.testing import check_task
 from seqyard.training.evaluation import Evaluator
-from support import CURVES, ROOT, TINY, TINY_LM, cli, killed_at, outcome, slow, train_until, write
+from support import (
+    CURVES,
+    EXPORTS,
+    ROOT,
+    TINY,
+    TINY_LM,
+    cli,
+    killed_at,
+    outcome,
+    slow,
+    train_until,
+    write,
+)
 
 SPREAD = ROOT / "docs/examples/spread.py"
 TRANSFORMER = {"name": "transformer", "units": 8, "feed_forward": 8, "encoder_layers": 1, "decoder_layers": 1}
@@ -68,13 +86,48 @@ def test_the_suite_covers_every_kind():
     assert KINDS.names() == list(CASES)
 
 
-def test_nothing_outside_a_kind_asks_which_kind_a_task_is():
-    asks = re.compile(rf"(==|!=| in) \(?\"({'|'.join(KINDS.names())})\"|isinstance\(.*(\wDataset|Predictor)")
-    package = ROOT / "app/seqyard"
+def test_only_exports_and_backtests_import_a_kind():
+    package, own = ROOT / "app/seqyard", {f"seqyard.kinds.{name}" for name in (*CASES, "words")}
     found = {
-        str(file.relative_to(package)) for file in package.rglob("*.py") if asks.search(file.read_text())
+        file.relative_to(package).parts[:2]
+        for file in package.rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.ImportFrom) and ".".join((node.module or "").split(".")[:3]) in own
     }
-    assert found == {"data/shapes.py"}  # For runs that were stored with the kind alone
+    assert {parts for parts in found if parts[0] != "kinds"} == {
+        ("export", "edge_cases"),
+        ("export", "savedmodel"),
+        ("api", "backtest.py"),
+        ("reporting", "forecasts.py"),
+    }
+
+
+def built_in_subclasses(base):
+    for subclass in base.__subclasses__():
+        yield from [subclass] * subclass.__module__.startswith("seqyard.")
+        yield from built_in_subclasses(subclass)
+
+
+@pytest.mark.parametrize("base", [seqyard.Dataset, seqyard.Predictor, seqyard.Preprocessor])
+def test_a_base_class_has_no_hook_for_one_kind_and_no_method_that_only_raises(base):
+    for module in pkgutil.walk_packages(seqyard.kinds.__path__, "seqyard.kinds."):
+        import_module(module.name)
+    subclasses = set(built_in_subclasses(base))
+    assert len(subclasses) >= 6
+    overriders = Counter(name for subclass in subclasses for name in vars(subclass) if name in vars(base))
+    single = {name for name, count in overriders.items() if count == 1 and not name.startswith("_")}
+    assert single <= {"graphs"}  # A run of pairs compiles its whole search, which an export cannot hold.
+    for node in ast.parse(inspect.getsource(base)).body[0].body:
+        if isinstance(node, ast.FunctionDef):
+            statements = node.body[1:] if ast.get_docstring(node) else node.body
+            assert not (statements and isinstance(statements[0], ast.Raise)), node.name
+
+
+@pytest.mark.parametrize("name", ["classifier", "forecaster", "gpt2", "tagger", "transformer"])
+def test_answering_builds_no_dataset(name, monkeypatch):
+    monkeypatch.setattr(seqyard.Dataset, "__init__", lambda *_: pytest.fail("a dataset was built"))
+    lines = json.loads((ROOT / f"tests/runs/format-2/{name}/answers.json").read_text("utf-8"))["lines"]
+    assert all(seqyard.load(EXPORTS / name).predict(lines))
 
 
 def test_a_batch_follows_from_the_seed_and_its_position(case):
@@ -153,6 +206,7 @@ def test_it_can_be_previewed_and_checked(case):
 
 
 @pytest.mark.parametrize("kind", ["classify", slow("forecast"), slow("tag")])
+@pytest.mark.eager
 def test_a_template_resumes_exactly_and_splits_its_batches(kind):
     write("plugins/mine.py", template(kind, "mine"))
     calm = {"forecast": [], "tag": ["word_dropout"], "classify": ["word_dropout", "input_dropout"]}[kind]
@@ -182,6 +236,7 @@ def test_a_kind_from_a_plugin_learns_with_its_own_loss_and_metric():
     batches = run.dataset().evaluation_batches("test")
     errors = np.concatenate([np.array(run.model(batch.features())[0]) - batch.labels for batch in batches])
     wanted = {"step": run.step, "mae": np.abs(errors).mean(), "loss": (errors**2).mean(), "examples": 200}
+    assert metrics.pop("mae_interval")[0] < metrics["mae"]
     assert metrics == pytest.approx(wanted, rel=1e-4)
 
     serve = tf.saved_model.load(run.export("out").path).signatures["serving_default"]
@@ -189,6 +244,7 @@ def test_a_kind_from_a_plugin_learns_with_its_own_loss_and_metric():
     assert f"{found[0]:.2f}" == answers[0]
 
 
+@pytest.mark.eager
 def test_a_kind_from_a_plugin_resumes_exactly_and_splits_its_batches():
     def train(run, **more):
         overrides = {
@@ -220,6 +276,7 @@ def test_a_kind_from_a_plugin_resumes_exactly_and_splits_its_batches():
         ),
     ],
 )
+@pytest.mark.eager
 def test_the_assertions_hold_for_its_objective(old, new, message):
     write("plugins/spread.py", SPREAD.read_text().replace(old, new))
     with pytest.raises(CheckFailed, match=re.compile(message, re.DOTALL)):

@@ -1,5 +1,6 @@
 """What Seqyard asks of a kind of task. Nothing outside a kind's own package asks which kind a task is."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
@@ -36,7 +37,6 @@ class FineTuning(NamedTuple):
     # From the `model` section, the settings that take the place of the kind's defaults and the task's recipe.
     # A wider model wants a lower learning rate.
     defaults: Callable[[Mapping[str, Any]], dict[str, Any]]
-    dataset: type[Dataset] | None = None  # BRIDGE
 
 
 def _answers_as_text(results: Results) -> Iterable[tuple[str, str]]:
@@ -60,7 +60,7 @@ class AnswerFormat(NamedTuple):
     wrong_pairs: Callable[[Any, Any], Iterable[tuple[Any, Any]]] = _wrong_descriptions
 
 
-class Kind:
+class Kind(ABC):
     """All that differs between shapes of task.
 
     Making one loads no engine, so that listing tasks and reading data stay quick. The methods that need
@@ -108,9 +108,9 @@ class Kind:
 
         return CrossEntropy(data.training.label_smoothing)
 
+    @abstractmethod
     def predictor(self, model: "SequenceModel", data: Any, decoding: DecodingSettings) -> Predictor:
         """What answers lines of text. `data` is the dataset's `preprocessor`."""
-        raise NotImplementedError
 
     def graphs(self, model: "SequenceModel", data: Any) -> Sequence[Graph]:
         """The functions of tensors that its predictor calls. With none, it has no ONNX export."""
@@ -150,14 +150,8 @@ class Kind:
         count = [] if any(metric.role == "size" for metric in self.metrics) else [EXAMPLES]
         return MetricSet([*kept[:1], *own, *kept[1:], *loss, *count])
 
-    def compared(self, results: Results) -> Iterable[tuple[Any, Any]]:  # BRIDGE
-        return self.answers.pairs(results)
-
-    def contrasts(self, data: Any, batch: Any) -> Iterable[tuple[Any, Any]]:  # BRIDGE
-        return self.answers.wrong_pairs(data, batch)
-
     def _own_totals(self, function: Callable[..., float], results: Results) -> list[tuple[float, int]]:
-        return [(float(function(*pair)), 1) for pair in self.compared(results)]
+        return [(float(function(*pair)), 1) for pair in self.answers.pairs(results)]
 
 
 def wrong_texts(texts: Sequence[str]) -> Iterator[tuple[str, str]]:

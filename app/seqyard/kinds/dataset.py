@@ -75,17 +75,9 @@ class Dataset(ABC):
     def params(self) -> Any:
         return self._preprocessor.params
 
-    @params.setter
-    def params(self, params: Any) -> None:  # BRIDGE
-        self._preprocessor.params = params
-
     @property
     def tokenizers(self) -> dict[str, Tokenizer]:
         return self._preprocessor.tokenizers
-
-    @tokenizers.setter
-    def tokenizers(self, tokenizers: dict[str, Tokenizer]) -> None:  # BRIDGE
-        self._preprocessor.tokenizers = tokenizers
 
     @property
     def fitted(self) -> dict[str, Any]:
@@ -117,13 +109,7 @@ class Dataset(ABC):
 
     def defaults(self, model: Mapping[str, Any]) -> Defaults:
         """After `prepare`, the settings that suit this data, for that `model` section."""
-        old: Any = self  # BRIDGE: the default is `Defaults()`.
-        return Defaults(
-            old.usual_steps() if hasattr(old, "usual_steps") else 2000,
-            old.usual_rate(model) if hasattr(old, "usual_rate") else None,
-            old.model_defaults(model["name"]) if hasattr(old, "model_defaults") else {},
-            hasattr(old, "is_small") and old.is_small(),
-        )
+        return Defaults()
 
     def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[Sequence[Hashable]]:
         """A split's inputs as sequences of steps, to find those that two splits share."""
@@ -187,7 +173,7 @@ class Dataset(ABC):
 
     def files_of(self, split: str) -> list[str]:
         """The paths that a split comes from, also where it is held out of the training files."""
-        return self.paths("train" if split == "valid" and self._holds_out() else split)
+        return self.paths("train" if "train" in self._sources and split not in self._sources else split)
 
     def _read_test(self, read: Callable[[str], T]) -> T | None:
         """The test split, if it has files. It is only looked over, so a fault in it stops nothing."""
@@ -207,6 +193,3 @@ class Dataset(ABC):
         with preserved_random_state(), reading(self.log):
             Seeder(SPLITS.index(split)).seed(0)
             yield self.task.input_fn(self.paths(split), self.params, split == "train")
-
-    def _chose(self, **params: Any) -> None:  # BRIDGE
-        self._preprocessor.set_params(**params)

@@ -37,9 +37,6 @@ class Answer:
     unknown: int = 0  # How many of the line's tokens the model does not know
     notices: tuple[Notice, ...] = ()  # Reasons to doubt it
 
-    def told(self, **details: Any) -> "Answer":  # BRIDGE
-        return replace(self, details=details)
-
 
 class WorkedExample(NamedTuple):
     line: str

@@ -49,11 +49,7 @@ def open_dataset(
     kind: Kind = task.kind
     params = task.make_params(settings.params, settings.training.batch_size)
     preprocessor = (kind.preprocessor or Preprocessor)(task, params, tokenizers, fitted or {})
-    tuning = kind.fine_tuning.get(settings.model.get("name", "")) if settings.pretrained else None
-    tuning = tuning or (
-        next(iter(kind.fine_tuning.values()), None) if settings.pretrained else None
-    )  # BRIDGE
-    data = ((tuning and tuning.dataset) or kind.dataset)(preprocessor, settings.training, sources)
+    data = kind.dataset(preprocessor, settings.training, sources)
     data.log.params = list(dict(params))
     if columns is not None:
         data.log.columns |= {**columns, **stored_rules(columns)}

@@ -48,8 +48,8 @@ def planned_optimizer(settings: Settings, data: Dataset) -> OptimizerSettings:
 
 def _direction(name: str, data: Dataset, batch: Batch) -> Direction:
     """For a metric that does not state it: the way in which it always moves from wrong answers to right."""
-    metric, contrasts = data.task.metrics[name], data.task.kind.contrasts(data, batch)
-    gains = [float(metric(right, right)) - float(metric(wrong, right)) for wrong, right in contrasts]
+    metric, pairs = data.task.metrics[name], data.task.kind.answers.wrong_pairs(data, batch)
+    gains = [float(metric(right, right)) - float(metric(wrong, right)) for wrong, right in pairs]
     rises, falls = any(gain > 0 for gain in gains), any(gain < 0 for gain in gains)
     if rises == falls:
         raise InputError(
