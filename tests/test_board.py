@@ -100,6 +100,7 @@ def test_ponder_is_drawn_too_and_a_model_of_fixed_size_stays_within_its_range(in
     [{}, slow({"name": "transformer", "units": 8, "encoder_layers": 1, "decoder_layers": 1})],
     ids=str,
 )
+@pytest.mark.eager
 def test_attention_is_drawn_for_the_models_own_answer(model, inspection):
     overrides = {**({"model": model} if model else TINY_PAIRS), **ALL, "decoding.beam": 1}
     run = seqyard.train(
@@ -112,6 +113,7 @@ def test_attention_is_drawn_for_the_models_own_answer(model, inspection):
     assert weights.sum(axis=1) == pytest.approx(1, abs=1e-5)
 
 
+@pytest.mark.eager
 def test_histograms_hold_the_weights_and_the_steps_gradient():
     write("plugins/parity.py", PARITY)
     optimizer = {
@@ -165,6 +167,7 @@ NEEDS_LENGTHS = """
 """
 
 
+@pytest.mark.eager
 def test_what_cannot_be_shown_does_not_stop_training():
     write("plugins/needy.py", NEEDS_LENGTHS)
     overrides = {"model": {"name": "needy", "units": 4}, "training.eval_every": 1, "training.batch_size": 4}

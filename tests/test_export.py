@@ -16,7 +16,7 @@ import seqyard
 from seqyard import InputError
 from seqyard.export.savedmodel.text import Normalizer
 from seqyard.models.layers import recurrent
-from support import PARITY, PLAIN, ROOT, TINY_PAIRS, cli, is_sure, train_until, write, write_pairs
+from support import PARITY, PLAIN, ROOT, TINY_PAIRS, cli, eagerly, is_sure, train_until, write, write_pairs
 
 STORED = ROOT / "tests/runs"
 SERVE = """
@@ -157,7 +157,8 @@ def test_every_model_comes_back_from_a_keras_file(folder):
 def test_a_plugins_model_of_one_length():
     write("plugins/parity.py", PARITY)
     write("plugins/flat.py", PLAIN)
-    run = seqyard.train("parity", steps=2, overrides={"model.name": "flat"}, quiet=True)
+    with eagerly():
+        run = seqyard.train("parity", steps=2, overrides={"model.name": "flat"}, quiet=True)
     export = run.export("out")
     path, signatures = export.path, export.signatures
     assert signatures["serving_default"].startswith("inputs int32[?, 4]")
@@ -213,7 +214,8 @@ def test_the_beam_signature_searches_as_predict_does():
         ["abcde", "edcbaabcde", "aaaaaaa", "bdbdbdbd", "c"],
     )
     signatures = tf.saved_model.load(run.export("out").path).signatures
-    wanted = {"beam": list(run.answers(lines)), "serving_default": list(run.answers(lines, beam=1))}
+    with eagerly():
+        wanted = {"beam": list(run.answers(lines)), "serving_default": list(run.answers(lines, beam=1))}
     assert [best.text for best, *_ in wanted["beam"]] != [best.text for best, *_ in wanted["serving_default"]]
     for name, answers in wanted.items():
         found = signatures[name](text=tf.constant(lines))

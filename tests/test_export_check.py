@@ -12,12 +12,14 @@ import tensorflow as tf
 import seqyard
 from seqyard import CheckFailed, InputError
 from seqyard.export.edge_cases import edge_cases
-from seqyard.export.edge_check import EdgeCheck
-from seqyard.export.onnx import handlers, int8
+from seqyard.export.formats import FORMATS
+from seqyard.export.onnx import handlers
+from seqyard.export.onnx.check import OnnxCheck
+from seqyard.export.savedmodel import forecast as forecast_export
 from seqyard.export.savedmodel.text import PairText, WordText
-from seqyard.kinds.forecast import export as forecast_export
+from seqyard.kinds.graphs import StoredGraphs
 from seqyard.models.pretrained import bert
-from support import CURVES, EXPORTS, PARITY, ROOT, cli, files_in, slow, write
+from support import CURVES, EXPORTS, PARITY, ROOT, cli, eagerly, files_in, slow, write
 
 STORED = ROOT / "tests/runs/format-2"
 pytestmark = pytest.mark.filterwarnings("ignore:.*(tokens are unknown|length limit|only the first)")
@@ -43,7 +45,7 @@ def assert_refused(run, message, *arguments, **options):
 def test_the_lines_lie_on_each_side_of_each_limit(name, lengths):
     run = seqyard.load(STORED / name)
     predictor = run.predictor()
-    lines = [case.given for case in edge_cases(predictor, run.settings.decoding, []).cases()]
+    lines = [case.given for case in edge_cases(predictor, run.settings.decoding, {}).cases()]
     if name == "bert":  # Its windows are of 48 pieces, and overlap by 12.
         from tokenizers import Tokenizer
 
@@ -55,14 +57,6 @@ def test_the_lines_lie_on_each_side_of_each_limit(name, lengths):
     assert all([length] in sizes for length in lengths)
     assert [""] in lines and any(len(set(some)) > 3 for some in sizes)
     assert any(predictor.unknown_tokens(some[0])[0] for some in lines)
-
-
-@pytest.mark.parametrize("name", ["forecaster", "gpt2", "act", slow("t5"), slow("transformer")])
-def test_a_built_in_model_answers_every_case(name):
-    """A case that the run refuses is left out, so a fault in making them would only weaken the check."""
-    run = seqyard.load(STORED / name)
-    edges = edge_cases(run.predictor(), run.settings.decoding, [])
-    assert EdgeCheck(edges, edges.cases()).refused == []
 
 
 def count_windows_by_negating(patch):
@@ -115,7 +109,8 @@ SHIFTED = """
 def test_a_users_model_is_compared_by_its_outputs_where_its_answers_agree(monkeypatch):
     write("plugins/parity.py", PARITY)
     write("plugins/mine.py", SHIFTED)
-    run = seqyard.train("parity", steps=2, overrides={**CURVES, "model.name": "mine"}, quiet=True)
+    with eagerly():
+        run = seqyard.train("parity", steps=2, overrides={**CURVES, "model.name": "mine"}, quiet=True)
     assert run.export("right", "onnx").check.share == 1
     monkeypatch.delitem(handlers.HANDLERS, "FloorDiv")
     assert_refused(run, "For inputs of length 5, the model's outputs differ by up to 1", "onnx")
@@ -123,13 +118,16 @@ def test_a_users_model_is_compared_by_its_outputs_where_its_answers_agree(monkey
 
 def test_other_tags_from_the_same_outputs_are_a_fault_and_from_tied_ones_are_not(monkeypatch):
     run = without_data("tagger")
-    answers = EdgeCheck._answers
+    answers = OnnxCheck._answers
 
-    def tied(self, *arguments):  # As if the run had chosen otherwise from all but the same outputs
-        return [(f"{tags} O", None) if tags else (tags, None) for tags, _ in answers(self, *arguments)]
+    def tied(self, predictor, given):  # As if the export had chosen otherwise from all but the same outputs
+        choices, _ = found = answers(self, predictor, given)
+        if isinstance(predictor.model, StoredGraphs):
+            choices[:] = [(f"{tags} O" if tags else tags, None) for tags, _ in choices]
+        return found
 
     with monkeypatch.context() as patch:
-        patch.setattr(EdgeCheck, "_answers", tied)
+        patch.setattr(OnnxCheck, "_answers", tied)
         assert run.export("tied", "onnx").path.exists()
     monkeypatch.setitem(handlers.HANDLERS, "ArgMax", least_likely)
     assert_refused(run, "the run has .*, and the export", "onnx")
@@ -140,15 +138,6 @@ def least_likely(graph, node, *_):
 
     node.type = "ArgMin"
     ArgMax.version_12(graph, node)
-
-
-def test_int8_that_is_far_off_is_refused(monkeypatch):
-    rounded = int8._rounded
-    monkeypatch.setattr(int8, "_FEWEST_WEIGHTS", 1)
-    run = without_data("classifier")
-    assert run.export("near", "onnx", quantize="int8").check.share > 0.9
-    monkeypatch.setattr(int8, "_rounded", lambda values, axis: rounded(3 * values, axis))
-    assert_refused(run, "int8's numbers differ .* without --quantize", "onnx", quantize="int8")
 
 
 def cut_short(patch):
@@ -187,11 +176,11 @@ def contents(version):
     return found
 
 
-@pytest.mark.parametrize("format", ["onnx", "savedmodel"])
-def test_an_export_holds_no_path_and_no_example(format):
+def test_an_export_holds_no_path_and_no_example():
     folders = [shutil.copytree(STORED / "classifier", f"secret-folder/{name}") for name in "ab"]
-    both = seqyard.ensemble(folders, "secret-folder/both")
-    found = contents(both.export("out", format).path)
+    with eagerly():
+        both = seqyard.ensemble(folders, "secret-folder/both")
+    found = b"".join(contents(both.export("out", format).path) for format in FORMATS)
     first_row = json.loads((STORED / "classifier/run.json").read_text())["columns"]["_first_row"][0]
     for secret in ("secret-folder", str(Path.cwd()), str(ROOT), first_row, "trivial"):
         assert secret.encode() not in found

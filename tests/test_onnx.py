@@ -4,6 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 import seqyard
 from seqyard import CheckFailed, InputError
-from seqyard.export.onnx import int8, writer
+from seqyard.export.onnx import check, int8, writer
+from seqyard.kinds.registry import KINDS
+from seqyard.serving.stored import FORMAT
 from support import (
     COMMAND,
     CURVES,
@@ -24,6 +28,7 @@ from support import (
     ROOT,
     TINY_PAIRS,
     cli,
+    eagerly,
     is_sure,
     slow,
     train_until,
@@ -33,6 +38,7 @@ from support import (
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(tokens are unknown|length limit)")
 STORED = ROOT / "tests/runs"
+ENGINES = {"onnxruntime", "keras", "tensorflow", "jax", "tensorboard"}
 QUICK = {"attention", "pointer", "act", "column_transformer", "forecaster", "tagger"}
 
 
@@ -64,29 +70,57 @@ def assert_alike(export, run, lines, **options):
         for name in [str(folder.relative_to(STORED))]
     ],
 )
-def test_every_model_answers_as_its_run(name):
+def test_every_model_answers_as_its_run(name, monkeypatch):
+    def every_answer(cases, answer):  # The check leaves out a case that the run refuses, which hides a fault.
+        return [(case, answer(case.given)) for case in cases]
+
+    monkeypatch.setattr(check, "run_answers", every_answer)
     run = seqyard.load(STORED / name)
     export = run.export("out", "onnx")
     assert export.check.edge_same == export.check.edge_answers >= 6
-    assert_alike(seqyard.load(export.path), run, lines_of(STORED / name))
+    with nullcontext() if run.generates else eagerly():
+        assert_alike(seqyard.load(export.path), run, lines_of(STORED / name))
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in EXPORTS.iterdir()))
-def test_a_stored_export_answers_as_it_did_and_imports_no_engine(name):
+ANSWER = """
+import json, sys
+import seqyard
+found = [seqyard.load(folder).predict(lines) for folder, lines in json.load(sys.stdin)]
+print(json.dumps([found, list(sys.modules)]))
+"""
+
+
+def test_stored_exports_answer_as_their_runs_did_and_import_no_engine():
     """Add a folder for each new format. Never regenerate one that has been released."""
-    then = json.loads((STORED / f"format-2/{name}/answers.json").read_text("utf-8"))
-    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "predict", EXPORTS / name]
-    done = subprocess.run(command, input="\n".join(then["lines"]), capture_output=True, encoding="utf-8")
-    found = done.stdout.splitlines()
-    assert ([row.split(",")[0] for row in found[1:]] if name == "forecaster" else found) == then["answers"]
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert imported & {"onnxruntime", "keras", "tensorflow", "jax", "tensorboard"} == {"onnxruntime"}
+    folders = sorted(EXPORTS.parent.glob("*/*"))
+    runs = [STORED / "format-2" / folder.name for folder in folders]
+    jobs = json.dumps([(str(folder), lines_of(run)) for folder, run in zip(folders, runs, strict=True)])
+    done = subprocess.run([sys.executable, "-c", ANSWER], input=jobs, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    answers, imported = json.loads(done.stdout)
+    for folder, run, found in zip(folders, runs, answers, strict=True):
+        found = [row.split(",")[0] for row in found[1:]] if run.name == "forecaster" else found
+        assert found == json.loads((run / "answers.json").read_text("utf-8"))["answers"], folder
+    assert set(imported) & ENGINES == {"onnxruntime"}
+
+
+def test_the_present_format_has_a_stored_export_of_every_kind():
+    manifests = [json.loads(file.read_text()) for file in EXPORTS.parent.glob("*/*/1/export.json")]
+    assert {one["shapes"]["kind"] for one in manifests if one["format"] == FORMAT} == set(KINDS.names())
+
+
+def test_the_command_answers_from_an_export_with_no_engine():
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "predict", EXPORTS / "transformer"]
+    done = subprocess.run(command, input="ab", capture_output=True, text=True)
+    assert done.stdout == "B A\n"
+    assert {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()} & ENGINES == {"onnxruntime"}
 
 
 def test_a_transformers_export_takes_any_beam():
     folder = STORED / "format-2/transformer"
     lines = [*lines_of(folder), "", "a"]
-    assert_alike(seqyard.load(EXPORTS / "transformer"), seqyard.load(folder), lines, beam=7, nbest=7)
+    with eagerly():
+        assert_alike(seqyard.load(EXPORTS / "transformer"), seqyard.load(folder), lines, beam=7, nbest=7)
 
 
 @pytest.mark.slow
@@ -105,13 +139,27 @@ def test_copying_and_the_commands_report():
 
 
 def test_int8_is_smaller_and_near_and_an_export_that_disagrees_is_not_written(monkeypatch):
-    run = seqyard.train("classify", data=EXAMPLE_DATA["classify"], steps=30, overrides=CURVES, quiet=True)
+    with eagerly():
+        run = seqyard.train("classify", data=EXAMPLE_DATA["classify"], steps=8, overrides=CURVES, quiet=True)
+    convert, kept = writer.convert, {}
+
+    def convert_once(model, graphs):
+        kept.update(kept or convert(model, graphs))
+        return {name: one._replace(proto=deepcopy(one.proto)) for name, one in kept.items()}
+
+    monkeypatch.setattr(writer, "convert", convert_once)
     exact, small = run.export("out", "onnx"), run.export("out", "onnx", quantize="int8")
     assert (small.path / "weights.bin").stat().st_size < 0.35 * (exact.path / "weights.bin").stat().st_size
     lines = ["my parcel is late", "refund please", "I cannot log in to my account since the update"]
     found, wanted = (list(seqyard.load(place).answers(lines)) for place in ("out", "out/1"))
     assert [best.score for best, *_ in found] == pytest.approx([best.score for best, *_ in wanted], abs=0.05)
     assert found != wanted
+    assert small.check.share > 0.9
+
+    rounded = int8._rounded
+    monkeypatch.setattr(int8, "_rounded", lambda values, axis: rounded(3 * values, axis))
+    with pytest.raises(CheckFailed, match=r"int8's numbers differ .* without --quantize"):
+        run.export("out", "onnx", quantize="int8")
 
     save = writer.save_graphs
 
@@ -149,7 +197,8 @@ def test_an_int8_product_is_near_the_true_one_whatever_the_other_rows():
 def test_a_plugins_task_and_model_need_no_plugin_to_answer():
     write("plugins/parity.py", PARITY.replace('"parity"', '"mine"'))
     write("plugins/models.py", PLAIN)
-    run = seqyard.train("mine", steps=30, overrides={**CURVES, "model.name": "flat"}, quiet=True)
+    with eagerly():
+        run = seqyard.train("mine", steps=5, overrides={**CURVES, "model.name": "flat"}, quiet=True)
     run.export("out", "onnx")
     shutil.rmtree("plugins")
     assert_alike(seqyard.load("out"), run, ["1 0 1 1", "0 1", "1 1 1 1"])
@@ -174,9 +223,19 @@ def test_what_an_export_cannot_do():
     assert "is for --format onnx" in cli("export", "none", "out", "--quantize", "int8", status=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
+MISTAKEN = """
+import contextlib, json, sys
+from seqyard.cli import main
+for arguments in json.load(sys.stdin):
+    sys.argv = ["seqyard", *arguments]
+    with contextlib.suppress(SystemExit):
+        main()
+    assert not {"keras", "tensorflow"} & set(sys.modules), arguments
+"""
+
+
+def test_a_mistake_is_reported_before_an_engine_is_loaded():
+    commands, causes = zip(
         (["predict", STORED / "format-2/tagger", "--input", "none.txt"], "none.txt"),
         (["score", STORED / "format-2/gpt2", "--input", "none.txt"], "none.txt"),
         (["evaluate", STORED / "format-2/tagger", "--data", "none.txt"], "none.txt"),
@@ -185,14 +244,13 @@ def test_what_an_export_cannot_do():
         (["check", "--task", "nothing"], "nothing"),
         (["preview", "--task", "tag", "--data", "none.txt"], "none.txt"),
         (["serve", "nowhere", "--port", "0"], "nowhere"),
-    ],
-)
-def test_a_mistake_is_reported_before_an_engine_is_loaded(arguments, cause):
-    command = [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments]
-    *imports, error = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
-    assert error.startswith("error: ")
-    assert cause in error
-    assert not {line.rpartition("|")[2].strip() for line in imports} & {"keras", "tensorflow"}
+        strict=True,
+    )
+    given = json.dumps(commands, default=str)
+    done = subprocess.run([sys.executable, "-c", MISTAKEN], input=given, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    for error, cause in zip(done.stderr.splitlines(), causes, strict=True):
+        assert error.startswith("error: ") and cause in error
 
 
 @pytest.mark.parametrize(("command", "name"), [("predict", "tagger"), ("score", "gpt2")])

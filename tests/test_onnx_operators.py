@@ -383,3 +383,11 @@ def test_an_index_that_tensorflow_refuses_gives_no_answer(function):
 def test_an_operation_that_onnx_lacks_is_named():
     with pytest.raises(InputError, match="ONNX has nothing for LowerBound, which Mine uses"):
         both(tf.searchsorted, [FLOATS, FLOATS])
+
+
+def test_a_lookup_table_elsewhere_in_the_process_brings_no_warning(caplog, monkeypatch):
+    """The SavedModel of a task that reads text has such tables."""
+    monkeypatch.setattr(tf.get_logger(), "handlers", [caplog.handler])
+    tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1]), 0)
+    both(tf.abs, [FLOATS])
+    assert "table_initializer" not in caplog.text

@@ -11,7 +11,7 @@ import uvicorn
 import seqyard
 from seqyard.serving import connections, guard
 from seqyard.serving.batcher import Batcher, Busy
-from seqyard.serving.calls import share_between_threads, warnings_to_calls
+from seqyard.serving.calls import run_graph, warnings_to_calls
 from seqyard.serving.metrics import Metrics
 from servers import serving
 from support import EXPORTS
@@ -84,7 +84,7 @@ class Echo:
         for line in lines:
             if line.startswith("odd"):
                 warnings.warn(f"{line} is odd", stacklevel=1)
-        return list(map(run.graph_of(None), lines))
+        return [run_graph(run.graph, line) for line in lines]
 
 
 class Gated:
@@ -92,16 +92,12 @@ class Gated:
 
     def __init__(self):
         self.begun, self.permits = [], threading.Semaphore(0)
-        share_between_threads(self)
         self.batcher = Batcher(self, lambda lines: None)
 
-    def graph_of(self, function):
-        def graph(line):
-            self.begun.append(line)
-            assert self.permits.acquire(timeout=60)
-            return line
-
-        return graph
+    def graph(self, line):
+        self.begun.append(line)
+        assert self.permits.acquire(timeout=60)
+        return line
 
     async def ask(self, *works, until):
         """Returns once `until` lines have been begun."""

@@ -20,16 +20,6 @@ if TYPE_CHECKING:
     from seqyard.objectives.base import Objective
 
 
-class Signature(NamedTuple):
-    """The function that a SavedModel serves."""
-
-    function: Callable[..., Mapping[str, Any]]  # From tensors to named tensors
-    inputs: Mapping[str, tuple[Sequence[int | None], str]]  # Each argument's shape and type
-    tables: Any = None  # A `tf.Module` with whatever the function reads beside the model's weights
-    notes: Sequence[str] = ()
-    others: Mapping[str, Callable[..., Mapping[str, Any]]] = {}  # Further signatures, of the same inputs
-
-
 class FineTuning(NamedTuple):
     """How a kind starts from a pretrained model of one architecture."""
 
@@ -115,16 +105,6 @@ class Kind(ABC):
     def graphs(self, model: "SequenceModel", data: Any) -> Sequence[Graph]:
         """The functions of tensors that its predictor calls. With none, it has no ONNX export."""
         return ()
-
-    def signature(self, model: "SequenceModel", data: Any, decoding: DecodingSettings) -> Signature:
-        """What `export` writes: by default, the model's predictions for its input tensors."""
-        shapes, decode = model.shapes, self.objective(data).decode
-
-        def predictions(inputs: Any, seq_length: Any) -> dict[str, Any]:
-            return {"predictions": decode(model({"inputs": inputs, "seq_length": seq_length})[0])}
-
-        inputs = ([None, None], "int32") if shapes.tokens else ([None, None, shapes.features], "float32")
-        return Signature(predictions, {"inputs": inputs, "seq_length": ([None], "int32")})
 
     def best_metric(self, data: Any) -> str:
         """What chooses the best checkpoint if the settings do not say. `data` has been prepared."""

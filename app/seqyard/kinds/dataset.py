@@ -192,4 +192,4 @@ class Dataset(ABC):
         """What the input function gives for a split. Within this scope, the global generators are seeded."""
         with preserved_random_state(), reading(self.log):
             Seeder(SPLITS.index(split)).seed(0)
-            yield self.task.input_fn(self.paths(split), self.params, split == "train")
+            yield self.task.read(self.paths(split), self.params, split == "train")

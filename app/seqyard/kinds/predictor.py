@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ from seqyard.data.batch import Array
 from seqyard.data.batching import by_length
 from seqyard.data.rows import as_line
 from seqyard.errors import InputError
-from seqyard.kinds.graphs import Graph
+from seqyard.kinds.graphs import StoredGraphs
+from seqyard.models.compiling import compile_for
 from seqyard.notices import Notice
 
 if TYPE_CHECKING:
@@ -54,9 +55,6 @@ class Outcome(NamedTuple):
     edit_distance: int | None = None
     references: tuple[str, ...] = ()  # Every right answer, where they are known
     place: tuple[str | None, int] | None = None  # Its file and its line, or else its number in the split
-
-
-Tracer = Callable[..., Any]  # BRIDGE
 
 
 class Question(NamedTuple):
@@ -120,8 +118,10 @@ class Predictor(ABC):
     @cached_property
     def graphs(self) -> Mapping[str, Callable[..., Any]]:
         """The kind's graphs by name, as functions of arrays: compiled for a run, or an export's own."""
+        if isinstance(self.model, StoredGraphs):
+            return dict(self.model.stored_graphs)
         return {
-            graph.name: self.model.graph_of(_named(graph), graph.any_length)
+            graph.name: compile_for(self.model, graph.function, any_length=graph.any_length)
             for graph in self.data.task.kind.graphs(self.model, self.data)
         }
 
@@ -193,19 +193,6 @@ class Predictor(ABC):
             WorkedExample(line, best.text, wanted)
             for (line, wanted), (best, *_) in zip(described, found, strict=True)
         ]
-
-    def trace(self, converter: Tracer) -> None:  # BRIDGE
-        kind, results = self.data.task.kind, dict[str, Any]()
-        if not (graphs := kind.graphs(self.model, self.data)):
-            raise InputError(f"the kind '{kind.name}' has no ONNX export, as it lists no `graphs`.")
-        for graph in graphs:
-            results[graph.name] = converter(_named(graph), *graph.inputs(results))
-
-
-def _named(graph: Graph) -> Callable[..., Any]:  # BRIDGE
-    function: Any = partial(graph.function)
-    function.__name__ = graph.name
-    return function  # type: ignore[no-any-return]
 
 
 def with_warnings(found: Iterable[list[Answer]]) -> Iterator[list[Answer]]:

@@ -2,14 +2,14 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, ClassVar
 
 import keras
 from keras import ops
 
-from seqyard.backend import Compiled, Tensor, free_shapes
+from seqyard.backend import Tensor, free_shapes
 from seqyard.config.schema import Options
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
@@ -46,7 +46,6 @@ class SequenceModel(keras.Model):
     feeds_back: ClassVar[bool] = False
     free_sizes: ClassVar[tuple[str, ...]] = ()
     fixed_steps: int | None = None
-    is_export: ClassVar[bool] = False  # True of what stands in for a model in an ONNX export
     built_from = "{}"  # The arguments of `build_model`, as JSON
 
     def __init__(self, shapes: Shapes, settings: Any) -> None:
@@ -125,10 +124,6 @@ class SequenceModel(keras.Model):
     def free_shapes(self) -> bool:
         """Whether a batch of a new shape costs no compiling."""
         return free_shapes()
-
-    def graph_of(self, function: Callable[..., Any], any_length: bool = False) -> Callable[..., Any]:
-        """A function of tensors that runs this model, as a function of arrays."""
-        return Compiled(function, False, any_length, self.is_user_model, self.variables)
 
     # Keras calls the rest.
 

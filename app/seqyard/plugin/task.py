@@ -22,7 +22,7 @@ class Task:
     origin: Origin
     source: Source
     kind: Any  # A `Kind`, which is built on this module
-    input_fn: Callable[..., Any]
+    input_fn: Callable[..., Any] | None  # None for an export that answers without the task's plugin
     params: type[Params]
     files: Files = "one"
     parse: Callable[..., Any] | None = None
@@ -35,6 +35,10 @@ class Task:
     metrics: Mapping[str, Callable[..., float]] = field(default_factory=dict)
     best_is: Mapping[str, Direction] = field(default_factory=dict)  # Of those metrics that state it
     stateless: bool = False
+
+    def read(self, paths: list[str], params: Params, training: bool) -> Any:
+        assert self.input_fn, "an export has no data to read"
+        return self.input_fn(paths, params, training)
 
     def make_params(self, values: Mapping[str, Any], batch_size: int) -> Params:
         if "batch_size" in values:

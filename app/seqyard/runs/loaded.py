@@ -1,7 +1,8 @@
 """A run or an export in memory: all that answering, scoring and exporting work from."""
 
-from collections.abc import Sequence
-from functools import cached_property
+import operator
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from seqyard.config.schema import Settings
 from seqyard.data.splits import entries_for, sources_to_score
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.graphs import StoredGraphs
 from seqyard.kinds.predictor import Predictor
 from seqyard.kinds.registry import open_dataset, open_preprocessor
 from seqyard.plugin.task import Task
@@ -51,6 +53,11 @@ class LoadedRun:
         self.assets = with_former_fitted(assets, manifest.columns)
         self.step = step
         self._predictors: dict[int, Predictor] = {}  # By the width of the beam
+        self._call_graph: Callable[..., Any] = operator.call
+
+    @property
+    def is_export(self) -> bool:
+        return isinstance(self.model, StoredGraphs)
 
     @cached_property
     def preprocessor(self) -> Any:
@@ -60,8 +67,14 @@ class LoadedRun:
         beam = self.settings.decoding.beam if beam is None else beam
         if beam not in self._predictors:
             decoding = changed(self.task, self.settings, {"decoding.beam": beam})[0].decoding
-            self._predictors[beam] = self.task.kind.predictor(self.model, self.preprocessor, decoding)
+            made = self.task.kind.predictor(self.model, self.preprocessor, decoding)
+            made.graphs = {name: partial(self._call_graph, graph) for name, graph in made.graphs.items()}
+            self._predictors[beam] = made
         return self._predictors[beam]
+
+    def call_graphs_through(self, call: Callable[..., Any]) -> None:
+        """From now on its predictors run each graph as `call(graph, *arguments)`."""
+        self._call_graph, self._predictors = call, {}
 
     def dataset(
         self, split: str | None = None, entries: Sequence[str] = (), settings: Settings | None = None
@@ -78,5 +91,5 @@ class LoadedRun:
 
     def refuse_export(self, done: str) -> None:
         """Raises for an export, which cannot be `done`, as in "evaluated"."""
-        if self.model.is_export:
+        if self.is_export:
             raise InputError(f"{self.path} is an export, and only a run can be {done}.")

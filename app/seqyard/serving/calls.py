@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
 from typing import Any, NamedTuple
 
 
@@ -48,13 +47,8 @@ def reword_warnings(old: str, new: str) -> None:
     found[:] = [message.replace(old, new) for message in found]
 
 
-def share_between_threads(model: Any) -> None:
-    """Prepares a model for `calling`, before its first answer."""
-    graph_of = model.graph_of
-    model.graph_of = lambda *arguments, **options: partial(_run_graph, graph_of(*arguments, **options))
-
-
-def _run_graph(graph: Callable[..., Any], *arguments: Any) -> Any:
+def run_graph(graph: Callable[..., Any], *arguments: Any) -> Any:
+    """Within `calling`, runs one of the model's graphs while other threads go on."""
     if _CALL.get().is_abandoned():
         raise Abandoned
     _IN_PYTHON.release()

@@ -1,6 +1,5 @@
 """What stands in for a model in an ONNX export: its graphs, on onnxruntime."""
 
-from collections.abc import Callable
 from functools import cached_property, partial, reduce
 from operator import getitem
 from pathlib import Path
@@ -13,14 +12,13 @@ from seqyard.errors import OUT_OF_MEMORY, InputError
 from seqyard.nests import mapped, named, placed
 from seqyard.resources import onnx_threads
 from seqyard.runs.migrations import input_guard
-from seqyard.serving.stored import ExportManifest, Graph
+from seqyard.serving.stored import ExportManifest, GraphNames
 from seqyard.startup import require_extra
 
 
 class ExportedModel:
     """It has those attributes of a `SequenceModel` that predictors read as they answer."""
 
-    is_export = True
     free_shapes = True
 
     def __init__(self, version: Path, manifest: ExportManifest) -> None:
@@ -28,7 +26,7 @@ class ExportedModel:
         self.shapes = manifest.shapes
         self.longest_state = manifest.longest_state
         self.copies = manifest.copies
-        self.is_user_model = self.autograph = manifest.reads_padding
+        self.is_user_model = manifest.reads_padding
         self._limits = manifest.limits
         self._require_input = input_guard(version, manifest.format, manifest.settings.model)
         self.stored_graphs = {name: partial(self._run, name) for name in manifest.graphs}
@@ -38,11 +36,6 @@ class ExportedModel:
 
     def require(self, batch: Batch) -> None:
         self._limits.require(self.shapes, batch)
-
-    def graph_of(
-        self, function: Callable[..., Any], any_length: bool = False
-    ) -> Callable[..., Any]:  # BRIDGE
-        return lambda *arguments: self.stored_graphs[function.__name__](*arguments)
 
     def reading_state(self, batch_size: int) -> Any:
         return self._sessions["reading_state"](batch_size)
@@ -58,7 +51,7 @@ class ExportedModel:
 
 
 class _Session:
-    def __init__(self, file: Path, graph: Graph) -> None:
+    def __init__(self, file: Path, graph: GraphNames) -> None:
         self._file = file
         self._graph = graph
         self._keys: dict[str, tuple[Any, ...]] = {}  # What leads to each input. Finding that takes long.

@@ -79,7 +79,7 @@ def application(batcher: Batcher, metrics: Metrics) -> FastAPI:
             "status": "ok",
             "task": run.task.name,
             "step": run.step,
-            "version": int(run.path.name) if run.model.is_export and run.path.name.isdecimal() else None,
+            "version": int(run.path.name) if run.is_export and run.path.name.isdecimal() else None,
             "reads": "table" if run.forecasts else "lines",
             "generates": run.generates,
             "nbest": min(run.settings.decoding.beam, WIDEST_BEAM) if run.has_alternatives else None,

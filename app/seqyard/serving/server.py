@@ -18,7 +18,7 @@ from seqyard.console import print_message
 from seqyard.errors import InputError
 from seqyard.reporting.web_pages import HostNames
 from seqyard.serving.batcher import Batcher
-from seqyard.serving.calls import calling, share_between_threads, warnings_to_calls
+from seqyard.serving.calls import calling, run_graph, warnings_to_calls
 from seqyard.serving.connections import Connection
 from seqyard.serving.guard import Guard
 from seqyard.serving.metrics import Metrics
@@ -95,9 +95,9 @@ def _bound(host: str, port: int) -> socket.socket:
 
 
 def _warmed(run: Any) -> Any:
-    if run.model.is_export:
+    if run.is_export:
         run.model.load_graphs()
-    share_between_threads(run.model)
+    run.call_graphs_through(run_graph)
     with calling(), suppress(Exception):  # A task's own `parse` may refuse this line in any way.
         run.predict(["1"])
     return run

@@ -16,8 +16,8 @@ FORMAT = 2  # Format 1 has the same files, but its graphs divide whole numbers t
 MANIFEST, WEIGHTS = "export.json", "weights.bin"
 
 
-class Graph(BaseModel):
-    """How the function `NAME` is called, whose graph is `NAME.onnx`."""
+class GraphNames(BaseModel):
+    """The names of a stored graph's inputs and outputs."""
 
     arguments: list[str]  # An input's name is that of its argument, and then its place within it.
     results: Any  # The outputs' names, nested as the function returns them
@@ -31,7 +31,7 @@ class ExportManifest(Manifest):
     quantized: str | None
     needs_plugin: bool  # Whether answering takes any of the task's own code
     objective: str | None
-    graphs: dict[str, Graph]
+    graphs: dict[str, GraphNames]
     limits: Limits
     longest_state: int | None
     copies: bool

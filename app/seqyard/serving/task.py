@@ -20,5 +20,5 @@ def task_of(manifest: ExportManifest, plugins: Paths) -> Task:
     else:
         kind = KINDS.get(manifest.shapes.kind, "built-in")
         params = create_model("Params", __base__=(TableParams, kind.params))
-        return Task(name, "", Origin.of_caller(), source, kind, list, params, objective=manifest.objective)
+        return Task(name, "", Origin.of_caller(), source, kind, None, params, objective=manifest.objective)
     return TASKS.get(name, source)

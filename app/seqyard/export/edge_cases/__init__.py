@@ -1,12 +1,12 @@
 """The inputs that the check of an export makes for itself: those that validation data seldom has."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from seqyard.config.schema import DecodingSettings
 from seqyard.export.edge_cases.base import EdgeCases
 from seqyard.export.edge_cases.forecast import ForecastCases
 from seqyard.export.edge_cases.lines import LabelCases, PairCases, TagCases
-from seqyard.export.edge_cases.tensors import ExampleCases, LanguageCases, TensorCases, Traced
+from seqyard.export.edge_cases.tensors import ExampleCases, GraphInputs, LanguageCases, TensorCases
 from seqyard.kinds.classify import Classify
 from seqyard.kinds.examples import Examples
 from seqyard.kinds.forecast import Forecast
@@ -25,7 +25,7 @@ _BY_KIND: dict[type, Callable[[Predictor, DecodingSettings], EdgeCases]] = {
 }
 
 
-def edge_cases(predictor: Predictor, decoding: DecodingSettings, exported: Sequence[Traced]) -> EdgeCases:
-    """A plugin's kind is checked by calling the `exported` functions."""
+def edge_cases(predictor: Predictor, decoding: DecodingSettings, exported: GraphInputs) -> EdgeCases:
+    """A plugin's kind is checked by calling the `exported` graphs."""
     own = _BY_KIND.get(type(predictor.data.task.kind))
     return own(predictor, decoding) if own else TensorCases(predictor, decoding, exported)

@@ -1,6 +1,6 @@
 """Made-up tensors, for the tasks whose exports read no text of their own."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,18 +15,17 @@ from seqyard.kinds.protocols import Choice
 from seqyard.models.protocols import longest_state
 from seqyard.nests import named
 
-Traced = tuple[Callable[..., Any], Sequence[Any]]  # A function of tensors, and its arguments' `Spec`s
+GraphInputs = Mapping[str, Sequence[Any]]  # For each graph's name, its arguments' `Spec`s
 _LONG = 33  # Steps
 _WINDOW = 64  # A language model reads at most this many tokens at a time.
 
 
 class TensorCases(EdgeCases):
-    """For any kind, such as a plugin's. It calls the exported `functions` themselves."""
+    """For any kind, such as a plugin's. It calls the exported graphs themselves."""
 
-    def __init__(self, predictor: Predictor, decoding: DecodingSettings, functions: Sequence[Traced]) -> None:
+    def __init__(self, predictor: Predictor, decoding: DecodingSettings, inputs: GraphInputs) -> None:
         super().__init__(predictor, decoding)
-        self._functions = functions
-        self._graphs = {function: self.model.graph_of(function) for function, _ in functions}
+        self._inputs = inputs
 
     def cases(self) -> Iterator[Case]:
         """The trained length comes first, as a user's model may be traceable only while that is fixed."""
@@ -38,14 +37,13 @@ class TensorCases(EdgeCases):
             ("inputs of mixed lengths", [max(1, usual // 2), usual, 1, max(1, usual - 1)], rng),
             *((f"inputs of length {length}", [length], rng) for length in others),
         ]
-        for function, specs in self._functions:
+        for graph, specs in self._inputs.items():
             for name, lengths, values in batches:
-                yield Case(name, (function, self._made_up(specs, "", np.array(lengths), values)))
+                yield Case(name, (graph, self._made_up(specs, "", np.array(lengths), values)))
 
     def answers(self, predictor: Predictor, given: Any) -> list[Choice]:
-        function, arguments = given
-        graph = self._graphs[function] if predictor is self.predictor else predictor.model.graph_of(function)
-        return _choices(graph(*arguments))
+        graph, arguments = given
+        return _choices(predictor.graphs[graph](*arguments))
 
     def served(self, signatures: Signatures, given: Any) -> list[Choice]:
         return _choices(called(signatures["serving_default"], **given[1][0]))
@@ -121,9 +119,8 @@ class ExampleCases(TensorCases):
     """For a plugin's batches. Their SavedModel takes the features of the predictor's one graph."""
 
     def __init__(self, predictor: Predictor, decoding: DecodingSettings) -> None:
-        functions: list[Traced] = []
-        predictor.trace(lambda function, *specs: functions.append((function, specs)))
-        super().__init__(predictor, decoding, functions)
+        (graph,) = predictor.data.task.kind.graphs(predictor.model, predictor.data)
+        super().__init__(predictor, decoding, {graph.name: graph.inputs({})})
 
     def served(self, signatures: Signatures, given: Any) -> list[Choice]:
         (features,) = given[1]

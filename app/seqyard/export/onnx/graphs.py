@@ -1,79 +1,72 @@
-"""Turning a predictor's functions of tensors into ONNX graphs that share one file of weights."""
+"""Turning a kind's graphs into ONNX graphs that share one file of weights."""
 
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 import tensorflow as tf
 
-from seqyard.backend import without_cudnn
 from seqyard.backend.tf.core import FOR_ONNX
 from seqyard.errors import InputError
-from seqyard.export.edge_cases.tensors import Traced
 from seqyard.export.onnx.operators import converted
-from seqyard.export.onnx.watched import Watched, with_outputs
-from seqyard.kinds.graphs import Spec
-from seqyard.kinds.predictor import Predictor
+from seqyard.export.onnx.outputs import with_outputs
+from seqyard.kinds.graphs import Graph, Spec
 from seqyard.models.base import SequenceModel
 from seqyard.nests import mapped, named
-from seqyard.serving.stored import WEIGHTS, Graph
+from seqyard.serving.stored import WEIGHTS, GraphNames
 
 _MOST_BYTES = 2**31  # Of a protocol buffer, which each graph is while it is converted
 _SMALL_BYTES = 1024  # A tensor under this stays in its graph.
 _ALIGNMENT = 64
 
 
-class Converter:
-    """The `graph` that `Predictor.trace` is given.
+class Converted(NamedTuple):
+    graph: Graph
+    inputs: Sequence[Any]  # Its arguments' `Spec`s
+    results: Any  # Its results' `Spec`s
+    names: GraphNames
+    outputs: Any  # For the check, a graph of `features` alone gives the model's outputs too, by these names.
+    proto: Any  # None if it has no result
 
-    Attributes:
-        graphs: how to call each function.
-        protos: the graph of each that has a result.
-        functions: each function, with its arguments' `Spec`s.
-        watched: those graphs that also give the model's outputs, for the check.
-    """
 
-    def __init__(self, predictor: Predictor) -> None:
-        self.graphs: dict[str, Graph] = {}
-        self.protos: dict[str, Any] = {}
-        self.functions: list[Traced] = []
-        self.watched: dict[str, Watched] = {}
-        self._model: SequenceModel = predictor.model
-        if 4 * self._model.count_params() >= _MOST_BYTES:
-            raise InputError("an ONNX export holds at most 2 GB of weights. Use --format savedmodel.")
-        before = FOR_ONNX.set(True)
-        try:
-            with without_cudnn(self._model):
-                predictor.trace(self)
-        finally:
-            FOR_ONNX.reset(before)
+def convert(model: SequenceModel, graphs: Sequence[Graph]) -> dict[str, Converted]:
+    if 4 * model.count_params() >= _MOST_BYTES:
+        raise InputError("an ONNX export holds at most 2 GB of weights. Use --format savedmodel.")
+    found: dict[str, Converted] = {}
+    before = FOR_ONNX.set(True)
+    try:
+        for graph in graphs:
+            inputs = graph.inputs({name: earlier.results for name, earlier in found.items()})
+            found[graph.name] = _converted(model, graph, inputs)
+    finally:
+        FOR_ONNX.reset(before)
+    return found
 
-    def __call__(self, function: Callable[..., Any], *specs: Any) -> Any:
-        arguments = list(inspect.signature(function).parameters)[: len(specs)]
-        places = (named(spec, argument) for argument, spec in zip(arguments, specs, strict=True))
-        signature = [tf.TensorSpec(spec.shape, spec.dtype, name) for found in places for name, spec in found]
-        traced: list[Any] = []
 
-        def flat(*tensors: Any) -> dict[str, Any]:
-            given = iter(tensors)
-            results, outputs = with_outputs(self._model, function, *mapped(lambda _: next(given), specs))
-            traced[:] = [results, outputs if arguments == ["features"] else ()]
-            both = [*named(traced[0], "result"), *named(traced[1], "outputs")]
-            return {name: tf.identity(tensor) for name, tensor in both}
+def _converted(model: SequenceModel, graph: Graph, inputs: Sequence[Any]) -> Converted:
+    arguments = list(inspect.signature(graph.function).parameters)[: len(inputs)]
+    places = (named(spec, argument) for argument, spec in zip(arguments, inputs, strict=True))
+    signature = [tf.TensorSpec(spec.shape, spec.dtype, name) for found in places for name, spec in found]
+    traced: list[Any] = []
 
-        graph = tf.function(flat, input_signature=signature, autograph=self._model.autograph)
-        concrete = graph.get_concrete_function()
-        if list(named(traced[0], "")):
-            self.protos[function.__name__] = converted(concrete, type(self._model).__name__)
-        self.graphs[function.__name__] = Graph(arguments=arguments, results=_names(traced[0], "result"))
-        self.functions.append((function, specs))
-        if list(named(traced[1], "")):
-            self.watched[function.__name__] = Watched(self._model, function, _names(traced[1], "outputs"))
-        return mapped(_spec_of, traced[0])
+    def flat(*tensors: Any) -> dict[str, Any]:
+        given = iter(tensors)
+        results, outputs = with_outputs(model, graph.function)(*mapped(lambda _: next(given), inputs))
+        traced[:] = [results, outputs if arguments == ["features"] else ()]
+        both = [*named(traced[0], "result"), *named(traced[1], "outputs")]
+        return {name: tf.identity(tensor) for name, tensor in both}
+
+    concrete = tf.function(
+        flat, input_signature=signature, autograph=model.is_user_model
+    ).get_concrete_function()
+    results, outputs = traced
+    names = GraphNames(arguments=arguments, results=_names(results, "result"))
+    proto = converted(concrete, type(model).__name__) if concrete.outputs else None
+    return Converted(graph, inputs, mapped(_spec_of, results), names, _names(outputs, "outputs"), proto)
 
 
 def _names(nest: Any, name: str) -> Any:
@@ -88,7 +81,7 @@ def _spec_of(tensor: Any) -> Spec:
     return Spec(tuple(sizes), tensor.dtype.name)
 
 
-def save_graphs(protos: dict[str, Any], folder: Path) -> None:
+def save_graphs(protos: Mapping[str, Any], folder: Path) -> None:
     """A weight that several graphs use is stored once."""
     offsets: dict[bytes, int] = {}
     with (folder / WEIGHTS).open("wb") as weights:

@@ -28,6 +28,8 @@ def converted(function: Any, model_name: str) -> Any:
     specs, results = function.structured_input_signature[0], sorted(function.structured_outputs)
     inputs = {tensor.name: spec.name for tensor, spec in zip(function.inputs, specs, strict=False)}
     outputs = {tensor.name: name for tensor, name in zip(function.outputs, results, strict=True)}
+    # Each lookup table that was made in this process has left a None there, which freezing warns of.
+    function.graph.clear_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS)
     frozen = tf_loader.from_function(function, list(inputs), list(outputs))
     # That rewriter takes any reshape to `[n, -1]` to keep the first axis, and has no option to turn it off.
     with tf.Graph().as_default() as imported, patch.object(tfonnx, "rewrite_flatten", lambda _, nodes: nodes):

@@ -33,8 +33,6 @@ def signature_of(model: SequenceModel, data: Dataset, decoding: DecodingSettings
     for built_in, signature in _BY_KIND.items():
         if isinstance(kind, built_in):
             return signature(model, data.preprocessor, decoding)
-    if type(kind).signature is not Kind.signature:  # BRIDGE
-        return Signature(*kind.signature(model, data.preprocessor, decoding))
     return _of_tensors(model, kind.objective(data))
 
 

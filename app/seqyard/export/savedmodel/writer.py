@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from seqyard.backend.keras_file import keras_file
 from seqyard.config.schema import DecodingSettings
 from seqyard.export.agreement import Agreement
 from seqyard.export.edge_cases import edge_cases
-from seqyard.export.edge_check import EdgeCheck
+from seqyard.export.edge_check import must_answer, require_same, run_answers
 from seqyard.export.formats import Export, Request
 from seqyard.export.savedmodel.base import Signature
 from seqyard.export.savedmodel.signatures import signature_of
@@ -22,6 +23,7 @@ from seqyard.export.versions import draft_in, publish
 from seqyard.kinds.graphs import Spec
 from seqyard.kinds.preprocessor import Preprocessor
 from seqyard.models.base import SequenceModel
+from seqyard.models.compiling import compile_for
 from seqyard.runs.assets import save_assets
 
 _DEFAULT = "serving_default"
@@ -35,7 +37,7 @@ def write(request: Request) -> Export:
     specs = [tf.TensorSpec(shape, dtype, name) for name, (shape, dtype) in signature.inputs.items()]
     with without_cudnn(model):
         traced = {
-            name: tf.function(function, autograph=model.autograph).get_concrete_function(*specs)
+            name: tf.function(function, autograph=model.is_user_model).get_concrete_function(*specs)
             for name, function in {_DEFAULT: signature.function, **signature.others}.items()
         }
     with draft_in(request.folder) as new:
@@ -64,12 +66,19 @@ def _checked(
         return signature.function(*(inputs[name] for name in signature.inputs))
 
     specs = {name: Spec(tuple(shape), dtype) for name, (shape, dtype) in signature.inputs.items()}
-    edges = edge_cases(data.task.kind.predictor(model, data, decoding), decoding, [(function, [specs])])
+    predictor = data.task.kind.predictor(model, data, decoding)
+    predictor.graphs = {**predictor.graphs, _DEFAULT: compile_for(model, function)}  # For a plugin's kind
+    edges = edge_cases(predictor, decoding, {_DEFAULT: [specs]})
     with without_cudnn(model):
-        check = EdgeCheck(edges, edges.saved_model_cases())
+        answered = run_answers(edges.saved_model_cases(), partial(edges.answers, predictor))
     with _no_warnings("absl"):  # Of gradients, which nobody takes of it
         loaded = tf.saved_model.load(str(version))  # Its signatures do not keep its variables alive.
-    return Agreement(check.answers, check.compare_saved_model(loaded.signatures))
+    for case, wanted in answered:
+        with must_answer(case):
+            found = edges.served(loaded.signatures, case.given)
+        require_same(case, wanted, found)
+    count = sum(len(wanted) for _, wanted in answered)
+    return Agreement(count, count)
 
 
 @contextmanager

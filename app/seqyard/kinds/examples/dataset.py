@@ -244,7 +244,7 @@ class ExampleDataset(Dataset):
         paths, key = self.files_of(split), (seed, epoch) if split == "train" else ()
         seeder = Seeder(SPLITS.index(split), *key)
         return Pass(
-            lambda: self.task.input_fn(paths, params, split == "train"), seeder, self.log, epoch == 0, skipped
+            lambda: self.task.read(paths, params, split == "train"), seeder, self.log, epoch == 0, skipped
         )
 
     def _holds_out(self) -> bool:
