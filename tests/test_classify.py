@@ -15,7 +15,7 @@ from seqyard import InputError, read_labelled
 from seqyard.kinds.classify.calibration import fitted_temperature
 from seqyard.kinds.classify.labels import SeveralLabels
 from seqyard.text.words import pieces_of, split_words
-from support import EXAMPLE_DATA, TINY, cli, curves, log_softmax, opened, served, train_until, write
+from support import EXAMPLE_DATA, TINY, cli, curves, eagerly, log_softmax, opened, served, train_until, write
 
 TICKETS = list(csv.reader(EXAMPLE_DATA["classify"].read_text().splitlines()))[1:]
 SMALL = {**TINY, "model.embedding": 16}
@@ -24,6 +24,7 @@ HARD = [
     "İstanbul ΟΔΟΣ straße",
     "我的台灯 é 👍🏽 x\u00a0y",
     "a",
+    "my parcel is late " * 2000 + "login " * 900,
     "login\tpassword 3.5%",
     " ",
 ]
@@ -43,14 +44,15 @@ def targets(data):
 def run(tmp_path_factory):
     """Trained so briefly that it makes mistakes."""
     folder, overrides = tmp_path_factory.mktemp("classify"), {**SMALL, "board.show": "all"}
-    return seqyard.train(
-        "classify",
-        data=EXAMPLE_DATA["classify"],
-        run=folder / "run",
-        steps=25,
-        overrides=overrides,
-        quiet=True,
-    )
+    with eagerly():
+        return seqyard.train(
+            "classify",
+            data=EXAMPLE_DATA["classify"],
+            run=folder / "run",
+            steps=25,
+            overrides=overrides,
+            quiet=True,
+        )
 
 
 def test_words_and_their_pieces():
@@ -195,6 +197,7 @@ def test_the_likeliest_sets_of_labels():
     assert SeveralLabels(list("abcd"), may_be_empty=False).answers(logits - 9, 1)[0].text == "a"
 
 
+@pytest.mark.eager
 def test_the_metrics_are_scikit_learns_on_the_answers_of_predict(run):
     texts, expected = map(list, zip(*TICKETS, ["I forgot my parcel", "new"], strict=True))
     found = run.evaluate("test", data=list(zip(texts, expected, strict=True)), errors="errors.jsonl")
@@ -227,6 +230,7 @@ def test_the_metrics_are_scikit_learns_on_the_answers_of_predict(run):
     assert all(texts[one["line"] - 1] == one["input"] for one in mistakes)
 
 
+@pytest.mark.eager
 def test_the_stored_temperature_is_the_validation_splits(run):
     loaded = seqyard.load(run.path)
     batch = opened("classify", EXAMPLE_DATA["classify"]).valid[0]
@@ -239,6 +243,7 @@ def test_the_stored_temperature_is_the_validation_splits(run):
     assert abs(temperature - 1) > 0.1
 
 
+@pytest.mark.eager
 def test_the_terminal_and_tensorboard_show_the_classes(run):
     shown = cli("evaluate", run.path).stdout
     assert "the commonest class" in shown and "precision  recall" in shown and "[4] return" in shown
@@ -250,6 +255,7 @@ def test_the_terminal_and_tensorboard_show_the_classes(run):
 
 
 @pytest.mark.filterwarnings("ignore:line .* are unknown")
+@pytest.mark.eager
 def test_the_saved_model_reads_text_as_predict_does(run):
     found, answers = served(run, text=HARD), [best for best, *_ in run.answers(HARD)]
     assert found["label"] == [answer.text for answer in answers]
@@ -314,6 +320,7 @@ def test_fine_tuning_keeps_the_labels_and_refuses_new_ones(run):
         seqyard.train("classify", data=rows, overrides={"training.init_from": str(run.path)})
 
 
+@pytest.mark.eager
 def test_a_model_that_does_not_beat_the_baseline_is_warned_of():
     write("noise.tsv", "".join(f"text {n}\t{'a' if n % 9 else 'b'}\n" for n in range(90)))
     with pytest.warns(UserWarning, match="does not beat a trivial baseline.*the commonest class gives"):

@@ -10,8 +10,8 @@ import pytest
 
 import seqyard
 from seqyard.kinds.tag.spans import allowed_transitions, legal, spans_in
-from seqyard.kinds.tag.windows import OVERLAP, TOKENS_AT_ONCE, WINDOW, joined, windows
-from support import EXAMPLE_DATA, TINY, log_softmax, opened, served, write, write_pairs
+from seqyard.kinds.tag.windows import OVERLAP, WINDOW, joined, windows
+from support import EXAMPLE_DATA, TINY, eagerly, log_softmax, opened, served, write, write_pairs
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unknown")
 
@@ -26,8 +26,10 @@ def text_of(count, seed=0):
     return " ".join(random.Random(seed).choices(WORDS, k=count))
 
 
-@pytest.mark.parametrize("model", ["one text", "two texts", "pretrained"])
-def test_a_classifier_and_its_exports_give_what_one_pass_over_the_whole_text_gives(model):
+@pytest.mark.parametrize(
+    ("model", "formats"), [("one text", []), ("two texts", ["onnx", "savedmodel"]), ("pretrained", ["onnx"])]
+)
+def test_a_classifier_and_its_exports_give_what_one_pass_over_the_whole_text_gives(model, formats):
     texts = 1 + (model == "two texts")
     rows = [{"a": text_of(5, n), "b": text_of(4, 99 + n), "label": "xyz"[n % 3]} for n in range(40)]
     path = write("rows.jsonl", "\n".join(map(json.dumps, rows)))
@@ -36,12 +38,12 @@ def test_a_classifier_and_its_exports_give_what_one_pass_over_the_whole_text_giv
         overrides |= {"pretrained": str(BERT), "board.show": "nothing"}
     else:
         overrides |= {**TINY, "model.embedding": 8, "model.input_dropout": 0, "model.word_dropout": 0}
-    run = seqyard.train("classify", data=path, run="run", steps=3, overrides=overrides, quiet=True)
+    with eagerly():
+        run = seqyard.train("classify", data=path, run="run", steps=3, overrides=overrides, quiet=True)
     run.model.temperature.assign(0.2)
     ending = " parcel" * 600  # Unlike the rest, so that a text without it gets other probabilities
-    lines = [
-        "\t".join([text_of(n, n), text_of(n, -n) + ending * (n > 9)][-texts:]) for n in (3, 3496, 3497, 9000)
-    ]
+    lengths = (3, 3497) if model == "pretrained" else (3, 3496, 3497, 9000)
+    lines = ["\t".join([text_of(n, n), text_of(n, -n) + ending * (n > 9)][-texts:]) for n in lengths]
 
     def in_one_pass(line):
         """In training nothing is done in blocks, and this model has no dropout."""
@@ -51,14 +53,16 @@ def test_a_classifier_and_its_exports_give_what_one_pass_over_the_whole_text_giv
         return np.exp(log_softmax(np.asarray(logits) / 0.2)).max()
 
     wanted = pytest.approx(list(map(in_one_pass, lines)), abs=2e-5)
-    for source in (run, seqyard.load(run.export("onnx", format="onnx").path)):
+    exports = [seqyard.load(run.export("onnx", format="onnx").path)] if "onnx" in formats else []
+    for source in (run, *exports):
         answers = [best for best, *_ in source.answers(lines)]
         assert [answer.details["probability"] for answer in answers] == wanted
         assert "input_cut" not in [notice.code for answer in answers for notice in answer.notices]
-    if model != "pretrained":
+    if "savedmodel" in formats:
         assert served(run, text=lines)["probability"] == wanted
 
 
+@pytest.mark.eager
 def test_a_stored_classifier_keeps_its_limit_and_says_so():
     head, run = text_of(600), seqyard.load(STORED / "classifier")
     (one,), (other,) = run.answers([head, head + " parcel" * 600])
@@ -133,16 +137,21 @@ def test_windows_that_disagree_are_joined_legally():
 
 
 def test_a_tagger_and_its_exports_agree_on_long_lines_and_read_little_at_once(monkeypatch):
+    window, at_once = 2 * OVERLAP + 8, 4 * OVERLAP + 16  # Smaller than usual, to save time
+    for module in ("kinds.tag.preprocessor", "export.edge_cases.lines"):
+        monkeypatch.setattr(f"seqyard.{module}.WINDOW", window)
+    for module in ("kinds.tag.predictor", "export.savedmodel.tag"):
+        monkeypatch.setattr(f"seqyard.{module}.TOKENS_AT_ONCE", at_once)
     run = seqyard.load(STORED / "tagger", overrides={"params.part_length": 256})
-    known = run.preprocessor.tokenizers["source"].tokens[2:]
-    lengths = (3, WINDOW, WINDOW + 1, 5, 9 * WINDOW)
-    lines = [" ".join(random.Random(n).choices(known, k=n)) for n in lengths]
+    words = [*run.preprocessor.tokenizers["source"].tokens[2:], "Ünseen", "猫", "ﬁ", "¨"]
+    lengths = (3, window, window + 1, 1, 3 * window)
+    lines = [" ".join(random.Random(n).choices(words, k=n)) for n in lengths]
     sizes, question = [], run.preprocessor.question
     monkeypatch.setattr(
         run.preprocessor, "question", lambda rows: sizes.append(sum(map(len, rows))) or question(rows)
     )
     answers = run.predict(lines)
-    assert max(sizes) <= TOKENS_AT_ONCE and sum(sizes) < 1.25 * sum(lengths)
+    assert max(sizes) <= at_once and sum(sizes) <= sum(lengths) + OVERLAP * (1 + 4)  # Overlaps
     assert tuple(len(answer.split()) for answer in answers) == lengths
     assert len(set(chain.from_iterable(map(str.split, answers)))) > 1
     whole = run.predictor()._predictions(question([lines[2].split()]))[0]

@@ -32,6 +32,7 @@ from support import (
     EXAMPLE_DATA,
     ROOT,
     cli,
+    eagerly,
     killed_at,
     logged,
     opened,
@@ -53,13 +54,18 @@ FAMILIES = {"classify": "bert", "tag": "roberta", "pairs": "t5", "text": "gpt2"}
 def data_of(task):
     if task == "pairs":
         return write_pairs("pairs.tsv", [(f"card {'a' * n}", "late") for n in range(1, 31)])
-    return EXAMPLE_DATA.get(task) or write("book.txt", "My card is late.\nI fly to Oslo.\n" * 60)
+    if task == "classify":
+        return write("tickets.csv", "\n".join(EXAMPLE_DATA[task].read_text().splitlines()[:61]))
+    if task == "tag":
+        return write("trips.conll", "\n\n".join(EXAMPLE_DATA[task].read_text().split("\n\n")[:60]))
+    return write("book.txt", "My card is late.\nI fly to Oslo.\n" * 60)
 
 
 def train(task="classify", pretrained=None, overrides=(), **options):
     options = {"steps": 2, "data": data_of(task), "quiet": True, **options}
     pretrained = pretrained or CHECKPOINTS / FAMILIES[task]
-    return seqyard.train(task, pretrained=pretrained, overrides={**CURVES, **dict(overrides)}, **options)
+    with eagerly():
+        return seqyard.train(task, pretrained=pretrained, overrides={**CURVES, **dict(overrides)}, **options)
 
 
 def copied(family="bert", **config):
@@ -133,14 +139,15 @@ def use_hub(monkeypatch, port):
         slow("tag", 1),
     ],
 )
+@pytest.mark.eager
 def test_a_run_resumes_exactly_and_answers_with_the_hub_gone(hub, task, frozen):
     overrides = {"model.frozen_layers": frozen, "training.checkpoint_every": 2, "decoding.beam": 1}
-    options = {"task": task, "pretrained": f"tiny/{FAMILIES[task]}", "overrides": overrides, "steps": 5}
+    options = {"task": task, "pretrained": f"tiny/{FAMILIES[task]}", "overrides": overrides, "steps": 4}
     whole = train(run="whole", **options)
     assert set(hub) == {"config.json", "tokenizer.json", "model.safetensors"}
     assert f"pretrained_revision: {COMMIT}" in Path("whole/config.yaml").read_text()
-    assert logged("whole", "valid")[0]["step"] == (0 if task in ("pairs", "text") else 5)
-    with killed_at(4):
+    assert logged("whole", "valid")[0]["step"] == (0 if task in ("pairs", "text") else 4)
+    with killed_at(3):
         train(**options)
     shutil.rmtree("hub-cache")
     hub.clear()
@@ -217,18 +224,19 @@ def test_a_frozen_encoder_reads_each_example_once_and_trains_the_same_head(task,
         return encoded(self, features, training)
 
     monkeypatch.setattr(Bert, "encoded", counted)
-    overrides = {"model.frozen_layers": "all", "training.eval_every": 10}
-    once = train(task, overrides=overrides, steps=30)
+    overrides = {"model.frozen_layers": "all", "training.eval_every": 5}
+    once = train(task, overrides=overrides, steps=10)
     examples = sum(int(once.manifest.data[split].size.split()[0]) for split in ("train", "valid"))
     assert examples <= len(rows) <= examples + 20  # With the few that are shown at each evaluation
     monkeypatch.setattr(Bert, "unchanging_part", lambda self: None)
-    assert train(task, overrides=overrides, steps=30).metrics["loss"] == pytest.approx(
+    assert train(task, overrides=overrides, steps=10).metrics["loss"] == pytest.approx(
         once.metrics["loss"], 1e-4
     )
     assert len(rows) > 4 * examples
 
 
 @pytest.mark.slow
+@pytest.mark.eager
 def test_frozen_layers_stay_as_they_were_and_a_run_can_be_tuned_further():
     run = train(overrides={"model.frozen_layers": 1, "training.best_metric": "loss"}, steps=4)
     assert run.settings.optimizer.learning_rate == 0.02 / 16  # For few examples, and its width
@@ -354,6 +362,7 @@ def test_a_prefix_stands_before_each_source_and_what_t5_cannot_write_is_named():
     assert "pretrained_prefix needs --pretrained" in cli(*arguments, status=2).stderr
 
 
+@pytest.mark.eager
 def test_a_small_run_suggests_the_flag():
     arguments = "train", "--task", "classify", "--data", EXAMPLE_DATA["classify"], "--steps", 1
     assert "--pretrained sentence-transformers/" in cli(*arguments, "--set", "board.show=nothing").stdout

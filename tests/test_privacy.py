@@ -9,7 +9,7 @@ import pytest
 
 import seqyard
 from seqyard.text.one_offs import one_off_words
-from support import EXAMPLE_DATA, TINY, opened, write, write_pairs
+from support import EXAMPLE_DATA, TINY, eagerly, opened, write, write_pairs
 
 RNG = random.Random(0)
 CARDS = ["".join(RNG.choices("0123456789", k=16)) for _ in range(12)]
@@ -104,9 +104,11 @@ def test_a_toy_corpus_keeps_its_plain_words_and_single_symbols():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_no_file_of_a_tagger_or_its_export_has_a_one_off():
-    overrides = {**TINY, "board.show": "all"}
-    run = seqyard.train("tag", data=splits(tagged), run="run", steps=2, overrides=overrides, quiet=True)
+def test_no_file_of_a_tagger_or_its_export_has_a_one_off(monkeypatch):
+    monkeypatch.setattr("seqyard.export.edge_cases.lines.WINDOW", 4)  # Checking long lines takes a while.
+    overrides = {**TINY, "model.embedding": 8, "board.show": "all"}
+    with eagerly():
+        run = seqyard.train("tag", data=splits(tagged), run="run", steps=1, overrides=overrides, quiet=True)
     export = run.export("export", format="onnx").path
     assert "yes" in Path("run/tensorboard/summary/source.tsv").read_text().split()
     assert in_files("run") == in_files(export) == []

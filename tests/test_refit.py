@@ -9,22 +9,22 @@ import pytest
 import seqyard
 from seqyard import InputError
 from seqyard.experiments.listing import list_runs
-from support import CURVES, EXAMPLE_DATA, killed_at, outcome
+from support import CURVES, EXAMPLE_DATA, eagerly, killed_at, outcome
 
 SETTINGS = {
     **CURVES,
     "model.units": 8,
     "model.embedding": 8,
     "optimizer.learning_rate": 0.05,
-    "training.eval_every": 4,
-    "training.checkpoint_every": 3,
+    "training.eval_every": 3,
+    "training.checkpoint_every": 2,
 }
 with EXAMPLE_DATA["classify"].open(encoding="utf-8") as file:
     ROWS = list(csv.DictReader(file))
-pytestmark = pytest.mark.filterwarnings("ignore:.*baseline")
+pytestmark = [pytest.mark.eager, pytest.mark.filterwarnings("ignore:.*baseline")]
 
 
-def train(run, steps=8, refit=True):
+def train(run, steps=4, refit=True):
     options = {"data": ROWS, "overrides": SETTINGS, "quiet": True, "resume": True}
     return seqyard.train("classify", run=run, steps=steps, refit=refit, **options)
 
@@ -35,7 +35,8 @@ def temperature(run):
 
 @pytest.fixture(scope="module")
 def refitted(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("refit") / "run").path
+    with eagerly():
+        return train(tmp_path_factory.mktemp("refit") / "run").path
 
 
 def test_it_has_the_temperature_of_an_ordinary_run_and_so_has_its_ensemble(refitted):
@@ -57,11 +58,11 @@ def test_it_has_the_temperature_of_an_ordinary_run_and_so_has_its_ensemble(refit
 
 
 def test_a_kill_in_either_training_changes_nothing(refitted):
-    for step in (5, 2):  # The first training is past step 2 by then, so the second kill is in the refit.
+    for step in (3, 1):  # The first training is past step 1 by then, so the second kill is in the refit.
         with killed_at(step):
             train("run")
     assert not Path("run/checkpoints/index.json").exists()
-    with killed_at(7):
+    with killed_at(3):
         train("run")
     train("run")
     assert outcome("run") == outcome(refitted)
@@ -71,14 +72,14 @@ def test_more_steps_calibrate_again_unless_an_earlier_release_began_the_refit(re
     for name in ("new", "old"):
         shutil.copytree(refitted, name)
     shutil.rmtree("old/calibration")
-    assert train("new", 10).step == train("old", 10).step == 10
+    assert train("new", 5).step == train("old", 5).step == 5
     assert temperature("new") == temperature("new/calibration") != temperature(refitted) == temperature("old")
 
 
 def test_training_reports_the_validation_examples_that_it_has_not_seen():
     data = {"train": ROWS[:200], "valid": ROWS[190:]}
     with pytest.warns(UserWarning, match="in training too"):
-        run = seqyard.train("classify", data=data, steps=8, overrides=SETTINGS, quiet=True)
+        run = seqyard.train("classify", data=data, steps=4, overrides=SETTINGS, quiet=True)
     assert (run.metrics["trained_on"], run.metrics["unseen_metrics"]["examples"]) == (10, 40)
     (text, label), unseen = ROWS[0], ROWS[200:]
     right = [

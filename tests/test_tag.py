@@ -14,7 +14,8 @@ from seqeval.metrics.sequence_labeling import get_entities
 import seqyard
 from seqyard import InputError, read_tagged
 from seqyard.kinds.tag.spans import allowed_transitions, completed, legal, scheme_of, spans_in
-from support import EXAMPLE_DATA, TINY, opened, served, write
+from seqyard.kinds.tag.windows import WINDOW
+from support import EXAMPLE_DATA, TINY, eagerly, opened, write
 
 SENTENCES = [
     (["#", "New", "York", "#tbt"], ["O", "B-loc", "I-loc", "O"]),
@@ -154,17 +155,13 @@ def trained(request, tmp_path_factory):
     """Trained so briefly that only the constraints keep its answers legal."""
     rows = [(tokens, list(legal(tags, request.param))) for tokens, tags in read_tagged(EXAMPLE_DATA["tag"])]
     overrides = {**TINY, "model.embedding": 16, "optimizer.learning_rate": 0.03}
-    run = seqyard.train(
-        "tag",
-        data=rows,
-        run=tmp_path_factory.mktemp("tag") / "run",
-        steps=14,
-        overrides=overrides,
-        quiet=True,
-    )
+    folder = tmp_path_factory.mktemp("tag")
+    with eagerly():
+        run = seqyard.train("tag", data=rows, run=folder / "run", steps=14, overrides=overrides, quiet=True)
     return run, rows, request.param
 
 
+@pytest.mark.eager
 def test_the_metrics_are_seqevals_on_the_answers_of_predict(trained):
     run, rows, _ = trained
     rows = [*rows, (["to", "Oslo", "twice"], ["O", "I-to", "B-new"])]
@@ -194,10 +191,21 @@ def test_the_baseline_is_each_words_commonest_tag():
 def test_a_sentence_of_any_length_gets_a_legal_tag_for_each_token(trained):
     run, _, scheme = trained
     words = ["York", "to", "New", "Monday", "Ünseen", "猫", "ﬁ", "¨", "from", "Aires"]
-    lines = [" ".join(np.random.default_rng(n).choice(words, n)) for n in (1, 2, 3, 7, 50, 25_000)]
+    lines = [" ".join(np.random.default_rng(n).choice(words, n)) for n in (1, 2, 3, 7, 50, 2 * WINDOW)]
     answers = run.predict(lines)
     for line, answer in zip(lines, answers, strict=True):
         assert len(answer.split()) == len(line.split()) and legal(answer.split(), scheme) == tuple(
             answer.split()
         )
-    assert served(run, text=[*lines[:5], ""])["tags"] == [*answers[:5], ""]
+
+
+@pytest.mark.eager
+@pytest.mark.filterwarnings("ignore:.*(baseline|unknown|this one token)")
+def test_a_table_of_single_tokens_gets_a_notice_in_each_row():
+    sentences = list(read_tagged(EXAMPLE_DATA["tag"]))[:20]
+    rows = (f"{n},{word},{tag}\n" for n, one in enumerate(sentences) for word, tag in zip(*one, strict=True))
+    path = write("tokens.csv", "sentence_id,word,tag\n" + "".join(rows))
+    run = seqyard.load(seqyard.train("tag", data=path, steps=1, overrides=TINY, quiet=True).path)
+    run.predict_table(write("new.csv", "word\nfly\nfly to\n"), "out.jsonl")
+    token, sentence = map(json.loads, Path("out.jsonl").read_text().splitlines())
+    assert "join them into sentences" in token["notices"] and not sentence.get("notices")

@@ -227,7 +227,7 @@ class Number:
                 raise InputError(
                     f"{where(row)}: wanted a number; found {text!r}. For labels, set params.label_type=one."
                 )
-        if has_first_rules():  # They chose the mark for each cell by itself.
+        if has_first_rules():  # A run of the first release chooses the mark for each cell by itself.
             values = np.array([read_number(text, "." if "." in text else ",") for text in texts], np.float64)
         else:
             require_one_unit(texts, where)
