@@ -136,9 +136,9 @@ def case(request):
 
 
 @cache
-def quick(model, method):
+def calling(model):
     """Eager on TensorFlow. JAX would compile each operation by itself, so there the whole is compiled."""
-    return getattr(model, method) if ON_TENSORFLOW else compile_for(model, getattr(model, method))
+    return model.call if ON_TENSORFLOW else compile_for(model, model.call)
 
 
 @cache
@@ -148,7 +148,7 @@ def answering(model):
 
 def logits_of(model, batch):
     labels = keras.ops.convert_to_tensor(batch.labels)
-    return np.array(quick(model, "call")(batch.features(), labels)[0])
+    return np.array(calling(model)(batch.features(), labels)[0])
 
 
 def logits_for_each(model, batch, labels):
@@ -193,10 +193,15 @@ def test_the_suite_covers_every_model():
 def test_stepping_equals_the_whole_sequence_call(case):
     model, batch, _, whole = case
     features = keras.tree.map_structure(keras.ops.convert_to_tensor, batch.features())
-    memory, state = quick(model, "start")(features)
+    if ON_TENSORFLOW:
+        memory, state = model.start(features)
+        step = partial(model.step, memory)
+    else:  # A memory need not be arrays, so it cannot leave a compiled function.
+        state = compile_for(model, lambda: model.start(features)[1])()
+        step = compile_for(model, lambda *given: model.step(model.start(features)[0], *given))
     for t in range(6):
         previous = batch.labels[:, t - 1] if t else np.full_like(batch.labels[:, 0], -1)
-        logits, state = quick(model, "step")(memory, t, previous, state)
+        logits, state = step(t, previous, state)
         assert_close(logits, whole[:, t])
 
 
