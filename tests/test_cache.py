@@ -31,6 +31,7 @@ def all_is_large(monkeypatch):
         monkeypatch.setattr(stored_split, "LARGE", 0)
         monkeypatch.setattr(corpus, "BLOCK", 300)
         monkeypatch.setattr(stored, "CHUNK", 16)
+        monkeypatch.setattr("loky.cpu_count", lambda: 1)  # Starting processes is slow, and has its own test.
 
     return switch
 
@@ -167,7 +168,7 @@ def test_the_columns_that_a_run_chose_are_part_of_the_key(all_is_large):
     for column, last in (("a", "left 1199"), ("b", "right 1199")):
         data = task_data("text", {}, [file])
         data.log.columns = {"column": column}
-        assert list(data._text("test").lines())[-1] == last
+        assert list(data._split("test").lines())[-1] == last
 
 
 def test_a_failed_write_leaves_nothing_and_two_writers_make_one_entry():
@@ -233,9 +234,9 @@ def test_a_long_text_is_fitted_on_a_sample_and_holds_out_a_bounded_part(all_is_l
         data.prepare()
     known = sorted(int(token) for token in data.tokenizer.tokens if len(token) == 5 and token.isdigit())
     assert 500 < len(known) < 700 and known[-1] > 9800
-    assert len(list(data._text("valid").lines())) == pytest.approx(100, abs=1)
+    assert len(list(data._split("valid").lines())) == pytest.approx(100, abs=1)
     given = task_data("text", {"params.valid_fraction": 0.1}, [file])
-    assert len(list(given._text("valid").lines())) == pytest.approx(1000, abs=1)
+    assert len(list(given._split("valid").lines())) == pytest.approx(1000, abs=1)
 
 
 def test_other_processes_tokenize_as_this_one(monkeypatch):
@@ -273,6 +274,7 @@ def test_a_stateless_task_seeks_to_the_batch_that_it_would_have_reached(task):
     assert len(replayed) == 100
 
 
+@pytest.mark.eager
 def test_a_task_that_is_wrongly_called_stateless_is_replayed_and_fails_its_check():
     plugin = PARITY.replace('"parity"', '"counting", stateless=True').replace("(rng)", "(rng, calls=calls)")
     plugin = plugin.replace("        def next", "        calls = []\n        def next")

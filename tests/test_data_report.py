@@ -11,11 +11,14 @@ import polars as pl
 import pytest
 
 import seqyard
+from in_process import command
 from seqyard import InputError
 from seqyard.data import quality
 from seqyard.runs.settings import open_data
 from seqyard.testing import check_task
-from support import CURVES, ROOT, TINY, cli, killed_at, outcome, reversals, write, write_pairs
+from support import CURVES, ROOT, TINY, killed_at, outcome, reversals, write, write_pairs
+
+pytestmark = pytest.mark.eager
 
 PAIRS = reversals(60, letters="abcdefgh")
 SMALLEST = {
@@ -30,7 +33,6 @@ def prepared(task, data, **params):
     return opened, opened.prepare()[1]
 
 
-@pytest.mark.slow
 def test_train_preview_and_check_say_what_is_wrong_with_pairs():
     train = [
         ("cat", "cats"),
@@ -51,7 +53,11 @@ def test_train_preview_and_check_say_what_is_wrong_with_pairs():
         "d",
         *(f"--set={key}={json.dumps(v)}" for key, v in SMALLEST.items()),
     ]
-    for done in (cli("train", *options, "--steps", 1), cli("preview", *options), cli("check", *options)):
+    for done in (
+        command("train", *options, "--steps", 1),
+        command("preview", *options),
+        command("check", *options),
+    ):
         said = done.stdout + done.stderr
         for part in (
             "1 of 4 validation examples are in training too",

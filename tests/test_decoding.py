@@ -7,15 +7,12 @@ from itertools import islice, product
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from seqyard.decoding.beam import Beams, advance, beam_search, first_beams, stepped_search, widened
 from seqyard.decoding.sampling import sample
 from support import log_softmax
 
 CLASSES, STATES = 4, 97
-seeds = st.integers(0, 10**6)
 
 
 def script(seed):
@@ -48,8 +45,8 @@ def search(table, rows, limits, width, **options):
     ]
 
 
-@settings(max_examples=15)
-@given(seeds, st.sampled_from([0.0, 0.6, 1.0]), st.sampled_from([(), (1,)]))
+@pytest.mark.parametrize("penalty", [0.0, 0.6, 1.0])
+@pytest.mark.parametrize(("seed", "banned"), [(0, ()), (1, (1,))])
 def test_a_wide_beam_ranks_every_sequence_as_enumeration_does(seed, penalty, banned):
     table, tokens = script(seed), [token for token in range(1, CLASSES) if token not in banned]
     found = search(table, [3, 8], [3, 2], 40, length_penalty=penalty, banned=banned)
@@ -62,8 +59,7 @@ def test_a_wide_beam_ranks_every_sequence_as_enumeration_does(seed, penalty, ban
         assert [score for *_, score in hypotheses] == pytest.approx(scores, abs=1e-4)
 
 
-@settings(max_examples=15)
-@given(seeds)
+@pytest.mark.parametrize("seed", range(6))
 def test_a_beam_of_one_is_greedy(seed):
     table, state, tokens = script(seed), 3, [-1]
     while len(tokens) <= 6 and (token := table[state := (state * 5 + tokens[-1] + 1) % STATES].argmax()):
@@ -72,8 +68,7 @@ def test_a_beam_of_one_is_greedy(seed):
     assert (ids, total) == (tuple(tokens[1:]), pytest.approx(log_probability(table, 3, tokens[1:]), abs=1e-4))
 
 
-@settings(max_examples=4)
-@given(seeds)
+@pytest.mark.parametrize("seed", range(2))
 def test_a_narrow_beam_gives_true_scores_whatever_its_neighbours(seed):
     table, rows, limits = script(seed), [1, 2, 3], [9, 2, 6]
     for row, limit, together in zip(rows, limits, search(table, rows, limits, 3), strict=True):

@@ -7,6 +7,7 @@ from itertools import islice
 import pytest
 
 from seqyard import InputError
+from seqyard.text.splitter import Splitter
 from support import reversals, task_data, write, write_pairs
 
 
@@ -131,6 +132,15 @@ def test_max_length_keeps_all_but_a_few_pairs_unless_it_is_set(long, size, given
 def test_a_limit_that_no_pair_meets():
     with pytest.raises(InputError, match=r"1 of 1 training pairs are longer .* The shortest has 3\."):
         prepared([("abc", "b")], {"params.max_length": 2}, [("a", "b")])
+
+
+def test_a_small_corpus_is_split_once_and_needs_no_temporary_file(monkeypatch):
+    texts, split = [], Splitter.split
+    monkeypatch.setattr(Splitter, "split", lambda self, text: texts.append(text) or split(self, text))
+    monkeypatch.setattr("seqyard.text.tokenizer.TemporaryDirectory", None)
+    (last, *pairs) = reversals(100)[::-1]
+    prepared(pairs, valid=[last])
+    assert {texts.count(text) for pair in pairs for text in pair} == {1}
 
 
 def test_a_folder_needs_no_split_names_and_more_pairs_train_longer():

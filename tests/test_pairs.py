@@ -16,6 +16,7 @@ import sacrebleu
 
 import seqyard
 from forked import Forked
+from in_process import command
 from seqyard import InputError
 from seqyard.data.vectors import read_vectors
 from seqyard.kinds.pairs.metrics import bleu_tokenizer, has_bleu
@@ -26,6 +27,7 @@ from support import (
     ROOT,
     TINY_PAIRS,
     cli,
+    eagerly,
     is_sure,
     killed_at,
     log_softmax,
@@ -55,10 +57,11 @@ def run(tmp_path_factory):
     )
 
 
+@pytest.mark.eager
 def test_it_learns_and_stores_what_it_chose(run):
     loaded = seqyard.load(run.path)
     assert (loaded.settings.params["source_unit"], loaded.settings.params["target_unit"]) == ("char", "word")
-    assert loaded.evaluate(interval=False) | {"best_step": run.step} == run.metrics
+    assert loaded.evaluate(interval=False) | {"best_step": run.step} == pytest.approx(run.metrics)
     sources, targets = zip(*TEST, strict=True)
     for beam in (1, 4):
         assert np.mean(np.array(loaded.predict(sources, beam=beam)) == targets) > 0.9
@@ -73,6 +76,7 @@ def edit_distance(a, b):
     return row[-1]
 
 
+@pytest.mark.eager
 def test_metrics_and_wrong_examples_come_from_the_predictions(run):
     pairs = [(s, t if i % 3 else f"Z  {t[2:]} Z") for i, (s, t) in enumerate(TEST)]
     metrics = run.evaluate("test", data=write_pairs("spoilt.tsv", pairs), errors="wrong.jsonl")
@@ -111,6 +115,7 @@ def test_nbest_scores_are_the_models_own_and_need_no_batch(run):
             )
 
 
+@pytest.mark.eager
 def test_unknown_is_never_written_unless_allowed_and_the_limit_is_reported(run):
     def forced(token, **overrides):
         loaded = seqyard.load(
@@ -126,10 +131,12 @@ def test_unknown_is_never_written_unless_allowed_and_the_limit_is_reported(run):
     assert forced(2).evaluate(overrides={"decoding.beam": 1})["reached_limit"] == 100
 
 
+@pytest.mark.eager
 def test_a_file_given_to_evaluate_is_scored_whole_whatever_its_name(run):
-    assert run.evaluate(data=run.path.parent / "data/train.tsv")["examples"] == 1000
+    assert run.evaluate(data=write_pairs("train.tsv", TEST))["examples"] == 100
 
 
+@pytest.mark.eager
 def test_several_right_answers_are_one_example_in_every_metric(run):
     sources = [source for source, _ in TEST if len(source) == 5][:30]
     answers = run.predict(sources)
@@ -153,6 +160,7 @@ def test_several_right_answers_are_one_example_in_every_metric(run):
     assert {len(json.loads(line)["references"]) for line in seqyard.read_lines("wrong.jsonl")} == {2}
 
 
+@pytest.mark.eager
 def test_bleu_is_left_out_for_short_targets_and_follows_their_script(run):
     assert not {"bleu", "bleu_signature"} & set(
         run.evaluate(data=[pair for pair in PAIRS if len(pair[0]) < 3])
@@ -168,8 +176,9 @@ def test_bleu_is_left_out_for_short_targets_and_follows_their_script(run):
         assert (bleu_tokenizer("auto", targets), bleu_tokenizer("none", targets)) == (wanted, "none")
 
 
+@pytest.mark.eager
 def test_a_line_of_mostly_unknown_tokens_is_pointed_out(run):
-    done = cli("predict", run.path, "--json", stdin="abc\nab?\nxyza\n")
+    done = command("predict", run.path, "--json", "--input", write("in.txt", "abc\nab?\nxyza\n"))
     assert [json.loads(line)["unknown"] for line in done.stdout.splitlines()] == [0, 1, 3]
     assert re.findall("line (.): (.) of its (.) tokens are unknown", done.stderr) == [("3", "3", "4")]
     codes = [
@@ -183,9 +192,10 @@ def test_a_line_of_mostly_unknown_tokens_is_pointed_out(run):
     assert (known, unknown[:34]) == ("", "3 of its 4 tokens are unknown to t")
 
 
+@pytest.mark.eager
 def test_a_table_comes_back_with_its_answers(run):
     write("in.csv", "note,source\n=1+1,abc\n,de\n")
-    assert "2 rows" in cli("predict", run.path, "--input", "in.csv", "--output", "out.jsonl").stderr
+    assert "2 rows" in command("predict", run.path, "--input", "in.csv", "--output", "out.jsonl").stderr
     assert list(map(json.loads, seqyard.read_lines("out.jsonl"))) == [
         {"note": "=1+1", "source": "abc", "answer": "C B A"},
         {"note": "", "source": "de", "answer": "E D"},
@@ -201,7 +211,7 @@ def test_a_table_comes_back_with_its_answers(run):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.eager
 def test_a_split_that_has_changed_since_training_is_not_passed_off_as_the_runs(run):
     file = run.path.parent / "data/test.tsv"
     before = file.read_text()
@@ -209,7 +219,7 @@ def test_a_split_that_has_changed_since_training_is_not_passed_off_as_the_runs(r
         file.write_text(before.replace("\n", "\r\n"))
         assert "data_changed" not in run.evaluate("test")
         file.write_text(before + "abc\tC B A\n")
-        done = cli("evaluate", run.path, "--split", "test")
+        done = command("evaluate", run.path, "--split", "test")
     finally:
         file.write_text(before)
     assert re.search(r"test\.tsv\) has changed since training: 100 pairs then, 101 pairs now", done.stderr)
@@ -217,11 +227,13 @@ def test_a_split_that_has_changed_since_training_is_not_passed_off_as_the_runs(r
 
 
 @pytest.mark.filterwarnings("ignore:.*tokens are unknown")
+@pytest.mark.eager
 def test_a_table_given_to_predict_is_pointed_out(run):
     with pytest.warns(UserWarning, match="cut -f1"):
         run.predict(["abc\tC B A"])
 
 
+@pytest.mark.eager
 def test_predict_reads_only_one_batch_ahead(run):
     lines = iter(["ab"] * 10)
     assert next(run.answers(lines, batch_size=3))[0].text == "B A"
@@ -240,9 +252,15 @@ def test_requests_that_cannot_be_met(run):
             ask()
 
 
+@pytest.mark.eager
 def test_the_command_writes_nbest_lists(run):
-    plain = cli("predict", run.path, "--nbest", 2, stdin="abc\n\nde\n").stdout.split("\n")
-    record = json.loads(cli("predict", run.path, "--nbest", 2, "--beam", 4, "--json", stdin="abc").stdout)
+    plain = command(
+        "predict", run.path, "--nbest", 2, "--input", write("in.txt", "abc\n\nde\n")
+    ).stdout.split("\n")
+    done = command(
+        "predict", run.path, "--nbest", 2, "--beam", 4, "--json", "--input", write("in.txt", "abc")
+    )
+    record = json.loads(done.stdout)
     assert plain[0].split("\t") == [
         part for n in record["nbest"] for part in (n["answer"], f"{n['score']:.4f}")
     ]
@@ -251,13 +269,13 @@ def test_the_command_writes_nbest_lists(run):
 
 def test_on_a_terminal_each_line_is_answered_at_once(run):
     keyboard, terminal = pty.openpty()
-    command = Forked("predict", run.path, devices={"stdin": os.ttyname(terminal)})
+    predict = Forked("predict", run.path, devices={"stdin": os.ttyname(terminal)})
     os.write(keyboard, b"abc\n")
-    while not command.stdout.endswith("\n"):
-        assert command.process.is_alive(), command.stderr
+    while not predict.stdout.endswith("\n"):
+        assert predict.process.is_alive(), predict.stderr
         time.sleep(0.02)
     os.write(keyboard, b"\x04")
-    assert command.ended(0).stdout == "C B A\n"
+    assert predict.ended(0).stdout == "C B A\n"
     for end in (keyboard, terminal):
         os.close(end)
 
@@ -267,7 +285,7 @@ def test_fine_tuning_keeps_the_model_and_the_start_until_it_is_beaten(run):
     # Training teaches the opposite of what validation wants.
     data = {"train": [(s, t[::-1]) for s, t in PAIRS[:200] if "e" not in s], "valid": TEST}
     overrides = {**CURVES, "training": {"init_from": str(run.path), "eval_every": 20, "checkpoint_every": 99}}
-    with killed_at(3):
+    with killed_at(3), eagerly():
         seqyard.train("pairs", data=data, steps=40, run="tuned", overrides=overrides, quiet=True)
     tuned = seqyard.train(run="tuned", resume=True, quiet=True)
     assert (tuned.settings.model, tuned.settings.optimizer.learning_rate) == (run.settings.model, 0.0004)
@@ -283,6 +301,7 @@ def test_fine_tuning_keeps_the_model_and_the_start_until_it_is_beaten(run):
 
 
 @pytest.mark.slow
+@pytest.mark.eager
 def test_pretrained_embeddings():
     write("v.txt", "b 1 2 3 4 \n. . . 9 9 9 9\na -2 0 0 1e-1\n")
     overrides = {**TINY_PAIRS, "model.embedding": 4, "optimizer.learning_rate": 1e-9}

@@ -49,14 +49,10 @@ class HoldOutDataset(Dataset, Generic[T]):
         self.notes.append(f"{noun}: {train:,} for training, {valid:,}{held} for validation")
 
     def _cannot_hold_out(self, cause: str) -> InputError:
-        return cannot_hold_out(", ".join(self.paths("train")), cause)
-
-
-def cannot_hold_out(data: str, cause: str) -> InputError:
-    return InputError(
-        f"nothing of {data} can be held out for validation: {cause}. "
-        "Give a validation file with --data valid=FILE."
-    )
+        return InputError(
+            f"nothing of {', '.join(self.paths('train'))} can be held out for validation: {cause}. "
+            "Give a validation file with --data valid=FILE."
+        )
 
 
 # The rules. Each gives `[N]`, true for what is held out. Equal examples go to one side, wherever they stand.

@@ -1,6 +1,6 @@
 """Splitting a text into words, and a word into the pieces that tell of it even if it is new.
 
-`kinds/words/export.py` does the same in a graph, from these patterns, so they are also valid for RE2.
+`export/savedmodel/text.py` does the same in a graph with these patterns, so they must be valid for RE2.
 """
 
 import unicodedata
