@@ -12,6 +12,7 @@ import pytest
 from seqyard import InputError, read_pairs, read_table, read_texts
 from seqyard.data.rows import is_rows, write_rows
 from seqyard.data.splits import find_sources
+from seqyard.runs.settings import data_entries
 from table_files import isolated  # noqa: F401
 
 PAIRS = [("nan", 'a "b",\tc'), ("two\nlines\r", "é\u2028北"), ("007", "")]
@@ -80,3 +81,9 @@ def test_missing_values_numbers_dates_and_lists():
 def test_rows_that_cannot_be_read_are_named(data, message):
     with pytest.raises(InputError, match=message):
         write_rows(data, Path("d"))
+
+
+def test_the_list_of_files_leaves_out_a_temporary_one():
+    Path("v.tsv").write_text("a\tb\n")
+    with data_entries({"train": PAIRS, "valid": "v.tsv"}) as (entries, _):
+        assert find_sources(entries).notes() == ["Valid data: v.tsv"]

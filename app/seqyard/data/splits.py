@@ -17,7 +17,7 @@ from seqyard.data.names import (
     stated_shards,
     suffix_of,
 )
-from seqyard.data.reading import listed
+from seqyard.data.reading import ROWS_PREFIX, listed
 from seqyard.data.split_names import (
     EVAL,
     SPLIT_OF_WORD,
@@ -47,9 +47,14 @@ class Sources(dict[str, list[str]]):
         self.remarks: list[str] = []
 
     def notes(self) -> list[str]:
-        """Lines for the terminal: which files went to which split, and which were passed over."""
+        """Lines for the terminal: which files went to which split, and which were passed over.
+
+        Rows from Python have only a temporary file, so they get no line.
+        """
         lines = [
-            f"{split.title()} data: {_shown(map(Path, self[split]))}" for split in _SPLITS if split in self
+            f"{split.title()} data: {_shown(map(Path, self[split]))}"
+            for split in _SPLITS
+            if split in self and not any(ROWS_PREFIX in path for path in self[split])
         ]
         for reason in dict.fromkeys(self.passed_over.values()):
             paths = (path for path, why in self.passed_over.items() if why == reason)
