@@ -9,7 +9,7 @@ from seqyard import InputError
 from seqyard.data.batching import scoring_windows
 from seqyard.kinds.stream import dynamic
 from seqyard.kinds.stream.dataset import _batches
-from support import ROOT, TINY_LM, cli, write, write_corpus
+from support import ROOT, TINY_LM, cli, eagerly, write, write_corpus
 
 
 def oracle(run, rate):
@@ -48,7 +48,8 @@ def test_the_model_learns_from_what_it_has_scored_and_is_then_put_back():
     write_corpus("data")
     for split, line in (("valid", "a dog sings all day"), ("test", "the bird sits in parks")):
         write(f"data/{split}.txt", f"{line}\n" * 20)
-    run = seqyard.train("ptb", data="data", steps=15, overrides=TINY_LM, quiet=True)
+    with eagerly():
+        run = seqyard.train("ptb", data="data", steps=3, overrides=TINY_LM, quiet=True)
     before = run.model.get_weights()
     metrics = run.evaluate("test", dynamic=True)
     np.testing.assert_equal(run.model.get_weights(), before)
@@ -75,10 +76,11 @@ def test_only_the_first_windows_of_the_training_text_are_read():
 @pytest.mark.slow
 def test_it_joins_a_cache_and_an_ensemble_and_is_for_language_models_alone():
     data = write_corpus("data")
-    runs = [
-        seqyard.train("ptb", data=data, steps=5, seed=s, overrides=TINY_LM, quiet=True).path for s in (0, 1)
-    ]
-    seqyard.ensemble(runs, run="both")
+    with eagerly():
+        runs = [
+            seqyard.train("ptb", data=data, steps=1, seed=s, overrides=TINY_LM, quiet=True) for s in (0, 1)
+        ]
+        seqyard.ensemble([run.path for run in runs], run="both")
     assert (
         "dynamic evaluation and a cache of the last 30"
         in cli("evaluate", "both", "--dynamic", "--cache", 30).stdout

@@ -121,10 +121,15 @@ def test_addition_lines_round_trip(order):
 def test_a_share_of_training_sums_have_columns_that_make_nine():
     def share(split="train", **params):
         sizes = {"min_difficulty": 2, "max_difficulty": 2, "min_digits": 5}
-        data = task_data("addition", {"training.batch_size": 3000, "params": {**sizes, **params}})
+        data = task_data(
+            "addition",
+            {"training": {"batch_size": 1200, "eval_examples": 1200}, "params": {**sizes, **params}},
+        )
         batches = [next(data.training_batches(0))] if split == "train" else data.evaluation_batches(split)
         rows = (batch.rows(slice(row, row + 1)) for batch in batches for row in range(len(batch)))
-        sums = ([number.zfill(5) for number in data.describe(row)[0].split(" + ")] for row in rows)
+        sums = (
+            [number.zfill(5) for number in data.preprocessor.describe(row)[0].split(" + ")] for row in rows
+        )
         return np.mean([int(a) + int(b) == 9 for both in sums for a, b in zip(*both, strict=True)])
 
     # A tenth do by chance, and so does a tenth of the rest.

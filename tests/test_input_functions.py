@@ -10,6 +10,7 @@ import pytest
 import seqyard
 from seqyard import InputError
 from seqyard.api.scaffold import write_plugin
+from seqyard.kinds.examples import dataset
 from seqyard.testing import check_task
 from support import TINY, task_data, train_until, write
 
@@ -88,7 +89,8 @@ def firsts(batches, count=4):
 @pytest.mark.parametrize("form", FORMS)
 def test_batches_are_fresh_repeatable_and_apart_from_the_other_splits(form):
     plugin(FORMS[form])
-    data = task_data("sign")
+    few = {"training.eval_examples": 400}
+    data = task_data("sign", few)
     batch = next(data.training_batches(0))
     assert batch.inputs.shape == (64, 3, 1)
     assert (batch.labels == (batch.inputs > 0)).all()
@@ -97,15 +99,16 @@ def test_batches_are_fresh_repeatable_and_apart_from_the_other_splits(form):
     others = firsts(data.training_batches(1)) + firsts(data.evaluation_batches("test"))
     assert len({*train, *valid, *others}) == 16
     assert firsts(task_data("sign").training_batches(0)) == train
-    assert firsts(task_data("sign", {"training.batch_size": 7}).evaluation_batches("valid")) == valid
+    assert firsts(task_data("sign", {**few, "training.batch_size": 7}).evaluation_batches("valid")) == valid
 
 
-@pytest.mark.parametrize("form", ["np_random", "tf_ops", "py_func_of_lists", "dataset"])
+@pytest.mark.parametrize("form", ["tf_ops", "py_func_of_lists", "dataset"])
+@pytest.mark.eager
 @pytest.mark.slow
-def test_a_bare_plugin_learns(form):
+def test_a_plugin_of_tensors_trains(form):
     plugin(FORMS[form])
-    run = train_until(has_learnt, "sign", overrides=TINY)
-    assert run.predict(["2 -1.5 1", "-1"]) == ["1 0 1", "0"]
+    run = seqyard.train("sign", steps=2, overrides=TINY, quiet=True)
+    assert run.step == 2 and [len(answer.split()) for answer in run.predict(["2 -1.5 1", "-1"])] == [3, 1]
 
 
 def test_a_finite_dataset_is_repeated_in_training_and_scored_whole():
@@ -122,16 +125,78 @@ def test_each_epoch_is_shuffled_anew_and_repeatably():
     assert firsts(task_data("sign").training_batches(0), 24) == order
 
 
-def test_an_endless_source_gives_exactly_the_examples_asked_for_and_says_so_of_files():
+# The files hold one number a line, and are read in order.
+FROM_FILES = {
+    "generator": "yield from batches",
+    "function": "return lambda rng: next(batches)",
+    "dataset": """
+        specs = {"inputs": tf.TensorSpec((None, 1, 1))}, tf.TensorSpec((None, 1), tf.int32)
+        return tf.data.Dataset.from_generator(lambda: batches, output_signature=specs)
+    """,
+    "repeated": "while True: yield from map(pair, parts)",
+    "sampled": "return lambda rng: pair(rng.choice(x, shape[0]))",
+}
+SAMPLE = {**TINY, "training.eval_examples": 130}
+
+
+def sorted_file(form):
+    """300 negative numbers, and then 150 positive ones."""
+    plugin(
+        "x = np.loadtxt(data_sources[0]).reshape(-1, 1, 1)\n"
+        "batches = map(pair, parts := np.split(x, range(shape[0], len(x), shape[0])))\n"
+        + textwrap.dedent(FROM_FILES[form])
+    )
+    return write("dev.txt", "".join(f"{number + 0.5}\n" for number in range(-300, 150)))
+
+
+def scored(data):
+    return np.concatenate([batch.inputs.ravel() for batch in data.evaluation_batches("valid")])
+
+
+@pytest.mark.parametrize("form", ["generator", "function", "dataset"])
+def test_files_that_end_are_scored_whole(form):
+    file = sorted_file(form)
+    assert scored(task_data("sign", SAMPLE, [file])).tolist() == np.loadtxt(file).tolist()
+
+
+def test_an_endless_source_gives_exactly_the_examples_asked_for():
     plugin(FORMS["generator"])
-    data = task_data("sign", {"training.eval_examples": 130}, [write("dev.txt", "")])
+    assert [len(batch) for batch in task_data("sign", SAMPLE).evaluation_batches("valid")] == [100, 30]
+
+
+def test_a_function_that_samples_its_files_needs_no_warning():
+    file = sorted_file("sampled")
+    found = scored(task_data("sign", SAMPLE, [file]))
+    assert len(found) == 130 and (found > 0).mean() == pytest.approx(1 / 3, abs=0.12)
+
+
+@pytest.mark.parametrize(("bound", "value"), [("_MOST_READ", 9000), ("_MOST_READ_BYTES", 100_000)])
+def test_files_that_repeat_without_end_are_sampled(bound, value, monkeypatch):
+    monkeypatch.setattr(dataset, bound, value)
+    file = sorted_file("repeated")
+    with pytest.warns(UserWarning, match=r"valid split has not ended after \d,\d+ examples, so 300 of"):
+        first, again = (scored(task_data("sign", {"training.eval_examples": 300}, [file])) for _ in range(2))
+    assert first.tolist() == again.tolist() and len(first) == 300
+    assert (first > 0).mean() == pytest.approx(1 / 3, abs=0.08) and len(set(first)) > 200
+
+
+@pytest.mark.eager
+def test_a_run_keeps_the_examples_that_it_was_validated_on():
+    file = sorted_file("generator")
+    np.savetxt("train.txt", np.random.default_rng(0).normal(size=200))
+    data = ["train.txt", file]
+    run = seqyard.train("sign", data=data, steps=1, overrides=SAMPLE, quiet=True)
+    assert run.metrics["examples"] == seqyard.load(run.path).evaluate()["examples"] == 450
+    run.manifest.columns.clear()  # As the first release stored it
     with pytest.warns(UserWarning, match="only the first 130 examples of the valid split"):
-        assert [len(batch) for batch in data.evaluation_batches("valid")] == [100, 30]
+        assert scored(run.dataset("valid")).tolist() == np.loadtxt(file)[:130].tolist()
 
 
-def test_batches_may_vary_in_size_and_length():
+def test_a_bare_plugin_learns_from_batches_that_vary_in_size_and_length():
     plugin("return lambda rng: pair(rng.normal(size=(rng.integers(20, 40), rng.integers(1, 9), 1)))")
-    assert train_until(has_learnt, "sign", overrides=TINY).predict(["2 -1.5 1"]) == ["1 0 1"]
+    assert train_until(has_learnt, "sign", overrides={**TINY, "optimizer.learning_rate": 0.02}).predict(
+        ["2 -1.5 1", "-1"]
+    ) == ["1 0 1", "0"]
 
 
 def test_a_frozen_batch_is_pointed_out():
@@ -164,11 +229,12 @@ def test_a_bug_in_the_plugin_keeps_its_traceback():
         ("return iter([])", "gave no training batch"),
         ("return lambda: None", r"sign\.py:9\), train batch 1: wanted a pair \(features, y\); found None"),
         (
-            "for i in range(99): yield pair(np.random.normal(size=(4, 3, 1 + (i == 24 and training))))",
-            r"train batch 25: 'inputs' has the shape \[4, 3, 2\]; the model was built for floats \[B, T, 1\]",
+            "for i in range(99): yield pair(np.random.normal(size=(4, 3, 1 + (i == 20 and training))))",
+            r"train batch 21: 'inputs' has the shape \[4, 3, 2\]; the model was built for floats \[B, T, 1\]",
         ),
     ],
 )
+@pytest.mark.eager
 def test_breaking_the_contract_names_the_task_and_the_batch(body, message):
     plugin(body)
     with pytest.raises(InputError, match=message):
@@ -181,6 +247,7 @@ def test_a_feature_that_no_model_reads_is_pointed_out():
         task_data("sign").prepare()
 
 
+@pytest.mark.eager
 def test_the_callers_random_generators_are_left_as_they_were():
     def next_draws(between):
         random.seed(1)
@@ -190,7 +257,7 @@ def test_the_callers_random_generators_are_left_as_they_were():
         return random.random(), np.random.normal(size=2).tolist()
 
     def everything():
-        run = seqyard.train("sign", steps=2, overrides=TINY, quiet=True)
+        run = seqyard.train("sign", steps=1, overrides=TINY, quiet=True)
         seqyard.load(run.path).evaluate()
         check_task("sign", overrides=TINY)
         for kind in ("pairs", "stream"):

@@ -8,7 +8,7 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from support import cli, log_softmax, task_data, train_until, write, write_corpus
+from support import CURVES, cli, eagerly, log_softmax, task_data, train_until, write, write_corpus
 
 MODELS = {
     "char": {"name": "lstm_lm", "units": 48, "embedding": 16},
@@ -27,28 +27,41 @@ def run(request, tmp_path_factory):
         "optimizer.learning_rate": 0.01,
     }
     file = (write_corpus(folder) / "train.txt").rename(folder / "input.txt")
+    options = {"data": file, "run": folder / "run", "overrides": {**CURVES, **overrides}}
+    if request.param != "char":  # They are compared with their own whole-sequence call, so need not learn.
+        with eagerly():
+            return seqyard.load(seqyard.train("text", steps=1, quiet=True, **options).path)
     # Only a sentence's choice, of 4, cannot be predicted. The goal allows under a third more per sentence.
-    sentences = len(file.read_text("utf-8").splitlines()) // 10
-    run = train_until(
-        lambda metrics: metrics["loss"] * metrics["tokens"] / sentences < 1.3 * np.log(4),
-        "text",
-        data=file,
-        run=folder / "run",
-        overrides=overrides,
-    )
-    return seqyard.load(run.path)
+    most = 1.3 * np.log(4) * (len(file.read_text("utf-8").splitlines()) // 10)
+    return train_until(lambda metrics: metrics["loss"] * metrics["tokens"] < most, "text", **options)
 
 
-@pytest.mark.slow
-def test_greedy_generation_finishes_the_sentence(run):
+def log_probabilities(run, ids):
+    return log_softmax(run.model({"inputs": np.array([ids], "int32")})[0])[0, :, 0]
+
+
+@pytest.mark.parametrize("run", ["char"], indirect=True)
+def test_it_finishes_a_sentence_and_prefers_a_known_one(run):
     assert run.generate("the dog runs", tokens=20, temperature=0).startswith("the dog runs in parks\n")
     prompt = "火\nthe cat sits on mats\nthe dog runs"
     assert run.generate(prompt, tokens=20, top_p=0.01).startswith(f"{prompt} in parks\n")
-    assert run.generate("the  dog", tokens=0) == "the  dog"
+    known, other = run.score(["the cat sits on mats", "the cat runs on 火"])
+    assert known > other + 3
+
+
+def test_greedy_generation_takes_the_likeliest_known_token(run):
+    data, prompt = run.preprocessor, "a bird\nthe dog runs"
+    ids = [data.tokenizer.end, *data.encode(prompt.split("\n"))[:-1]]
+    for _ in range(3):
+        logs = log_probabilities(run, ids)[-1]
+        logs[data.tokenizer.unknown] = -np.inf
+        ids.append(logs.argmax())
+    assert run.generate(prompt, tokens=3, temperature=0) == data.decode(ids[1:])
+    assert run.generate("the  火 dog", tokens=0) == "the  火 dog"
 
 
 def test_generation_follows_its_seed(run):
-    texts = [run.generate(tokens=150, seed=seed, temperature=1.5) for seed in (1, 1, 2)]
+    texts = [run.generate(tokens=70, seed=seed, temperature=1.5) for seed in (1, 1, 2)]
     assert texts[0] == texts[1] != texts[2]
     assert run.settings.params["unit"] != "word" or "<unk>" not in texts[0]
 
@@ -58,17 +71,17 @@ def test_scores_are_sums_of_log_probabilities(run):
     found = list(run.line_scores(lines, batch_size=3))
     for line, score in zip(lines, found, strict=True):
         ids = np.array([run.preprocessor.tokenizer.end, *run.preprocessor.encode([line])], "int32")
-        logs = log_softmax(run.model({"inputs": ids[None, :-1]})[0])[0, :, 0]
+        logs = log_probabilities(run, ids[:-1])
         assert score.log_probability == pytest.approx(logs[np.arange(len(ids) - 1), ids[1:]].sum(), rel=1e-4)
         assert score.tokens == len(ids) - 1
-    assert found[0].log_probability > found[2].log_probability + 3
     assert [score.unknown for score in found] == [0, 0, 1, 0]
 
 
+@pytest.mark.eager
 def test_perplexity_does_not_depend_on_the_window(run):
-    assert run.evaluate(overrides={"params.num_steps": 5}, interval=False) == pytest.approx(
-        run.evaluate(interval=False), rel=1e-4
-    )
+    file = write("test.txt", "the dog runs in parks\nthe cat\n")
+    short, long = (run.evaluate("test", data=file, overrides={"params.num_steps": n}) for n in (5, 40))
+    assert (short["loss"], short["tokens"]) == pytest.approx((long["loss"], long["tokens"]), rel=1e-4)
 
 
 @pytest.mark.parametrize("run", ["char"], indirect=True)

@@ -1,6 +1,7 @@
 """`evaluate --cache` against the paper's formula, a token at a time."""
 
-import json
+from functools import cache
+from itertools import product, starmap
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,12 @@ import pytest
 import seqyard
 from seqyard import InputError
 from seqyard.kinds.stream.neural_cache import SHARES, SHARPNESSES
-from support import ROOT, TINY_LM, cli, log_softmax, task_data, write, write_corpus
+from support import ROOT, TINY_LM, log_softmax, task_data, write, write_corpus
 
 
 def oracle(run, split, size):
     """The perplexity as a function of sharpness and share."""
-    data = task_data("ptb", {"params.num_steps": 1000, "training.batch_size": 1}, ["data"])
+    data = task_data("ptb", {"params.num_steps": 100, "training.batch_size": 1}, ["data"])
     data.prepare()
     (batch,) = data.evaluation_batches(split)
     logits, hidden, _ = run.model.with_hidden(batch.features(), run.model.initial_state(1))
@@ -22,19 +23,22 @@ def oracle(run, split, size):
     own = np.exp(log_softmax(logits)[0, np.arange(len(words)), 0, words])
     unit = np.array(hidden[0], "float64") / np.linalg.norm(hidden[0], axis=-1, keepdims=True)
 
-    def perplexity(sharpness, share):
-        logs = [np.log(own[0])]
+    @cache
+    def recalled(sharpness):
+        found = [own[0]]
         for t in range(1, len(words)):
             past = slice(max(0, t - size), t)
             odds = np.exp(sharpness * unit[past] @ unit[t])
-            logs.append(
-                np.log((1 - share) * own[t] + share * odds[words[past] == words[t]].sum() / odds.sum())
-            )
-        return np.exp(-np.mean(logs))
+            found.append(odds[words[past] == words[t]].sum() / odds.sum())
+        return np.array(found)
+
+    def perplexity(sharpness, share):
+        return np.exp(-np.log((1 - share) * own + share * recalled(sharpness)).mean())
 
     return perplexity
 
 
+@pytest.mark.eager
 @pytest.mark.slow
 def test_the_cache_is_fitted_on_validation_and_reported_apart():
     write_corpus("data")
@@ -45,23 +49,19 @@ def test_the_cache_is_fitted_on_validation_and_reported_apart():
         write(
             f"data/{split}.txt", "".join(f"{line}\n" * 8 for line in lines)
         )  # Repeats are what a cache is for.
-    run = seqyard.train("ptb", data="data", steps=15, overrides=TINY_LM, quiet=True)
+    run = seqyard.train(
+        "ptb", data="data", steps=3, overrides={**TINY_LM, "params.num_steps": 16}, quiet=True
+    )
     valid, test = (oracle(run, split, 21) for split in ("valid", "test"))
-    best = min(((s, share) for s in SHARPNESSES for share in SHARES), key=lambda pair: valid(*pair))
-    metrics = json.loads(cli("evaluate", run.path, "--split", "test", "--cache", 21, "--json").stdout)
+    best = min(product(SHARPNESSES, SHARES), key=lambda pair: valid(*pair))
+    metrics = run.evaluate("test", cache=21, interval=False)
     wanted = {"perplexity": test(*best), "size": 21, "sharpness": best[0], "share": best[1]}
     assert metrics.pop("cache") == pytest.approx(wanted, rel=1e-4)
-    assert metrics == pytest.approx(run.evaluate("test"))
+    assert metrics == pytest.approx(run.evaluate("test", interval=False))
     assert metrics["perplexity"] == pytest.approx(test(1, 0), rel=1e-4)
     assert wanted["perplexity"] < 0.9 * metrics["perplexity"]
     assert run.evaluate(cache=3)["cache"]["perplexity"] == pytest.approx(
-        min(
-            map(
-                oracle(run, "valid", 3),
-                *zip(*[(s, share) for s in SHARPNESSES for share in SHARES], strict=True),
-            )
-        ),
-        rel=1e-4,
+        min(starmap(oracle(run, "valid", 3), product(SHARPNESSES, SHARES))), rel=1e-4
     )
     with pytest.raises(InputError, match="from 0 to 20,000 tokens; found -1"):
         run.evaluate(cache=-1)

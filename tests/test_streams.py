@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import shutil
 import socket
 import threading
 import unicodedata
@@ -35,6 +34,7 @@ def run(tmp_path_factory):
     )
 
 
+@pytest.mark.eager
 def test_perplexity_is_one_unbroken_pass_with_the_full_softmax(run):
     vocabulary = json.loads((run.path / "vocabulary.json").read_text(encoding="utf-8"))["text"]["tokens"]
     file = write("other.txt", "the cat sits on unheard-of mats\n\na 猫 sleeps\n" * 3)
@@ -48,6 +48,7 @@ def test_perplexity_is_one_unbroken_pass_with_the_full_softmax(run):
         assert metrics["tokens"] == len(ids) - 1
 
 
+@pytest.mark.eager
 def test_it_learns_what_can_be_predicted(run):
     # Each sentence of 6 tokens is one of 4, so the best possible is 4 ** (1 / 6) = 1.26.
     assert run.evaluate("test")["perplexity"] < 1.45
@@ -56,6 +57,7 @@ def test_it_learns_what_can_be_predicted(run):
     assert [answer for _, answer, _ in run.examples] == [expected for _, _, expected in run.examples] != []
 
 
+@pytest.mark.eager
 def test_training_carries_state_within_an_epoch_only(run):
     data = task_data("ptb", TINY_LM, [run.path.parent / "data"])
     data.prepare()
@@ -74,14 +76,17 @@ def test_training_carries_state_within_an_epoch_only(run):
     np.testing.assert_allclose(found, wanted, atol=1e-4)
 
 
-def test_predict_needs_no_data():
-    run = seqyard.train("ptb", data=write_corpus("data"), steps=1, overrides=TINY_LM, quiet=True)
-    wanted = run.predict(["the cat"])
-    shutil.rmtree("data")
-    loaded = seqyard.load(run.path)
-    assert loaded.predict(["the cat"]) == wanted
-    with pytest.raises(InputError, match=r"valid\.txt does not exist.*--data"):
-        loaded.evaluate()
+@pytest.mark.eager
+def test_predict_needs_no_data(run):
+    data = run.path.parent / "data"
+    moved = data.rename("moved")
+    try:
+        loaded = seqyard.load(run.path)
+        assert loaded.predict(["the dog"]) == ["runs"]
+        with pytest.raises(InputError, match=r"valid\.txt does not exist.*--data"):
+            loaded.evaluate()
+    finally:
+        moved.rename(data)
 
 
 def test_text_as_people_save_it_gives_the_same_stream():
@@ -126,7 +131,7 @@ def serving(folder):
             requests.append(self.path)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=str(folder))) as server:
-        threading.Thread(target=server.serve_forever).start()
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}", requests
         finally:

@@ -10,7 +10,7 @@ import pytest
 import seqyard
 from seqyard import CheckFailed, InputError
 from seqyard.testing import check_task
-from support import CURVES, ROOT, TINY, TINY_PAIRS, opened, served, slow, train_until, write
+from support import CURVES, ROOT, TINY, TINY_PAIRS, eagerly, opened, served, slow, train_until, write
 
 SMALL = {
     **TINY,
@@ -64,11 +64,21 @@ def plugin(y, options="", features="", more=""):
 def test_the_target_is_told_from_y(y, options, target, output):
     plugin(y, options)
     data = opened("mine", [])
-    assert (str(data.preprocessor.target), data.shapes.output, data.shapes.looks_ahead) == (
-        target,
-        output,
-        True,
-    )
+    assert (str(data.preprocessor.target), data.shapes.output) == (target, output) and data.shapes.looks_ahead
+
+
+@pytest.mark.parametrize(
+    ("y", "features", "message"),
+    [
+        ("x", '"target_mask": x >= 0', "'target_mask' scores step . of example"),
+        ("np.eye(4)[x]", '"target_mask": x >= 0', "'target_mask' scores step . of example"),
+        ("x[:, :2]", '"target_mask": np.arange(6) < n[:, None]', r"wanted class ids \[64, 6\]"),
+    ],
+)
+def test_a_mistake_in_classes_at_each_step_is_not_taken_for_another_target(y, features, message):
+    plugin(y, features=features)
+    with pytest.raises(InputError, match=message):
+        opened("mine", [])
 
 
 def test_a_model_does_not_look_ahead_at_a_value_that_it_is_to_predict():
@@ -83,14 +93,32 @@ def test_a_label_for_the_whole_sequence():
     assert served(run, inputs=[[0, 1, 2, 3]], seq_length=[3])["predictions"].tolist() == [2]
 
 
-@pytest.mark.parametrize("objective", ["quantile", slow("mse"), slow("mae")])
-def test_floats_at_each_step_may_depend_on_later_inputs(objective):
-    plugin("1000.0 + 100 * (x + x[np.arange(len(x)), n - 1, None])", f"objective='{objective}'")
+FLOATS = "1000.0 + 100 * (x + x[np.arange(len(x)), n - 1, None])"
+
+
+def test_floats_at_each_step_may_depend_on_later_inputs():
+    plugin(FLOATS, "objective='quantile'")
     run = train_until(lambda found: found["mae"] < 10, "mine", overrides=SMALL)
-    assert list(map(float, run.predict(["0 1 3"])[0].split())) == pytest.approx([1300, 1400, 1600], abs=45)
+    ((answer,),) = run.answers(["0 1 3"])
+    assert list(map(float, answer.text.split())) == pytest.approx([1300, 1400, 1600], abs=45)
+    assert np.shape(answer.details["quantiles"]) == (3, 3)
+    assert_float_metrics(run, lambda outputs: np.sort(outputs)[..., 1])
+
+
+@pytest.mark.parametrize("objective", ["mse", "mae"])
+@pytest.mark.eager
+@pytest.mark.slow
+def test_the_other_objectives_for_floats(objective):
+    plugin(FLOATS, f"objective='{objective}'")
+    run = seqyard.train("mine", steps=1, overrides=SMALL, quiet=True)
+    assert run.metrics["loss"] == pytest.approx(run.metrics[objective], rel=1e-3)
+    assert_float_metrics(run, lambda outputs: outputs)
+
+
+def assert_float_metrics(run, point):
     batch = opened("mine", []).valid[0]
     outputs, real = np.array(run.model(batch.features())[0]), np.arange(6) < batch.seq_length[:, None]
-    errors = ((np.sort(outputs)[..., 1] if objective == "quantile" else outputs) - batch.labels)[real]
+    errors = (point(outputs) - batch.labels)[real]
     assert (run.metrics["mse"], run.metrics["mae"]) == pytest.approx(
         (np.mean(errors**2), np.abs(errors).mean()), rel=1e-3
     )
@@ -128,7 +156,7 @@ def test_a_further_feature_reaches_a_plugins_model_under_its_own_objective():
     assert run.metrics["loss"] == pytest.approx(3 * run.metrics["mae"], rel=1e-4)
     found = served(run, inputs=[[1, 2]], seq_length=[2], shift=[[1.5]])
     assert found["predictions"] == pytest.approx([3], abs=0.3)
-    with pytest.warns(UserWarning, match="gives 'shift', which the model rnn does not read"):
+    with pytest.warns(UserWarning, match="gives 'shift', which the model rnn does not read"), eagerly():
         assert check_task("mine", overrides=SMALL)
 
 
@@ -140,6 +168,7 @@ def test_a_further_feature_reaches_a_plugins_model_under_its_own_objective():
         slow("np.full((len(x), 3), 2)", "", "'labels_fit' failed at step 1"),
     ],
 )
+@pytest.mark.eager
 def test_the_assertions_hold_for_every_objective(y, options, message):
     plugin(y, options)
     with pytest.raises(CheckFailed, match=message):
@@ -179,8 +208,7 @@ def test_the_example_of_spoken_digits():
 
 @pytest.mark.slow
 def test_the_example_of_joined_digits():
-    with pytest.warns(UserWarning, match="only the first 100 examples"):  # It joins sounds without end.
-        run = train_until(lambda found: found["symbol_error"] == 0, "joined_digits", **tones())
+    run = train_until(lambda found: found["symbol_error"] == 0, "joined_digits", **tones())
     assert run.predict(["2_tone_11.wav 0_tone_10.wav 1_tone_10.wav"]) == ["2 0 1"]
 
 

@@ -54,6 +54,7 @@ class Pass:
 
     Attributes:
         finite: true once the source is known to end, as a list or a dataset of known size does.
+        is_function: true once the source is known to be a function that makes one batch a call.
     """
 
     def __init__(
@@ -69,7 +70,7 @@ class Pass:
         self._first = first
         self._make_source = make_source
         self._seeder = seeder
-        self.finite = False
+        self.finite = self.is_function = False
 
     def __iter__(self) -> Iterator[Any]:
         batches = self._open()  # Its first item comes from draw 0, which also covers the input function.
@@ -103,14 +104,15 @@ class Pass:
             first = call()
         except StopIteration:
             return
-        except Exception:
+        except _mode_errors():
             # Code written for TF1 may run only in a graph.
-            if not (_tensorflow() and _tensorflow().needs_graph(self._bound(self._source()))):
+            if not _tensorflow().needs_graph(self._bound(self._source())):
                 raise
         else:
             if _is_many(first):
                 yield from self._iterate(first)
                 return
+            self.is_function = True
             if not (_tensorflow() and _tensorflow().holds_tensors(first)):
                 yield first
                 yield from _calls(call)
@@ -164,6 +166,10 @@ def _tensorflow() -> Any:
     from seqyard.backend.tf import inputs
 
     return inputs
+
+
+def _mode_errors() -> tuple[type[Exception], ...]:
+    return _tensorflow().MODE_ERRORS if _tensorflow() else ()
 
 
 _MISSING = re.compile(r"module 'tensorflow([\w.]*)' has no attribute '(\w+)'")

@@ -7,13 +7,11 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from seqyard.data.batch import Array, Batch
-from seqyard.errors import ContractError
 from seqyard.plugin.contract import (
     as_array,
     is_one_hot,
     read_inputs,
     require_pair,
-    to_batch,
     whole,
     within,
     wrong_shape,
@@ -115,20 +113,31 @@ class Target:
 
 
 def detected(raw: Any, form: Form | None, has_own_objective: bool) -> Target | None:
-    """None for class ids at each step with the cross-entropy, whose batches `to_batch` makes."""
+    """The target of a batch `(features, y)`, or None for class ids at each step with the cross-entropy."""
     require_pair(raw)
-    try:
-        batch = to_batch(raw)
-    except ContractError as error:
-        target = Target.of(raw, form)
-        has_step_mask = np.shape(raw[0].get("target_mask"))[:2] == np.shape(raw[0]["inputs"])[:2]
-        if form is None and (target.form == "classes" if target.per_step else has_step_mask):
-            raise error from None  # It is a mistake in class ids at each step, not another target.
-        return target
-    if has_own_objective and form is None:
-        is_float = np.asarray(raw[1]).dtype.kind == "f" and not batch.classes
-        return Target.of(raw, "floats" if is_float else "classes")
-    return None if form in (None, "classes") else Target.of(raw, form)
+    if form in ("floats", "unaligned"):
+        return Target.of(raw, form)
+    x, y, mask = read_inputs(raw[0]), as_array("y", raw[1]), raw[0].get("target_mask")
+    real = within(x["seq_length"], x["inputs"].shape[1])  # [B, T]
+    has_step_mask, is_float = np.shape(mask)[:2] == real.shape, y.dtype.kind == "f"
+    # A mistake in class ids at each step also gives None, so that `to_batch` says what is wrong.
+    if y.shape[:2] != real.shape or np.ndim(mask) == 1:
+        return None if has_step_mask and form is None else Target.of(raw, form)
+    width = _class_width(y, np.asarray(mask) != 0 if has_step_mask else real, real)
+    if width or (mask is None and (y.ndim > 3 or not is_float)):
+        is_number = is_float and width == 1
+        return Target.of(raw, "floats" if is_number else "classes") if has_own_objective else None
+    target = Target.of(raw, form) if y.ndim < 4 and (form or is_float) else None
+    return target if target and (form or target.form == "floats") else None
+
+
+def _class_width(y: Array, scored: Array, real: Array) -> int | None:
+    """1 if `y` has a class id at each scored place, C if it has a one-hot row there, and otherwise None."""
+    if not (y.size and scored.size) or y.size % scored.size or scored[~real].any():
+        return None
+    values = y.reshape(*scored.shape, -1)[scored]  # [N, C]
+    is_class = values == values.astype(float).round() if values.shape[1] == 1 else is_one_hot(values)
+    return int(values.shape[1]) if is_class.all() else None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ Call = Callable[[], Any]
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless"}
 _ITERATOR_OPS = {"OneShotIterator"}
 _RESEED_EVERY = 1000
+# What TensorFlow raises when code for a graph is run eagerly, or the other way round
+MODE_ERRORS = (tf.errors.OpError, AttributeError, RuntimeError, TypeError, ValueError)
 
 
 def seed_eager(seed: int) -> None:
@@ -48,7 +50,7 @@ def needs_graph(call: Call) -> bool:
     with _graph(0) as graph:
         try:
             call()
-        except Exception:
+        except (*MODE_ERRORS, StopIteration):
             return False
     return _uses(graph, _PYTHON_OPS | _ITERATOR_OPS)
 

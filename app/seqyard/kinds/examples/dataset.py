@@ -13,11 +13,13 @@ from seqyard.data import quality
 from seqyard.data.batch import Batch
 from seqyard.data.batching import require_batch_room
 from seqyard.data.fingerprint import Fingerprint
+from seqyard.data.reading import has_first_rules, reading
 from seqyard.data.shapes import Shapes
 from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import SPLITS, Dataset, Defaults
 from seqyard.kinds.examples.objectives import shapes_for
 from seqyard.kinds.examples.preprocessor import ExampleBatch, ExamplePreprocessor
+from seqyard.kinds.examples.sampling import cut, random_rows, take
 from seqyard.kinds.holdout import by_key
 from seqyard.plugin.adapters import Pass, Seeder
 from seqyard.plugin.contract import FEATURES
@@ -29,6 +31,8 @@ EVAL_BATCH_SIZE = 100
 _SAMPLE_BATCHES = 20
 _REPLAYED = 100
 _LARGE_BATCH = 10_000
+# Files that give more examples than this, or more bytes of arrays, are taken to be endless.
+_MOST_READ, _MOST_READ_BYTES = 100_000, 1e9
 _MOST_EMPTY = 1000  # Batches in a row with no example for one side of a hold-out
 
 
@@ -161,31 +165,60 @@ class ExampleDataset(Dataset):
                 raise InputError(f"the task '{self.task.name}' gave no training batch.")
 
     def evaluation_batches(self, split: str) -> list[ExampleBatch]:
-        """All of a source that is known to end, and otherwise its first `training.eval_examples`."""
+        """All of a list or of files that end, and `training.eval_examples` of any other source."""
         self._note_files(split)
-        source = self._pass(split, self.params.with_batch_size(EVAL_BATCH_SIZE))
-        batches: list[ExampleBatch] = []
-        room = examples = self.training.eval_examples
-        try:
-            for _, batch in self._side(source, split):
-                if not source.finite and room <= 0:
-                    if self.files_of(split):
-                        warnings.warn(
-                            f"only the first {examples} examples of the {split} split are scored; "
-                            "training.eval_examples sets how many.",
-                            stacklevel=1,
-                        )
-                    break
-                batches.append(batch if source.finite else batch.rows(slice(room)))
-                room -= len(batch)
-        except ContractError as error:
-            raise self.blame(error, split, len(batches) + 1) from None
-        if not batches:
+        wanted, source = self.training.eval_examples, self._evaluation_pass(split)
+        rest = self._checked(source, split)
+        if not (batches := take(rest, wanted)):
             raise InputError(
                 f"the task '{self.task.name}' gave no batch for the {split} split, "
                 f"for which params.batch_size is {EVAL_BATCH_SIZE}."
             )
-        return batches
+        if source.finite:
+            return [*batches, *rest]
+        if not self.files_of(split) or (source.is_function and self._draws_at_random(split)):
+            return cut(batches, wanted)
+        with reading(self.log):
+            keeps_first = has_first_rules()
+        if keeps_first:  # The run's validation figures and fingerprint are of these examples.
+            if next(rest, None):
+                warnings.warn(
+                    f"only the first {wanted} examples of the {split} split are scored; "
+                    "training.eval_examples sets how many.",
+                    stacklevel=1,
+                )
+            return cut(batches, wanted)
+        batches += take(rest, _MOST_READ - sum(map(len, batches)), _MOST_READ_BYTES)
+        if next(rest, None) is None:
+            return batches
+        warnings.warn(
+            f"the {split} split has not ended after {sum(map(len, batches)):,} examples, so {wanted:,} of "
+            "those are scored, chosen at random. To score more, raise training.eval_examples.",
+            stacklevel=1,
+        )
+        return random_rows(batches, wanted, EVAL_BATCH_SIZE)
+
+    def _evaluation_pass(self, split: str, skipped: range = range(0)) -> Pass:
+        return self._pass(split, self.params.with_batch_size(EVAL_BATCH_SIZE), skipped=skipped)
+
+    def _checked(self, source: Pass, split: str) -> Iterator[ExampleBatch]:
+        number = 1
+        try:
+            for _, batch in self._side(source, split):
+                yield batch
+                number += 1
+        except ContractError as error:
+            raise self.blame(error, split, number) from None
+
+    def _draws_at_random(self, split: str) -> bool:
+        """Whether a batch depends on its seed and not on its place, so that the first are a fair sample."""
+
+        def first(count: int, skipped: range) -> list[Fingerprint]:
+            drawn = islice(self._evaluation_pass(split, skipped), count)
+            return [Fingerprint.of_batches([self._batch(raw)]) for raw in drawn]
+
+        in_turn, skipping = first(3, range(0)), first(2, range(1, 2))
+        return len(set(in_turn)) == 3 and skipping == in_turn[::2]
 
     def _training_inputs(self) -> Iterable[Sequence[Hashable]]:
         """Those of the first epoch, or of as many batches as the run has steps if that is fewer."""
@@ -207,8 +240,8 @@ class ExampleDataset(Dataset):
 
     def first_raw(self, split: str) -> Any:
         """A split's first batch, as the plugin gives it."""
-        params = self.params if split == "train" else self.params.with_batch_size(EVAL_BATCH_SIZE)
-        return next(iter(self._pass(split, params, self.training.seed)))
+        is_train, seed = split == "train", self.training.seed
+        return next(iter(self._pass(split, self.params, seed) if is_train else self._evaluation_pass(split)))
 
     def preview_arrays(self, split: str, batch: Batch) -> Mapping[str, Any]:
         features, y = self.first_raw(split)
