@@ -16,7 +16,7 @@ def oracle(run, rate):
     """The test split's perplexity. The gradients are those of TensorFlow's own cross-entropy."""
     model, data = run.model, run.dataset("test")
 
-    @tf.function
+    @tf.function(autograph=False)
     def read(inputs, labels, state):
         with tf.GradientTape() as tape:
             logits, state = model({"inputs": inputs}, state=state)
@@ -27,7 +27,7 @@ def oracle(run, rate):
 
     def windows(split):
         state = model.initial_state(1)
-        for batch in run.dataset(split).evaluation_batches(split):
+        for batch in run.dataset(split, run.settings.data).evaluation_batches(split):
             loss, gradients, state = read(batch.inputs, batch.labels, state)
             yield float(loss), np.concatenate([np.ravel(gradient) for gradient in gradients])
 
@@ -48,8 +48,7 @@ def test_the_model_learns_from_what_it_has_scored_and_is_then_put_back():
     write_corpus("data")
     for split, line in (("valid", "a dog sings all day"), ("test", "the bird sits in parks")):
         write(f"data/{split}.txt", f"{line}\n" * 20)
-    with eagerly():
-        run = seqyard.train("ptb", data="data", steps=3, overrides=TINY_LM, quiet=True)
+    run = seqyard.train("ptb", data="data", steps=15, overrides=TINY_LM, quiet=True)
     before = run.model.get_weights()
     metrics = run.evaluate("test", dynamic=True)
     np.testing.assert_equal(run.model.get_weights(), before)
@@ -75,7 +74,7 @@ def test_only_the_first_windows_of_the_training_text_are_read():
 
 @pytest.mark.slow
 def test_it_joins_a_cache_and_an_ensemble_and_is_for_language_models_alone():
-    data = write_corpus("data")
+    data = [write(f"{split}.txt", "a cat sits\n" * n) for split, n in (("train", 12), ("valid", 2))]
     with eagerly():
         runs = [
             seqyard.train("ptb", data=data, steps=1, seed=s, overrides=TINY_LM, quiet=True) for s in (0, 1)

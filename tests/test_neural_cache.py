@@ -57,7 +57,7 @@ def test_the_cache_is_fitted_on_validation_and_reported_apart():
     metrics = run.evaluate("test", cache=21, interval=False)
     wanted = {"perplexity": test(*best), "size": 21, "sharpness": best[0], "share": best[1]}
     assert metrics.pop("cache") == pytest.approx(wanted, rel=1e-4)
-    assert metrics == pytest.approx(run.evaluate("test", interval=False))
+    assert metrics == run.evaluate("test", interval=False)
     assert metrics["perplexity"] == pytest.approx(test(1, 0), rel=1e-4)
     assert wanted["perplexity"] < 0.9 * metrics["perplexity"]
     assert run.evaluate(cache=3)["cache"]["perplexity"] == pytest.approx(
