@@ -97,7 +97,8 @@ def test_a_forecast_brings_the_warnings_of_the_command_each_time_and_no_silent_n
     assert len(wanted) == 2
     with serving(EXPORTS / "forecaster") as server:
         for _ in range(2):
-            notices = server.ask("/predict", {"inputs": lines})[1]["notices"]
+            body = server.ask("/predict", {"inputs": lines})[1]
+            notices = body["notices"] + body["outputs"][0]["notices"]
             assert [notice["message"] for notice in notices] == wanted
         status, refusal = server.ask("/predict", {"inputs": [*lines_of("forecaster"), "2024-03-01,1e300"]})
         assert (status, "the forecast overflows" in refusal["detail"]) == (422, True)

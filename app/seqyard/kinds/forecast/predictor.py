@@ -59,7 +59,13 @@ class ForecastPredictor(Predictor):
         for own in np.split(np.arange(len(origins)), range(_SERIES_A_BATCH, len(origins), _SERIES_A_BATCH)):
             batch = self.data.windows_at(series, own, origins[own])
             has_history = batch.x["observed"].max(axis=1)[:, None, :, None]
-            yield batch, in_units(batch, self._predicted(batch), has_history)
+            values = in_units(batch, self._predicted(batch), has_history)
+            if ((has_history > 0) & ~np.isfinite(values)).any():
+                raise InputError(
+                    "the table has a value so far from those of training that the forecast overflows. If it "
+                    "stands for a missing value, leave its cell empty."
+                )
+            yield batch, values
 
     def parse(self, line: str) -> tuple[Any, int]:
         raise InputError("a forecast reads a table as a whole; use `forecast` or `predict`")

@@ -64,5 +64,6 @@ def _seen_season(rows: Array) -> int:
     related = (related / (related[:, :1] + 1e-30)).mean(axis=0)
     rise = related - np.minimum.accumulate(related)
     is_peak = (related[1:-1] > related[:-2]) & (related[1:-1] >= related[2:])
-    peaks = np.flatnonzero(is_peak & (np.minimum(related, rise)[1:-1] > _CLEAR)) + 1
+    clear = max(_CLEAR, 3 / np.sqrt(len(rows)))  # Noise alone gives a third of that.
+    peaks = np.flatnonzero(is_peak & (np.minimum(related, rise)[1:-1] > clear)) + 1
     return int(peaks[related[peaks] > 0.9 * related[peaks].max()][0]) if len(peaks) else 1
