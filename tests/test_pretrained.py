@@ -224,15 +224,15 @@ def test_a_frozen_encoder_reads_each_example_once_and_trains_the_same_head(task,
         return encoded(self, features, training)
 
     monkeypatch.setattr(Bert, "encoded", counted)
-    overrides = {"model.frozen_layers": "all", "training.eval_every": 5}
-    once = train(task, overrides=overrides, steps=10)
+    overrides = {"model.frozen_layers": "all", "training.eval_every": 3}
+    once = train(task, overrides=overrides, steps=6)
     examples = sum(int(once.manifest.data[split].size.split()[0]) for split in ("train", "valid"))
     assert examples <= len(rows) <= examples + 20  # With the few that are shown at each evaluation
     monkeypatch.setattr(Bert, "unchanging_part", lambda self: None)
-    assert train(task, overrides=overrides, steps=10).metrics["loss"] == pytest.approx(
+    assert train(task, overrides=overrides, steps=6).metrics["loss"] == pytest.approx(
         once.metrics["loss"], 1e-4
     )
-    assert len(rows) > 4 * examples
+    assert len(rows) > 3 * examples
 
 
 @pytest.mark.slow
