@@ -18,7 +18,7 @@ _SERIES_SHOWN = 5
 
 
 def picture_path(path: Path) -> Path:
-    """`path`, if a picture can be written there. It is asked before the work begins."""
+    """`path`, if a picture can be written there."""
     if path.suffix.lower() not in _FORMATS:
         raise InputError(f"cannot draw {path}: its name should end in one of {', '.join(_FORMATS)}.")
     if not path.parent.is_dir():

@@ -57,7 +57,7 @@ def window_before(predictor: ForecastPredictor, series: Series, steps: int) -> W
         np.stack([interval[..., 1], *np.maximum(classical, floor)]),
         data.mean(predictions),
         interval,
-        NaiveErrors(series, sizes.season).before(every, origins)[is_scored],
+        NaiveErrors(series, sizes.season).before(every, np.minimum(origins, series.bounds[1:]))[is_scored],
     )
 
 
