@@ -138,19 +138,24 @@ def with_member(text):
 
 
 @pytest.mark.eager
-def test_a_removed_hook_stops_a_new_run_but_not_a_stored_one_that_it_cannot_change():
+def test_a_renamed_method_stops_only_a_new_run_and_a_models_own_answer_is_used():
+    plugin()
+    write("plugins/own.py", Path("plugins/own.py").read_text().replace("self.table", "self.answer"))
+    named_answer = seqyard.train("parity", steps=1, overrides=SETTINGS, quiet=True).predict(["0 1"])
     plugin()
     answers = seqyard.train("parity", run="old", steps=1, overrides=SETTINGS, quiet=True).predict(["0 1"])
     for old, new in (("prime", "init_output_bias"), ("misfit", "why_unsupported")):
         with_member(f"def {old}(self, *_): pass")
-        with pytest.raises(InputError, match=f"Own defines `{old}`, .* Rename it to `{new}`"):
+        with pytest.raises(InputError, match=f"Own defines `{old}`, which is now called `{new}`"):
             seqyard.train("parity", run="new", overrides=SETTINGS, quiet=True)
     assert not Path("new").exists()
-    assert seqyard.load("old").predict(["0 1"]) == answers
+    assert seqyard.load("old").predict(["0 1"]) == answers == named_answer
     assert seqyard.train(run="old", resume=True, steps=2, quiet=True).metrics["step"] == 2
-    with_member("def answer(self, *_): pass")
-    with pytest.raises(InputError, match="Own defines `answer`"):
-        seqyard.load("old")
+    for bit in "01":
+        with_member(
+            f"def answer(self, features, banned=()): return 0 * features['inputs'][..., None] + {bit}"
+        )
+        assert seqyard.load("old").predict(["0 1"]) == [f"{bit} {bit}"]
 
 
 def test_a_model_that_feeds_back_needs_its_own_step():

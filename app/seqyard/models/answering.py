@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from seqyard.decoding.greedy import greedy
 from seqyard.lazy import Tensor, ops
 from seqyard.models.outputs import with_places
-from seqyard.models.protocols import Features, State
+from seqyard.models.protocols import ChoosesAnswers, Features, State
 from seqyard.objectives.base import RULED_OUT
 
 if TYPE_CHECKING:
@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 
 
 def greedy_answers(model: "SequenceModel", features: Features, banned: Sequence[int] = ()) -> Tensor:
+    if issubclass(type(model), ChoosesAnswers):  # By its class, since a layer may be called `answer` too
+        return model.answer(features, banned)
+    return likeliest_ids(model, features, banned)
+
+
+def likeliest_ids(model: "SequenceModel", features: Features, banned: Sequence[int] = ()) -> Tensor:
     """The likeliest ids `[B, T, K]` that are not `banned`, and -1 where none is asked."""
 
     def allowed(logits: Tensor) -> Tensor:

@@ -14,7 +14,6 @@ from seqyard.config.schema import Options
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
-from seqyard.models.answering import greedy_answers
 from seqyard.models.blank import blank_batch, build_layers
 from seqyard.models.building import build_model
 from seqyard.models.limits import limits_of
@@ -145,34 +144,6 @@ class SequenceModel(keras.Model):
             config["model"], Shapes(**config["shapes"]), precision=config["precision"], source=source
         )
         return model
-
-    # BRIDGE begins
-    longest_state: int | None = None
-    shares_memory: ClassVar[bool] = False
-
-    @property
-    def autograph(self) -> bool:
-        return self.is_user_model
-
-    def input_limits(self) -> Any:
-        return limits_of(self)
-
-    def reading_state(self, batch_size: Tensor) -> State:
-        return self.initial_state(batch_size)
-
-    def answer(self, features: Features, banned: Sequence[int] = ()) -> Tensor:
-        return greedy_answers(self, features, banned)
-
-    def measures(self, features: Features) -> dict[str, Tensor]:
-        return {}
-
-    def unchanging_part(self) -> Any:
-        return None
-
-    def with_hidden(self, features: Features, state: State) -> tuple[Tensor, Tensor, State]:
-        raise InputError(f"a cache needs hidden vectors, and {type(self).__name__} has no `with_hidden`.")
-
-    # BRIDGE ends
 
 
 def previous_labels(labels: Tensor) -> Tensor:

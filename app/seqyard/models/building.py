@@ -13,7 +13,6 @@ from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.models.protocols import FitsMachine
-from seqyard.models.removed_hooks import FOR_ANSWERING, require_none_of
 from seqyard.plugin.registry import MODELS, Registry, Source
 
 _BUILT_IN = (
@@ -67,7 +66,6 @@ def build_model(
     `source` chooses among models of one name, as a stored run does.
     """
     name, cls, _, source = models().entry(section["name"], source)
-    require_none_of(FOR_ANSWERING, cls)
     settings = _settings(cls, section)
     if cls.kinds and shapes.kind not in cls.kinds:
         others = [other for other in MODELS.names() if shapes.kind in MODELS.claims(other)[-1].value.kinds]

@@ -3,7 +3,7 @@
 Where other models have an answer too, the function below a protocol gives it for any model.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 from seqyard.data.batch import Array
@@ -70,6 +70,15 @@ class HasMeasures(Protocol):
 
 def measures(model: Any, features: Features) -> dict[str, Tensor]:
     return model.measures(features) if isinstance(model, HasMeasures) else {}
+
+
+# Answering
+
+
+@runtime_checkable
+class ChoosesAnswers(Protocol):
+    def answer(self, features: Features, banned: Sequence[int] = ()) -> Tensor:
+        """Its own choice of ids `[B, T, K]`, in place of `answering.likeliest_ids`."""
 
 
 # Language models

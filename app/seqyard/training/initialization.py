@@ -22,13 +22,15 @@ from seqyard.models.building import build_model, models, resolve_model
 from seqyard.models.outputs import require_output_shapes, sample_batch
 from seqyard.models.pretrained.weights import load_pretrained
 from seqyard.models.protocols import HasOutputBias, embedding_tables
-from seqyard.models.removed_hooks import FOR_NEW_RUNS, require_none_of
 from seqyard.objectives.ctc import CTC
 from seqyard.plugin.registry import Source
 from seqyard.pretrained.hub import ModelFiles
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import RunFolder
 from seqyard.training.memory import require_room, weights_that_fit
+
+# A model's methods that only a new run calls. Under its old name, one would be ignored in silence.
+_RENAMED = {"misfit": "why_unsupported", "prime": "init_output_bias"}
 
 
 def model_section(
@@ -96,7 +98,11 @@ def start_from(model: SequenceModel, files: ModelFiles, quiet: bool) -> str:
 
 def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> list[str]:
     """From the run `start` or the data's counts, and from any word vectors. Returns notes for the user."""
-    require_none_of(FOR_NEW_RUNS, type(model))
+    for old, new in _RENAMED.items():
+        if hasattr(type(model), old):
+            raise InputError(
+                f"{type(model).__name__} defines `{old}`, which is now called `{new}`. Rename it."
+            )
     notes = []
     if start:
         step = Checkpoints(start.checkpoints).load_weights(model)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import onnx
 import tensorflow as tf
 
+from seqyard.backend.portable import while_set
 from seqyard.backend.tf.core import FOR_ONNX
 from seqyard.errors import InputError
 from seqyard.export.onnx.operators import converted
@@ -37,13 +38,10 @@ def convert(model: SequenceModel, graphs: Sequence[Graph]) -> dict[str, Converte
     if 4 * model.count_params() >= _MOST_BYTES:
         raise InputError("an ONNX export holds at most 2 GB of weights. Use --format savedmodel.")
     found: dict[str, Converted] = {}
-    before = FOR_ONNX.set(True)
-    try:
+    with while_set(FOR_ONNX, True):
         for graph in graphs:
             inputs = graph.inputs({name: earlier.results for name, earlier in found.items()})
             found[graph.name] = _converted(model, graph, inputs)
-    finally:
-        FOR_ONNX.reset(before)
     return found
 
 
