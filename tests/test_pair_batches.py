@@ -120,13 +120,26 @@ def test_too_few_or_too_long(pairs, valid, message):
 )
 def test_max_length_keeps_all_but_a_few_pairs_unless_it_is_set(long, size, given, limit, left_out):
     pairs = [(f"{n:03}", "z" * size if n < long else "y") for n in range(200)]
-    params = {"source_unit": "char", "target_unit": "char", "max_length": given}
+    params = {"source_unit": "char", "target_unit": "char", **({"max_length": given} if given else {})}
     with warnings.catch_warnings(record=True, action="always") as warned:
         data, _ = prepared(pairs, {"params": params}, valid=[("1", "y")])
     assert data.params.max_length == limit
     assert sorted(pair for batch in one_epoch(data) for pair in batch.pairs) == pairs[left_out:]
     assert ("z" in data.tokenizers["target"].tokens) == (long > left_out) or given
     assert [str(warning.message).split()[0] for warning in warned] == [str(left_out)] * bool(left_out)
+
+
+def test_a_tasks_own_max_length_counts_as_set():
+    plugin = """
+        from seqyard import register
+
+        @register("long", kind="pairs", params={"max_length": 9})
+        def input_fn(data_sources, params, training):
+            return [("a" * n, "b") for n in range(1, 2 * params.max_length)]
+    """
+    write("plugins/long.py", plugin)
+    with pytest.warns(UserWarning, match=r"8 of 17 training pairs are longer .* \(9 tokens\)"):
+        task_data("long").prepare()
 
 
 def test_a_limit_that_no_pair_meets():

@@ -179,9 +179,10 @@ class PairDataset(HoldOutDataset[StoredPairs]):
         Where that is not set, it becomes the lowest limit that leaves out only a few. New tokenizers depend
         on it, so they are fitted for each limit that is tried.
         """
-        given, is_new = self.params.max_length, not self.tokenizers
+        asked, is_new = self.params.max_length, not self.tokenizers
+        given = "max_length" in self.params.model_fields_set or asked != _MAX_LENGTHS[0]  # Or by the task
         few = max(_FEW * len(pairs), len(pairs) >= 20)  # In a small file, one
-        for limit in [given] if given else _MAX_LENGTHS:
+        for limit in [asked] if given else _MAX_LENGTHS:
             self.preprocessor.set_params(max_length=limit)
             self._tokenize(pairs, features, is_new)
             longest = np.maximum(*self._train.lengths.T) - 1

@@ -36,7 +36,7 @@ class PairParams(TextParams):
     source_delimiter: Delimiter | None = None
     target_delimiter: Delimiter | None = None
     min_count: PositiveInt | None = None
-    max_length: PositiveInt | None = None
+    max_length: PositiveInt = 256  # Unless it is set, it is raised for long pairs.
     valid_fraction: Fraction | None = None
     length_ratio: Annotated[float, Field(ge=0, le=1000)] | None = None
     length_slack: Annotated[int, Field(ge=0, le=10_000)] | None = None
@@ -47,7 +47,7 @@ def fit_tokenizers(
     pairs: Sequence[Pair], params: PairParams, features: bool
 ) -> tuple[dict[str, Tokenizer], SplitPairs]:
     """Also gives the pairs that they were fitted on, which are all unless there are very many."""
-    pairs, max_length = choice.sample(pairs, MOST_FITTED), params.max_length or LONGEST_TEXT
+    pairs, max_length = choice.sample(pairs, MOST_FITTED), params.max_length
     is_typical = ~outliers(pairs, max_length)
     splitters = fit_splitters(list(compress(pairs, is_typical)), params, features)
     split = SplitPairs(splitters, pairs)

@@ -68,7 +68,7 @@ class PairPreprocessor(Preprocessor):
 
     @property
     def longest_source(self) -> int:
-        return max(LONGEST_TEXT, self.params.max_length or 0)
+        return max(LONGEST_TEXT, self.params.max_length)
 
     def require_length(self, tokens: int) -> None:
         if tokens > (limit := self.longest_source):
