@@ -28,6 +28,7 @@ def graphs(model: SequenceModel, data: StreamPreprocessor) -> list[Graph]:
         logs = ops.reshape(ops.log_softmax(scored), (-1,))
         places = ops.reshape(ops.arange(ops.size(labels), dtype="int32"), ops.shape(labels))
         losses = -ops.take(logs, places * logits.shape[-1] + ops.maximum(labels, 0))
+        losses = ops.reshape(losses, ops.shape(labels))  # JAX flattens an empty result.
         return ops.where(labels >= 0, losses, 0.0), logits[0, -1, 0], state
 
     ids = Spec((None, None))
