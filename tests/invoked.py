@@ -1,5 +1,8 @@
 """Running a command within the test's own process, where it can be eager."""
 
+import warnings
+from types import SimpleNamespace
+
 from typer.testing import CliRunner
 
 from seqyard.cli.commands import app
@@ -10,3 +13,11 @@ def invoked(*arguments):
     done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert done.exit_code == 0, done.stderr
     return done
+
+
+def command(*arguments):
+    """The same, with its warnings at the start of `stderr`."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as warned:
+        done = invoked(*arguments)
+    said = "".join(f"warning: {warning.message}\n" for warning in warned)
+    return SimpleNamespace(stdout=done.stdout, stderr=said + done.stderr)

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import seqyard
-from in_process import command
+from invoked import command
 from seqyard import InputError
 from seqyard.data import quality
 from seqyard.runs.settings import open_data

@@ -16,7 +16,7 @@ import sacrebleu
 
 import seqyard
 from forked import Forked
-from in_process import command
+from invoked import command
 from seqyard import InputError
 from seqyard.data.vectors import read_vectors
 from seqyard.kinds.pairs.metrics import bleu_tokenizer, has_bleu
