@@ -106,7 +106,7 @@ def measure(recipe: Recipe, history: pd.DataFrame, future: pd.DataFrame, seed: i
     def predicted(rows: pd.DataFrame) -> pd.DataFrame:
         ahead = future.assign(value=np.nan)[: len(future) * bool(covariates)]
         pd.concat([rows, ahead]).to_csv(recent := folder / "recent.csv", index=False)
-        output = folder / "forecast.csv"
+        (output := folder / "forecast.csv").unlink(missing_ok=True)
         subprocess.run(
             [*SEQYARD, "predict", model, "--input", recent, "--output", output],
             check=True,
