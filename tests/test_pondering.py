@@ -94,7 +94,6 @@ def test_the_models_penalty_and_ponder_leave_out_the_padding():
 
 @pytest.mark.parametrize("recipe", ["sort-act", "addition-act"])
 @pytest.mark.slow
-@pytest.mark.eager
 def test_a_recipe_reports_ponder_by_difficulty(recipe):
     overrides = {"model.units": 8, "optimizer.learning_rate": 0.1, "training.eval_examples": 100, **CURVES}
     run = seqyard.train(config=recipe, steps=3, overrides=overrides, quiet=True)
