@@ -14,6 +14,7 @@ from seqyard.export.onnx.check import OnnxCheck
 from seqyard.export.onnx.graphs import Converted, convert, save_graphs
 from seqyard.export.onnx.int8 import quantize
 from seqyard.export.versions import draft_in, publish
+from seqyard.kinds.protocols import Replays
 from seqyard.kinds.registry import open_preprocessor
 from seqyard.models.limits import limits_of
 from seqyard.models.protocols import longest_state
@@ -45,7 +46,8 @@ def write(request: Request) -> Export:
             stored, own = _reopened(new, converted, request)
             same = check.compare_int8(check.watch(task.kind.predictor(stored, own, decoding)))
         found = Agreement(check.answers, same)
-        if request.validation:  # The run's preprocessor knows more of its files than the export's.
+        if request.validation and isinstance(run, Replays):
+            # The run's preprocessor knows more of its files than the export's.
             export = check.watch(task.kind.predictor(stored, data, decoding))
             found = with_validation(
                 found, request.data, run, export, request.validation, not request.quantize
