@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import seqyard
-from seqyard.kinds.forecast.preprocessor import ForecastPreprocessor
 from seqyard.models.building import models
 from support import CHECKPOINTS, EXAMPLE_DATA, logged, reversals, write_corpus, write_pairs
 
@@ -57,7 +56,7 @@ def curve(name):
         "board.show": "nothing",
     }
     if name == "forecaster":
-        overrides["params"] = {"context": 49}
+        overrides["params"] = {"version": 1}
     if task == "addition":
         overrides["optimizer.weight_decay"] = 0.2
     if (CHECKPOINTS / name).exists():
@@ -72,7 +71,5 @@ def test_every_model_has_a_curve():
 
 @pytest.mark.filterwarnings("ignore:.* the pretrained model cannot write")
 @pytest.mark.parametrize("name", CASES)
-def test_training_follows_the_stored_curve(name, monkeypatch):
-    if name == "forecaster":  # Its curve has the windows and the loss that its stored runs resume with.
-        monkeypatch.setattr(ForecastPreprocessor, "is_first_version", True)
+def test_training_follows_the_stored_curve(name):
     assert curve(name) == pytest.approx(CURVES[name], rel=TOLERANCE)

@@ -41,3 +41,17 @@ def test_new_trials_keep_a_default_that_has_changed_since_the_first():
     config.write_text(config.read_text().replace("  group_copies: true\n", ""))
     seqyard.sweep("classify", run="sweep", overrides=CURVES, **options)
     assert "group_copies: false" in Path("sweep/trial-1/config.yaml").read_text()
+
+
+def test_a_stored_forecast_sweep_and_its_config_keep_their_defaults():
+    first = shutil.copytree(STORED.with_name("forecast"), "sweep") + "/trial-0"
+    options = {"data": f"{first}/data/train.jsonl", "quiet": True}
+    overrides = ["model.units=4", "board.show=nothing"]
+    found = seqyard.sweep(
+        "forecast", run="sweep", vary="model.dropout=0,0.1", steps=2, overrides=overrides, **options
+    )
+    losses = [trial.value for trial in sorted(found.trials, key=lambda trial: trial.number)]
+    assert losses == pytest.approx([0.0901435, 0.0901451], rel=1e-5)  # Version 0.1 gave both.
+    assert seqyard.train(config=f"{first}/config.yaml", **options).metrics["loss"] == pytest.approx(
+        losses[0], rel=1e-5
+    )

@@ -1,7 +1,7 @@
 """A sweep's record, which processes can share: an Optuna study, with a lock for each trial in hand."""
 
 import json
-from collections.abc import Generator, Mapping
+from collections.abc import Collection, Generator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,15 @@ class _JournalLock:
 class Study:
     """It minimises, so a metric of which the highest is best is negated."""
 
-    def __init__(self, folder: Path, definition: Mapping[str, Any], seed: int, prunes: bool) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        definition: Mapping[str, Any],
+        seed: int,
+        prunes: bool,
+        newer: Collection[str] = (),
+    ) -> None:
+        """A stored definition may lack the keys `newer`, for having come from an earlier release."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._folder, self._seed = folder, seed
         journal = str(folder / JOURNAL)
@@ -54,7 +62,7 @@ class Study:
                 lock: Any = _JournalLock(Path(journal))
                 self._storage = JournalStorage(JournalFileBackend(journal, lock))
                 self._open(prunes)
-                self._require_same(definition, prunes)
+                self._require_same(definition, prunes, newer)
         except OSError as error:
             raise InputError(f"cannot write to {folder}: {error.strerror}.") from None
         except json.JSONDecodeError:
@@ -111,9 +119,10 @@ class Study:
             load_if_exists=True,
         )
 
-    def _require_same(self, definition: Mapping[str, Any], prunes: bool) -> None:
+    def _require_same(self, definition: Mapping[str, Any], prunes: bool, newer: Collection[str]) -> None:
         """One that never got as far as training may be given anew."""
         stored = self._study.user_attrs.get("definition", definition)
+        stored = {key: definition[key] for key in newer if key in definition} | stored
         if keys := [key for key in {**stored, **definition} if stored.get(key) != definition.get(key)]:
             if "judge" in self._study.user_attrs:
                 then, now = (one.get(keys[0]) for one in (stored, definition))

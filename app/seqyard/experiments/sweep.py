@@ -16,13 +16,13 @@ from seqyard.config.layers import Overrides, flattened
 from seqyard.config.schema import Settings
 from seqyard.config.yaml_text import dump_yaml
 from seqyard.console import print_message
+from seqyard.data.reading import stored_rules
 from seqyard.errors import CheckFailed, InputError, Interrupted
 from seqyard.experiments.search_space import Range, Space, Vary, as_texts
 from seqyard.lazy import backend
 from seqyard.plugin.discovery import Paths, discover
 from seqyard.runs.files import write_text
 from seqyard.runs.folder import RunFolder
-from seqyard.runs.migrations import former_params
 from seqyard.runs.settings import (
     Config,
     Data,
@@ -31,6 +31,7 @@ from seqyard.runs.settings import (
     open_data,
     resolve_settings,
     sources_of,
+    with_defaults_of,
 )
 from seqyard.runs.stored import StoredRun
 from seqyard.startup import load_engine, require_extra
@@ -104,6 +105,9 @@ def sweep(
     flags = {"training.steps": steps, "training.seed": seed, "pretrained": pretrained and fspath(pretrained)}
     texts += as_texts({key: value for key, value in flags.items() if value is not None})
     discover(plugins)
+    # New trials must compare with the first, which an earlier release may have trained.
+    first_trial = _first_trial(folder)
+    config, former = with_defaults_of(first_trial, config) if first_trial else (config, {})
     with data_entries(data) as (entries, _):
 
         def settings_with(values: Mapping[str, str]) -> Settings:
@@ -122,8 +126,7 @@ def sweep(
         space = _checked(space, settings_with) or _default_space(task, config, entries, texts, plugins)
     definition = dict(flattened(base.model_dump(mode="json", exclude={"data", "board"}, exclude_unset=True)))
     definition |= {"--vary": json.dumps(space), "--seeds": seeds, "--minutes": minutes}
-    study, grid = Study(folder, definition, base.training.seed, prune), space.grid()
-    texts = [*_former_params(folder), *texts]
+    study, grid = Study(folder, definition, base.training.seed, prune, dict(flattened(former))), space.grid()
     count = min(trials or len(grid), len(grid)) if grid else trials or _TRIALS
     options: dict[str, Any] = {
         "config": config,
@@ -135,6 +138,7 @@ def sweep(
 
     def trained(path: Path, changes: list[str], watcher: Watcher) -> dict[str, Any]:
         changes = [*texts, *changes]
+        watcher.reading_rules = first_trial and stored_rules(first_trial.manifest.columns)
         return train(
             task, run=path, overrides=changes, resume=True, quiet=True, watcher=watcher, **options
         ).metrics
@@ -151,13 +155,9 @@ def sweep(
     return _result(study, folder)
 
 
-def _former_params(folder: Path) -> list[str]:
-    """The overrides that give new trials the data of those that an earlier release trained."""
-    if not (manifest := min(folder.glob("trial-*/run.json"), default=None)):
-        return []
-    first = StoredRun(manifest.parent)
-    as_stored = first.settings
-    return as_texts({f"params.{key}": value for key, value in former_params(first.task(), as_stored).items()})
+def _first_trial(folder: Path) -> StoredRun | None:
+    manifest = min(folder.glob("trial-*/run.json"), default=None)
+    return manifest and StoredRun(manifest.parent)
 
 
 def _pairs(values: Mapping[str, str]) -> list[str]:

@@ -21,8 +21,17 @@ _TASKS = {False: ("addition", "pairs", "ptb", "sort", "text"), True: ("copy", "p
 _FORMER_PARAMS: dict[str, dict[str, Any]] = {"addition": {"carry_share": 0.0}, "text": {"table": False}}
 _FORMER_KIND_PARAMS: dict[str, dict[str, Any]] = {
     "classify": {"group_copies": False},
+    "forecast": {"version": 1},
     "tag": {"group_copies": False, "part_length": None},
 }
+_FORMER_KIND_DEFAULTS: dict[str, dict[str, Any]] = {
+    "forecast": {
+        "model": {"name": "forecaster"},
+        "optimizer": {"learning_rate": 0.003},
+        "training": {"batch_size": 32, "eval_every": None, "refit": False},
+    }
+}
+_ALWAYS_STORED = {"best_is", "checkpoint_every", "eval_examples", "log_every", "loss_per"}  # Under `training`
 
 
 def upgraded_run(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -48,6 +57,18 @@ def former_params(task: Task, settings: Settings) -> dict[str, Any]:
     if task.source == "built-in":
         former |= _FORMER_PARAMS.get(task.name, {})
     return {name: value for name, value in former.items() if name not in settings.params}
+
+
+def former_defaults(task: Task, config: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults that have changed since a run stored `config`, as they were. A user's config has none."""
+    training, params = config.get("training"), config.get("params")
+    if not (
+        isinstance(training, Mapping) and isinstance(params, Mapping) and training.keys() >= _ALWAYS_STORED
+    ):
+        return {}
+    former = former_params(task, Settings(task=task.name))
+    kept = {name: value for name, value in former.items() if params.get(name, value) == value}
+    return {**_FORMER_KIND_DEFAULTS.get(task.kind.name, {}), "params": kept} if kept else {}
 
 
 def with_former_params(task: Task, settings: Settings) -> Settings:

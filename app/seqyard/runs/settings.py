@@ -19,6 +19,7 @@ from seqyard.plugin.discovery import Paths, as_list, discover
 from seqyard.plugin.registry import BUILT_IN_TASKS, MODELS, Source
 from seqyard.plugin.task import TASKS, Task
 from seqyard.runs.fine_tuning import files_of, fine_tuning_defaults, fitting_checkpoint, require_own_model
+from seqyard.runs.migrations import former_defaults
 from seqyard.runs.stored import StoredRun
 
 FINE_TUNING = 0.1  # Of the rate that the task would have from scratch
@@ -48,11 +49,19 @@ def resolve_settings(
         )
     else:
         base, fixed = _starting_point(task, asked)
+        base = merge(base, former_defaults(task, file_layer))
     schemas = _schemas(task, validate(Settings, merge(base, asked)).model.get("name"))
     layers = base, file_layer, override_layer(overrides, schemas), flag_layer, fixed
     settings = validate(Settings, merge(*layers))
     require_own_model(task, settings)
     return task, settings
+
+
+def with_defaults_of(run: StoredRun, config: Config) -> tuple[Config, Layer]:
+    """`config` over the defaults that `run` had and that have since changed, and those defaults."""
+    task = run.task()
+    former = former_defaults(task, run.settings.model_dump())
+    return merge(former, _recipe(task), config_layer(config)) if former else config, former
 
 
 def named_task(config: Config, overrides: Overrides, flags: Mapping[str, Any]) -> Task:

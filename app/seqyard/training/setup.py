@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from seqyard.config.schema import Settings
 from seqyard.data.reading import stored_rules
@@ -27,9 +28,11 @@ class Watcher(Reporter):
 
     Attributes:
         reads_test: whether the test split is looked over for faults and leaks before training.
+    reading_rules: those of another run, if a new run should read its files as that did.
     """
 
     reads_test = True
+    reading_rules: dict[str, Any] | None = None
 
 
 def reopened(path: Path, cluster: Cluster, cleanup: ExitStack) -> StoredRun | None:
@@ -69,7 +72,7 @@ class Setup:
         self.model_source = parent.model_source(settings.model["name"]) if parent else None
         self.sources = sources_of(task, settings)
         tokenizers, fitted = parent.assets() if parent else Assets()
-        rules = stored_rules(resumed.manifest.columns) if resumed else None
+        rules = stored_rules(resumed.manifest.columns) if resumed else watcher.reading_rules
         self.open_data = partial(open_dataset, task, settings, self.sources, tokenizers, rules, fitted)
         self.data = self.open_data()
         self.data.reads_test = watcher.reads_test

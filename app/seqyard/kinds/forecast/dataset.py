@@ -87,8 +87,9 @@ class ForecastDataset(Dataset):
         """With few values, a model that is free to fit them learns their noise first."""
         values = len(self._train.origins) * len(self.preprocessor.roles.targets)
         flexibility = {"flexibility": round(min(1, values / _MANY_VALUES), 3)}
+        pace = 50 if self.preprocessor.is_first_version else 30
         return Defaults(
-            steps=min(20_000, max(800, round(30 * math.sqrt(self.epoch_steps())))),
+            steps=min(20_000, max(800, round(pace * math.sqrt(self.epoch_steps())))),
             model=flexibility if model["name"] in ("forecaster", "hybrid") else {},
         )
 

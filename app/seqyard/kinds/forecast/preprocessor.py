@@ -53,8 +53,8 @@ class ForecastPreprocessor(Preprocessor):
 
     @property
     def is_first_version(self) -> bool:
-        """Whether version 0.1 began the run. It has no mean, and keeps that version's windows and loss."""
-        return "sizes" in self.fitted and "quantiles" not in self.fitted
+        """`params.version`, or that of the run which this one starts from. The first has no mean."""
+        return "quantiles" not in self.fitted if "sizes" in self.fitted else self.params.version == 1
 
     def read(self, cells: Cells, is_training: bool, known_ids: Collection[str]) -> tuple[Rows, TimeStyle]:
         """The rows of a split's table. The first table settles how later ones are read."""
@@ -68,8 +68,9 @@ class ForecastPreprocessor(Preprocessor):
         (series, cuts), is_new = divided, "sizes" not in self.fitted
         if is_new:
             train = [series.values[start:end, : series.targets] for start, end in cuts[:, :2] if end > start]
+            if not self.is_first_version:
+                self.fitted["quantiles"] = sorted({*INTERVAL, *self.params.quantiles})
             self.fitted["sizes"] = asdict(Sizes.of(self.params, self.clock, train, valid_steps))
-            self.fitted["quantiles"] = sorted({*INTERVAL, *self.params.quantiles})
         self.require_sizes()
         self.set_params(season=self.sizes.season, horizon=self.sizes.horizon, context=self.sizes.context)
         self._fit_scales(divided)

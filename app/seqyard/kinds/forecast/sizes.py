@@ -27,17 +27,20 @@ class Sizes:
     def of(cls, params: ForecastParams, clock: Clock, train: Sequence[Array], valid_steps: int) -> "Sizes":
         """`train` has each series' training rows `[T, C]`."""
         steps = int(np.median([len(rows) for rows in train]))
-        longest, periods = max(map(len, train)), clock.periods()
+        is_first, periods = params.version == 1, clock.periods()
+        longest = steps / 2 if is_first else max(map(len, train)) - 1
         usual = [
             periods[name]
             for name in ("day", "hour", "week", "year")
-            if periods.get(name, np.inf) <= min(_LONGEST_SEASON, longest - 1)
+            if periods.get(name, np.inf) <= min(_LONGEST_SEASON, longest)
         ]
         usual.sort(key=lambda length: 2 * length > steps)  # One that has been seen twice comes first.
-        season = params.season or (round(usual[0]) if usual else _seen_season(max(train, key=len)))
+        season = params.season or (round(usual[0]) if usual else _seen_season(max(train, key=len), is_first))
         horizon = params.horizon or max(1, min(season if season > 1 else 10, valid_steps, steps // 4))
-        most = min(max(2 * horizon, 2 * season, _LONG_CONTEXT), max(steps, 2 * season))
-        seasons = max(1, round(min(max(4 * horizon, 14 * season, 48), most) / season))
+        most = min(
+            max(2 * horizon, 2 * season, _LONG_CONTEXT), steps / 3 if is_first else max(steps, 2 * season)
+        )
+        seasons = max(1, round(min(max(4 * horizon, 14 * season, 32 if is_first else 48), most) / season))
         cycles = [
             length
             for name, length in periods.items()
@@ -48,7 +51,7 @@ class Sizes:
         )
 
 
-def _seen_season(rows: Array) -> int:
+def _seen_season(rows: Array, is_first: bool) -> int:
     """The first lag at which the autocorrelation comes near its highest peak, if that is clear; or else 1."""
     steps = np.arange(len(rows := rows[-20 * _LONGEST_SEASON :]))
     columns = [(column, ~np.isnan(column)) for column in rows.T]
@@ -64,6 +67,6 @@ def _seen_season(rows: Array) -> int:
     related = (related / (related[:, :1] + 1e-30)).mean(axis=0)
     rise = related - np.minimum.accumulate(related)
     is_peak = (related[1:-1] > related[:-2]) & (related[1:-1] >= related[2:])
-    clear = max(_CLEAR, 3 / np.sqrt(len(rows)))  # Noise alone gives a third of that.
+    clear = _CLEAR if is_first else max(_CLEAR, 3 / np.sqrt(len(rows)))  # Noise alone gives a third of that.
     peaks = np.flatnonzero(is_peak & (np.minimum(related, rise)[1:-1] > clear)) + 1
     return int(peaks[related[peaks] > 0.9 * related[peaks].max()][0]) if len(peaks) else 1
