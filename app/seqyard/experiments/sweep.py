@@ -138,7 +138,7 @@ def sweep(
 
     def trained(path: Path, changes: list[str], watcher: Watcher) -> dict[str, Any]:
         changes = [*texts, *changes]
-        watcher.reading_rules = first_trial and stored_rules(first_trial.manifest.columns)
+        watcher.reading_rules = stored_rules(first_trial.manifest.columns) if first_trial else None
         return train(
             task, run=path, overrides=changes, resume=True, quiet=True, watcher=watcher, **options
         ).metrics
@@ -157,7 +157,7 @@ def sweep(
 
 def _first_trial(folder: Path) -> StoredRun | None:
     manifest = min(folder.glob("trial-*/run.json"), default=None)
-    return manifest and StoredRun(manifest.parent)
+    return StoredRun(manifest.parent) if manifest else None
 
 
 def _pairs(values: Mapping[str, str]) -> list[str]:
