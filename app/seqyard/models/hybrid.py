@@ -38,6 +38,7 @@ class Hybrid(SequenceModel):
 
     Attributes:
         correction: the share of the network's correction that forecasts take. Validation chooses it.
+        caution: what widens the interval with under a season of history. Validation chooses that too.
     """
 
     Settings = HybridSettings
@@ -49,6 +50,7 @@ class Hybrid(SequenceModel):
         self.horizon, self.columns, self.width = shapes.output
         self.context, self.season = shapes.steps, shapes.more["season"]
         self.correction = self.add_weight((), "ones", trainable=False, name="correction")
+        self.caution = self.add_weight((), "ones", trainable=False, name="caution")
         self.smoothing = Smoothing(self.context, self.horizon, self.season)
         self._cycles = [period for period in shapes.more["cycles"] if period != self.season]
         self.calendar = Linear(self.columns, use_bias=False, gain=1e-3) if self._cycles else None
@@ -93,6 +95,9 @@ class Hybrid(SequenceModel):
         above_zero = ops.stop_gradient(ops.clip(smoothed.forecast - zero, 0, 2 * errors))
         median -= above_zero * ops.clip(4 * zeros - 1, 0, 1) * ops.clip(4 - 4 * above_zero / errors, 0, 1)
         distances = ops.matmul(ops.exp(ops.clip(stretches, -8, 4)), _gaps(self.shapes.more["quantiles"]))
+        if not training:
+            is_short = ops.cast(ops.sum(observed, axis=1) < self.season, "float32")[:, None, None]
+            distances *= 1 + is_short * (self.caution - 1)
         outputs = ops.concatenate([median[..., None] + distances * errors[..., None], mean[..., None]], -1)
         outputs = outputs * spread[..., None] + center[..., None]
         outputs = ops.swapaxes(ops.reshape(outputs, (-1, self.columns, self.horizon, self.width)), 1, 2)

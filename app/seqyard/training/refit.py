@@ -16,7 +16,7 @@ from seqyard.runs.folder import RunFolder
 from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.stored import StoredRun
 
-_CALIBRATED = ("temperature", "correction")  # The weights that are fitted on validation data
+_CALIBRATED = ("temperature", "correction", "caution")  # The weights that are fitted on validation data
 
 
 def held_out(settings: Settings) -> Settings:

@@ -18,6 +18,9 @@ Outputs = Callable[[dict[str, Any]], Array]  # From features to the quantiles, n
 @runtime_checkable
 class Corrects(Protocol):
     correction: Any  # A weight, in which the outputs are linear
+    caution: Any  # A weight that widens the interval where there is under a season of history
+    season: int
+    temperature: Any
 
 
 def calibrate(model: Any, outputs: Outputs, validation: Sequence[Batch], levels: Sequence[float]) -> None:
@@ -43,6 +46,7 @@ def calibrate(model: Any, outputs: Outputs, validation: Sequence[Batch], levels:
         )
 
     if isinstance(model, Corrects):
+        model.caution.assign(1.0)
         model.correction.assign(0.0)
         plain = quantiles()
         model.correction.assign(1.0)
@@ -54,21 +58,37 @@ def calibrate(model: Any, outputs: Outputs, validation: Sequence[Batch], levels:
     median = found[:, [list(levels).index(0.5)]]
     nearest_first = sorted(_WIDTHS.tolist(), key=lambda width: abs(np.log(width)))
     width = min(nearest_first, key=lambda width: loss(median + width * (found - median)))
-    _assign_width(model, width, batches)
+    model.temperature.assign(_trusted(width, batches))
+    if isinstance(model, Corrects) and model.season > 1:
+        short = [_shortened(batch, model.season) for batch in batches[:: 1 + len(batches) // 3]]
+        ends = [list(levels).index(level) for level in (0.1, 0.5, 0.9)]
+        needed = _covering_width(lambda features: outputs(features)[..., ends], short)
+        model.caution.assign(_trusted(max(1.0, needed / float(model.temperature.numpy())), short))
+
+
+def _shortened(batch: Batch, season: int) -> Batch:
+    """With from one step to just under a season of history, as new items have."""
+    ages, lengths = np.arange(batch.inputs.shape[1])[::-1], 1 + np.arange(len(batch)) % (season - 1)
+    observed = batch.x["observed"] * (ages < lengths[:, None])[..., None]
+    return batch.replaced(observed=observed, mask=batch.mask * observed.max(axis=1, keepdims=True))
 
 
 def calibrate_by_coverage(model: Any, outputs: Outputs, validation: Sequence[Batch]) -> None:
     """As version 0.1 did: to the width at which the interval holds 80% of the values."""
+    model.temperature.assign(_trusted(_covering_width(outputs, validation), validation))
+
+
+def _covering_width(outputs: Outputs, validation: Sequence[Batch]) -> float:
     needed = []
     for batch in validation:
         low, median, high = np.moveaxis(outputs(dict(batch.x)), -1, 0)
         low, high = median + (low - median), median + (high - median)  # Rounded as the predictions are
         reach = np.where(batch.labels > median, high - median, median - low)
         needed.append((np.abs(batch.labels - median) / (reach + 1e-9))[batch.mask > 0])
-    width = np.quantile(np.concatenate(needed), 0.9 - 0.1)
-    _assign_width(model, np.clip(width, 0.1, 10) if np.isfinite(width) else 1.0, validation)
+    width = np.quantile(np.concatenate(needed), 0.9 - 0.1) if any(map(len, needed)) else np.nan
+    return float(np.clip(width, 0.1, 10)) if np.isfinite(width) else 1.0
 
 
-def _assign_width(model: Any, width: float, validation: Sequence[Batch]) -> None:
+def _trusted(width: float, validation: Sequence[Batch]) -> float:
     windows = sum(int(batch.mask.any(axis=1).sum()) for batch in validation)
-    model.temperature.assign(width ** (windows / (windows + _HALF_TRUSTED)))
+    return float(width ** (windows / (windows + _HALF_TRUSTED)))
