@@ -41,6 +41,10 @@ def board(folder):
             yield next(found[0] for line in server.stderr if (found := re.search(r"http://\S+:\d+/", line)))
         finally:
             server.terminate()
+            try:
+                assert server.wait(60) == 0
+            finally:
+                server.kill()
 
 
 class Page:

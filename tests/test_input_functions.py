@@ -103,12 +103,11 @@ def test_batches_are_fresh_repeatable_and_apart_from_the_other_splits(form):
 
 
 @pytest.mark.parametrize("form", ["tf_ops", "py_func_of_lists", "dataset"])
-@pytest.mark.eager
 @pytest.mark.slow
-def test_a_plugin_of_tensors_trains(form):
+def test_a_plugin_of_tensors_learns(form):
     plugin(FORMS[form])
-    run = seqyard.train("sign", steps=2, overrides=TINY, quiet=True)
-    assert run.step == 2 and [len(answer.split()) for answer in run.predict(["2 -1.5 1", "-1"])] == [3, 1]
+    run = train_until(has_learnt, "sign", overrides={**TINY, "optimizer.learning_rate": 0.02})
+    assert run.predict(["2 -1.5 1", "-1"]) == ["1 0 1", "0"]
 
 
 def test_a_finite_dataset_is_repeated_in_training_and_scored_whole():

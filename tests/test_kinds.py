@@ -116,7 +116,8 @@ def test_a_base_class_has_no_hook_for_one_kind_and_no_method_that_only_raises(ba
     assert len(subclasses) >= 6
     overriders = Counter(name for subclass in subclasses for name in vars(subclass) if name in vars(base))
     single = {name for name, count in overriders.items() if count == 1 and not name.startswith("_")}
-    assert single <= {"graphs"}  # A run of pairs compiles its whole search, which an export cannot hold.
+    # A run of pairs compiles its whole search, and a forecast's test rows come out of its training file.
+    assert single <= {"graphs", "files_of"}
     for node in ast.parse(inspect.getsource(base)).body[0].body:
         if isinstance(node, ast.FunctionDef):
             statements = node.body[1:] if ast.get_docstring(node) else node.body

@@ -8,7 +8,7 @@ import pytest
 
 import seqyard
 from seqyard import InputError
-from support import CURVES, cli, eagerly, log_softmax, task_data, train_until, write, write_corpus
+from support import CURVES, cli, eagerly, log_softmax, slow, task_data, train_until, write, write_corpus
 
 MODELS = {
     "char": {"name": "lstm_lm", "units": 48, "embedding": 16},
@@ -17,31 +17,35 @@ MODELS = {
 }
 
 
-@pytest.fixture(scope="module", params=MODELS)
-def run(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("text")
+def options(unit, folder):
     overrides = {
-        "model": MODELS[request.param],
-        "params": {"unit": request.param, "num_steps": 16},
+        "model": MODELS[unit],
+        "params": {"unit": unit, "num_steps": 16},
         "training.batch_size": 8,
         "optimizer.learning_rate": 0.01,
     }
     file = (write_corpus(folder) / "train.txt").rename(folder / "input.txt")
-    options = {"data": file, "run": folder / "run", "overrides": {**CURVES, **overrides}}
-    if request.param != "char":  # They are compared with their own whole-sequence call, so need not learn.
-        with eagerly():
-            return seqyard.load(seqyard.train("text", steps=1, quiet=True, **options).path)
-    # Only a sentence's choice, of 4, cannot be predicted. The goal allows under a third more per sentence.
-    most = 1.3 * np.log(4) * (len(file.read_text("utf-8").splitlines()) // 10)
-    return train_until(lambda metrics: metrics["loss"] * metrics["tokens"] < most, "text", **options)
+    return {"data": file, "run": folder / "run", "overrides": {**CURVES, **overrides}}
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def run(request, tmp_path_factory):
+    """It is compared with its own whole-sequence call, so it need not learn."""
+    given = options(request.param, tmp_path_factory.mktemp("text"))
+    with eagerly():
+        return seqyard.load(seqyard.train("text", steps=1, quiet=True, **given).path)
 
 
 def log_probabilities(run, ids):
     return log_softmax(run.model({"inputs": np.array([ids], "int32")})[0])[0, :, 0]
 
 
-@pytest.mark.parametrize("run", ["char"], indirect=True)
-def test_it_finishes_a_sentence_and_prefers_a_known_one(run):
+@pytest.mark.parametrize("unit", ["char", slow("word"), slow("subword")])
+def test_it_finishes_a_sentence_and_prefers_a_known_one(unit, tmp_path):
+    given = options(unit, tmp_path)
+    # Only a sentence's choice, of 4, cannot be predicted. The goal allows under a third more per sentence.
+    most = 1.3 * np.log(4) * (len(given["data"].read_text("utf-8").splitlines()) // 10)
+    run = train_until(lambda metrics: metrics["loss"] * metrics["tokens"] < most, "text", **given)
     assert run.generate("the dog runs", tokens=20, temperature=0).startswith("the dog runs in parks\n")
     prompt = "火\nthe cat sits on mats\nthe dog runs"
     assert run.generate(prompt, tokens=20, top_p=0.01).startswith(f"{prompt} in parks\n")

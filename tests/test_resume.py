@@ -193,9 +193,10 @@ def test_changed_pairs_and_a_changed_generator_are_refused():
         train(run="bits", resume=True)
 
 
-@pytest.mark.filterwarnings("ignore:only the first 100")
+@pytest.mark.filterwarnings("ignore:the valid split has not ended")
 @pytest.mark.eager
-def test_a_task_that_cannot_repeat_itself_resumes_with_a_warning():
+def test_a_task_that_cannot_repeat_itself_resumes_with_a_warning(monkeypatch):
+    monkeypatch.setattr("seqyard.kinds.examples.dataset._MOST_READ", 300)
     write("plugins/parity.py", PARITY.replace("rng.integers", "np.random.default_rng().integers"))
     train("parity", TINY, steps=1, data="text")
     with pytest.warns(UserWarning, match="will not continue exactly"):

@@ -221,7 +221,7 @@ def test_the_page_plots_a_forecast(phone):
     with serving(EXPORTS / "forecaster") as server:
         rows = server.outputs("/predict", lines)
         submit(phone, server, "\n".join(lines[:4]))
-        assert "a series has only 3" in phone.each(".notice")[0]
+        assert "the table has only 3" in phone.each(".notice")[0]
         submit(phone, server, "\n".join(lines))
     heights = phone.each(".median", "[...e.points].map(point => -point.y)")[0]
     values = [float(lines[-1].split(",")[1]), *(row["sales"] for row in rows)]

@@ -106,11 +106,11 @@ def test_floats_at_each_step_may_depend_on_later_inputs():
 
 
 @pytest.mark.parametrize("objective", ["mse", "mae"])
-@pytest.mark.eager
 @pytest.mark.slow
 def test_the_other_objectives_for_floats(objective):
     plugin(FLOATS, f"objective='{objective}'")
-    run = seqyard.train("mine", steps=1, overrides=SMALL, quiet=True)
+    run = train_until(lambda found: found["mae"] < 10, "mine", overrides=SMALL)
+    assert list(map(float, run.predict(["0 1 3"])[0].split())) == pytest.approx([1300, 1400, 1600], abs=45)
     assert run.metrics["loss"] == pytest.approx(run.metrics[objective], rel=1e-3)
     assert_float_metrics(run, lambda outputs: outputs)
 

@@ -42,7 +42,7 @@ def test_the_report_names_the_file_and_says_what_is_known():
     assert f"(unseen {values['unseen_metrics']['accuracy']:.2%})" in report
     assert "trained on 32 of these examples. 'unseen' is for the other 8." in report
 
-    trained = [(example.line, example.target) for example in run.dataset("valid")._examples("train")]
+    trained = [(example.line, example.target) for example in run.dataset("valid")._split("train")]
     assert "trained on all of these" in table(run, run.evaluate(data=trained))
     new = write_rows("new.jsonl", [[f"{text} today", label] for text, label in rows])
     assert "trained" not in table(run, run.evaluate(data=new))

@@ -173,7 +173,7 @@ class Dataset(ABC):
 
     def files_of(self, split: str) -> list[str]:
         """The paths that a split comes from, also where it is held out of the training files."""
-        return self.paths("train" if "train" in self._sources and split not in self._sources else split)
+        return self.paths("train" if split == "valid" and self._holds_out() else split)
 
     def _read_test(self, read: Callable[[str], T]) -> T | None:
         """The test split, if it has files. It is only looked over, so a fault in it stops nothing."""

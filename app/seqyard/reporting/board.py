@@ -26,6 +26,7 @@ class Board(Reporter):
         self._metrics = metrics
         self._folder = folder
         self._series: dict[str, EventFile] = {}
+        self._began_at = 0
 
     def began(self, step: int) -> None:
         self._began_at = step

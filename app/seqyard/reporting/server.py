@@ -1,5 +1,7 @@
 """Serving TensorBoard."""
 
+import signal
+import threading
 from pathlib import Path
 from typing import Any
 from wsgiref.types import WSGIApplication
@@ -25,11 +27,14 @@ def serve(folder: Path, host: str, port: int | None) -> None:
         from tensorboard import main_lib, program
 
         main_lib.global_init()
-        board = program.TensorBoard(
-            server_class=lambda app, flags: program.create_port_scanning_werkzeug_server(
-                _guarded(app, HostNames(host)), flags
-            )
-        )
+
+        def make_server(app: WSGIApplication, flags: Any) -> Any:
+            server = program.create_port_scanning_werkzeug_server(_guarded(app, HostNames(host)), flags)
+            # TensorBoard's own handler raises an exception, which is lost if a request is being accepted.
+            signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=server.shutdown).start())
+            return server
+
+        board = program.TensorBoard(server_class=make_server)
     flags = [f"--logdir={folder}", f"--host={host}", f"--samples_per_plugin={_KEPT}"]
     board.configure(["tensorboard", *flags, *([] if port is None else [f"--port={port}"])])
     if board.main():

@@ -126,6 +126,10 @@ class ForecastDataset(Dataset):
             batch.rows(np.flatnonzero(new)) for batch, new in zip(batches, are_new, strict=True) if new.any()
         ]
 
+    def files_of(self, split: str) -> list[str]:
+        """Its test rows may come out of the training table too."""
+        return self.paths(split if split in self._sources else "train")
+
     def _rows(self) -> int:
         """Each target of a window costs as much as a window of one, so a wide table has smaller batches."""
         return max(
