@@ -6,9 +6,12 @@ JAX_BIN := .venv/jax/bin
 ON_JAX := KERAS_BACKEND=jax $(JAX_BIN)/pytest --numprocesses 2 --dist worksteal tests/test_models.py tests/test_whole_models.py
 QUICK := answer_table columns contract decoding discovery generators gpu_setup limits ops pair_batches pair_files \
 	rows settings splits stored_runs tables text text_files tuned_step
+# The slow tests of what is promised: the docs' examples, installing, resuming, crashes, exports and stored runs
+PROMISES := commands damage devices docs export export_check jax kills kinds onnx packaging pretrained resume \
+	saved_files serve stopping sweep
 PYTEST := SEQYARD_TEST_JAX=$(abspath $(JAX_BIN)/python) $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: train test test-quick test-slow test-image test-gpu lint benchmark benchmark-peers benchmark-shipping speed install install-jax
+.PHONY: train test test-quick test-promises test-slow test-image test-gpu lint benchmark benchmark-peers benchmark-shipping speed install install-jax
 
 train: install
 	$(BIN)/seqyard train --task $(TASK) $(ARGS)
@@ -20,6 +23,10 @@ test: .venv/installed-dev .venv/jax/installed-dev
 
 test-quick: .venv/installed-dev
 	$(PYTEST) $(QUICK:%=tests/test_%.py) $(ARGS)
+
+test-promises: .venv/installed-dev .venv/jax/installed-dev
+	$(PYTEST) -m slow $(PROMISES:%=tests/test_%.py) tests/test_pairs.py::test_the_tutorial_runs_as_written \
+		tests/test_experiments.py::test_an_ensemble_is_exported $(ARGS)
 
 test-slow: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) -m slow $(ARGS)

@@ -17,16 +17,14 @@ def training_report(run: "Run", plugins: list[str]) -> str:
     if training.refit and "loss" not in run.metrics:
         said = "This run has learnt from its validation data too, so it has no validation figure of its own."
         return f"\n{said}\n\n{_next_commands(run, plugins)}"
+    refitted = (
+        "Those figures are the first training's. The model that answers has also learnt from that data."
+    )
     parts = [
         metrics_table(run.task.kind.metrics_for(run.task), run.metrics, "valid", run.step),
-        examples_list(run.examples),
+        refitted if training.refit else examples_list(run.examples),
         _next_commands(run, plugins),
     ]
-    if training.refit:
-        parts.insert(
-            1,
-            "Those figures are the first training's. The model that answers has also learnt from that data.",
-        )
     if run.suggested_model:
         parts.append(
             "With this little data, a pretrained model usually does better. For English, add:\n"
@@ -40,7 +38,7 @@ def training_report(run: "Run", plugins: list[str]) -> str:
         )
     if training.steps and run.step == 0:
         parts.insert(0, "Training did not improve on the weights that it started from, so those are kept.")
-    return "\n" + "\n\n".join(filter(None, parts))
+    return "\n" + "\n\n".join(parts)
 
 
 def _next_commands(run: "Run", plugins: list[str]) -> str:
