@@ -46,6 +46,8 @@ from .models.layers.pondering import Pondering as Pondering
 from .models.layers.recurrent import GRU as GRU
 from .models.layers.recurrent import LSTM as LSTM
 from .models.layers.sequence_batch import SequenceBatch as SequenceBatch
+from .models.mixers.base import Mixer as Mixer
+from .models.mixers.base import register_mixer as register_mixer
 from .models.registry import register_model as register_model
 from .notices import Notice as Notice
 from .objectives.base import Objective as Objective

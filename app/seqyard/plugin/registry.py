@@ -1,4 +1,4 @@
-"""A table of named things that plugins add to. Tasks, models and kinds each have one."""
+"""A table of named things that plugins add to. Tasks, models, mixers and kinds each have one."""
 
 import filecmp
 import re
@@ -144,6 +144,7 @@ class Registry(Generic[T]):
 
 # The classes are `SequenceModel`s. The table is here so that settings can be read with no engine loaded.
 MODELS: Registry[Any] = Registry("model")
+MIXERS: Registry[Any] = Registry("mixer")  # `Mixer`s and Keras's RNN cells
 
 # Those that were built in before a model recorded its source
 _FIRST_MODELS = (
