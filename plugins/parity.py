@@ -8,26 +8,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveInt
 
-from seqyard import Params, register
-
-
-class ParityParams(Params):
-    max_length: PositiveInt = 32
+from seqyard import LengthParams, register
 
 
-@register(
-    "parity",
-    params=ParityParams,
-    harder=lambda params: {"max_length": 2 * params.max_length},
-    stateless=True,
-)
-def input_fn(data_sources: list[str], params: ParityParams, training: bool) -> Callable[..., Any]:
+@register("parity", params=LengthParams, harder=LengthParams.harder, stateless=True)
+def input_fn(data_sources: list[str], params: LengthParams, training: bool) -> Callable[..., Any]:
     """Say after each bit whether the ones so far are odd."""
 
     def next_batch(rng: np.random.Generator) -> Any:
-        n = rng.integers(1, params.max_length + 1, params.batch_size)
+        n = params.draw_lengths(rng)
         bits = rng.integers(0, 2, (params.batch_size, params.max_length))  # Those past n are padding.
         return {"inputs": bits, "seq_length": n, "difficulty": n}, bits.cumsum(axis=1) % 2
 

@@ -85,7 +85,7 @@ def test_sort_has_its_pointer_and_its_error_past_the_trained_range(inspection):
 @pytest.mark.slow
 def test_ponder_is_drawn_too_and_a_model_of_fixed_size_stays_within_its_range(inspection):
     small = {"name": "act", "units": 4, "max_updates": 2}
-    for task, highest in (("parity", 8), ("sort", 8)):  # Twice 4 bits, and the two halves of 4 values
+    for task, highest in (("parity", 16), ("sort", 8)):  # Four times 4 bits, and the two halves of 4 values
         seqyard.train(
             task, steps=1, overrides={**TINY, **ALL, "model": small, "params.max_length": 4}, quiet=True
         )

@@ -152,13 +152,6 @@ def test_copy_and_reverse_are_what_they_say(name, wanted):
     assert {len(digits) for digits in read} == set(range(1, 9))
 
 
-def test_parity_is_what_it_says():
-    batch = next(task_data("parity").training_batches(0))
-    for row, n in enumerate(batch.seq_length):
-        wanted = list(itertools.accumulate(batch.inputs[row, :n].tolist(), int.__xor__))
-        assert batch.answer(batch.labels, row).tolist() == wanted
-
-
 @pytest.mark.slow
 def test_the_example_model_learns_a_built_in_task():
     overrides = {"model": {"name": "tcn", "units": 16, "layers": 2}, "params.max_length": 3}

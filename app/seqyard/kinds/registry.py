@@ -50,7 +50,7 @@ def open_dataset(
     params = task.make_params(settings.params, settings.training.batch_size)
     preprocessor = (kind.preprocessor or Preprocessor)(task, params, tokenizers, fitted or {})
     data = kind.dataset(preprocessor, settings.training, sources)
-    data.log.params = list(dict(params))
+    data.log.params = [name for name, _ in params]
     if columns is not None:
         data.log.columns |= {**columns, **stored_rules(columns)}
     return data

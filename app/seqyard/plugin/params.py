@@ -1,9 +1,11 @@
 """A task's own settings: the `params` that its input function receives."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveInt, PrivateAttr
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ConfigDict, Field, PositiveInt, PrivateAttr, model_validator
 
 from seqyard.config.schema import Options
 from seqyard.config.validation import from_defaults
@@ -26,6 +28,37 @@ class Params(Options):
         copy = self.model_copy()
         copy._batch_size = batch_size
         return copy
+
+
+class LengthParams(Params):
+    """For a task that is trained on short examples and tested on longer ones."""
+
+    min_length: PositiveInt | None = 1  # None gives every example `max_length`.
+    max_length: PositiveInt = 32
+    harder_length: PositiveInt | None = None  # The longest test example. None is four times `max_length`.
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.shortest > self.max_length:
+            raise ValueError(f"min_length ({self.min_length}) is above max_length ({self.max_length})")
+        if self.harder_length and self.harder_length <= self.max_length:
+            raise ValueError(
+                f"harder_length ({self.harder_length}) should be above max_length ({self.max_length})"
+            )
+        return self
+
+    @property
+    def shortest(self) -> int:
+        return self.min_length or self.max_length
+
+    def draw_lengths(self, rng: np.random.Generator) -> NDArray[np.int64]:
+        """One for each example of a batch."""
+        return rng.integers(self.shortest, self.max_length + 1, self.batch_size)
+
+    def harder(self) -> dict[str, Any]:
+        """For `register(harder=...)`: every length past the trained ones, up to `harder_length`."""
+        longest = self.harder_length or 4 * self.max_length
+        return {"min_length": self.max_length + 1, "max_length": longest, "harder_length": None}
 
 
 class TextParams(Params):
