@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import keras
 from keras.src.backend.common import get_keras_mask, set_keras_mask
+from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
 
 from seqyard.backend.portable import ALLOWS_TF32, while_set
 from seqyard.errors import InputError
@@ -55,6 +56,7 @@ rank = core.rank
 rows_of = core.rows_of
 scan = core.scan
 stored_values = core.stored_values
+unroll = core.unroll
 
 
 def device_name(count: int = 1) -> str:
@@ -91,6 +93,21 @@ def seeds_of_layers(model: Any) -> list[Any]:
     """The states of the layers' seed generators, which are the only variables that are not weights."""
     weights = {id(weight) for weight in model.weights}
     return [variable for variable in model.variables if id(variable) not in weights]
+
+
+@contextmanager
+def locked_dropout(cell: Any, x: Tensor, state: Any) -> Iterator[None]:
+    """A scope in which Keras's own cells use one dropout mask for all steps, as they do in its RNN layer."""
+    cells = [layer for layer in all_layers(cell) if isinstance(layer, DropoutRNNCell)]
+    try:
+        if cell in cells:
+            cell.get_dropout_mask(x)
+            cell.get_recurrent_dropout_mask(state[0])
+        yield
+    finally:
+        for one in cells:
+            one.reset_dropout_mask()
+            one.reset_recurrent_dropout_mask()
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 import keras
@@ -12,8 +13,8 @@ from seqyard.config.validation import validate
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
-from seqyard.models.protocols import FitsMachine
-from seqyard.plugin.registry import MODELS, Registry, Source
+from seqyard.models.protocols import FitsMachine, IsFamily
+from seqyard.plugin.registry import MIXERS, MODELS, Registry, Source
 
 _BUILT_IN = (
     "act",
@@ -30,6 +31,7 @@ _BUILT_IN = (
     "pretrained.gpt2",
     "pretrained.t5",
     "rnn",
+    "stack",
     "tagger",
     "transformer",
     "transformer_lm",
@@ -41,6 +43,13 @@ def models() -> Registry[Any]:
     for module in _BUILT_IN:
         import_module(f"seqyard.models.{module}")
     return MODELS
+
+
+def mixers() -> Registry[Any]:
+    """The table of mixers, with those of every file in `mixers/` in it."""
+    for module in iter_modules(import_module("seqyard.models.mixers").__path__):
+        import_module(f"seqyard.models.mixers.{module.name}")
+    return MIXERS
 
 
 def resolve_model(
@@ -73,6 +82,8 @@ def build_model(
             f"the model '{name}' is not for tasks of the kind '{shapes.kind}'. "
             f"These are: {', '.join(others)}."
         )
+    if isinstance(cls, IsFamily):
+        cls = cls.class_for(shapes)
     if reason := cls.why_unsupported(shapes, settings, sample):
         raise InputError(f"the model '{name}' does not fit this task: {reason}.")
     usual = keras.config.dtype_policy()
@@ -94,5 +105,10 @@ def build_model(
 
 
 def _settings(cls: Any, section: Mapping[str, Any]) -> Options:
-    settings: Options = validate(cls.Settings, {k: v for k, v in section.items() if k != "name"}, "model")
+    own = {key: value for key, value in section.items() if key != "name"}
+    if "mixer" in own and "mixer" not in cls.Settings.model_fields:
+        raise InputError(f"the model '{section['name']}' has no mixer. Add --set model.name=stack.")
+    settings: Options = (
+        cls.read_settings(own) if isinstance(cls, IsFamily) else validate(cls.Settings, own, "model")
+    )
     return settings

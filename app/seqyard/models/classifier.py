@@ -49,7 +49,7 @@ class Classifier(SequenceModel):
                 4, settings.embedding, keras.initializers.RandomNormal(stddev=0.1), dtype="float32"
             )
             self.compare = Linear(settings.units)
-        self.convolve = Linear(settings.units)
+        self._make_encoder()
         self.input_dropout, self.dropout = Dropout(settings.input_dropout), Dropout(settings.dropout)
         self.head = Linear(math.prod(shapes.output or ()))
 
@@ -62,13 +62,7 @@ class Classifier(SequenceModel):
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
     ) -> tuple[Tensor, State]:
-        steps = ops.shape(features["inputs"])[1]
-        if training or (isinstance(steps, int) and steps <= _BLOCK):
-            real = real_steps(features["inputs"], features["seq_length"])
-            hidden = self._hidden(features, real, training)
-            texts = [pooled(hidden, own) for own in self._texts(features, real)]
-        else:
-            texts = self._pooled_in_blocks(features)
+        texts = self._pooled_texts(features, training)
         if self.two_texts:
             u, v = texts
             both = ops.concatenate([u, v, ops.abs(u - v), u * v], axis=-1)
@@ -77,11 +71,25 @@ class Classifier(SequenceModel):
             found = self.dropout(texts[0], training=training)
         return ops.reshape(self.head(found), (-1, *(self.shapes.output or ()))), ()
 
-    def _hidden(self, features: Features, real: Tensor, training: bool = False) -> Tensor:
+    def _make_encoder(self) -> None:
+        self.convolve = Linear(self.settings.units)
+
+    def _pooled_texts(self, features: Features, training: bool) -> list[Tensor]:
+        steps = ops.shape(features["inputs"])[1]
+        if not (training or (isinstance(steps, int) and steps <= _BLOCK)):
+            return self._pooled_in_blocks(features)
+        real = real_steps(features["inputs"], features["seq_length"])
+        hidden = self._hidden(features, real, training)
+        return [pooled(hidden, own) for own in self._texts(features, real)]
+
+    def _embedded(self, features: Features, training: bool) -> Tensor:
         x = self.embed(features["inputs"], features["pieces"], training=training)  # [B, T, E]
         x = x + self.roles(features["roles"]) if self.two_texts else x
+        return self.input_dropout(x, training=training)
+
+    def _hidden(self, features: Features, real: Tensor, training: bool = False) -> Tensor:
+        x = ops.where(real[..., None], self._embedded(features, training), 0.0)
         window, steps = self.settings.window, ops.shape(x)[1]
-        x = ops.where(real[..., None], self.input_dropout(x, training=training), 0.0)
         wide = ops.pad(x, [[0, 0], [window // 2, (window - 1) // 2], [0, 0]])
         windows = ops.concatenate([wide[:, at : at + steps] for at in range(window)], axis=-1)
         return ops.concatenate([x, ops.relu(self.convolve(windows))], axis=-1)

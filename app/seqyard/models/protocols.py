@@ -14,13 +14,33 @@ from seqyard.lazy import Tensor
 Features = Mapping[str, Tensor]
 State = tuple[Any, ...]
 
+# Building
+
+
+@runtime_checkable
+class IsFamily(Protocol):
+    """One name for several classes, whose settings depend on one another. Both are class methods."""
+
+    def read_settings(self, section: Mapping[str, Any]) -> Any:
+        """The `model` section without its name, validated."""
+
+    def class_for(self, shapes: Shapes) -> Any:
+        """The class that serves a task of these shapes."""
+
+
+@runtime_checkable
+class HasMixers(Protocol):
+    def mixer_entries(self) -> list[Any]:
+        """The registry's entry for each of its mixers."""
+
+
 # Starting a run
 
 
 @runtime_checkable
 class FitsMachine(Protocol):
     def for_machine(self, settings: Any, shapes: Shapes) -> Any:
-        """A class method. For a new run, `settings` with what they leave open chosen to suit this machine."""
+        """A class method. `settings` with what they leave open chosen to suit this machine and task."""
 
 
 @runtime_checkable

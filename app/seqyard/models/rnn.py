@@ -11,8 +11,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
-from keras import ops
 from pydantic import PositiveFloat, PositiveInt
 
 from seqyard.backend import Tensor
@@ -21,6 +19,7 @@ from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.layers.core import Dropout, Linear, input_embedding, pooled, real_steps
+from seqyard.models.layers.logits import output_sizes, shaped_outputs
 from seqyard.models.layers.stacks import Bidirectional, RecurrentStack, StackSettings
 from seqyard.models.registry import register_model
 
@@ -55,8 +54,7 @@ class Rnn(SequenceModel):
         else:
             self.both_ways = [Bidirectional(settings.cell, settings.units) for _ in range(settings.layers)]
         self.dropout = Dropout(settings.dropout)
-        self.sizes = (shapes.outputs, shapes.classes) if shapes.output is None else shapes.output
-        self.head = Linear(math.prod(self.sizes))
+        self.head = Linear(math.prod(output_sizes(shapes)))
 
     def make_weights(self) -> None:
         super().make_weights()
@@ -96,13 +94,4 @@ class Rnn(SequenceModel):
                 )
         if self.shapes.pooled:
             hidden = pooled(hidden, real_steps(hidden, features["seq_length"]))
-        return self._logits(self.dropout(hidden, training=training)), hidden, state
-
-    def _logits(self, hidden: Tensor) -> Tensor:
-        outputs = ops.reshape(self.head(hidden), (*ops.shape(hidden)[:-1], *self.sizes))
-        if "center" not in self.shapes.more:
-            return outputs
-        # Float targets may be in any units, so the head works in their z-scores.
-        center, spread = (np.array(self.shapes.more[name], np.float32) for name in ("center", "spread"))
-        widened = (..., *[None] * (len(self.sizes) - center.ndim))
-        return outputs * spread[widened] + center[widened]
+        return shaped_outputs(self.shapes, self.head(self.dropout(hidden, training=training))), hidden, state

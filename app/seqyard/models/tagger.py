@@ -37,7 +37,7 @@ class Tagger(SequenceModel):
     def __init__(self, shapes: Shapes, settings: TaggerSettings) -> None:
         super().__init__(shapes, settings)
         self.embed = WordEmbedding(shapes, settings.embedding, settings.word_dropout)
-        self.both_ways = [Bidirectional(settings.cell, settings.units) for _ in range(settings.layers)]
+        self._make_encoder()
         self.dropout = Dropout(settings.dropout)
         self.head = Linear(shapes.classes)
         size = shapes.classes + 1  # With a sentence's start and end
@@ -52,10 +52,18 @@ class Tagger(SequenceModel):
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
     ) -> tuple[Any, State]:
         hidden = self.embed(features["inputs"], features["pieces"], training=training)  # [B, T, E]
-        for layer in self.both_ways:
-            hidden = layer(self.dropout(hidden, training=training), features["seq_length"])
+        hidden = self._encoded(hidden, features["seq_length"], training)
         emissions = self.head(self.dropout(hidden, training=training))  # [B, T, C]
         return emissions if self.transitions is None else (
             emissions,
             ops.convert_to_tensor(self.transitions),
         ), ()
+
+    def _make_encoder(self) -> None:
+        own = self.settings
+        self.both_ways = [Bidirectional(own.cell, own.units) for _ in range(own.layers)]
+
+    def _encoded(self, hidden: Tensor, lengths: Tensor, training: bool) -> Tensor:
+        for layer in self.both_ways:
+            hidden = layer(self.dropout(hidden, training=training), lengths)
+        return hidden

@@ -101,18 +101,31 @@ def before_each_variable(notify: Callable[[int], None]) -> Any:
 
 
 def scan(body: Callable[[Any, Any], Any], carry: Any, xs: Any, assigned: Sequence[Any] = ()) -> Any:
+    return _scan(lambda x, carry: [body(carry, x)] * 2, xs, carry, assigned)[0]
+
+
+def unroll(
+    step: Callable[[Tensor, Any], Any], x: Tensor, state: Any, width: int, assigned: Sequence[Any] = ()
+) -> tuple[Tensor, Any]:
+    outputs, state = _scan(step, x.swapaxes(0, 1), state, assigned)
+    return outputs.swapaxes(0, 1), state
+
+
+def _scan(step: Callable[[Any, Any], Any], xs: Any, carry: Any, assigned: Sequence[Any]) -> tuple[Any, Any]:
+    """The stacked outputs of `output, carry = step(x, carry)`, and the last carry."""
+
     def assign(values: list[Tensor]) -> None:
         for variable, value in zip(assigned, values, strict=True):
             variable.assign(value)
 
-    def step(both: Any, x: Any) -> Any:
+    def turn(both: Any, x: Any) -> Any:
         assign(both[1])
-        carry = body(both[0], x)
-        return (carry, [variable.value for variable in assigned]), carry
+        output, carry = step(x, both[0])
+        return (carry, [variable.value for variable in assigned]), output
 
-    (_, values), stacked = jax.lax.scan(step, (carry, [variable.value for variable in assigned]), xs)
+    (carry, values), stacked = jax.lax.scan(turn, (carry, [variable.value for variable in assigned]), xs)
     assign(values)
-    return stacked
+    return stacked, carry
 
 
 def differentiable_while(

@@ -143,6 +143,28 @@ def scan(body: Callable[[Any, Any], Any], carry: Any, xs: Any, assigned: Sequenc
     return tf.scan(body, xs, carry)
 
 
+def unroll(
+    step: Callable[[Tensor, Any], Any], x: Tensor, state: Any, width: int, assigned: Sequence[Any] = ()
+) -> tuple[Tensor, Any]:
+    """Each `output, state = step(x[:, t], state)`, as `[B, T, width]` and the last state.
+
+    Unlike `scan` it keeps no earlier state, and unlike Keras's RNN layer it may change `assigned` on JAX.
+    """
+    steps, batch = tf.shape(x)[1], x.shape[0]
+    inputs = tf.TensorArray(x.dtype, steps, element_shape=(batch, x.shape[2])).unstack(
+        tf.transpose(x, [1, 0, 2])
+    )
+
+    def turn(t: Tensor, outputs: Any, state: Any) -> Any:
+        output, after = step(inputs.read(t), state)
+        tf.nest.map_structure(lambda new, old: new.set_shape(old.shape), after, state)
+        return t + 1, outputs.write(t, output), after
+
+    start = tf.constant(0), tf.TensorArray(x.dtype, steps, element_shape=(batch, width)), state
+    _, outputs, state = tf.while_loop(lambda t, *_: t < steps, turn, start, maximum_iterations=steps)
+    return tf.ensure_shape(tf.transpose(outputs.stack(), [1, 0, 2]), (*x.shape[:2], width)), state
+
+
 def differentiable_while(
     goes_on: Callable[..., Tensor], body: Callable[..., Any], start: Any, most: int
 ) -> Any:

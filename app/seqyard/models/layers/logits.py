@@ -1,11 +1,29 @@
 """Output layers: scoring tokens with their embeddings (Press and Wolf 2017), and copying from the source."""
 
+import numpy as np
 from keras import ops
 
 from seqyard.backend import Tensor, affine, sums_by_id
 from seqyard.data.shapes import Shapes
 from seqyard.models.outputs import why_not_step_classes
 from seqyard.objectives.base import RULED_OUT
+
+
+def output_sizes(shapes: Shapes) -> tuple[int, ...]:
+    """Of one step's outputs, or a whole sequence's if they are pooled."""
+    return (shapes.outputs, shapes.classes) if shapes.output is None else shapes.output
+
+
+def shaped_outputs(shapes: Shapes, flat: Tensor) -> Tensor:
+    """A dense layer's values in the shape and the units of the target of a task of batches."""
+    sizes = output_sizes(shapes)
+    outputs = ops.reshape(flat, (*ops.shape(flat)[:-1], *sizes))
+    if "center" not in shapes.more:
+        return outputs
+    # Float targets may be in any units, so the layer works in their z-scores.
+    center, spread = (np.array(shapes.more[name], np.float32) for name in ("center", "spread"))
+    widened = (..., *[None] * (len(sizes) - center.ndim))
+    return outputs * spread[widened] + center[widened]
 
 
 def tied_logits(hidden: Tensor, rows: Tensor, bias: Tensor, dtype: str = "float32") -> Tensor:

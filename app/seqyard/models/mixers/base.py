@@ -1,10 +1,11 @@
 """`Mixer`, and `register_mixer`. See docs/mixers.md."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import keras
+from keras import ops, tree
 
 from seqyard.backend import Tensor
 from seqyard.errors import InputError
@@ -40,6 +41,42 @@ class Mixer(keras.layers.Layer):
 
     def build(self, *_: Any) -> None:
         """Its layers are built as they are first used."""
+
+
+@runtime_checkable
+class HasEmptyState(Protocol):
+    def empty_state(self, batch_size: Tensor) -> Any:
+        """A first state with no room kept for the past, for where the state is free to change its size."""
+
+
+def require_result(
+    layer: keras.layers.Layer, result: Any, shape: Sequence[int | None], state: Any
+) -> tuple[Tensor, list[Tensor]]:
+    """The outputs and the state's tensors from what `layer.call` returned, which should have that `shape`."""
+    call = f"{type(layer).__name__}.call"
+    if not (isinstance(result, tuple | list) and len(result) == 2 and ops.is_tensor(result[0])):
+        raise InputError(f"{call} should return a pair: the outputs, and the next state.")
+    outputs, before, after = result[0], tree.flatten(state), tree.flatten(result[1])
+    if not _fits(outputs.shape, shape):
+        raise InputError(
+            f"{call} gives outputs of the shape {list(outputs.shape)}; wanted {list(shape)}. Their width "
+            "should be `units`, or a cell's `output_size`."
+        )
+    given, found = ([list(getattr(part, "shape", ())) for part in parts] for parts in (before, after))
+    pairs = zip(given, found, strict=False)
+    if len(given) != len(found) or not all(len(a) == len(b) and _fits(a[:1], b[:1]) for a, b in pairs):
+        raise InputError(
+            f"{call} is given a state of the shapes {given}, and returns {found}. Wanted as many tensors, "
+            "each with the same axes."
+        )
+    return outputs, after
+
+
+def _fits(found: Sequence[int | None], wanted: Sequence[int | None]) -> bool:
+    """A graph may not know every size."""
+    return len(found) == len(wanted) and all(
+        None in two or two[0] == two[1] for two in zip(found, wanted, strict=True)
+    )
 
 
 def register_mixer(name: str) -> Callable[[LayerClass], LayerClass]:
