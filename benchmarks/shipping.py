@@ -1,6 +1,6 @@
 """Holds a run of pairs and its ONNX exports side by side, on its test split.
 
-    python benchmarks/shipping.py RUN [--peers PYTHON] [--before FOLDER] [--requests N]
+    python benchmarks/shipping.py RUN [--peers PYTHON] [--requests N]
 
 It prints one JSON object a result. Run it on a quiet machine.
 """
@@ -41,8 +41,6 @@ def results(options: argparse.Namespace, scratch: Path) -> Iterator[dict[str, An
     }
     timer = [sys.executable, HERE / "answer_times.py"]
     commands = {name: [*timer, place, every] for name, place in places.items()}
-    if options.before:
-        commands["run before"] = ["env", f"PYTHONPATH={options.before}", *commands["run"]]
     if options.peers and model.settings.model["name"] == "transformer":
         peer = [options.peers, "-m", "peers.ctranslate2_search", _for_peer(model, data, lines, scratch)]
         commands |= {f"ctranslate2 {kind}": [*peer, kind, os.cpu_count()] for kind in ("float32", "int8")}
@@ -95,9 +93,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", type=Path, metavar="RUN")
     parser.add_argument("--peers", type=Path, metavar="PYTHON", help="one that has CTranslate2")
-    parser.add_argument(
-        "--before", type=Path, metavar="FOLDER", help="holds an earlier `seqyard`, to time too"
-    )
     parser.add_argument("--requests", type=int, default=100_000, help="for the server; 0 leaves it out")
     parser.add_argument("--rounds", type=int, default=3)
     with tempfile.TemporaryDirectory() as scratch:

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from seqyard import InputError
 from seqyard.data.reading import ReadLog
 from seqyard.data.tables.answers import answer_table
+from seqyard.data.tables.cells import Layout
 from seqyard.data.tables.writers import Sheet, write_table
 from table_files import isolated, logged, saved, table, workbook  # noqa: F401
 
@@ -38,8 +39,8 @@ def shout(texts):
     return ({"answer": text.upper()} for text in texts)
 
 
-def answered(source, target, columns=TRAINED, answer=shout, **options):
-    answer_table(Path(source), Path(target), answer, columns=columns, **options)
+def answered(source, target, columns=TRAINED, answer=shout, column=None, **layout):
+    answer_table(Path(source), Path(target), answer, columns=columns, column=column, layout=Layout(**layout))
     return Path(target)
 
 

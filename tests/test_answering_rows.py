@@ -9,14 +9,22 @@ import pytest
 
 import seqyard
 from seqyard import InputError
+from seqyard.data.tables.writers import csv_lines
+from seqyard.reporting.results import forecast_cells
 from support import EXPORTS, ROOT
 
 TEXTS = ["I was charged twice", None, "how do I return a lamp", "tracking shows nothing"]
+LINES = json.loads((ROOT / "tests/runs/format-2/forecaster/answers.json").read_text())["lines"]
 
 
 @pytest.fixture(scope="module")
 def run():
     return seqyard.load(EXPORTS / "classifier")
+
+
+@pytest.fixture(scope="module")
+def forecaster():
+    return seqyard.load(EXPORTS / "forecaster")
 
 
 @pytest.mark.parametrize(
@@ -60,21 +68,46 @@ def test_what_is_neither_texts_nor_rows_is_refused(run, given, message):
         run.predict(given)
 
 
-def test_a_frame_is_forecast_as_its_lines_are():
-    lines = json.loads((ROOT / "tests/runs/format-2/forecaster/answers.json").read_text())["lines"]
-    header, *rows = (line.split(",") for line in lines)
-    run = seqyard.load(EXPORTS / "forecaster")
-    assert run.predict(pd.DataFrame(rows, columns=header)) == run.predict(lines)
+@pytest.mark.parametrize(
+    ("split", "call"),
+    [
+        ("train", lambda rows: seqyard.train("classify", data=rows)),
+        ("valid", lambda rows: seqyard.load(ROOT / "tests/runs/format-2/classifier").evaluate(data=rows)),
+    ],
+)
+def test_a_fault_in_rows_to_read_is_named_by_its_split_and_row(split, call):
+    with pytest.raises(InputError, match=f"^the {split} data, row 1: there are 3 columns"):
+        call([dict.fromkeys("abc", "late")] * 2)
 
 
-def test_no_message_names_the_temporary_file_of_rows():
-    rows = [dict.fromkeys("abc", "late")] * 2
-    calls = {
-        "the train data": lambda: seqyard.train("classify", data=rows),
-        "the valid data": lambda: seqyard.load(ROOT / "tests/runs/format-2/classifier").evaluate(data=rows),
-        "the input": lambda: seqyard.load(EXPORTS / "forecaster").forecast(rows),
-    }
-    for name, call in calls.items():
-        with pytest.raises(InputError, match=name) as error:
-            call()
-        assert "seqyard-rows" not in str(error.value)
+def test_rows_and_lines_are_answered_with_no_room_for_a_file(run, forecaster, monkeypatch):
+    header, *rows = (line.split(",") for line in LINES)
+    wanted = run.predict(TEXTS), forecaster.predict(LINES)
+    monkeypatch.setattr("tempfile.tempdir", "/no/such/folder")
+    assert run.predict([{"text": text} for text in TEXTS]) == wanted[0]
+    assert forecaster.predict(pd.DataFrame(rows, columns=header)) == wanted[1]
+    assert forecaster.predict(["\ufeff" + "\r\n".join(LINES)]) == wanted[1]
+
+
+def test_a_fault_in_a_table_to_forecast_is_named_by_its_row(forecaster):
+    with pytest.raises(InputError, match=r"^the input, row 2: found 1 values; row 1 has 2"):
+        forecaster.forecast([("a", 1), ("b",)])
+    with pytest.raises(InputError, match=r"^the input, line 3: not valid CSV"):
+        forecaster.predict([*LINES[:2], '"a"b'])
+    with pytest.raises(InputError, match=r"^the input should be a list of rows, a frame or a path"):
+        forecaster.forecast({"date": ["2024-01-01"]})
+
+
+def test_a_forecast_warns_of_twenty_notices_of_a_code_and_its_table_keeps_all():
+    def rows(code, count):
+        return [{"y": n, "notices": [{"code": code, "message": f"{code} {n}."}]} for n in range(count)]
+
+    with pytest.warns(UserWarning) as said:
+        cells = forecast_cells([*rows("short", 22), {"y": -1}, *rows("ended", 1)], keeps_notices=True)
+    assert [str(one.message) for one in said] == [
+        *(f"short {n}." for n in range(19)),
+        "short 19. Later ones like it get no warning.",
+        "ended 0.",
+    ]
+    assert csv_lines(cells[-2:]) == ["y,notices", "-1,", "0,ended 0."]
+    assert cells[21] == {"y": 21, "notices": "short 21."}

@@ -198,7 +198,7 @@ def test_an_answer_does_not_depend_on_the_other_lines(case):
 
 
 def test_it_can_be_previewed_and_checked(case):
-    given, wanted = case.data.describe(case.validation[0].rows(slice(1)))
+    given, wanted = case.data.preprocessor.describe(case.validation[0].rows(slice(1)))
     discover(case.plugin)
     shown = preview(case.data, "valid", 1).splitlines()
     assert given.split()[0] in shown[-2] and wanted.split()[0] in shown[-1]

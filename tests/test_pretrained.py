@@ -449,8 +449,8 @@ def test_a_faulty_folder_leaves_no_run(file, spoil, message):
 
 
 def test_a_missing_library_is_named(monkeypatch):
-    monkeypatch.setattr("seqyard.pretrained.hub.find_spec", lambda name: name != "safetensors")
-    with pytest.raises(InputError, match=r"need safetensors. In a clone: pip install '.\[pretrained\]'"):
+    monkeypatch.setattr("seqyard.startup.find_spec", lambda name: name != "safetensors")
+    with pytest.raises(InputError, match=r"needs safetensors. In a clone: pip install '.\[pretrained\]'"):
         settings_of("classify", "tiny/bert")
 
 

@@ -231,7 +231,7 @@ def test_the_wrong_examples_of_a_generated_task(run):
         row = rows[record["line"] - 1]
         ids = greedy_answers(run.model, row.features())
         logs = log_softmax(run.model(row.features(), labels=ids)[0]).max(axis=-1)[row.mask > 0]
-        assert (data.describe(row)[0], record["score"]) == (
+        assert (data.preprocessor.describe(row)[0], record["score"]) == (
             record["input"],
             pytest.approx(logs.mean(), rel=1e-3),
         )

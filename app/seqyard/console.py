@@ -4,7 +4,10 @@ A terminal obeys control characters: they can clear the screen, hide a line or s
 printed as escapes, except in data that goes to a pipe or a file.
 """
 
+import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # DEL, the C1 controls and those that reorder a line. JSON leaves them raw, and reads these escapes back.
 _BEYOND_JSON = (*range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
@@ -32,3 +35,15 @@ def print_message(text: str) -> None:
 def print_data(text: str) -> None:
     """To standard output, for answers. A pipe or a file gets them exactly."""
     print(escaped(text) if sys.stdout.isatty() else text, flush=True)
+
+
+@contextmanager
+def only_errors_from(library: str) -> Iterator[None]:
+    """Keeps the warnings of a library's logger off the terminal."""
+    logger = logging.getLogger(library)
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

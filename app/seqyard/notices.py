@@ -1,11 +1,11 @@
 """Caveats as values, which travel with the answer that they concern."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
-_MOST_WARNINGS = 20
+_MOST_WARNINGS = 20  # Of notices with one code
 
 
 @dataclass(frozen=True)
@@ -14,12 +14,21 @@ class Notice:
     message: str  # A sentence for people
 
 
-def as_cells(rows: Sequence[Mapping[str, Any]], keeps_notices: bool) -> list[dict[str, Any]]:
-    """A forecast's rows for a table. Their first notices become warnings, and all may stay as text."""
-    messages = [notice["message"] for row in rows for notice in row.get("notices", ())]
-    for message in messages[:_MOST_WARNINGS]:
-        warnings.warn(message, stacklevel=1)
-    table = [{name: value for name, value in row.items() if name != "notices"} for row in rows]
-    for cells, row in zip(table, rows, strict=True) if keeps_notices and messages else ():
-        cells["notices"] = " ".join(notice["message"] for notice in row.get("notices", ()))
-    return table
+class NoticeWarnings:
+    """Gives the notices of one call as Python warnings too, up to 20 of a code."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+
+    def give(self, notices: Iterable[Notice], prefix: str = "") -> None:
+        for notice in notices:
+            self._counts[notice.code] += 1
+            if (count := self._counts[notice.code]) <= _MOST_WARNINGS:
+                last = " Later ones like it get no warning." * (count == _MOST_WARNINGS)
+                warnings.warn(f"{prefix}{notice.message}{last}", stacklevel=1)
+
+
+def notices_cell(notices: Iterable[Notice]) -> dict[str, str]:
+    """What a table's row gains for its notices, if it has any."""
+    text = " ".join(notice.message for notice in notices)
+    return {"notices": text} if text else {}

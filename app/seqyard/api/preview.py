@@ -30,7 +30,7 @@ def preview(data: Dataset, split: str, count: int) -> str:
         lines.append(f"  {name:<{width}}  {list(array.shape)!s:<16} {array.dtype!s:<8}{span}".rstrip())
     lines += [_sizes(shapes), "", "Examples:"]
     for row in range(min(count, len(batch))):
-        given, wanted = data.describe(batch.rows(slice(row, row + 1)))
+        given, wanted = data.preprocessor.describe(batch.rows(slice(row, row + 1)))
         lines += [f"  {shortened(given)}", f"    -> {shortened(wanted)}"]
     return "\n".join(lines)
 

@@ -8,19 +8,22 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 from seqyard.api.export import export_run
 from seqyard.config.layers import Overrides
-from seqyard.data.advice import advice_for_options
+from seqyard.data.advice import advice_for_options, advice_for_rows
 from seqyard.data.pair_files import joined
-from seqyard.data.rows import is_table, lines_as_table, rows_as_table
+from seqyard.data.rows import is_rows, is_table
 from seqyard.data.tables.answers import answer_table, read_texts_to_answer, write_records
 from seqyard.data.tables.cells import Layout
 from seqyard.data.tables.columns import Choice
+from seqyard.data.tables.in_memory import CsvLines, InMemory, Rows
 from seqyard.data.tables.writers import csv_lines
 from seqyard.errors import InputError
-from seqyard.kinds.predictor import Answer, WorkedExample, with_warnings
+from seqyard.kinds.predictor import Answer, WorkedExample
 from seqyard.kinds.protocols import Forecasts, GeneratesText, GivesAlternatives, LineScore, ReadsColumns
-from seqyard.notices import as_cells
+from seqyard.notices import notices_cell
+from seqyard.plugin.discovery import as_list
+from seqyard.reporting.results import forecast_cells, with_warnings
 from seqyard.runs.loaded import LoadedRun
-from seqyard.runs.settings import Data, data_entries
+from seqyard.runs.settings import Data
 from seqyard.training.scoring import Scoring
 
 if TYPE_CHECKING:
@@ -79,10 +82,8 @@ class Run(LoadedRun):
         """
         if self.forecasts:
             _require_lines(lines, batch_size)
-            if is_table(lines):
-                return csv_lines(as_cells(self.forecast(lines), keeps_notices=False))
-            with lines_as_table(lines) as table:
-                return csv_lines(as_cells(self.forecast(table), keeps_notices=False))
+            rows = self.forecast(lines if is_table(lines) else CsvLines(lines))
+            return csv_lines(forecast_cells(rows, keeps_notices=False))
         return [answers[0].text for answers in with_warnings(self.answers(lines, batch_size, beam=beam))]
 
     def answers(
@@ -133,14 +134,14 @@ class Run(LoadedRun):
         if self.forecasts:
             return write_records(
                 target,
-                lambda: as_cells(self.forecast(source, encoding=encoding, plot=plot), keeps_notices=True),
+                lambda: forecast_cells(
+                    self.forecast(source, encoding=encoding, plot=plot), keeps_notices=True
+                ),
             )
 
         def cells(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
             found = self.answers(lines, batch_size, beam=beam, nbest=nbest or 1, read_ahead=True)
-            for answers in with_warnings(found):
-                notices = " ".join(notice.message for notice in answers[0].notices)
-                yield _cells(answers, nbest) | ({"notices": notices} if notices else {})
+            return (_cells(one, nbest) | notices_cell(one[0].notices) for one in with_warnings(found))
 
         return answer_table(
             source,
@@ -150,8 +151,7 @@ class Run(LoadedRun):
             roles=self._columns().input_columns(),
             line_of=self._columns().line_of_cells,
             column=column,
-            encoding=encoding,
-            **self._layout(),
+            layout=self._layout(encoding),
         )
 
     def forecast(
@@ -163,9 +163,8 @@ class Run(LoadedRun):
         """
         if not isinstance(predictor := self.predictor(), Forecasts):
             raise InputError(f"this run makes no forecasts: its task is '{self.task.name}'. Use predict.")
-        with data_entries(recent, "input") as (entries, rows), advice_for_options({"encoding": "--encoding"}):
-            paths = [entry.partition("=")[2] if rows else entry for entry in entries]
-            found = predictor.forecast([str(Path(path).expanduser()) for path in paths], encoding)
+        with advice_for_options({"encoding": "--encoding"}):
+            found = predictor.forecast(_recent_table(recent), encoding)
         if plot:
             from seqyard.reporting.forecasts import picture_path, save_forecasts
 
@@ -258,9 +257,9 @@ class Run(LoadedRun):
         if not len(given):
             return []
         data = self._columns()
-        with rows_as_table(given) as table:
-            columns, roles = self.manifest.columns, data.input_columns()
-            return read_texts_to_answer(table, Layout(), None, columns, roles, data.line_of_cells)[0]
+        columns, roles = self.manifest.columns, data.input_columns()
+        with advice_for_rows():
+            return read_texts_to_answer(Rows(given), Layout(), None, columns, roles, data.line_of_cells)[0]
 
     def _columns(self) -> ReadsColumns:
         own = self.preprocessor
@@ -271,15 +270,22 @@ class Run(LoadedRun):
             raise InputError(f"this run is no language model: its task is '{self.task.name}'. Use predict.")
         return predictor
 
-    def _layout(self) -> dict[str, Any]:
-        return {
-            key: getattr(self.preprocessor.params, key, None)
-            for key in _LAYOUT
-            if key in self.settings.params
+    def _layout(self, encoding: str) -> Layout:
+        params = self.preprocessor.params
+        own: dict[str, Any] = {
+            key: getattr(params, key, None) for key in _LAYOUT if key in self.settings.params
         }
+        return Layout(encoding=encoding, **own)
 
     def __repr__(self) -> str:
         return f"<Run of {self.settings.task} at step {self.step} in {self.path}>"
+
+
+def _recent_table(recent: Data) -> list[str] | InMemory:
+    if isinstance(recent, InMemory):
+        return recent
+    recent = list(recent) if isinstance(recent, Iterator) else recent
+    return Rows(recent) if is_rows(recent) else [str(Path(path).expanduser()) for path in as_list(recent)]
 
 
 def _cells(answers: Sequence[Answer], nbest: int | None) -> dict[str, Any]:

@@ -1,9 +1,9 @@
-"""The commands. Each imports its work when it runs, so that `--help` is instant."""
+"""The commands. Nothing that this imports loads Keras, so that `--help` and an export's answers are quick."""
 
 import json
 import os
 import threading
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
@@ -14,6 +14,8 @@ from typer import Argument, Option
 from typer.core import TyperGroup
 
 import seqyard
+from seqyard.api.doctor import findings
+from seqyard.api.export import require_export_options
 from seqyard.cli import experiment_commands, forecast_commands, kit_commands
 from seqyard.cli.lines import InputLines
 from seqyard.cli.options import (
@@ -39,10 +41,10 @@ from seqyard.cli.output import answer_line, export_report, training_report
 from seqyard.console import print_data, print_message, print_report
 from seqyard.data.files import read_standard_input
 from seqyard.data.splits import require_entries
+from seqyard.data.tables.in_memory import CsvLines
+from seqyard.data.tables.writers import csv_lines
 from seqyard.errors import InputError, Interrupted
-from seqyard.kinds.predictor import with_warnings
-from seqyard.notices import as_cells
-from seqyard.reporting.results import metrics_table
+from seqyard.reporting.results import forecast_cells, metrics_table, with_warnings
 
 _WORK = {"train": "Training", "export": "The export", "sweep": "The sweep"}
 
@@ -212,13 +214,9 @@ def predict(
 
 
 def _print_forecast(run: "seqyard.Run", file: str, encoding: str, as_json: bool, plot: str | None) -> None:
-    from seqyard.data.rows import lines_as_table
-    from seqyard.data.tables.writers import csv_lines
-
-    piped = lines_as_table(read_standard_input(encoding, setting="--encoding"))
-    with piped if file == "-" else nullcontext(Path(file)) as table:
-        rows = run.forecast(table, encoding="utf-8" if file == "-" else encoding, plot=plot)
-    cells = as_cells(rows, keeps_notices=False)
+    table = CsvLines(read_standard_input(encoding, setting="--encoding")) if file == "-" else file
+    rows = run.forecast(table, encoding=encoding, plot=plot)
+    cells = forecast_cells(rows, keeps_notices=False)
     print_data(
         "\n".join([json.dumps(row, ensure_ascii=False) for row in rows] if as_json else csv_lines(cells))
     )
@@ -279,8 +277,6 @@ def export(
     plugins: Plugins = None,
 ) -> None:
     """Write a model to ship: a SavedModel with a .keras file, or ONNX."""
-    from seqyard.api.export import require_export_options
-
     require_export_options(format, quantize, data or ())
     require_entries(data or ())
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
@@ -330,7 +326,7 @@ def board(
     ] = "127.0.0.1",
 ) -> None:
     """Serve TensorBoard, on this machine only unless --host says otherwise."""
-    from seqyard.reporting.server import serve
+    from seqyard.reporting.server import serve  # An install for serving has no TensorBoard.
 
     serve(Path(folder).expanduser(), host, port)
 
@@ -338,8 +334,6 @@ def board(
 @app.command()
 def doctor(require_gpu: RequireGpu = False, as_json: Json = False) -> None:
     """Check that this machine can train, on each of its devices."""
-    from seqyard.api.doctor import findings
-
     found = []
     for finding in findings(require_gpu):
         found.append(finding)

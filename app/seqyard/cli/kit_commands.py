@@ -1,4 +1,4 @@
-"""The commands for those who write plugins. Each imports its work when it runs."""
+"""The commands for those who write plugins."""
 
 import json
 from typing import Annotated, Literal
@@ -6,8 +6,13 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from seqyard.api.preview import preview as preview_text
+from seqyard.api.scaffold import write_plugin
+from seqyard.cli.listings import print_tasks
 from seqyard.cli.options import Config, Data, Plugins, Pretrained, Set, Task
 from seqyard.console import print_report
+from seqyard.runs.settings import open_data
+from seqyard.testing import TaskFailed, check_task
 
 app = typer.Typer()
 
@@ -15,8 +20,6 @@ app = typer.Typer()
 @app.command()
 def tasks(plugins: Plugins = None) -> None:
     """List the tasks, with their parameters."""
-    from seqyard.cli.listings import print_tasks
-
     print_tasks(plugins or [])
 
 
@@ -32,8 +35,6 @@ def new(
     plugins: Plugins = None,
 ) -> None:
     """Write a small task to start from, as plugins/NAME.py."""
-    from seqyard.api.scaffold import write_plugin
-
     commands = (f"seqyard {command} --task {name}" for command in ("preview", "check", "train"))
     print_report("\n  ".join([f"Wrote {write_plugin(name, kind, plugins or ())}. Next:", *commands]))
 
@@ -50,14 +51,8 @@ def preview(
     plugins: Plugins = None,
 ) -> None:
     """Show a task's tensors and a few decoded examples."""
-    from seqyard.api.preview import preview
-    from seqyard.runs.settings import open_data
-
-    print_report(
-        preview(
-            open_data(task, config, data or (), _with(pretrained, set_), plugins or ())[1](), split, count
-        )
-    )
+    _, opened = open_data(task, config, data or (), _with(pretrained, set_), plugins or ())
+    print_report(preview_text(opened(), split, count))
 
 
 @app.command()
@@ -70,8 +65,6 @@ def check(
     plugins: Plugins = None,
 ) -> None:
     """Test a task against the plugin contract."""
-    from seqyard.testing import TaskFailed, check_task
-
     try:
         found = check_task(
             task, config=config, data=data or (), overrides=_with(pretrained, set_), plugins=plugins or ()

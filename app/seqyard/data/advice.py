@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import takewhile
 
 from seqyard.errors import InputError
 
@@ -34,4 +35,16 @@ def advice_for_options(options: Mapping[str, str]) -> Iterator[None]:
         yield
     except InputError as error:
         error.args = (_SETTING.sub(lambda found: options.get(found[1], found[0]), str(error)),)
+        raise
+
+
+@contextmanager
+def advice_for_rows() -> Iterator[None]:
+    """Where an error advises a setting, says instead how to choose a column of rows from Python."""
+    try:
+        yield
+    except InputError as error:
+        cause, *advice = str(error).split(". ")
+        if (kept := list(takewhile(lambda sentence: not _SETTING.search(sentence), advice))) != advice:
+            error.args = (". ".join([cause, *kept, "Give the column itself, as in frame['text']."]),)
         raise

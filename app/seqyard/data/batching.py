@@ -1,7 +1,8 @@
 """Making batches: grouping sequences by length, and cutting a stream of tokens into windows."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,13 @@ def by_length(
         while start < len(pool):
             batches.append(pool[start : (start := int(earliest.searchsorted(start, "right")))])
     return [batches[at] for at in rng.permutation(len(batches))] if rng else batches
+
+
+def batches_after(start: int, epoch: Callable[[int], list[Array]]) -> Iterator[Array]:
+    """The batches of each `epoch` in turn, less the first `start`. Epochs may differ in their number."""
+    for batches in map(epoch, count()):
+        yield from batches[start:]
+        start = max(0, start - len(batches))
 
 
 def require_batch_room(sample: Batch, rows: int, held: int) -> None:

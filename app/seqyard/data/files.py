@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from os import PathLike, fspath
+from typing import TextIO
 
 from seqyard.data.compression import open_bytes
 from seqyard.errors import InputError
@@ -39,26 +40,31 @@ def read_standard_input(
     return _lines(sys.stdin.fileno(), "standard input", encoding, longest, setting)
 
 
+def lines_of(file: TextIO, name: str, longest: int) -> Iterator[str]:
+    """`read_lines` for a file that is open."""
+    most = longest + 3  # With a byte-order mark and a CRLF
+    for number, read in enumerate(iter(partial(file.readline, most), ""), 1):
+        line = (read.removeprefix("\ufeff") if number == 1 else read).rstrip("\r\n")
+        if len(line) > longest or (len(read) >= most and not read.endswith("\n")):
+            raise InputError(f"{name}, line {number}: it is too long; the limit is {longest:,} characters.")
+        yield line
+
+
 def _lines(source: str | int, name: str, encoding: str, longest: int, setting: str | None) -> Iterator[str]:
     advice = f"Save it as {encoding}" + (
         f", or name its encoding, as in {setting}=cp1252, or {setting}=utf-16 for Excel's Unicode Text."
         if setting
         else "."
     )
-    most = longest + 3  # With a byte-order mark and a CRLF
     number = 0
     try:
         with open_bytes(source) as raw:
             if not (start := raw.peek(1)):  # A terminal would wait for a second Ctrl-D.
                 return
-            file = io.TextIOWrapper(raw, encoding, newline=_newline(start))
-            for number, read in enumerate(iter(partial(file.readline, most), ""), 1):
-                line = (read.removeprefix("\ufeff") if number == 1 else read).rstrip("\r\n")
-                if len(line) > longest or (len(read) >= most and not read.endswith("\n")):
-                    raise InputError(
-                        f"{name}, line {number}: it is too long; the limit is {longest:,} characters."
-                    )
-                yield line
+            with io.TextIOWrapper(raw, encoding, newline=_newline(start)) as file:
+                for line in lines_of(file, name, longest):
+                    number += 1
+                    yield line
     except UnicodeDecodeError as error:  # It has the bytes that were decoded together, which are many lines.
         number += 1 + error.object.count(b"\n", 0, error.start)
         raise InputError(

@@ -91,7 +91,7 @@ def _from_tables(
         "--set params.lexicon=true.",
     )
     for table, places in tables_of(files, layout, request, "a pair"):
-        file, cut, flat = str(table.path), len(places["source"]), places["source"] + places["target"]
+        file, cut, flat = table.path, len(places["source"]), places["source"] + places["target"]
         if cut > 1:
             chosen_columns().setdefault(JOINER, joiner)
         end, flat = len(flat), flat + places.get("features", [])

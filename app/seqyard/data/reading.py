@@ -109,9 +109,9 @@ def _say(kind: str, text: str) -> None:
 
 
 def without_temporary_paths(text: str) -> str:
-    """A message with "the train data" or "the input" in place of a temporary file of rows."""
-    file = re.escape(str(Path(gettempdir(), ROWS_PREFIX))) + r"\w+[/\\](\w+)\.\w+"
-    return re.sub(file, lambda found: "the input" if found[1] == "input" else f"the {found[1]} data", text)
+    """A message with "the train data, row 2" in place of a line in a temporary file of rows."""
+    file = re.escape(str(Path(gettempdir(), ROWS_PREFIX))) + r"\w+[/\\](\w+)\.\w+(, line\b)?"
+    return re.sub(file, lambda found: f"the {found[1]} data{', row' if found[2] else ''}", text)
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:

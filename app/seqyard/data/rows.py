@@ -1,10 +1,9 @@
-"""Rows that are given from Python, written as files so that they are read like any other data."""
+"""Rows that are given from Python: a list of tuples or dicts, or a frame."""
 
 import datetime
 import decimal
 import json
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike, fspath
@@ -48,65 +47,77 @@ def as_line(value: Any) -> str:
     return as_text(plain)
 
 
-def write_rows(data: Any, folder: Path, unnamed: str = "train") -> list[str]:
-    """Writes each split's rows under `folder`, and returns the `SPLIT=FILE` entries that name them."""
-    entries = []
-    for split, given in _by_split(data, unnamed).items():
-        if isinstance(given, str | PathLike):
-            entries.append(f"{split}={fspath(given)}")
-            continue
-        rows = list(_rows_of(split, given))
-        if not rows:
-            raise InputError(f"the data given for the {split} split has no rows.")
-        if all(isinstance(row, PathLike) for row in rows):
-            entries += [f"{split}={fspath(path)}" for path in rows]
-            continue
-        is_text = all(isinstance(row, str) for row in rows)
-        lines = [row.removesuffix("\n") for row in rows] if is_text else list(_json_lines(split, rows))
-        for number, line in enumerate(lines, 1):
-            if half := NO_CHARACTER.search(line):
-                raise InputError(f"the {split} data, row {number}: {half[0]!a} is half of a character.")
-        path = folder.absolute() / f"{split}.{'txt' if is_text else 'jsonl'}"
+def as_records(name: str, given: Any) -> list[Any]:
+    """Rows as dicts or lists of JSON's types. `name` is what messages call them."""
+    records: list[Any] = []
+    for number, row in enumerate(_rows_of(name, given), 1):
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with path.open("w", encoding="utf-8", newline="\n") as file:
-                file.writelines(f"{line}\n" for line in lines)
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}.") from None
-        entries.append(f"{split}={path}")
-    return entries
+            record = _plain(row._asdict() if hasattr(row, "_asdict") else row)
+        except TypeError as error:
+            raise InputError(f"{name}, row {number}: {error}") from None
+        if not isinstance(record, dict | list) or (records and type(record) is not type(records[0])):
+            raise InputError(
+                f"{name}, row {number}: found {repr(row)[:60]}. "
+                "The rows should be all tuples or lists, all dicts, or all strings."
+            )
+        if isinstance(record, list) and records and len(record) != len(records[0]):
+            raise InputError(
+                f"{name}, row {number}: found {len(record)} values; row 1 has {len(records[0])}."
+            )
+        records.append(record)
+    if records and isinstance(records[0], dict):  # A key that a row lacks is a missing value, as in a frame.
+        keys = dict.fromkeys(key for record in records for key in record)
+        return [{key: record.get(key) for key in keys} for record in records]
+    return records
 
 
 @contextmanager
-def temporary_folder() -> Iterator[Path]:
-    """For rows, since a task's readers take paths. An error names the rows and not their file."""
-    with TemporaryDirectory(prefix=ROWS_PREFIX) as folder:
+def rows_as_files(data: Any, unnamed: str) -> Iterator[tuple[list[str], Path]]:
+    """The `SPLIT=FILE` entries of temporary files that hold the rows, and their folder.
+
+    An input function is promised paths that it can open, and a run keeps these files in order to resume.
+    An error names the rows and not their file. Rows that name no split belong to `unnamed`.
+    """
+    with TemporaryDirectory(prefix=ROWS_PREFIX) as name:
         try:
-            yield Path(folder)
+            yield write_rows(data, Path(name), unnamed), Path(name)
         except InputError as error:
             error.args = (without_temporary_paths(str(error)),)
             raise
 
 
-@contextmanager
-def lines_as_table(lines: Iterable[str]) -> Iterator[Path]:
-    """A temporary CSV file of `lines`."""
-    with temporary_folder() as folder:
-        path = folder / "input.csv"
-        path.write_text("".join(line.rstrip("\r\n") + "\n" for line in lines), "utf-8", "surrogateescape")
-        yield path
+def write_rows(data: Any, folder: Path, unnamed: str = "train") -> list[str]:
+    """Writes each split's rows under `folder`, and returns the `SPLIT=FILE` entries that name them."""
+    entries = []
+    for split, given in _by_split(data, unnamed).items():
+        name = f"the {split} data"
+        if isinstance(given, str | PathLike):
+            entries.append(f"{split}={fspath(given)}")
+            continue
+        if not (rows := list(_rows_of(name, given))):
+            raise InputError(f"{name} has no rows.")
+        are_paths = all(isinstance(row, PathLike) for row in rows)
+        paths = rows if are_paths else [_written(name, rows, folder.absolute() / split)]
+        entries += [f"{split}={fspath(path)}" for path in paths]
+    return entries
 
 
-@contextmanager
-def rows_as_table(rows: Any) -> Iterator[Path]:
-    """A temporary JSON Lines file of a frame or of a list of rows."""
-    with temporary_folder() as folder:
-        path = Path(write_rows(rows, folder, "input")[0].partition("=")[2])
-        try:
-            yield path
-        except InputError as error:  # A reader's advice names a setting, which rows have no need of.
-            advice = " Give the column itself, as in frame['text']."
-            raise InputError(re.sub(r"(?<=\.) [^.]*params\.(source|column).*", advice, str(error))) from None
+def _written(name: str, rows: list[Any], stem: Path) -> Path:
+    if all(isinstance(row, str) for row in rows):
+        path, lines = stem.with_suffix(".txt"), [row.removesuffix("\n") for row in rows]
+    else:
+        path = stem.with_suffix(".jsonl")
+        lines = [json.dumps(record, ensure_ascii=False) for record in as_records(name, rows)]
+    for number, line in enumerate(lines, 1):
+        if half := NO_CHARACTER.search(line):
+            raise InputError(f"{name}, row {number}: {half[0]!a} is half of a character.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w", encoding="utf-8", newline="\n") as file:
+            file.writelines(f"{line}\n" for line in lines)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+    return path
 
 
 def _by_split(data: Any, unnamed: str) -> dict[str, Any]:
@@ -131,44 +142,21 @@ def _is_frame(data: object) -> bool:
     return hasattr(data, "columns") and (hasattr(data, "itertuples") or hasattr(data, "iter_rows"))
 
 
-def _rows_of(split: str, given: Any) -> Iterable[Any]:
+def _rows_of(name: str, given: Any) -> Iterable[Any]:
     if isinstance(given, Mapping | set | frozenset) or not isinstance(given, Iterable):
         raise InputError(
-            f"the {split} data should be a list of rows, a frame or a path; found a {type(given).__name__}."
+            f"{name} should be a list of rows, a frame or a path; found a {type(given).__name__}."
         )
     if not _is_frame(given):
         return given
     frame: Any = given
     names = list(frame.columns)
     if len(set(map(str, names))) < len(names):
-        raise InputError(f"the {split} frame has two columns of one name: {names}. Rename one.")
+        raise InputError(f"{name} has two columns of one name: {names}. Rename one.")
     rows = frame.itertuples(index=False, name=None) if hasattr(frame, "itertuples") else frame.iter_rows()
     if names == list(range(len(names))):  # pandas's numbers for columns that have no names
         return list(rows)
     return [dict(zip(names, row, strict=True)) for row in rows]
-
-
-def _json_lines(split: str, rows: list[Any]) -> Iterator[str]:
-    records: list[Any] = []
-    for number, row in enumerate(rows, 1):
-        try:
-            record = _plain(row._asdict() if hasattr(row, "_asdict") else row)
-        except TypeError as error:
-            raise InputError(f"the {split} data, row {number}: {error}") from None
-        if not isinstance(record, dict | list) or (records and type(record) is not type(records[0])):
-            raise InputError(
-                f"the {split} data, row {number}: found {repr(row)[:60]}. "
-                "The rows should be all tuples or lists, all dicts, or all strings."
-            )
-        if isinstance(record, list) and records and len(record) != len(records[0]):
-            raise InputError(
-                f"the {split} data, row {number}: found {len(record)} values; row 1 has {len(records[0])}."
-            )
-        records.append(record)
-    if isinstance(records[0], dict):  # A key that a row lacks is a missing value, as it is in a frame.
-        keys = dict.fromkeys(key for record in records for key in record)
-        records = [{key: record.get(key) for key in keys} for record in records]
-    return (json.dumps(record, ensure_ascii=False) for record in records)
 
 
 def _plain(value: Any) -> Any:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from seqyard.config.schema import Settings
+from seqyard.data.tables.columns import FIRST_ROW
 from seqyard.kinds.dataset import Dataset
 from seqyard.plugin.params import TableParams
 from seqyard.plugin.task import Task
 
 _FOR_BASELINES = ("trivial", "counts", "commonest")  # Of `fitted`. They tell what the training data held.
-_FIRST_ROW = "_first_row"  # Of `columns`: the first example of a table with no header
 
 
 def needs_plugin(task: Task) -> bool:
@@ -24,7 +24,7 @@ def kept_fitted(data: Dataset) -> dict[str, Any]:
 
 
 def kept_columns(data: Dataset) -> dict[str, Any]:
-    return {name: value for name, value in data.log.columns.items() if name != _FIRST_ROW}
+    return {name: value for name, value in data.log.columns.items() if name != FIRST_ROW}
 
 
 def kept_settings(settings: Settings, data: Dataset) -> Settings:

@@ -52,10 +52,6 @@ class AlignedPredictor(Predictor):
     def predicted(self, features: dict[str, Array]) -> Any:
         return self.graphs["answer_ids"](features)
 
-    def chosen(self, predictions: Array) -> Array:
-        """A batch's predictions as answers, shaped as its labels unless those are unaligned."""
-        return predictions
-
     def parse(self, line: str) -> tuple[Batch, int]:
         question = self.data.question(line, self.model.shapes)
         self.model.require(question)
@@ -84,7 +80,7 @@ class AlignedPredictor(Predictor):
         return ((ids.tolist(), 0.0) for ids in results.predictions)
 
     def _answer(self, line: str, question: Any, predictions: Array) -> Answer:
-        return Answer(self.data.format(question.answer(self.chosen(predictions)), line))
+        return Answer(self.data.format(question.answer(predictions), line))
 
     def _paddable(self) -> tuple[str, ...]:
         """The features that may be padded to share a batch. A plugin's model might read the padding."""

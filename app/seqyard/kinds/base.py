@@ -34,7 +34,8 @@ def _answers_as_text(results: Results) -> Iterable[tuple[str, str]]:
 
 
 def _wrong_descriptions(data: Any, batch: Any) -> Iterable[tuple[str, str]]:
-    return wrong_texts([data.describe(batch.rows(slice(row, row + 1)))[1] for row in range(len(batch))])
+    rows = (batch.rows(slice(row, row + 1)) for row in range(len(batch)))
+    return wrong_texts([data.preprocessor.describe(row)[1] for row in rows])
 
 
 class AnswerFormat(NamedTuple):
@@ -66,7 +67,6 @@ class Kind(ABC):
         params: the class that its tasks' parameters extend.
         defaults: the settings that suit it. A task's recipe goes over them.
         options: those of `register`'s keywords, from `parse` to `objective`, that not every kind takes.
-        unnamed_split: the split of a `--data` file whose name tells none, or None to ask the user.
         longest_line: the most characters that `predict` takes in a line.
         splits_apart: whether a split can be scored without the files of the others.
         any_length: whether its batches have so many lengths that one graph should serve them all.
@@ -84,7 +84,6 @@ class Kind(ABC):
     params: ClassVar[type[Params]] = Params
     defaults: ClassVar[Mapping[str, Any]] = {}
     options: ClassVar[Sequence[str]] = ("metrics",)
-    unnamed_split: ClassVar[str | None] = "train"
     longest_line: ClassVar[int] = LONGEST_LINE
     splits_apart: ClassVar[bool] = True
     any_length: ClassVar[bool] = False

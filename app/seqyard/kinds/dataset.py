@@ -41,8 +41,8 @@ class Defaults(NamedTuple):
 class Dataset(ABC):
     """A task's splits and batches. Nothing is read until a split is asked for.
 
-    A kind's subclass writes the four abstract methods, and gets a plugin's data from `read`.
-    `protocols.py` has what only some datasets do.
+    A kind's subclass writes the three abstract methods, and gets a plugin's data from `read`. If the kind
+    names no `Preprocessor`, it writes `describe` too. `protocols.py` has what only some datasets do.
 
     Attributes:
         fingerprints: after `prepare`, those of `train` and `valid`, and maybe of `train files` and so on.
@@ -98,10 +98,6 @@ class Dataset(ABC):
     @abstractmethod
     def evaluation_batches(self, split: str) -> Sequence[Batch]:
         """The fixed batches of a split. They depend on neither the run's seed nor its batch size."""
-
-    @abstractmethod
-    def describe(self, row: Any) -> tuple[str, str]:
-        """A batch of one for a person to read: its input and its expected answer."""
 
     def epoch_steps(self) -> int | None:
         """After `prepare`, the steps of one pass over the training data, if it has an end."""

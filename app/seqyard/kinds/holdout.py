@@ -10,12 +10,14 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from seqyard.data import quality
 from seqyard.data.batch import Array
 from seqyard.data.fingerprint import hashed
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 
 T = TypeVar("T")  # A split, as a kind keeps it
+_MOST_GENERATED = 100_000
 
 
 class HoldOutDataset(Dataset, Generic[T]):
@@ -47,6 +49,22 @@ class HoldOutDataset(Dataset, Generic[T]):
     def _note_sizes(self, noun: str, train: int, valid: int) -> None:
         held = " held out" if self._holds_out() else ""
         self.notes.append(f"{noun}: {train:,} for training, {valid:,}{held} for validation")
+
+    def _note_leak(self, split: str, leaked: int, total: int) -> None:
+        """A generator repeats itself by chance, and `check` judges whether that explains it."""
+        if self._sources:
+            self._warn_of_leak(split, quality.leak(leaked, total, split))
+        else:
+            self.notes.append(quality.leak(leaked, total, split))
+
+    def _most_examples(self, split: str) -> int | None:
+        """A task with no files may yield without end, so only so many of its examples are taken."""
+        if self.paths(split):
+            return None
+        return _MOST_GENERATED if split == "train" else self.training.eval_examples
+
+    def _split_name(self, split: str) -> str:
+        return f"the {split} split ({', '.join(self.paths(split)) or 'no --data was given'})"
 
     def _cannot_hold_out(self, cause: str) -> InputError:
         return InputError(

@@ -1,8 +1,6 @@
 """Answering lines of text with a trained model."""
 
-import warnings
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
     from seqyard.objectives.base import Objective
 
 LONGEST_LINE = 100_000
-_MOST_WARNINGS = 20  # Of notices with one code
 # Long lines go through in smaller batches, so that memory stays bounded.
 _STEPS_A_BATCH = 4096
 
@@ -153,13 +150,7 @@ class Predictor(ABC):
                 numbers, texts, parsed, _ = map(list, zip(*(asked[row] for row in rows), strict=True))
                 found |= zip(numbers, self.answer(texts, parsed), strict=True)
             for number, line, *_ in read:
-                answers = found.get(number, [Answer("")])
-                unknown, tokens = self.unknown_tokens(line)
-                notices = tuple(self.notices(line, answers[0])) if number in found else ()
-                if 2 * unknown > tokens and not getattr(self.model, "copies", False):
-                    doubt = f"{unknown} of its {tokens} tokens are unknown to the model"
-                    notices = (Notice("unknown_tokens", f"{doubt}, so the answer is a guess."), *notices)
-                yield [replace(answer, unknown=unknown, notices=notices) for answer in answers]
+                yield self._with_notices(line, found[number]) if number in found else [Answer("")]
 
     def notices(self, line: str, best: Answer) -> Iterable[Notice]:
         """The kind's own reasons to doubt an answer."""
@@ -186,6 +177,15 @@ class Predictor(ABC):
         """The model's answers to a few examples from `batches`."""
         return self._answered(batches[0], np.flatnonzero(batches[0].scored_rows())[:count])
 
+    def _with_notices(self, line: str, answers: list[Answer]) -> list[Answer]:
+        (unknown, tokens), notices = self.unknown_tokens(line), tuple(self.notices(line, answers[0]))
+        if 2 * unknown > tokens and not getattr(self.model, "copies", False):
+            doubt = f"{unknown} of its {tokens} tokens are unknown to the model, so the answer is a guess."
+            notices = (Notice("unknown_tokens", doubt), *notices)
+        if not (unknown or notices):
+            return answers
+        return [replace(answer, unknown=unknown, notices=(*notices, *answer.notices)) for answer in answers]
+
     def _answered(self, batch: Any, rows: Array) -> list[WorkedExample]:
         described = [self.data.describe(batch.rows(slice(row, row + 1))) for row in rows]
         found = self.predict([line for line, _ in described], len(batch))
@@ -193,15 +193,3 @@ class Predictor(ABC):
             WorkedExample(line, best.text, wanted)
             for (line, wanted), (best, *_) in zip(described, found, strict=True)
         ]
-
-
-def with_warnings(found: Iterable[list[Answer]]) -> Iterator[list[Answer]]:
-    """Passes each line's answers on, and gives their notices as warnings too, up to 20 of a code."""
-    counts: Counter[str] = Counter()
-    for number, answers in enumerate(found, 1):
-        for notice in answers[0].notices:
-            counts[notice.code] += 1
-            if counts[notice.code] <= _MOST_WARNINGS:
-                last = " Later lines like it get no warning." * (counts[notice.code] == _MOST_WARNINGS)
-                warnings.warn(f"line {number}: {notice.message}{last}", stacklevel=1)
-        yield answers

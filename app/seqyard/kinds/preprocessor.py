@@ -12,7 +12,8 @@ class Preprocessor:
     """What was fitted on the training data, and the way from a user's input to arrays and back.
 
     Training, a run and an export all use the same one. It reads no files and needs only NumPy. The attributes
-    below are its whole state, and are stored with the run. A subclass derives all else from them.
+    below are its whole state, and are stored with the run. A subclass derives all else from them. It
+    writes `describe(row)`, which gives the input and the expected answer of a batch of one, as two texts.
 
     Attributes:
         params: the task's parameters, with whatever was chosen from the data filled in.

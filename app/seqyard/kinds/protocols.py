@@ -1,11 +1,11 @@
 """What only some kinds can do. A class takes part by having the methods; callers ask with `isinstance`."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
+from seqyard.data.tables.in_memory import InMemory
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.predictor import Outcome, WorkedExample
 
@@ -21,12 +21,6 @@ class ReadsColumns(Protocol):
 
     def line_of_cells(self, cells: Mapping[str, Sequence[str | None]], joiner: str) -> str:
         """The line to answer, from a row's cells by role."""
-
-
-@runtime_checkable
-class TakesTokenizer(Protocol):
-    def use_tokenizer(self, path: Path, prefix: str) -> None:
-        """Takes a pretrained model's tokenizer, and then fits none of its own."""
 
 
 # Datasets
@@ -129,8 +123,8 @@ class ForecastRows(NamedTuple):
 class Forecasts(Protocol):
     """It answers a table as a whole, and not each line."""
 
-    def forecast(self, paths: list[str], encoding: str) -> ForecastRows:
-        """The rows that come after those of the tables."""
+    def forecast(self, table: list[str] | InMemory, encoding: str) -> ForecastRows:
+        """The rows that come after those of a table, which may be in several files."""
 
 
 @runtime_checkable

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from seqyard.config.schema import Settings
 from seqyard.data.reading import stored_rules
+from seqyard.errors import InputError
 from seqyard.kinds.base import Kind
 from seqyard.kinds.classify import Classify
 from seqyard.kinds.dataset import Dataset
@@ -25,6 +26,8 @@ KINDS: Registry[Kind] = Registry("kind")
 
 def register_kind(kind: KindClass) -> KindClass:
     """Decorates a subclass of `Kind`, and makes it available as `register(kind=...)` under its `name`."""
+    if not hasattr(describer := kind.preprocessor or kind.dataset, "describe"):
+        raise InputError(f"the kind '{kind.name}' needs the method {describer.__name__}.describe(row).")
     KINDS.add(kind.name, kind(), Origin.of_caller())
     return kind
 

@@ -4,14 +4,13 @@ Only JSON, a vocabulary and safetensors are ever asked for, so nothing that is d
 """
 
 import json
-import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from seqyard.console import only_errors_from
 from seqyard.errors import InputError
+from seqyard.startup import require_extra
 from seqyard.text.pretrained import TOKENIZER_CONFIG, TOKENIZER_FILE, WORD_PIECES_FILE
 
 _CONFIG, _WEIGHTS, _SHARDS = "config.json", "model.safetensors", "model.safetensors.index.json"
@@ -32,7 +31,7 @@ class ModelFiles:
     """
 
     def __init__(self, name: str, revision: str | None = None) -> None:
-        require_libraries()
+        require_extra("pretrained", "a pretrained model", "huggingface_hub", "safetensors", "tokenizers")
         self.name, self.revision = name, revision
         folder = Path(name).expanduser()
         self._folder = folder if folder.is_dir() else None
@@ -107,10 +106,12 @@ class ModelFiles:
 
     def _download(self, name: str, quiet: bool = True) -> Path:
         from huggingface_hub import errors, hf_hub_download
+        from huggingface_hub.utils.tqdm import disable_progress_bars
 
         unknown = "the hub has no such model, and there is no such folder. For a private one, set HF_TOKEN."
         try:
-            with _hushed(quiet):
+            # The client would log each of its retries.
+            with only_errors_from("huggingface_hub"), disable_progress_bars() if quiet else nullcontext():
                 return Path(hf_hub_download(self.name, name, revision=self.revision))
         except errors.GatedRepoError:
             cause = "the model is gated. Accept its terms on its page at huggingface.co, and set HF_TOKEN."
@@ -139,22 +140,3 @@ class ModelFiles:
         from huggingface_hub import try_to_load_from_cache
 
         return not isinstance(try_to_load_from_cache(self.name, name, revision=self.revision), str | None)
-
-
-def require_libraries() -> None:
-    if lacking := [name for name in ("huggingface_hub", "safetensors", "tokenizers") if not find_spec(name)]:
-        raise InputError(f"pretrained models need {lacking[0]}. In a clone: pip install '.[pretrained]'")
-
-
-@contextmanager
-def _hushed(without_bar: bool) -> Iterator[None]:
-    """The client would log each of its retries."""
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    logger = logging.getLogger("huggingface_hub")
-    with ExitStack() as stack:
-        stack.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.ERROR)
-        if without_bar:
-            stack.enter_context(disable_progress_bars())
-        yield

@@ -1,8 +1,6 @@
 """Heat maps and charts as pixels `[height, width, 3]`. It never touches pyplot's global state."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -12,6 +10,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from seqyard.console import only_errors_from
 from seqyard.data.batch import Array
 from seqyard.kinds.protocols import ByDifficulty, ForecastPlot, HeatMap
 from seqyard.reporting.text import visible
@@ -76,9 +75,7 @@ def draw_forecast(axes: Any, found: ForecastPlot) -> None:
 def _axes(width: float, height: float, left: float, below: float, above: float = 0.15) -> Any:
     """The margins are given, since finding them would draw the figure twice."""
     across, up = left + width + 0.15, below + height + above
-    figure = Figure(
-        (across, up), dpi=150
-    )  # TensorBoard shrinks it by dropping pixels, so strokes need several.
+    figure = Figure((across, up), dpi=150)  # TensorBoard drops pixels to shrink it, so strokes need several.
     return figure.add_axes((left / across, below / up, width / across, height / up))
 
 
@@ -114,13 +111,6 @@ def _letters_of(font: str) -> frozenset[int]:
     return frozenset(font_manager.get_font(path).get_charmap())
 
 
-@contextmanager
-def quiet_font_search() -> Iterator[None]:
+def quiet_font_search() -> AbstractContextManager[None]:
     """Matplotlib logs a warning at each use of a font with no normal weight, and many CJK fonts are so."""
-    logger = logging.getLogger(font_manager.__name__)
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
+    return only_errors_from(font_manager.__name__)

@@ -1,13 +1,14 @@
 """Results as plain text."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from seqyard.kinds.metrics import INTERVAL, MetricSet
 from seqyard.kinds.predictor import Answer
+from seqyard.notices import Notice, NoticeWarnings, notices_cell
 from seqyard.reporting.reporter import Examples
 
 _WIDEST_EXAMPLE = 200
@@ -74,6 +75,23 @@ def one_line(text: str) -> str:
 def shortened(text: str) -> str:
     text = one_line(text) if text.strip() else repr(text)
     return text if len(text) <= _WIDEST_EXAMPLE else text[:_WIDEST_EXAMPLE] + "..."
+
+
+def with_warnings(found: Iterable[list[Answer]]) -> Iterator[list[Answer]]:
+    """Passes each line's answers on, and gives their notices as warnings too."""
+    warnings = NoticeWarnings()
+    for number, answers in enumerate(found, 1):
+        warnings.give(answers[0].notices, f"line {number}: ")
+        yield answers
+
+
+def forecast_cells(rows: Iterable[Mapping[str, Any]], keeps_notices: bool) -> list[dict[str, Any]]:
+    """A forecast's rows for a table. Their notices become warnings, and may stay as text."""
+    warnings, table = NoticeWarnings(), list(map(dict, rows))
+    for cells in table:
+        warnings.give(notices := [Notice(**notice) for notice in cells.pop("notices", ())])
+        cells |= notices_cell(notices) if keeps_notices else {}
+    return table
 
 
 def answer_record(line: str, answers: Sequence[Answer], nbest: bool) -> dict[str, Any]:

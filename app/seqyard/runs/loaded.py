@@ -1,6 +1,5 @@
 """A run or an export in memory: all that answering, scoring and exporting work from."""
 
-import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -53,7 +52,7 @@ class LoadedRun:
         self.assets = with_former_fitted(assets, manifest.columns)
         self.step = step
         self._predictors: dict[int, Predictor] = {}  # By the width of the beam
-        self._call_graph: Callable[..., Any] = operator.call
+        self._call_graph: Callable[..., Any] | None = None
 
     @property
     def is_export(self) -> bool:
@@ -68,7 +67,8 @@ class LoadedRun:
         if beam not in self._predictors:
             decoding = changed(self.task, self.settings, {"decoding.beam": beam})[0].decoding
             made = self.task.kind.predictor(self.model, self.preprocessor, decoding)
-            made.graphs = {name: partial(self._call_graph, graph) for name, graph in made.graphs.items()}
+            if self._call_graph:
+                made.graphs = {name: partial(self._call_graph, graph) for name, graph in made.graphs.items()}
             self._predictors[beam] = made
         return self._predictors[beam]
 

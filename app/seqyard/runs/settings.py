@@ -1,7 +1,7 @@
 """From what a caller gives to the settings of a run."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from seqyard.config.layers import Layer, Overrides, config_layer, merge, overrid
 from seqyard.config.schema import OptimizerSettings, Options, Settings
 from seqyard.config.validation import validate
 from seqyard.config.yaml_text import read_yaml
-from seqyard.data.rows import is_rows, temporary_folder, write_rows
+from seqyard.data.rows import is_rows, rows_as_files
 from seqyard.data.splits import find_sources
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
@@ -94,22 +94,16 @@ def _starting_point(task: Task, asked: Layer) -> tuple[Layer, Layer]:
     return base, {}
 
 
-@contextmanager
-def data_entries(data: Data, unnamed: str = "train") -> Iterator[tuple[list[str], Path | None]]:
-    """`data` as `--data` entries. Rows are written to a temporary folder, which comes second.
-
-    Rows that name no split belong to `unnamed`.
-    """
+def data_entries(data: Data, unnamed: str = "train") -> AbstractContextManager[tuple[list[str], Path | None]]:
+    """`data` as `--data` entries. For rows, the temporary folder of their files comes second."""
     data = list(data) if isinstance(data, Iterator) else data
-    if not is_rows(data):
-        yield as_list(data), None
-        return
-    with temporary_folder() as folder:
-        yield write_rows(data, folder, unnamed), folder
+    return rows_as_files(data, unnamed) if is_rows(data) else nullcontext((as_list(data), None))
 
 
 def sources_of(task: Task, settings: Settings) -> dict[str, list[str]]:
-    return find_sources(settings.data, "train" if task.hold_out else task.kind.unnamed_split, task.files)
+    """A file whose name tells no split is for training, if validation data can be held out of it."""
+    holds_out = task.hold_out or "hold_out" not in task.kind.options
+    return find_sources(settings.data, "train" if holds_out else None, task.files)
 
 
 def open_data(

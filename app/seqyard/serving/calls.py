@@ -41,12 +41,6 @@ def calling(is_abandoned: Callable[[], bool] = bool) -> Iterator[list[str]]:
         _CALL.reset(token)
 
 
-def reword_warnings(old: str, new: str) -> None:
-    """In those of this call so far."""
-    found = _CALL.get().warnings
-    found[:] = [message.replace(old, new) for message in found]
-
-
 def run_graph(graph: Callable[..., Any], *arguments: Any) -> Any:
     """Within `calling`, runs one of the model's graphs while other threads go on."""
     if _CALL.get().is_abandoned():

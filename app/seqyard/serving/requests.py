@@ -5,11 +5,10 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from seqyard.data.files import NO_CHARACTER
-from seqyard.data.rows import lines_as_table
+from seqyard.data.tables.in_memory import CsvLines
 from seqyard.errors import InputError
 from seqyard.notices import Notice
 from seqyard.reporting.results import answer_record
-from seqyard.serving.calls import reword_warnings
 
 MOST_LINES = 1000
 MOST_TOKENS = 20_000  # To generate, over all of a request's prompts
@@ -61,10 +60,7 @@ class Predict(Lines):
 
     def outputs(self, run: Any, lines: list[str]) -> list[Any]:
         if self.is_table(run):
-            with lines_as_table(lines) as table:
-                rows = list(run.forecast(table))
-            reword_warnings(str(table), "the input")
-            return rows
+            return list(run.forecast(CsvLines(lines)))
         found = run.answers(lines, beam=self.beam, nbest=self.nbest or 1)
         return [answer_record(*both, self.nbest is not None) for both in zip(lines, found, strict=True)]
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqyard.errors import InputError
+from seqyard.startup import require_extra
 
 TOKENIZER_FILE, WORD_PIECES_FILE, TOKENIZER_CONFIG = "tokenizer.json", "vocab.txt", "tokenizer_config.json"
 END_OF_DOCUMENT = "<|endoftext|>"
@@ -29,10 +30,8 @@ class PretrainedTokenizer:
     unit = "subword"
 
     def __init__(self, path: Path, prefix: str = "", format: int = 2) -> None:
-        try:
-            import tokenizers
-        except ModuleNotFoundError:
-            raise InputError("this run needs tokenizers. In a clone: pip install '.[pretrained]'") from None
+        require_extra("pretrained", "this run", "tokenizers")
+        import tokenizers
 
         self._prefix, self._format, self._ends_documents = prefix, format, False
         try:

@@ -11,6 +11,7 @@ from seqyard.data.pair_files import JOINER, joined
 from seqyard.data.reading import note_loss
 from seqyard.data.tables.cells import ABSENT, Layout, Row, is_blank
 from seqyard.data.tables.columns import Choice, Request, find_columns, parts, text_columns
+from seqyard.data.tables.in_memory import InMemory
 from seqyard.data.tables.parquet import read_arrow
 from seqyard.data.tables.records import spaced, spans_of, values_of
 from seqyard.data.tables.table import SOURCE_WORDS, TARGET_WORDS, Table, doubt_first_row, folded, open_table
@@ -19,6 +20,7 @@ from seqyard.errors import InputError
 from seqyard.signals import HeldSignals
 
 LineOf = Callable[[Mapping[str, Sequence[str | None]], str], str]
+_AS_FOUND = Layout()
 
 
 def answer_table(
@@ -30,11 +32,7 @@ def answer_table(
     roles: Sequence[str] = ("source",),
     line_of: LineOf = lambda cells, joiner: joined(cells["source"], joiner),
     column: Choice = None,
-    header: bool | None = None,
-    separator: str | None = None,
-    encoding: str = "utf-8",
-    quoting: bool | None = None,
-    sheet: int | str | None = None,
+    layout: Layout = _AS_FOUND,
 ) -> int:
     """Writes the rows of `source` to the new file `target`, with what `answer` gives. Returns their number.
 
@@ -45,7 +43,6 @@ def answer_table(
     """
 
     def answered() -> Sheet:
-        layout = Layout(header, separator, encoding, quoting, sheet=sheet)
         with advice_for_options({"source": "--column", "encoding": "--encoding"}):
             texts, original = read_texts_to_answer(source, layout, column, columns, roles, line_of)
         asked = [at for at, text in enumerate(texts) if text.strip()]
@@ -91,7 +88,7 @@ def _refuse_existing(target: Path) -> None:
 
 
 def read_texts_to_answer(
-    path: Path,
+    path: Path | InMemory,
     layout: Layout,
     column: Choice,
     trained: Mapping[str, Any],

@@ -16,7 +16,7 @@ Places = dict[str, list[int]]  # Each role's columns, from 0
 _Columns = dict[str, list[Column]]  # Each role's columns, as a user would name them
 
 HEADER = "_header"  # In `ReadLog.columns`: the first table's names, each empty if it had none
-_FIRST_ROW = "_first_row"  # Of the first table that seemed to have no header
+FIRST_ROW = "_first_row"  # Of the first table that seemed to have no header
 
 _NAMES_AN_ID = re.compile(r"(.*[_ .])?(id|idx|index|uuid|guid)|__index_level_\d+__|unnamed: \d+")
 _LIKE_A_NAME = re.compile(r"[^\W\d][\w-]{0,29}( [\w-]{2,29}){0,2}")
@@ -220,7 +220,7 @@ def _in_training_order(table: Table, request: Request, wanted: _Columns, header:
             f"{table.path} has no header, and the training data's columns were in an unusual order: "
             f"{listed(map(repr, header))}. Add a first row that names this file's columns."
         )
-    note(f"{table.path} has no header, so it is read in the training data's order: {_told(table, places)}")
+    note(f"{table.path} has no header, so it is read in the training data's order: {_roles(table, places)}")
     return places
 
 
@@ -239,10 +239,10 @@ def _under_other_names(table: Table, request: Request, wanted: _Columns, found: 
 
     if not _is_evident(table, request, wanted, lacking, places):
         refuse_to_guess(
-            f"{table.where()}: {had}, and this file has not; it may be that {_told(table, places)}. "
+            f"{table.where()}: {had}, and this file has not; it may be that {_roles(table, places)}. "
             "Give its columns the training data's names and order."
         )
-    note(f"Columns of {table.path}: {_told(table, places)}")
+    note(f"Columns of {table.path}: {_roles(table, places)}")
     return places
 
 
@@ -260,12 +260,12 @@ def _compare_first_rows(table: Table, chosen: dict[str, Any]) -> None:
     """A header of unusual names looks like data, unless another file has the same names in another order."""
     row = table.head[0][1][:20]
     cells = [folded(cell)[:30] for cell in row]
-    if _FIRST_ROW not in chosen and all(map(is_like_a_name, row)):
+    if FIRST_ROW not in chosen and all(map(is_like_a_name, row)):
         note(
             f"{table.path}: its first row is read as data: {listed(repr(as_text(cell)) for cell in row)}. "
             "If it is a header, set params.header=true."
         )
-    first = chosen.setdefault(_FIRST_ROW, cells)
+    first = chosen.setdefault(FIRST_ROW, cells)
     if cells != first and sorted(cells) == sorted(first):
         refuse_to_guess(
             f"{table.where()}: it has the cells of the training data's first row in another order, so it "
@@ -278,7 +278,7 @@ def _report(table: Table, request: Request, places: Places) -> None:
     if not table.names and not unused:
         return
     rest = f"; not used: {listed(_title(table, at) for at in unused)}" if unused else ""
-    note(f"Columns of {table.path}: {_told(table, places)}{rest}")
+    note(f"Columns of {table.path}: {_roles(table, places)}{rest}")
     if request.joins and (texts := text_columns(table, unused)):
         _offer_to_join(table, places["source"], texts, is_guess=request.choices["source"] is None)
 
@@ -328,7 +328,7 @@ def _title(table: Table, place: int) -> str:
     return repr(label) if isinstance(label, str) else f"column {label}"
 
 
-def _told(table: Table, places: Places) -> str:
+def _roles(table: Table, places: Places) -> str:
     return ", ".join(
         f"{role} = {' + '.join(_title(table, at) for at in ats)}" for role, ats in places.items()
     )

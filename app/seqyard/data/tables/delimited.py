@@ -20,9 +20,15 @@ _EXCELS_HINT = re.compile(r'"?sep=(.)"?[,;\t]*', re.I)
 
 
 def read_delimited(path: Path, layout: Layout, fewest_columns: int) -> Grid:
+    lines = read_lines(path, layout.encoding, longest=layout.longest)
+    return delimited_grid(str(path), lines, layout, fewest_columns, is_csv=suffix_of(path) == ".csv")
+
+
+def delimited_grid(
+    name: str, lines: Iterator[str], layout: Layout, fewest_columns: int, is_csv: bool
+) -> Grid:
     # The limit is the whole process's, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), layout.longest))
-    lines = read_lines(path, layout.encoding, longest=layout.longest)
     head = list(islice(lines, _LINES_SNIFFED))
     separator = layout.separator
     if head and (hint := _EXCELS_HINT.fullmatch(head[0])):
@@ -30,20 +36,19 @@ def read_delimited(path: Path, layout: Layout, fewest_columns: int) -> Grid:
     lines = chain(head, lines)
 
     if layout.lexicon:
-        return Grid(_entries(path, lines, separator), by_hand=False)
-    is_csv = suffix_of(path) == ".csv"
-    separator = separator or (_sniffed(path, head, fewest_columns) if is_csv else "\t")
+        return Grid(_entries(name, lines, separator), by_hand=False)
+    separator = separator or (_sniffed(name, head, fewest_columns) if is_csv else "\t")
     quoting = True if is_csv and layout.quoting is None else layout.quoting
     can_quote = len(separator) == 1 and separator not in '"\r\n'
     if quoting and not can_quote:
         raise InputError(
-            f"params.separator should be one character for {path}, and no quote mark or line end; "
+            f"params.separator should be one character for {name}, and no quote mark or line end; "
             f"found {separator!r}."
         )
     if quoting:
-        rows = _quoted(path, lines, separator, spaced=_is_spaced(head, separator))
+        rows = _quoted(name, lines, separator, spaced=_is_spaced(head, separator))
     elif quoting is None and can_quote:
-        rows = _perhaps_quoted(path, lines, separator)
+        rows = _perhaps_quoted(name, lines, separator)
     else:
         rows = _plain(lines, separator)
     return Grid(rows, separator=separator)
@@ -57,7 +62,7 @@ def _plain(lines: Iterable[str], separator: str, start: int = 1) -> Iterator[Row
 
 
 def _quoted(
-    path: Path, lines: Iterable[str], separator: str, start: int = 1, spaced: bool = False
+    name: str, lines: Iterable[str], separator: str, start: int = 1, spaced: bool = False
 ) -> Iterator[Row]:
     ended = (f"{line}\n" for line in lines)
     reader = csv.reader(ended, delimiter=separator, strict=True, skipinitialspace=spaced)
@@ -70,20 +75,20 @@ def _quoted(
     except csv.Error as error:
         cause = "a carriage return stands outside quote marks" if "new-line" in str(error) else error
         raise InputError(
-            f"{path}, line {number}: not valid CSV ({cause}). Check its quote marks, "
+            f"{name}, line {number}: not valid CSV ({cause}). Check its quote marks, "
             "or set params.quoting to false if they are data."
         ) from None
 
 
-def _perhaps_quoted(path: Path, lines: Iterator[str], separator: str) -> Iterator[Row]:
+def _perhaps_quoted(name: str, lines: Iterator[str], separator: str) -> Iterator[Row]:
     """Both readings agree up to the first quote mark, so the choice waits until there is one."""
     bare_rows, width = False, 0
     for number, line in enumerate(lines, 1):
         if '"' in line:
             ahead, rest = tee(chain([line], lines))
-            quoted = _is_quoted(path, ahead, separator, bare_rows, width)
+            quoted = _is_quoted(name, ahead, separator, bare_rows, width)
             del ahead  # Or `tee` would keep every line for it.
-            yield from _quoted(path, rest, separator, number) if quoted else _plain(rest, separator, number)
+            yield from _quoted(name, rest, separator, number) if quoted else _plain(rest, separator, number)
             return
         cells = line.split(separator)
         if cells[0].strip() or "".join(cells).strip():
@@ -91,7 +96,7 @@ def _perhaps_quoted(path: Path, lines: Iterator[str], separator: str) -> Iterato
             yield number, cells
 
 
-def _is_quoted(path: Path, lines: Iterator[str], separator: str, bare_rows: bool, width: int) -> bool:
+def _is_quoted(name: str, lines: Iterator[str], separator: str, bare_rows: bool, width: int) -> bool:
     """Whether a TSV's quote marks are a writer's. A sentence may be a quotation, so that takes proof.
 
     Every mark must be where a CSV writer would put it. Then the proof is a doubled mark, rows that
@@ -130,10 +135,10 @@ def _is_quoted(path: Path, lines: Iterator[str], separator: str, bare_rows: bool
         if enclosing and evener <= 0:
             return False  # Stray marks that happen to pair up, as in a file of one token a line
         if evener > 0 or doubled or all_wrapped:
-            note(f"{path}: its cells are quoted, as in a CSV file")
+            note(f"{name}: its cells are quoted, as in a CSV file")
             return True
     refuse_to_guess(
-        f"{path}: quote marks stand round some cells, such as {example[:40]}. "
+        f"{name}: quote marks stand round some cells, such as {example[:40]}. "
         "Set params.quoting to true if they only wrap the cells, or to false if they are part of the text."
     )
     return False
@@ -145,7 +150,7 @@ def _has_bare_text(cells: list[str]) -> bool:
     return len(filled) > 1 and any(cell[0] != '"' and not is_number(cell) for cell in filled)
 
 
-def _entries(path: Path, lines: Iterable[str], separator: str | None) -> Iterator[Row]:
+def _entries(name: str, lines: Iterable[str], separator: str | None) -> Iterator[Row]:
     comments = 0
     for number, line in enumerate(lines, 1):
         if line.startswith(";;;"):  # As in CMUdict
@@ -153,10 +158,10 @@ def _entries(path: Path, lines: Iterable[str], separator: str | None) -> Iterato
         elif line.strip():
             yield number, line.strip().split(separator, 1)
     if comments:
-        note_loss(f"{path}: lines passed over as comments, for beginning with ;;;: {comments:,}")
+        note_loss(f"{name}: lines passed over as comments, for beginning with ;;;: {comments:,}")
 
 
-def _sniffed(path: Path, head: list[str], fewest_columns: int) -> str:
+def _sniffed(name: str, head: list[str], fewest_columns: int) -> str:
     """The separator that parts the most rows, and of those the one that parts them most evenly."""
 
     def fit(separator: str) -> tuple[int, int, int]:
@@ -173,7 +178,7 @@ def _sniffed(path: Path, head: list[str], fewest_columns: int) -> str:
     if others:
         other = "'params.separator=\"\\t\"'" if others[0] == "\t" else f"params.separator='{others[0]}'"
         raise InputError(
-            f"{path}: both {_SEPARATORS[first]} ({first!r}) and {_SEPARATORS[others[0]]} ({others[0]!r}) "
+            f"{name}: both {_SEPARATORS[first]} ({first!r}) and {_SEPARATORS[others[0]]} ({others[0]!r}) "
             f"part its rows into columns. Say which is meant, as in --set {other}."
         )
     return first

@@ -37,18 +37,21 @@ def read_json(path: Path, layout: Layout, nested: bool) -> Grid:
     second = next(lines, None)
     lines = chain([first], [second] if second else [], lines)
 
-    records: Iterator[tuple[int, Any]]
     spread = bool(second) and _opens_a_document(first[1], suffix_of(path))
     document = _document(path, lines) if spread or not second else None
     if (items := _items(path, document, spread)) is not None:
-        records, unit = enumerate(items, 1), "row"
-    else:
-        records, unit = _each_line(path, lines if second else [first], layout.longest), "line"
+        return record_grid(str(path), "row", enumerate(items, 1), nested)
+    return record_grid(
+        str(path), "line", _each_line(path, lines if second else [first], layout.longest), nested
+    )
 
+
+def record_grid(file: str, unit: str, records: Iterator[tuple[int, Any]], nested: bool) -> Grid:
+    """Of numbered values in JSON's types. `unit` is what the numbers count."""
     if (record := next(records, None)) is None:
         return Grid(iter(()))
     names: list[str] | None = [] if isinstance(record[1], dict) else None
-    return Grid(_rows(path, unit, chain([record], records), names, nested), names, unit, by_hand=False)
+    return Grid(_rows(file, unit, chain([record], records), names, nested), names, unit, by_hand=False)
 
 
 def _opens_a_document(line: str, suffix: str) -> bool:
@@ -115,13 +118,13 @@ def _parsed(path: Path, text: str, first_line: int) -> Any:
 
 
 def _rows(
-    path: Path, unit: str, records: Iterable[tuple[int, Any]], names: list[str] | None, nested: bool
+    file: str, unit: str, records: Iterable[tuple[int, Any]], names: list[str] | None, nested: bool
 ) -> Iterator[Row]:
     known: set[str] = set()
     for number, record in records:
         if isinstance(record, dict) != (names is not None):
             wanted = "a list or a value" if names is None else "an object"
-            raise InputError(f"{path}, {unit} {number}: wanted {wanted}, as in the first {unit}.")
+            raise InputError(f"{file}, {unit} {number}: wanted {wanted}, as in the first {unit}.")
         if names is None:
             yield number, record if isinstance(record, list) else [record]
             continue

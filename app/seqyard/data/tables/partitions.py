@@ -21,7 +21,7 @@ def partition_keys(files: Sequence[Path], wanted: Collection[str]) -> list[str]:
 
 def with_partitions(table: Table, keys: Sequence[str]) -> Table:
     """With a column after its own for each of the `keys` that its folders give and it has not."""
-    values, own = _partitions(table.path), set(map(folded, table.names))
+    values, own = _partitions(Path(table.path)), set(map(folded, table.names))
     if not (keys := [key for key in keys if key in values and folded(key) not in own]):
         return table
     null, width = "" if table.grid.separator else None, table.width

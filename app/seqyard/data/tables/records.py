@@ -1,6 +1,6 @@
 """Reading chosen columns from the tables of one split. Every task's tables come this way."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from itertools import chain
@@ -13,6 +13,7 @@ from seqyard.data.names import files_under, is_about_data, join_shards
 from seqyard.data.reading import chosen_columns, has_first_rules, note_loss
 from seqyard.data.tables.cells import ABSENT, LONGEST_TABLE_LINE, Formula, Layout, Row, as_text, is_missing
 from seqyard.data.tables.columns import Choice, Places, Request, find_columns, label_of
+from seqyard.data.tables.in_memory import InMemory
 from seqyard.data.tables.partitions import partition_keys, with_partitions
 from seqyard.data.tables.table import Table, doubt_first_row, open_table, without_repeated_headers
 from seqyard.data.values.numbers import Numeral
@@ -26,6 +27,7 @@ class Record(dict[str, Any]):
 
     file: str
     line: int
+    unit: str  # What `line` counts: "line" or "row"
     separator: str | None  # The file's, if it is CSV or TSV
 
 
@@ -43,7 +45,7 @@ class Placed(tuple[Any, ...]):
 
 
 def read_table(
-    paths: Paths,
+    paths: Paths | InMemory,
     columns: Mapping[str, Choice] | None = None,
     *,
     usual: Mapping[str, Sequence[str]] | None = None,
@@ -70,7 +72,8 @@ def read_table(
     if columns is None:
         layout = replace(layout, header=header is not False)
     several = {role for role, choice in (columns or {}).items() if isinstance(choice, list | tuple)}
-    for table, places in tables_of(as_files(paths), layout, Request(columns or {}, usual or {})):
+    sources = paths if isinstance(paths, InMemory) else as_files(paths)
+    for table, places in tables_of(sources, layout, Request(columns or {}, usual or {})):
         places = places or _every_column(table)
         flat = [at for ats in places.values() for at in ats]
         spans = spans_of(places)
@@ -79,7 +82,8 @@ def read_table(
                 (role, values[span] if role in several or span.stop - span.start > 1 else values[span.start])
                 for role, span in zip(places, spans, strict=True)
             )
-            record.file, record.line, record.separator = str(table.path), number, table.grid.separator
+            record.file, record.line = table.path, number
+            record.unit, record.separator = table.grid.unit, table.grid.separator
             yield record
 
 
@@ -94,13 +98,18 @@ def as_files(paths: Paths) -> list[Path]:
 
 
 def tables_of(
-    files: Sequence[Path], layout: Layout, request: Request, example: str = "data"
+    sources: Sequence[Path] | InMemory, layout: Layout, request: Request, example: str = "data"
 ) -> Iterator[tuple[Table, Places]]:
     """Each table that is not empty, with the places of the requested columns in it."""
     chosen = chosen_columns()
     expected = request.expected(chosen)
-    keys = partition_keys(files, [*expected.asked, *expected.likely, *chain(*request.usual.values())])
-    for shards in join_shards(files).values():
+    series: Iterable[Sequence[Path | InMemory]]
+    if isinstance(sources, InMemory):
+        keys, series = [], [[sources]]
+    else:
+        keys = partition_keys(sources, [*expected.asked, *expected.likely, *chain(*request.usual.values())])
+        series = join_shards(sources).values()
+    for shards in series:
         header = None
         for path in shards:
             own = open_table(path, layout, replace(request.expected(chosen), continues=header))

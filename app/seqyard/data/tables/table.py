@@ -12,6 +12,7 @@ from seqyard.data.names import JSON_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXE
 from seqyard.data.reading import has_first_rules, listed, note_loss, refuse_to_guess
 from seqyard.data.tables.cells import ABSENT, Grid, Layout, Row, as_text, is_blank, is_number
 from seqyard.data.tables.delimited import read_delimited
+from seqyard.data.tables.in_memory import InMemory
 from seqyard.data.tables.json_rows import read_json
 from seqyard.data.tables.parquet import read_parquet
 from seqyard.data.tables.workbooks import read_workbook, with_merged_cells
@@ -44,7 +45,7 @@ class Expected:
 
 @dataclass
 class Table:
-    path: Path
+    path: str  # Or what messages call a table that has no file
     grid: Grid
     first: int  # The number of the header's row, or else of the first row
     width: int  # The cells in that row
@@ -86,9 +87,11 @@ class Table:
         )
 
 
-def open_table(path: Path, layout: Layout, expected: Expected, *, nested: bool = False) -> Table | None:
+def open_table(
+    source: Path | InMemory, layout: Layout, expected: Expected, *, nested: bool = False
+) -> Table | None:
     """None if it is empty. Unless `nested`, the keys within an object are columns, under dotted names."""
-    grid = _grid(path, layout, expected, nested)
+    path, grid = str(source), _grid(source, layout, expected, nested)
     head = list(islice(grid.rows, 1))
     if grid.names is not None:
         width = len(grid.names)  # Before later objects add keys
@@ -184,7 +187,9 @@ def doubt_first_row(table: Table, places: Sequence[int], example: str) -> None:
         )
 
 
-def _grid(path: Path, layout: Layout, expected: Expected, nested: bool) -> Grid:
+def _grid(path: Path | InMemory, layout: Layout, expected: Expected, nested: bool) -> Grid:
+    if isinstance(path, InMemory):
+        return path.grid(layout, expected.columns, nested)
     suffix = suffix_of(path)
     if suffix in _UNREAD_FORMATS:
         raise InputError(f"cannot read {path}: unpack it, or save it as CSV, JSON Lines, Parquet or .xlsx.")
@@ -230,7 +235,7 @@ def _names_columns(cells: list[Any], expected: Expected) -> bool:
     return _hits(cells, _HEADINGS | likely) >= 2 or (expected.columns == 1 and _hits(cells, likely) > 0)
 
 
-def _count_titles(path: Path, grid: Grid, head: list[Row], header: bool | None, expected: Expected) -> int:
+def _count_titles(path: str, grid: Grid, head: list[Row], header: bool | None, expected: Expected) -> int:
     """How many rows stand above the table: a title, an export's details, or the names of column groups."""
     if not grid.by_hand:
         return 0

@@ -44,8 +44,9 @@ class Sheet:
 
     @classmethod
     def of(cls, records: Sequence[Mapping[str, Any]]) -> "Sheet":
-        """From rows that all have the same keys."""
-        return cls(list(records[0]), [list(record.values()) for record in records])
+        """A key that a row lacks is a missing value."""
+        names = list(dict.fromkeys(chain.from_iterable(records)))
+        return cls(names, [list(map(record.get, names)) for record in records])
 
     def with_header(self) -> list[list[Any]]:
         return [self.names, *self.rows] if self.has_header else self.rows

@@ -138,7 +138,7 @@ class ExampleCases(TensorCases):
         ((ids, floats),), (features,) = super().answers(predictor, given), given[1]
         if "asked" in features or self.data.form == "floats":
             return [(ids, floats)]
-        return self._compared(self.predictor.chosen(np.asarray(floats if ids is None else ids)), features)
+        return self._compared(self.data.chosen(np.asarray(floats if ids is None else ids)), features)
 
     def _compared(self, predictions: Array, features: Mapping[str, Array]) -> list[Choice]:
         if self.data.form == "unaligned":  # What follows a row's length is no part of its answer.

@@ -1,9 +1,7 @@
 """Writing a SavedModel and a `.keras` file."""
 
 import json
-import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ import tensorflow as tf
 from seqyard.backend import without_cudnn
 from seqyard.backend.keras_file import keras_file
 from seqyard.config.schema import DecodingSettings
+from seqyard.console import only_errors_from
 from seqyard.export.agreement import Agreement
 from seqyard.export.edge_cases import edge_cases
 from seqyard.export.edge_check import must_answer, require_same, run_answers
@@ -43,7 +42,7 @@ def write(request: Request) -> Export:
     with draft_in(request.folder) as new:
         try:
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-            with _no_warnings("tensorflow"):  # On a full disk, AutoGraph has many about its temporary files.
+            with only_errors_from("tensorflow"):  # On a full disk, AutoGraph warns of its temporary files.
                 tf.saved_model.save(module, str(new), traced, options)
         except tf.errors.OpError as error:
             cause = error.message.splitlines()[0]  # As in "PATH; No space left on device [Op:SaveV2]"
@@ -71,7 +70,7 @@ def _checked(
     edges = edge_cases(predictor, decoding, {_DEFAULT: [specs]})
     with without_cudnn(model):
         answered = run_answers(edges.saved_model_cases(), partial(edges.answers, predictor))
-    with _no_warnings("absl"):  # Of gradients, which nobody takes of it
+    with only_errors_from("absl"):  # It warns of gradients, which nobody takes of it
         loaded = tf.saved_model.load(str(version))  # Its signatures do not keep its variables alive.
     for case, wanted in answered:
         with must_answer(case):
@@ -79,17 +78,6 @@ def _checked(
         require_same(case, wanted, found)
     count = sum(len(wanted) for _, wanted in answered)
     return Agreement(count, count)
-
-
-@contextmanager
-def _no_warnings(library: str) -> Iterator[None]:
-    logger = logging.getLogger(library)
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _described(function: Any) -> str:

@@ -10,6 +10,7 @@ from seqyard.kinds.classify.graphs import graphs
 from seqyard.kinds.classify.metrics import ANSWERS, METRICS
 from seqyard.kinds.classify.predictor import ClassifyPredictor
 from seqyard.kinds.classify.preprocessor import ClassifyParams, ClassifyPreprocessor
+from seqyard.objectives.regression import SquaredError
 
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
@@ -44,7 +45,6 @@ class Classify(Kind):
 
     def objective(self, data: ClassifyDataset) -> "Objective":
         from seqyard.objectives.labels import BinaryEntropy, LabelEntropy
-        from seqyard.objectives.regression import SquaredError
 
         if data.preprocessor.label_type == "one":
             return LabelEntropy(data.training.label_smoothing)

@@ -10,7 +10,6 @@ from seqyard.kinds.examples.metrics import ANSWERS, METRICS
 from seqyard.kinds.examples.objectives import objective_for
 from seqyard.kinds.examples.predictor import StepPredictor, TargetPredictor
 from seqyard.kinds.examples.preprocessor import ExamplePreprocessor
-from seqyard.kinds.graphs import Graph
 from seqyard.kinds.metrics import LOSS
 from seqyard.kinds.predictor import Predictor
 
@@ -23,20 +22,17 @@ class Examples(Kind):
     name = "examples"
     dataset = ExampleDataset
     preprocessor = ExamplePreprocessor
+    graphs = staticmethod(graphs)
     model = "rnn"
     metrics = METRICS
     answers = ANSWERS
     options = ("parse", "format", "describe", "harder", "hold_out", "metrics", "objective", "stateless")
-    unnamed_split = None
 
     def objective(self, data: ExampleDataset) -> "Objective":
         return objective_for(data.task.objective, data.preprocessor.target, data.training.label_smoothing)
 
     def predictor(self, model: "SequenceModel", data: Any, decoding: DecodingSettings) -> Predictor:
         return TargetPredictor(model, data) if data.target else StepPredictor(model, data)
-
-    def graphs(self, model: "SequenceModel", data: ExamplePreprocessor) -> list[Graph]:
-        return graphs(model, data)
 
     def best_metric(self, data: ExampleDataset) -> str:
         """Floats have several objectives, so they are judged by the loss of the one in use."""

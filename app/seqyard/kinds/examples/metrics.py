@@ -31,8 +31,7 @@ def _random_pairs(data: Any, batch: Any) -> Iterator[tuple[Array, Array]]:
 
 
 def _chosen(results: Results) -> Array:
-    predictor: Any = results.predictor
-    return np.asarray(predictor.chosen(results.predictions))
+    return np.asarray(results.predictor.data.chosen(results.predictions))
 
 
 def _trivial(results: Results) -> Array:

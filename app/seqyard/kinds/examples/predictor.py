@@ -34,7 +34,7 @@ class ExamplePredictor(AlignedPredictor):
         """A float answer is right if it is written as the expected one is."""
         from rapidfuzz.distance import Levenshtein
 
-        outcomes, chosen = [], self.chosen(predictions)
+        outcomes, chosen = [], self.data.chosen(predictions)
         for row in np.flatnonzero(batch.scored_rows()):
             one, found = batch.rows(slice(row, row + 1)), batch.answer(chosen, row)
             (line, expected), text = self.data.describe(one), self.data.format(found, self.data.line_of(one))
@@ -52,20 +52,12 @@ class TargetPredictor(ExamplePredictor):
     def predicted(self, features: dict[str, Array]) -> Any:
         return self.graphs["predicted"](features)
 
-    def chosen(self, predictions: Array) -> Array:
-        target = self.data.target
-        assert target
-        if target.form == "floats":
-            return np.asarray(self.data.objective.point(predictions))
-        has_logits = target.form == "classes" and predictions.ndim > 1 + target.per_step + len(target.shape)
-        return np.asarray(predictions.argmax(axis=-1)) if has_logits else predictions
-
     def choices(self, results: Results) -> Iterable[Choice]:
-        rows = zip(self.chosen(results.predictions).tolist(), results.predictions, strict=True)
+        rows = zip(self.data.chosen(results.predictions).tolist(), results.predictions, strict=True)
         return ((None if self.data.form == "floats" else chosen, numbers) for chosen, numbers in rows)
 
     def _answer(self, line: str, question: Any, predictions: Array) -> Answer:
-        answer = super()._answer(line, question, predictions)
+        answer = super()._answer(line, question, self.data.chosen(predictions))
         has_quantiles = self.data.form == "floats" and hasattr(self.data.objective, "quantiles")
         return replace(answer, details={"quantiles": predictions[0].tolist()}) if has_quantiles else answer
 

@@ -63,6 +63,15 @@ class ExamplePreprocessor(Preprocessor):
             return self.target.question(example)
         return to_question(example, shapes.outputs, shapes.has_places)
 
+    def chosen(self, predictions: Array) -> Array:
+        """A batch's predictions as answers, shaped as its labels unless those are unaligned."""
+        if not (target := self.target):
+            return predictions
+        if target.form == "floats":
+            return np.asarray(self.objective.point(predictions))
+        has_logits = target.form == "classes" and predictions.ndim > 1 + target.per_step + len(target.shape)
+        return np.asarray(predictions.argmax(axis=-1)) if has_logits else predictions
+
     def format(self, answer: Array, line: str) -> str:
         """The text of `answer`, as a batch's `answer` gives it. The task's own `format` needs the line."""
         if self.task.format and line:

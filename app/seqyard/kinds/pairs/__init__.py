@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from seqyard.config.schema import DecodingSettings
 from seqyard.kinds.base import FineTuning, Kind
-from seqyard.kinds.graphs import Graph
 from seqyard.kinds.pairs.dataset import PairDataset
 from seqyard.kinds.pairs.fitting import PairParams
+from seqyard.kinds.pairs.graphs import search_graphs
 from seqyard.kinds.pairs.metrics import ANSWERS, METRICS
+from seqyard.kinds.pairs.predictor import PairPredictor
 from seqyard.kinds.pairs.preprocessor import PairPreprocessor
 from seqyard.kinds.predictor import Predictor
 from seqyard.text.choice import MOST_SYMBOLS
@@ -28,6 +29,7 @@ class Pairs(Kind):
     name = "pairs"
     dataset = PairDataset
     preprocessor = PairPreprocessor
+    graphs = staticmethod(search_graphs)
     model = "attention"
     metrics = METRICS
     answers = ANSWERS
@@ -47,14 +49,7 @@ class Pairs(Kind):
     def predictor(
         self, model: "SequenceModel", data: PairPreprocessor, decoding: DecodingSettings
     ) -> Predictor:
-        from seqyard.kinds.pairs.predictor import PairPredictor
-
         return PairPredictor(model, data, decoding)
-
-    def graphs(self, model: "SequenceModel", data: PairPreprocessor) -> list[Graph]:
-        from seqyard.kinds.pairs.graphs import search_graphs
-
-        return search_graphs(model, data)
 
     def best_metric(self, data: PairDataset) -> str:
         """Whole sentences are seldom exactly right, so they get partial credit."""

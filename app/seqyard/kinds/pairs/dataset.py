@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from functools import cached_property, partial
-from itertools import chain, count
+from itertools import chain
 from typing import Any
 from unicodedata import normalize
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from seqyard.data import quality
 from seqyard.data.batch import Array, Batch
-from seqyard.data.batching import bucket, by_length, objects
+from seqyard.data.batching import batches_after, bucket, by_length, objects
 from seqyard.data.cache import Arrays, Cache
 from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.passes import with_progress
@@ -32,7 +32,6 @@ from seqyard.text.choice import sample
 from seqyard.text.tokenizer import Tokenizer
 
 _MAX_LENGTHS = (256, 512, LONGEST_TEXT)  # What is tried where max_length is not set
-_MOST_GENERATED = 100_000
 _MOST_HELD_OUT = 2000
 _MOST_FINE_TUNING_EPOCHS = 20
 _FEW = 0.01  # Of the training pairs
@@ -68,12 +67,8 @@ class PairDataset(HoldOutDataset[StoredPairs]):
         return shapes, validation
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[PairBatch]:
-        """Epochs differ a little in their number of batches, so the earlier ones are counted, not made."""
-        for epoch in count():
-            batches = self._epoch(seed, epoch)
-            for rows in map(self._usable.take, batches[start:]):
-                yield self._train.batch(rows, self._compiled_shape(rows))
-            start = max(0, start - len(batches))
+        for rows in map(self._usable.take, batches_after(start, partial(self._epoch, seed))):
+            yield self._train.batch(rows, self._compiled_shape(rows))
 
     def evaluation_batches(self, split: str) -> list[PairBatch]:
         return self._fixed_batches(self._split(split), split)
@@ -93,9 +88,6 @@ class PairDataset(HoldOutDataset[StoredPairs]):
         # An inflected form is mostly a copy of its source. What is left to learn is which words are
         # irregular, and a shallow encoder learns that sooner.
         return Defaults(steps, model={"copying": self._shares_alphabet, "encoder_layers": 1, "dropout": 0.15})
-
-    def describe(self, row: PairBatch) -> tuple[str, str]:
-        return self.preprocessor.describe(row)
 
     def preview_arrays(self, split: str, batch: Batch) -> Mapping[str, Array]:
         return {name: values for name, values in batch.arrays().items() if name != "copy_ids"}
@@ -243,11 +235,7 @@ class PairDataset(HoldOutDataset[StoredPairs]):
             numbers = {example.number for example in examples_of(found, found.places())}
             asked = [source for number, (source, _) in enumerate(found) if number in numbers]
             if leaked := sum(source in sources for source in asked):
-                sentence = quality.leak(leaked, len(asked), split)
-                if self._sources:
-                    self._warn_of_leak(split, sentence)
-                else:  # A generator repeats itself by chance, and `check` judges whether that explains it.
-                    self.notes.append(sentence)
+                self._note_leak(split, leaked, len(asked))
         targets = [target for _, target in others["valid"]]
         if self.training.best_metric == "bleu" and not has_bleu(targets, self.params.bleu_tokenizer):
             warnings.warn(
@@ -311,9 +299,7 @@ class PairDataset(HoldOutDataset[StoredPairs]):
         return StoredPairs(*stored_split(self, split, partial(self._rows, split), chunks))
 
     def _rows(self, split: str, given: Any) -> Iterator[Row]:
-        """A task with no files may yield without end, so only so many of its pairs are taken."""
-        paths = self.paths(split)
-        most = None if paths else _MOST_GENERATED if split == "train" else self.training.eval_examples
+        most, where = self._most_examples(split), self._split_name(split)
         taken = no_source = no_target = 0
         for row in self._checked(given):
             if taken == most:
@@ -324,7 +310,6 @@ class PairDataset(HoldOutDataset[StoredPairs]):
                 yield row
             else:
                 no_source += bool(row.target)
-        where = f"the {split} split ({', '.join(paths) or 'no --data was given'})"
         if not taken:
             raise InputError(f"{where} has no pairs.")
         if no_source:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from seqyard.config.schema import DecodingSettings
 from seqyard.kinds.base import FineTuning, Kind
-from seqyard.kinds.graphs import Graph
 from seqyard.kinds.metrics import LOSS
 from seqyard.kinds.predictor import Predictor
 from seqyard.kinds.stream.dataset import StreamDataset
@@ -30,6 +29,7 @@ class Stream(Kind):
     name = "stream"
     dataset = StreamDataset
     preprocessor = StreamPreprocessor
+    graphs = staticmethod(graphs)
     model = "lstm_lm"
     metrics = METRICS
     params = StreamParams
@@ -45,9 +45,6 @@ class Stream(Kind):
 
     def predictor(self, model: "SequenceModel", data: Any, decoding: DecodingSettings) -> Predictor:
         return LanguageModel(model, data)
-
-    def graphs(self, model: "SequenceModel", data: StreamPreprocessor) -> list[Graph]:
-        return graphs(model, data)
 
     def best_metric(self, data: StreamDataset) -> str:
         return LOSS.name

@@ -138,9 +138,6 @@ class StreamDataset(HoldOutDataset[Text]):
             return Defaults(steps=min(_MOST_PRETRAINED_EPOCHS * epoch, round(10 * math.sqrt(epoch))))
         return Defaults(steps=max(epoch, round(80 * math.sqrt(epoch))))
 
-    def describe(self, row: StepBatch) -> tuple[str, str]:
-        return self.preprocessor.describe(row)
-
     def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[str]:
         return _distinctive(self._split(split))
 

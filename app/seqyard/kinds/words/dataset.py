@@ -5,15 +5,15 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import compress, count, islice
+from functools import cached_property, partial
+from itertools import compress, islice
 from typing import Any, ClassVar
 
 import numpy as np
 
 from seqyard.data import quality
 from seqyard.data.batch import Array, Batch
-from seqyard.data.batching import by_length, objects
+from seqyard.data.batching import batches_after, by_length, objects
 from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.reading import listed, warn
 from seqyard.data.shapes import Shapes
@@ -24,7 +24,6 @@ from seqyard.kinds.words.corpus import Corpus, Example, WordBatch, stacked
 from seqyard.kinds.words.preprocessor import WordParams, WordPreprocessor
 from seqyard.resources import spare_memory
 
-_MOST_GENERATED = 100_000
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 100, 2000
 _EVAL_ROWS, _EVAL_TOKENS = 128, 4096
 _MANY_EXAMPLES = 20_000
@@ -70,23 +69,16 @@ class WordDataset(HoldOutDataset[list[Example]]):
         return shapes, self._fixed_batches(valid)
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[WordBatch]:
-        """Epochs differ a little in their number of batches, so the earlier ones are counted, not made."""
-        for epoch in count():
-            batches = self._epoch(seed, epoch)
-            for rows in batches[start:]:
-                batch = self._batch(self._train, self._corpus, rows, training=True)
-                if self._encoded:
-                    vectors = stacked([self._encoded[row] for row in rows])
-                    batch = replace(batch, x={**batch.x, "encoded": vectors})
-                yield batch.bucketed() if self.training.jit else batch
-            start = max(0, start - len(batches))
+        for rows in batches_after(start, partial(self._epoch, seed)):
+            batch = self._batch(self._train, self._corpus, rows, training=True)
+            if self._encoded:
+                vectors = stacked([self._encoded[row] for row in rows])
+                batch = replace(batch, x={**batch.x, "encoded": vectors})
+            yield batch.bucketed() if self.training.jit else batch
 
     def evaluation_batches(self, split: str) -> list[WordBatch]:
         self._fingerprint(split, examples := self._split(split))
         return self._fixed_batches(examples)
-
-    def describe(self, row: WordBatch) -> tuple[str, str]:
-        return self.preprocessor.describe(row)
 
     def units_of(self, batches: Sequence[WordBatch]) -> Iterable[Sequence[str]]:
         return ([example.line for example in batch.examples] for batch in batches)
@@ -208,9 +200,7 @@ class WordDataset(HoldOutDataset[list[Example]]):
         lines = {hash(self.preprocessor.as_read(example.line)) for example in self._train}
         for split, found in others.items():
             if leaked := sum(hash(self.preprocessor.as_read(example.line)) in lines for example in found):
-                sentence = quality.leak(leaked, len(found), split)
-                # A generator repeats itself by chance, and `check` judges whether that explains it.
-                self._warn_of_leak(split, sentence) if self._sources else self.notes.append(sentence)
+                self._note_leak(split, leaked, len(found))
 
     def _fingerprint(self, split: str, examples: Sequence[Example]) -> None:
         parts = (part for line, target, _ in examples for part in (line, str(target)))
@@ -234,16 +224,13 @@ class WordDataset(HoldOutDataset[list[Example]]):
         return list(compress(whole, ~is_held)), list(compress(whole, is_held))
 
     def _read(self, split: str) -> list[Example]:
-        """A task with no files may yield without end, so only so many of its examples are taken."""
-        paths = self.paths(split)
-        most = None if paths else _MOST_GENERATED if split == "train" else self.training.eval_examples
+        most, where = self._most_examples(split), self._split_name(split)
         with self.read(split) as given:
             examples = list(islice(self._checked(given), most and most + 1))
         if most and len(examples) > most:
             warnings.warn(
                 f"only the task's first {most:,} examples are used for the {split} split.", stacklevel=1
             )
-        where = f"the {split} split ({', '.join(paths) or 'no --data was given'})"
         filled = [example for example in examples[:most] if example.line.strip()]
         if empty := len(examples[:most]) - len(filled):
             warnings.warn(f"{where}: examples left out for having no text: {empty:,}.", stacklevel=1)

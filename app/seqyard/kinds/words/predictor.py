@@ -30,7 +30,7 @@ class WordPredictor(Predictor):
         return list(map(self.answers_of, lines, self._predictions(self.data.question(questions))))
 
     def unknown_tokens(self, line: str) -> tuple[int, int]:
-        return self.data.unknown_tokens(line) if line.strip() else (0, 0)
+        return self.data.unknown_tokens(line)
 
     def review(self, batch: WordBatch, predictions: Array) -> list[Outcome]:
         outcomes = []
