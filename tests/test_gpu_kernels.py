@@ -81,15 +81,6 @@ def test_a_missing_kernel_is_noticed():
     assert ["TensorListPopBack int8" in without_kernel(function) for function in found] == [True, False]
 
 
-def trace_training(name, model, objective, batch, any_length):
-    """The update is the same for all models, so only two trace it: with dense and with sparse gradients."""
-    step = TrainStep(model, objective, Settings(task="any"), any_length=any_length)
-    if name in ("columns", "lstm_lm"):
-        step.trace(batch)
-    else:
-        compile_for(model, step._gradients, any_length=any_length).trace(step._whole(batch, None))
-
-
 @pytest.mark.parametrize("name", test_models.CASES)
 def test_a_step_and_a_search(name, missing):
     section, make_batch = test_models.CASES[name]
@@ -97,7 +88,7 @@ def test_a_step_and_a_search(name, missing):
     one_layer = {key: 1 for key in section if key.endswith("_layers")}  # Others would repeat its operations.
     model = build_model({"units": 32, **section, **one_layer}, test_models.shapes_of(batch), [batch])
     found, is_pairs = missing(), isinstance(batch, PairBatch)
-    trace_training(name, model, CrossEntropy(), batch, is_pairs)
+    TrainStep(model, CrossEntropy(), Settings(task="any"), any_length=is_pairs).trace(batch)
 
     def search(features):
         memory, state = model.start(features)
@@ -114,5 +105,5 @@ def test_a_step_and_a_search(name, missing):
 def test_a_step_and_an_answer_of_a_whole_input(name, missing):
     model, batch, _, data = test_whole_models.made.__wrapped__(name)
     found, objective = missing(), data.task.kind.objective(data)
-    trace_training(name, model, objective, batch, data.task.kind.any_length)
+    TrainStep(model, objective, Settings(task="any"), any_length=data.task.kind.any_length).trace(batch)
     assert not found

@@ -66,6 +66,26 @@ def test_a_run_goes_to_jax_and_back_and_ends_as_on_tensorflow_alone(task, overri
     np.testing.assert_allclose(found, wanted, rtol=5e-3)
 
 
+GENERATE = """
+import json, sys, seqyard
+folders, calls = json.loads(sys.argv[1])
+print(json.dumps([run.generate(**call) for run in map(seqyard.load, folders) for call in calls]))
+"""
+
+
+@pytest.mark.slow
+def test_each_language_model_writes_on_jax_what_it_writes_on_tensorflow():
+    names = ("format-2/lstm_lm", "format-1/transformer_lm", "format-2/gpt2")
+    folders = [str(ROOT / "tests/runs" / name) for name in names]
+    calls = [  # The drawn text is longer than any of their states.
+        {"prompt": "the cat", "tokens": 8, "temperature": 0},
+        {"prompt": "the cat", "tokens": 70, "top_p": 0.9, "seed": 1},
+    ]
+    found = json.loads(without_tensorflow("jax", "-c", GENERATE, json.dumps([folders, calls])).stdout)
+    assert found == [run.generate(**call) for run in map(seqyard.load, folders) for call in calls]
+    assert len(set(found)) == len(found) and all(len(text) > len("the cat") for text in found)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "arguments", "message"),

@@ -155,6 +155,9 @@ def test_int8_is_smaller_and_near_and_an_export_that_disagrees_is_not_written(mo
     assert [best.score for best, *_ in found] == pytest.approx([best.score for best, *_ in wanted], abs=0.05)
     assert found != wanted
     assert small.check.share > 0.9
+    # Longer than a block, with an ending unlike the rest
+    long = [" ".join(lines * count) + " invoice" * 600 for count in (230, 600)]
+    assert_alike(seqyard.load(exact.path), run, [lines[0], *long])
 
     rounded = int8._rounded
     monkeypatch.setattr(int8, "_rounded", lambda values, axis: rounded(3 * values, axis))

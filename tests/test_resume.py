@@ -180,6 +180,14 @@ def test_other_settings_or_data_are_refused_with_the_difference():
     assert seqyard.load("run").evaluate("test")["tokens"] == 17 * 6 - 1
 
 
+def test_a_run_from_before_extra_carries_is_not_resumed_with_them():
+    shutil.copytree(ROOT / "tests/runs/format-1/columns", "run")
+    before = files_in("run")
+    with pytest.raises(InputError, match=r"params.carry_share: 0.0 in the run, 0.25 now"):
+        train(resume=True, overrides={"params.carry_share": 0.25})
+    assert files_in("run") == before
+
+
 @pytest.mark.slow
 @pytest.mark.eager
 def test_changed_pairs_and_a_changed_generator_are_refused():

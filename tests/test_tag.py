@@ -15,7 +15,7 @@ import seqyard
 from seqyard import InputError, read_tagged
 from seqyard.kinds.tag.spans import allowed_transitions, completed, legal, scheme_of, spans_in
 from seqyard.kinds.tag.windows import WINDOW
-from support import EXAMPLE_DATA, TINY, eagerly, opened, write
+from support import EXAMPLE_DATA, TINY, eagerly, opened, served, write
 
 SENTENCES = [
     (["#", "New", "York", "#tbt"], ["O", "B-loc", "I-loc", "O"]),
@@ -187,16 +187,24 @@ def test_the_baseline_is_each_words_commonest_tag():
     assert data.preprocessor.scheme is None and data.preprocessor.commonest_tags("a b d") == ["N", "V", "N"]
 
 
+def random_lines():
+    words = ["York", "to", "New", "Monday", "Ünseen", "猫", "ﬁ", "¨", "from", "Aires"]
+    return [" ".join(np.random.default_rng(n).choice(words, n)) for n in (1, 2, 3, 7, 50, 2 * WINDOW)]
+
+
 @pytest.mark.filterwarnings("ignore:line .* are unknown")
 def test_a_sentence_of_any_length_gets_a_legal_tag_for_each_token(trained):
     run, _, scheme = trained
-    words = ["York", "to", "New", "Monday", "Ünseen", "猫", "ﬁ", "¨", "from", "Aires"]
-    lines = [" ".join(np.random.default_rng(n).choice(words, n)) for n in (1, 2, 3, 7, 50, 2 * WINDOW)]
-    answers = run.predict(lines)
-    for line, answer in zip(lines, answers, strict=True):
-        assert len(answer.split()) == len(line.split()) and legal(answer.split(), scheme) == tuple(
-            answer.split()
-        )
+    lines = random_lines()
+    for line, tags in zip(lines, map(str.split, run.predict(lines)), strict=True):
+        assert len(tags) == len(line.split()) and legal(tags, scheme) == tuple(tags)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:line .* are unknown")
+def test_the_saved_model_keeps_each_schemes_rules(trained):
+    run, lines = trained[0], random_lines()
+    assert served(run, text=[*lines, ""])["tags"] == [*run.predict(lines), ""]
 
 
 @pytest.mark.eager
