@@ -34,6 +34,7 @@ CASES = {
     "lstm_lm": ("ptb", {"embedding": 8, "softmax_samples": 2, "weight_dropout": 0.1}),
     "pointer": ("sort", {}),
     "rnn": ("reverse", {"cell": "gru", "dropout": 0.1}),
+    "stack": ("ptb", {"mixer": ["lstm", "attention"], "attention": {"context": 4}}),
     "t5": ("pairs", {}),
     "tagger": ("tag", {"embedding": 8}),
     "transformer": ("pairs", {**BLOCK, "encoder_layers": 1, "decoder_layers": 1}),
@@ -55,8 +56,8 @@ def curve(name):
         "decoding.beam": 1,
         "board.show": "nothing",
     }
-    if name == "forecaster":
-        overrides["params"] = {"version": 1}
+    if task == "forecast":
+        overrides["params"] = {"version": 1 if name == "forecaster" else 2}
     if task == "addition":
         overrides["optimizer.weight_decay"] = 0.2
     if (CHECKPOINTS / name).exists():

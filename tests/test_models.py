@@ -96,6 +96,12 @@ CASES = {
     ),
     "t5": ({"name": "t5", **PRETRAINED, "layers": 1, "decoder_layers": 1, "head_units": 8}, pair_batch),
     "gpt2": ({"name": "gpt2", **PRETRAINED, "layers": 1, "positions": 8}, stream_batch),
+    "stack": ({"name": "stack", "mixer": ["lstm", "attention"]}, columns_batch),
+    "stack-gru-stream": (
+        {"name": "stack", "mixer": ["attention", "gru"], "attention": {"context": 3}},
+        stream_batch,
+    ),
+    "stack-pairs": ({"name": "stack", "mixer": "attention", "layers": 1, "dropout": 0.02}, pair_batch),
     "rnn": ({"name": "rnn", "layers": 2, "dropout": 0.05}, columns_batch),
     "rnn-gru-tokens": ({"name": "rnn", "cell": "gru", "layers": 2}, token_batch),
     "pointer": ({"name": "pointer", "keys": "item", "distinct": True}, pointer_batch),

@@ -13,6 +13,7 @@ from seqyard.training.step import TrainStep
 from support import CHECKPOINTS, EXAMPLE_DATA, SEED, opened
 
 TINY_BERT = {"pretrained": CHECKPOINTS / "bert"}
+TINY_STACK = {"mixer": "attention", "layers": 1}
 CASES = {
     "classifier": ("classify", {}, {"embedding": 16}),
     "classifier-two-texts": (
@@ -22,6 +23,8 @@ CASES = {
     ),
     "forecaster": ("forecast", {"id": "shop", "context": 14}, {}),
     "hybrid": ("forecast", {"id": "shop", "context": 14}, {"dropout": 0}),
+    "stack-two-texts": ("classify", {"source": ["text", "label"], "target": "label"}, TINY_STACK),
+    "stack-tags": ("tag", {}, TINY_STACK),
     "tagger": ("tag", {}, {"embedding": 16}),
     "bert": ("classify", {"source": ["text", "label"], "target": "label", **TINY_BERT}, {"layers": 1}),
     "bert-tags": ("tag", TINY_BERT, {"layers": 1, "feed_forward": 16, "positions": 8}),

@@ -16,6 +16,7 @@ class InputError(ValueError):
 
     exit_code = 2
     ag_pass_through = True  # Tells TensorFlow's AutoGraph to raise it as it is, not as a StagingError.
+    _keras_call_info_injected = True  # And Keras, not to wrap it in a list of a layer's arguments
 
 
 class CheckFailed(ValueError):

@@ -21,8 +21,9 @@ class TaskFailed(InputError, AssertionError):
     """A task breaks the plugin contract. `verdicts` holds those of all the checks."""
 
     def __init__(self, name: str, found: list["Verdict"]) -> None:
-        failed = (f"  {verdict.check}: {verdict.detail}" for verdict in found if verdict.status == "failed")
-        super().__init__("\n".join([f"the task '{name}' failed its check:", *failed]))
+        failed = [f"  {verdict.check}: {verdict.detail}" for verdict in found if verdict.status == "failed"]
+        subject = "a mixer" if any(line.startswith("  mixer ") for line in failed) else f"the task '{name}'"
+        super().__init__("\n".join([f"{subject} failed its check:", *failed]))
         self.verdicts = found
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from seqyard.api.check_mixer import MixerTrial
 from seqyard.config.schema import Settings
 from seqyard.data.batch import Array, Batch
 from seqyard.data.quality import is_beyond_chance, overlap
@@ -13,6 +14,7 @@ from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.protocols import HasChecks
 from seqyard.models.compiling import outputs_of
+from seqyard.models.protocols import HasMixers
 from seqyard.plugin.adapters import preserved_random_state
 from seqyard.runs.settings import name_notices
 from seqyard.training.initialization import model_section, new_model, require_outputs
@@ -53,6 +55,7 @@ def verdicts(settings: Settings, open_data: Callable[[], Dataset]) -> Iterator[V
         "repeatability": trial.repeatability,
         "overlap": trial.overlap,
         **trial.of_the_kind,
+        **trial.of_the_mixers(),
     }
     for name, check in checks.items():
         try:
@@ -77,11 +80,20 @@ class _Trial:
         self.of_the_kind = self._data.checks(self._shapes, valid) if isinstance(self._data, HasChecks) else {}
 
     def _new_model(self) -> Any:
-        settings = self._settings.model_copy(
+        self._settings = settings = self._settings.model_copy(
             update={"model": model_section(self._settings.model, self._data, self._shapes)}
         )
         with preserved_random_state():
             return new_model(settings, self._shapes, self._splits["valid"])
+
+    def of_the_mixers(self) -> dict[str, Callable[[], str]]:
+        model = self._model
+        names = [entry.name for entry in model.mixer_entries()] if isinstance(model, HasMixers) else []
+        return {
+            f"mixer {name}, {aspect}": check
+            for name in names
+            for aspect, check in MixerTrial(model.settings, name).checks().items()
+        }
 
     def shapes(self) -> str:
         model, settings = self._model, self._settings

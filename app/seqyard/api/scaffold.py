@@ -6,6 +6,7 @@ from pathlib import Path
 from seqyard.errors import InputError
 from seqyard.kinds.registry import KINDS
 from seqyard.plugin.discovery import Paths, discover
+from seqyard.plugin.registry import MIXERS
 from seqyard.plugin.task import TASKS
 from seqyard.templates import template
 
@@ -19,12 +20,13 @@ def write_plugin(name: str, kind: str = "examples", plugins: Paths = ()) -> Path
         )
     path = Path("plugins", f"{name}.py")
     discover(plugins)
-    for taken in TASKS.claims(name):
+    noun, known = ("mixer", MIXERS) if kind == "mixer" else ("task", TASKS)
+    for taken in known.claims(name):
         if taken.source == "plugin":
             raise InputError(
-                f"the task '{name}' already exists, in {taken.origin.file}. Choose another name."
+                f"the {noun} '{name}' already exists, in {taken.origin.file}. Choose another name."
             )
-    source = template(KINDS.get(kind).name, name)
+    source = template(kind if kind == "mixer" else KINDS.get(kind).name, name)
     try:
         path.parent.mkdir(exist_ok=True)
         with path.open("x", encoding="utf-8") as file:

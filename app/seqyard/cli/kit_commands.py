@@ -25,17 +25,21 @@ def tasks(plugins: Plugins = None) -> None:
 
 @app.command()
 def new(
-    name: Annotated[str, Argument(metavar="NAME", help="The new task's name.")],
+    name: Annotated[str, Argument(metavar="NAME", help="The name of the new task or mixer.")],
     kind: Annotated[
         str,
         Option(
-            metavar="NAME", help="examples (batches of tensors), pairs, stream, classify, tag or forecast."
+            metavar="NAME",
+            help="examples (batches of tensors), pairs, stream, classify, tag, forecast or mixer.",
         ),
     ] = "examples",
     plugins: Plugins = None,
 ) -> None:
-    """Write a small task to start from, as plugins/NAME.py."""
-    commands = (f"seqyard {command} --task {name}" for command in ("preview", "check", "train"))
+    """Write a small task or mixer to start from, as plugins/NAME.py."""
+    commands = [f"seqyard {command} --task {name}" for command in ("preview", "check", "train")]
+    if kind == "mixer":
+        stack = " --set ".join(_stack_of(name))
+        commands = [f"seqyard check --mixer {name}", f"seqyard train --task recall --set {stack}"]
     print_report("\n  ".join([f"Wrote {write_plugin(name, kind, plugins or ())}. Next:", *commands]))
 
 
@@ -58,13 +62,18 @@ def preview(
 @app.command()
 def check(
     task: Task = None,
+    mixer: Annotated[
+        str | None, Option(metavar="NAME", help="A mixer to test, in a stack. The task is parity by default.")
+    ] = None,
     config: Config = None,
     data: Data = None,
     pretrained: Pretrained = None,
     set_: Set = None,
     plugins: Plugins = None,
 ) -> None:
-    """Test a task against the plugin contract."""
+    """Test a task, its model or a mixer against the plugin contract."""
+    if mixer is not None:
+        task, set_ = task or (None if config else "parity"), [*_stack_of(mixer), *(set_ or [])]
     try:
         found = check_task(
             task, config=config, data=data or (), overrides=_with(pretrained, set_), plugins=plugins or ()
@@ -73,6 +82,10 @@ def check(
         print_report("\n".join(str(verdict) for verdict in failure.verdicts if verdict.status != "failed"))
         raise
     print_report("\n".join(map(str, found)))
+
+
+def _stack_of(mixer: str) -> list[str]:
+    return ["model.name=stack", f"model.mixer={mixer}"]
 
 
 def _with(pretrained: str | None, settings: list[str] | None) -> list[str]:

@@ -16,7 +16,7 @@ from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.discovery import Paths, as_list, discover
-from seqyard.plugin.registry import BUILT_IN_TASKS, MODELS, Source
+from seqyard.plugin.registry import BUILT_IN_TASKS, MIXERS, MODELS, Source
 from seqyard.plugin.task import TASKS, Task
 from seqyard.runs.fine_tuning import files_of, fine_tuning_defaults, fitting_checkpoint, require_own_model
 from seqyard.runs.migrations import former_defaults
@@ -138,8 +138,12 @@ def changed(task: Task, settings: Settings, overrides: Overrides) -> tuple[Setti
 
 
 def name_notices(task: Task, settings: Settings, model_source: Source | None = None) -> list[str]:
-    """A line each, if the task or the model has taken a built-in name. The models must have been loaded."""
-    return TASKS.notices(task.name, task.source) + MODELS.notices(settings.model["name"], model_source)
+    """A line for each task, model or mixer that has taken a built-in name. They must have been loaded."""
+    lines = TASKS.notices(task.name, task.source) + MODELS.notices(settings.model["name"], model_source)
+    for name, own in settings.model.items():
+        if isinstance(own, Mapping) and "defined_by" in own:
+            lines += MIXERS.notices(name, own["defined_by"])
+    return lines
 
 
 def _task(name: Any, resumed: StoredRun | None) -> Task:

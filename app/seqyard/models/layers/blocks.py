@@ -22,7 +22,7 @@ from seqyard.models.protocols import State
 from seqyard.models.stack_settings import StackSettings
 
 # What TensorFlow and JAX raise when Python asks for the value of a tensor in a graph
-_NO_VALUE = ("OperatorNotAllowedInGraphError", "TracerBoolConversionError")
+_NO_VALUE = frozenset(["OperatorNotAllowedInGraphError", "TracerBoolConversionError"])
 
 
 def make_mixer(settings: StackSettings, name: str) -> Mixer:
@@ -33,10 +33,9 @@ def make_mixer(settings: StackSettings, name: str) -> Mixer:
             layer = cls(settings.units, **settings.arguments(name))
         except InputError as error:
             raise InputError(f"model.{name}: {error}") from None
-        if not isinstance(layer, Mixer):
-            return Unrolled(settings.units, layer)
-        layer.build((None, None, settings.units))
-        return layer
+        mixer = layer if isinstance(layer, Mixer) else Unrolled(settings.units, layer)
+        mixer.build((None, None, settings.units))
+    return mixer
 
 
 @contextmanager
@@ -49,26 +48,40 @@ def _float32() -> Iterator[None]:
         keras.config.set_dtype_policy(usual)
 
 
-def run_mixer(mixer: Mixer, x: Tensor, state: State = ()) -> tuple[Tensor, State]:
+def run_mixer(mixer: Mixer, x: Tensor, state: State = (), training: bool = False) -> tuple[Tensor, State]:
     """Here a state is a flat tuple, as searches and exports want it. With none, the sequence begins."""
     first = first_state(mixer, ops.shape(x)[0], fixed_size=False)
     before = tree.pack_sequence_as(first, state) if state else first
     try:
-        outputs, after = require_result(mixer, mixer(x, before), tuple(x.shape), before)
-    except TypeError as error:
-        if type(error).__name__ not in _NO_VALUE:
+        result = mixer(x, before, training=training)
+    except (TypeError, RuntimeError) as error:
+        if _NO_VALUE.isdisjoint(type(one).__name__ for one in (error, error.__context__)):
             raise
         raise InputError(
-            f"{type(getattr(mixer, 'cell', mixer)).__name__}.call uses a tensor in Python's `if` or `for`, "
-            "and in a graph a tensor has no value yet. Choose with keras.ops.where. For a loop over the "
-            "steps, write a cell."
+            f"{_class_of(mixer)}.call uses a tensor in Python's `if` or `for`, and in a graph a tensor has "
+            "no value yet. Choose with keras.ops.where. For a loop over the steps, write a cell."
         ) from error
+    outputs, after = require_result(mixer, result, tuple(x.shape), before)
     return outputs, tuple(after)
 
 
 def first_state(mixer: Mixer, batch_size: Tensor, fixed_size: bool) -> Any:
-    is_empty = isinstance(mixer, HasEmptyState) and not fixed_size
-    return (mixer.empty_state if is_empty else mixer.initial_state)(batch_size)
+    if isinstance(mixer, HasEmptyState) and not fixed_size:
+        return mixer.empty_state(batch_size)
+    state = mixer.initial_state(batch_size)
+    for part in tree.flatten(state):
+        shape = list(part.shape) if ops.is_tensor(part) else None
+        if not shape or (isinstance(batch_size, int) and shape[0] != batch_size):
+            found = repr(part) if shape is None else f"a tensor of the shape {shape}"
+            raise InputError(
+                f"the first state of {_class_of(mixer)} holds {found}. Each part of a state should be a "
+                "tensor [B, ...], with a row for each sequence. For no state, give ()."
+            )
+    return state
+
+
+def _class_of(mixer: Mixer) -> str:
+    return type(mixer.cell if isinstance(mixer, Unrolled) else mixer).__name__
 
 
 class SwiGlu(keras.layers.Layer):
@@ -113,9 +126,10 @@ class Block(keras.layers.Layer):
         self, x: Tensor, state: State, lengths: Tensor, source: Any, training: bool = False
     ) -> tuple[Tensor, State]:
         normed = self.norm(x)  # [B, T, units]
-        mixed, state = run_mixer(self.mixer, normed, state)
+        mixed, state = run_mixer(self.mixer, normed, state, training)
         if self.backwards is not None:
-            mixed += reversed_rows(run_mixer(self.backwards, reversed_rows(normed, lengths))[0], lengths)
+            backwards, _ = run_mixer(self.backwards, reversed_rows(normed, lengths), training=training)
+            mixed += reversed_rows(backwards, lengths)
         x += self.dropout(mixed, training=training)
         if self.cross is not None:
             x += self._attended(x, *source, training)

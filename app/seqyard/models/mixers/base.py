@@ -91,6 +91,12 @@ def register_mixer(name: str) -> Callable[[LayerClass], LayerClass]:
                 f"the mixer '{name}' should be a class: a Keras RNN cell, or a subclass of seqyard.Mixer; "
                 f"found {cls!r}."
             )
+        if not issubclass(cls, Mixer) and hasattr(cls, "initial_state"):
+            raise InputError(f"{cls.__name__} has an `initial_state`, so it should subclass seqyard.Mixer.")
+        if issubclass(cls, Mixer) and (
+            lacking := [m for m in ("initial_state", "call") if getattr(cls, m) is getattr(Mixer, m)]
+        ):
+            raise InputError(f"{cls.__name__} needs its own `{lacking[0]}`.")
         MIXERS.add(name, cls, origin)
         return cls
 

@@ -16,9 +16,9 @@ class Unrolled(Mixer):
 
     def __init__(self, units: int, cell: keras.layers.Layer) -> None:
         super().__init__(units)
-        if not hasattr(cell, "state_size"):
+        if isinstance(cell, keras.layers.RNN) or not hasattr(cell, "state_size"):
             raise InputError(
-                f"{type(cell).__name__} has no `state_size`. A cell for one step needs that, and a layer "
+                f"{type(cell).__name__} is not a cell, which has a `state_size` and reads one step. A layer "
                 "for whole sequences should be a subclass of seqyard.Mixer."
             )
         self.cell, self.width = cell, getattr(cell, "output_size", None) or units
