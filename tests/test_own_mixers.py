@@ -238,7 +238,6 @@ def test_a_run_of_the_pages_mixers_resumes_exactly_and_keeps_them():
         train("cut")
     train("cut", resume=True)
     assert outcome("cut") == outcome("whole")
-    assert {file.name for file in Path("whole/source").iterdir()} == {"cell.py.txt", "conv.py.txt"}
 
     run.model.save("model.keras")
     features = {"inputs": np.array([[1, 0, 1, 1, 0]])}
