@@ -15,7 +15,6 @@ from seqyard import InputError, Interrupted
 from seqyard.experiments.listing import list_runs
 from seqyard.export.versions import draft_in
 from seqyard.signals import HeldSignals
-from seqyard.training.setup import Watcher
 from support import ROOT, TINY, Killed, cli, logged, outcome, write
 
 pytestmark = pytest.mark.eager
@@ -125,14 +124,14 @@ def test_an_error_in_the_plugin_keeps_the_steps(place, step, whole):
 @pytest.mark.parametrize(
     ("method", "at"), [pytest.param("stepped", 6, marks=pytest.mark.slow), ("validated", 8)]
 )
-def test_a_closed_pipe_keeps_the_steps(method, at, whole):
-    def closed(step, *_):
+def test_a_closed_pipe_keeps_the_steps(method, at, whole, monkeypatch):
+    def closed(self, step, *_):
         if step == at:
             raise BrokenPipeError
 
-    setattr(watcher := Watcher(), method, closed)
-    with pytest.raises(BrokenPipeError):
-        train(watcher=watcher)
+    with monkeypatch.context() as patch, pytest.raises(BrokenPipeError):
+        patch.setattr(f"seqyard.reporting.overview.Overview.{method}", closed)
+        train()
     assert_resumes_exactly(whole, at)
 
 

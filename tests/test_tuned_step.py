@@ -16,7 +16,7 @@ from seqyard.config.schema import OptimizerSettings
 from seqyard.models.building import build_model
 from seqyard.models.layers.core import Dropout
 from seqyard.plugin.contract import to_batch
-from seqyard.training.optimizers import build_optimizer
+from seqyard.plugin.optimizers import build_optimizer
 from support import log_softmax, train_step, write
 
 OPTIMISED_GRAPHS = True

@@ -1,6 +1,7 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 from . import testing as testing
 from .api.backtest import backtest as backtest
+from .api.dataset import dataset as dataset
 from .api.doctor import doctor as doctor
 from .api.load import load as load
 from .api.register import register as register
@@ -60,6 +61,8 @@ from .objectives.cross_entropy import masked_sequence_loss as masked_sequence_lo
 from .objectives.ctc import CTC as CTC
 from .objectives.regression import QuantileLoss as QuantileLoss
 from .plugin.params import LengthParams as LengthParams
+from .plugin.callbacks import register_callback as register_callback
+from .plugin.optimizers import register_optimizer as register_optimizer
 from .plugin.params import Params as Params
 from .plugin.params import TableParams as TableParams
 from .text.tokens import SplitTokensDecoder as SplitTokensDecoder

@@ -51,6 +51,7 @@ class Run(LoadedRun):
         metrics: the best checkpoint's validation metrics.
         examples: a few `(line, answer, expected)` from the validation split.
         suggested_model: a pretrained model to try, where there was little data.
+        stopped_by: the name of the callback that ended training early, if one did.
     """
 
     def __init__(self, *parts: Any) -> None:
@@ -58,6 +59,7 @@ class Run(LoadedRun):
         self.metrics: dict[str, Any] = {}
         self.examples: list[WorkedExample] = []
         self.suggested_model: str | None = None
+        self.stopped_by: str | None = None
 
     @property
     def has_alternatives(self) -> bool:

@@ -3,7 +3,7 @@
 import math
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike, fspath
 from pathlib import Path
@@ -25,7 +25,7 @@ from seqyard.runs.settings import (
 )
 from seqyard.startup import load_engine
 from seqyard.training.distributed import join_cluster
-from seqyard.training.setup import Setup, Watcher, reopened
+from seqyard.training.setup import Setup, reopened
 
 
 def train(
@@ -44,7 +44,7 @@ def train(
     pretrained: str | PathLike[str] | None = None,
     minutes: float | None = None,
     refit: bool = False,
-    watcher: Watcher | None = None,
+    callbacks: Sequence[Any] | None = None,
 ) -> Run:
     """Trains a task, as `seqyard train` does, and returns the run with its best checkpoint loaded.
 
@@ -64,7 +64,7 @@ def train(
         minutes: chooses `steps` so that this call takes about so long. A resumed run keeps its own.
         refit: trains on the validation data too, as a forecast does by default. It sets `training.refit`.
             A classifier or a forecast is first trained without that data, to be calibrated and scored.
-        watcher: is told of each step and evaluation, and may raise to stop training. A sweep has one.
+        callbacks: Keras callbacks. Their epoch is the steps between two validations. See docs/loop.md.
 
     Raises:
         InputError: the settings, the data or the plugin are at fault, or the disk is full.
@@ -80,6 +80,9 @@ def train(
         )
     deadline = None if minutes is None else time.monotonic() + 60 * minutes
     overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides)
+    callbacks = (
+        list(callbacks) if isinstance(callbacks, Iterable) else [] if callbacks is None else [callbacks]
+    )
     path = None if run is None else Path(run).expanduser()
     if path:
         require_valid_name(path)
@@ -94,7 +97,7 @@ def train(
             path = newest_run(named_task(config, overrides, flags).name)
         resumed = reopened(path, cluster, cleanup) if resume and path else None
         chosen, settings = resolve_settings(config, overrides, flags, resumed)
-        setup = Setup(chosen, settings, resumed, watcher or Watcher())
+        setup = Setup(chosen, settings, resumed, callbacks)
         if path and not resumed and cluster.is_chief:
             require_unused(path)
         load_engine()  # It takes seconds, so the mistakes that can be caught without it have come first.
@@ -106,6 +109,7 @@ def train(
         assets = Assets(setup.data.tokenizers, setup.data.fitted)
         result = Run(trained.path, chosen, located, job.manifest, job.model, assets, trained.best_step)
         result.metrics, result.examples = trained.metrics, trained.examples
+        result.stopped_by = trained.stopped_by
         if chosen.kind.fine_tuning and setup.data.defaults(job.settings.model).suggests_pretrained:
             result.suggested_model = next(iter(chosen.kind.fine_tuning.values())).example
         if "valid" in setup.data.leaks and cluster.is_chief:

@@ -19,11 +19,11 @@ Tensor: TypeAlias = Any
 ON_TENSORFLOW: bool = keras.backend.backend() == "tensorflow"
 
 if TYPE_CHECKING or ON_TENSORFLOW:
-    from seqyard.backend.tf import core, kernels, update
+    from seqyard.backend.tf import core, datasets, kernels, update
 elif keras.backend.backend() == "jax":
     from seqyard.backend import portable as kernels
     from seqyard.backend import portable as update
-    from seqyard.backend.jax import core
+    from seqyard.backend.jax import core, datasets
 else:
     raise InputError(f"KERAS_BACKEND should be tensorflow or jax; found {keras.backend.backend()}.")
 
@@ -33,6 +33,7 @@ affine = kernels.affine
 reversed_rows = kernels.reversed_rows
 sparse_cross_entropy = kernels.sparse_cross_entropy
 sums_by_id = kernels.sums_by_id
+keras_dataset = datasets.keras_dataset
 after_assert = core.after_assert
 before_each_variable = core.before_each_variable
 build_by = core.build_by
@@ -87,6 +88,11 @@ def with_keras_mask(tensor: Tensor, mask: Tensor) -> Tensor:
 def all_layers(layer: Any) -> list[Any]:
     """`layer` and every layer within it. Keras lists only a model's own, and none of a plain layer's."""
     return list(layer._flatten_layers())
+
+
+def losses_by_layer(model: Any) -> list[tuple[Any, int]]:
+    """Each layer with how many terms it has added. `model.losses` has those, then the regularizers."""
+    return [(layer, len(layer._get_own_losses())) for layer in all_layers(model)]
 
 
 def seeds_of_layers(model: Any) -> list[Any]:

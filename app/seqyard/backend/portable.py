@@ -60,7 +60,10 @@ class Update:
         self.optimizer = optimizer
         self._variables = list(variables)
         self._clip_norm = clip_norm
-        optimizer.exclude_from_weight_decay([variable for variable in variables if not self.decays(variable)])
+        if not hasattr(
+            optimizer, "_exclude_from_weight_decay"
+        ):  # A user's optimizer may have its own choice.
+            optimizer.exclude_from_weight_decay([one for one in variables if not self.decays(one)])
         optimizer.build(variables)
 
     def __call__(self, gradients: Sequence[Tensor], rate: Tensor) -> Tensor:

@@ -31,11 +31,9 @@ def training_report(run: "Run", plugins: list[str]) -> str:
             f"  --pretrained {run.suggested_model}"
         )
     if training.steps and run.metrics["step"] != training.steps:
-        parts.insert(
-            0,
-            f"Stopped early at step {run.metrics['step']}: {training.best_metric} had not improved for "
-            f"{training.patience} evaluations.",
-        )
+        patience = f"{training.best_metric} had not improved for {training.patience} evaluations"
+        cause = f"the callback {run.stopped_by} ended it" if run.stopped_by else patience
+        parts.insert(0, f"Stopped early at step {run.metrics['step']}: {cause}.")
     if training.steps and run.step == 0:
         parts.insert(0, "Training did not improve on the weights that it started from, so those are kept.")
     return "\n" + "\n\n".join(parts)

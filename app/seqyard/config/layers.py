@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from seqyard.config.schema import Settings
+from seqyard.config.schema import OptimizerSettings, Settings
 from seqyard.config.validation import fits, takes_text, type_at
 from seqyard.config.yaml_text import parse_yaml, read_yaml
 from seqyard.errors import InputError, suggest
@@ -103,7 +103,8 @@ def _value(typed: str, wanted: Any, source: str) -> Any:
 def merge(*layers: Layer) -> Layer:
     """One layer from several.
 
-    Naming another model drops the options given for the last one, and giving epochs drops earlier steps.
+    Naming another model or optimizer drops the options given for the last one, and giving epochs drops
+    earlier steps.
     """
     result: Layer = {}
     for layer in layers:
@@ -114,10 +115,20 @@ def merge(*layers: Layer) -> Layer:
         old, new = _given(result, "model", "name"), _given(layer, "model", "name")
         if old and new and old != new:
             del result["model"]
+        old, new = _given(result, "optimizer", "name"), _given(layer, "optimizer", "name")
+        if isinstance(old, str) and isinstance(new, str):
+            result["optimizer"] = OptimizerSettings.without_arguments(result["optimizer"], new)
         if _given(layer, "training", "epochs") and _given(result, "training", "steps"):
             result["training"] = {**result["training"], "steps": None}
         result = _merged(result, layer)
     return result
+
+
+def for_optimizer_of(asked: Layer, defaults: Layer) -> Layer:
+    """`defaults` without the arguments that were meant for another optimizer than the one that is `asked`."""
+    name = _given(asked, "optimizer", "name")
+    named = {"optimizer": {"name": OptimizerSettings().name}}, defaults, {"optimizer": {"name": name}}
+    return merge(*named) if name else defaults
 
 
 def _given(layer: Layer, section: str, key: str) -> Any:

@@ -1,6 +1,6 @@
 """The settings that every task shares. Tasks and models declare their own beside their code."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -37,7 +37,17 @@ class Options(BaseModel):
 
 
 class OptimizerSettings(Options):
-    name: Literal["adam", "adamw", "muon", "rmsprop", "sgd"] = "adamw"
+    """Any other key is an argument of the optimizer, which `plugin/optimizers.py` validates."""
+
+    model_config = ConfigDict(extra="allow")
+    ARGUMENTS: ClassVar[frozenset[str]] = frozenset({"beta_1", "beta_2", "momentum"})
+    # The usual optimizers, by those of the arguments that they take
+    FAMILIES: ClassVar[dict[tuple[str, ...], set[str]]] = {
+        ("adam", "adamw", "muon"): {"beta_1", "beta_2"},
+        ("rmsprop", "sgd"): {"momentum"},
+    }
+
+    name: str = "adamw"
     learning_rate: PositiveFloat = 0.005
     schedule: Literal["by_epoch", "constant", "cosine", "linear"] = "linear"
     warmup_fraction: Share = 0.05
@@ -53,13 +63,21 @@ class OptimizerSettings(Options):
 
     @model_validator(mode="after")
     def _only_what_applies(self) -> Self:
-        unused = {"beta_1", "beta_2"} if self.name in ("rmsprop", "sgd") else {"momentum"}
-        by_epoch = set() if self.schedule == "by_epoch" else {"level_epochs", "epoch_decay"}
-        for key in sorted(unused | by_epoch):
-            if getattr(self, key) != type(self).model_fields[key].default:
-                owner = self.name if key in unused else f"the {self.schedule} schedule"
-                raise ValueError(f"{key} has no effect on {owner}; remove it")
+        if self.schedule != "by_epoch":
+            for key in ("epoch_decay", "level_epochs"):
+                if getattr(self, key) != type(self).model_fields[key].default:
+                    raise ValueError(f"{key} has no effect on the {self.schedule} schedule; remove it")
         return self
+
+    @classmethod
+    def without_arguments(cls, section: dict[str, Any], name: str) -> dict[str, Any]:
+        """`section` for the optimizer `name`: without the last one's arguments, unless they are alike."""
+        both = {section.get("name", "adamw"), name}
+        if len(both) == 1 or any(both <= set(family) for family in cls.FAMILIES):
+            return section
+        return {
+            key: value for key, value in section.items() if key in cls.model_fields.keys() - cls.ARGUMENTS
+        }
 
 
 class TrainingSettings(Options):
@@ -82,12 +100,23 @@ class TrainingSettings(Options):
     refit: bool = False
     init_from: str | None = None
     embeddings: dict[str, str] = Field(default_factory=dict)
+    callbacks: dict[str, dict[str, Any]] = Field(default_factory=dict)  # Each one's arguments, by its name
     jit: bool = False
     precision: Precision = "float32"
     tf32: bool = False
     deterministic: bool = False
     accumulate: int = Field(default=1, ge=1, le=4096)
     devices: int | None = Field(default=None, ge=1, le=64)
+
+    @field_validator("callbacks", mode="before")
+    @classmethod
+    def _names_alone(cls, value: Any) -> Any:
+        value = [value] if isinstance(value, str) else {} if value is None else value
+        if isinstance(value, list | tuple):
+            if not all(isinstance(name, str) for name in value):
+                raise ValueError("should be names. In Python, give objects as seqyard.train(callbacks=[...])")
+            return {name: {} for name in value}
+        return {k: {} if v is None else v for k, v in value.items()} if isinstance(value, dict) else value
 
     @field_validator("precision", mode="before")
     @classmethod

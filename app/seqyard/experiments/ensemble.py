@@ -20,7 +20,7 @@ from seqyard.runs.stored import StoredRun
 from seqyard.training.scoring import Scoring
 
 _SIZES = ("kind", "features", "tokens", "outputs", "classes", "output", "pooled", "has_places")
-_NOT_LEARNT = ("trivial", "conventions", "token_rows")  # What a run has fitted that no weight depends on
+_NOT_LEARNT = ("trivial", "conventions", "token_rows", "last_step")  # Fitted, but no weight depends on it
 
 
 def ensemble(

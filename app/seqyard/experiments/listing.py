@@ -188,7 +188,8 @@ def _read(folder: RunFolder) -> Listed:
         "training": is_training,
         "refitted": training.refit and is_complete,
         "finished": is_complete,
-        "stopped early": 0 < training.patience <= progress.since_best,
+        "stopped early": 0 < training.patience <= progress.since_best
+        or any((r["split"], r["step"]) == ("stop", step) for r in records),
         "failed": any(at.isdigit() and int(at) > saved for at in failed),
         "stopped": True,
     }

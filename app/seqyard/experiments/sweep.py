@@ -11,6 +11,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from seqyard.api.run import Run
 from seqyard.api.train import train
 from seqyard.config.layers import Overrides, flattened
 from seqyard.config.schema import Settings
@@ -36,7 +37,7 @@ from seqyard.runs.settings import (
 from seqyard.runs.stored import StoredRun
 from seqyard.startup import load_engine, require_extra
 from seqyard.training.plan import planned_optimizer, rank
-from seqyard.training.setup import Watcher
+from seqyard.training.setup import as_trial
 
 if TYPE_CHECKING:
     from seqyard.experiments.study import Study
@@ -136,12 +137,12 @@ def sweep(
         "minutes": minutes,
     }
 
-    def trained(path: Path, changes: list[str], watcher: Watcher) -> dict[str, Any]:
-        changes = [*texts, *changes]
-        watcher.reading_rules = stored_rules(first_trial.manifest.columns) if first_trial else None
-        return train(
-            task, run=path, overrides=changes, resume=True, quiet=True, watcher=watcher, **options
-        ).metrics
+    def trained(path: Path, changes: list[str], judge: Any) -> Run:
+        with as_trial(stored_rules(first_trial.manifest.columns) if first_trial else None):
+            changes = [*texts, *changes]
+            return train(
+                task, run=path, overrides=changes, resume=True, quiet=True, callbacks=[judge], **options
+            )
 
     with closing(study.claims(count)) as claims:
         for trial in claims:
@@ -203,73 +204,38 @@ def _default_space(
     raise InputError("--set has fixed all that a sweep varies by default. Give --vary.")
 
 
-class _Pruned(Exception):
-    pass
-
-
-class _Judge(Watcher):
-    """Holds one run to the sweep's metric and validation split, and stops it if it is hopeless."""
-
-    reads_test = False
-
-    def __init__(self, study: "Study", trial: Any, path: Path, may_prune: bool) -> None:
-        self._study, self._trial, self._path, self._may_prune = study, trial, path, may_prune
-        self._is_hopeless = False
-        self.value: float | None = None
-
-    def began(self, step: int) -> None:
-        settings, manifest = RunFolder(self._path).read()
-        self._training, valid = settings.training, manifest.data.get("valid")
-        own = [self._training.best_metric, self._training.best_is, valid and valid.sha256]
-        if self._study.shared("judge", own) != own:
-            raise InputError(
-                "its validation data or its metric is not the first trial's, so they do not compare."
-            )
-
-    def chose(self, step: int, best: Mapping[str, Any]) -> None:
-        if best:
-            self.value = best.get(self._training.best_metric or "loss", 0.0)
-            self.rank = rank(dict(best), self._training)
-            share = step / (self._training.steps or step)
-            self._is_hopeless = self._may_prune and self._study.is_hopeless(self._trial, share, self.rank[0])
-
-    def stepped(self, step: int, loss: float) -> None:
-        """A step later, so that the run has the checkpoint that it was judged on."""
-        if self._is_hopeless:
-            raise _Pruned
-
-
-def _run_trial(
-    study: "Study", trial: Any, folder: Path, seeds: range, trained: Callable[..., object]
-) -> None:
+def _run_trial(study: "Study", trial: Any, folder: Path, seeds: range, trained: Callable[..., Run]) -> None:
     load_engine()
-    names, judges, state = [], [], "finished"
+    from seqyard.experiments.judge import Judge
+
+    names, values, ranks, state = [], [], [], "finished"
     try:
         for seed in seeds:
             names.append(f"trial-{trial.number}" + (f"-seed-{seed}" if len(seeds) > 1 else ""))
-            judges.append(_Judge(study, trial, folder / names[-1], may_prune=seed == seeds[0]))
+            changes = [*_pairs(trial.user_attrs["settings"]), f"training.seed={seed}"]
             with backend.graphs_released():
-                trained(
-                    folder / names[-1],
-                    [*_pairs(trial.user_attrs["settings"]), f"training.seed={seed}"],
-                    judges[-1],
-                )
+                run = trained(folder / names[-1], changes, Judge(study, trial, may_prune=seed == seeds[0]))
+            metrics, training, stopped_by = run.metrics, run.settings.training, run.stopped_by
+            del run
             gc.collect()
+            values.append(metrics.get(training.best_metric or "loss", 0.0))
+            ranks.append(rank(metrics, training))
+            if stopped_by == Judge.__name__:
+                state = "pruned"
+                break
     except Interrupted as stop:
         message = str(stop).replace("Add --resume", "Give the same command")
         raise Interrupted(message, stop.exit_code - 128) from None
-    except _Pruned:
-        state = "pruned"
     except (CheckFailed, InputError) as error:
         if isinstance(error, InputError) and not study.shared("judge"):
             raise  # Nothing has trained yet, so the fault is likely the sweep's and not this trial's.
         state = "diverged" if isinstance(error, CheckFailed) else "failed"
+        values, ranks = [], []
         trial.set_user_attr("error", str(error).splitlines()[0])
-    judged = [judge for judge in judges if judge.value is not None and state in ("finished", "pruned")]
     trial.set_user_attr("runs", [name for name in names if RunFolder(folder / name).exists()])
-    trial.set_user_attr("values", [judge.value for judge in judged])
-    trial.set_user_attr("ranks", [judge.rank for judge in judged])
-    study.tell(trial, state, statistics.fmean(judge.rank[0] for judge in judged) if judged else None)
+    trial.set_user_attr("values", values)
+    trial.set_user_attr("ranks", ranks)
+    study.tell(trial, state, statistics.fmean(first for first, _ in ranks) if ranks else None)
 
 
 def _listed(trial: Any, folder: Path) -> Trial:

@@ -11,13 +11,14 @@ from keras import ops
 
 from seqyard.backend import Tensor, free_shapes
 from seqyard.config.schema import Options
-from seqyard.data.batch import Batch
+from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.models.blank import blank_batch, build_layers
 from seqyard.models.building import build_model
 from seqyard.models.limits import limits_of
 from seqyard.models.outputs import as_pair, with_places
+from seqyard.models.predicting import predicted_outputs
 from seqyard.models.protocols import Features as Features
 from seqyard.models.protocols import State as State
 from seqyard.plugin.registry import unrecorded_model_source
@@ -124,7 +125,14 @@ class SequenceModel(keras.Model):
         """Whether a batch of a new shape costs no compiling."""
         return free_shapes()
 
-    # Keras calls the rest.
+    # The rest are Keras's.
+
+    def predict(self, x: Any, batch_size: int | None = None, verbose: Any = 0) -> Array:
+        """The outputs for an array of inputs, or for features as a batch has them. See docs/loop.md."""
+        return predicted_outputs(self, x, batch_size or 32)
+
+    def predict_on_batch(self, x: Any) -> Array:
+        return self.predict(x)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> tuple[Any, State]:
         outputs, state = as_pair(self, "call", super().__call__(*arguments, **keywords))

@@ -50,11 +50,13 @@ class Seeder:
 class Pass:
     """One pass over a task's data, from one call of its input function. It may never end.
 
-    The draws that are `skipped` are not made, which only a source with no state of its own can bear.
+    The draws that are `skipped` are not made, which only a source with no state of its own can bear. `step`
+    tells which step the next batch is for.
 
     Attributes:
         finite: true once the source is known to end, as a list or a dataset of known size does.
         is_function: true once the source is known to be a function that makes one batch a call.
+        takes_step: true once it is known to be one that takes `step`.
     """
 
     def __init__(
@@ -62,6 +64,7 @@ class Pass:
         make_source: Callable[[], Any],
         seeder: Seeder,
         log: ReadLog,
+        step: Callable[[], int],
         first: bool = True,
         skipped: range = range(0),
     ) -> None:
@@ -70,7 +73,8 @@ class Pass:
         self._first = first
         self._make_source = make_source
         self._seeder = seeder
-        self.finite = self.is_function = False
+        self._step = step
+        self.finite = self.is_function = self.takes_step = False
 
     def __iter__(self) -> Iterator[Any]:
         batches = self._open()  # Its first item comes from draw 0, which also covers the input function.
@@ -104,28 +108,39 @@ class Pass:
             first = call()
         except StopIteration:
             return
-        except _mode_errors():
-            # Code written for TF1 may run only in a graph.
-            if not _tensorflow().needs_graph(self._bound(self._source())):
-                raise
+        except _mode_errors() as error:  # Code written for TF1 may run only in a graph.
+            failure = error
         else:
-            if _is_many(first):
-                yield from self._iterate(first)
-                return
-            self.is_function = True
-            if not (_tensorflow() and _tensorflow().holds_tensors(first)):
-                yield first
-                yield from _calls(call)
-                return
-            if not _tensorflow().needs_graph(call):
-                yield from _tensorflow().eager_batches(self._bound(self._source()), self._seeder.rng)
-                return
+            yield from self._after(first, call)
+            return
+        if not _tensorflow().needs_graph(self._bound(self._source()), runs_eagerly=False):
+            raise failure
         yield from _tensorflow().graph_batches(self._bound(self._source()), self._seeder.rng)
 
+    def _after(self, first: Any, call: Callable[[], Any]) -> Iterator[Any]:
+        """The batches of a function whose first call gave `first`."""
+        if _is_many(first):
+            if self.takes_step:
+                raise ContractError(
+                    "its inner function takes `step`, so it should return one batch a call; it returned "
+                    f"a {type(first).__name__} of them, for which the step would never change."
+                )
+            yield from self._iterate(first)
+            return
+        self.is_function = True
+        if not (_tensorflow() and _tensorflow().holds_tensors(first)):
+            yield first
+            yield from _calls(call)
+            return
+        is_graph = _tensorflow().needs_graph(call, runs_eagerly=True)
+        batches = _tensorflow().graph_batches if is_graph else _tensorflow().eager_batches
+        yield from batches(self._bound(self._source()), self._seeder.rng)
+
     def _bound(self, function: Callable[..., Any]) -> Callable[[], Any]:
-        if "rng" in inspect.signature(function).parameters:
-            return lambda: function(rng=self._seeder.rng)
-        return function
+        offered = {"rng": lambda: self._seeder.rng, "step": self._step}
+        taken = offered.keys() & inspect.signature(function).parameters
+        self.takes_step = "step" in taken
+        return lambda: function(**{name: offered[name]() for name in taken})
 
     def _iterate(self, source: Any) -> Any:
         if _tensorflow() and _tensorflow().is_dataset(source):

@@ -38,12 +38,14 @@ def require_pair(raw: Any) -> None:
 
 
 def to_question(example: Any, outputs: int, has_places: bool) -> StepBatch:
-    """A batch of one with no labels, from what a plugin's `parse` returns: features, or just the inputs.
-
-    Without a `target_mask`, all `outputs` places of every step are asked for.
-    """
+    """A batch of one with no labels, from what a plugin's `parse` returns: features, or just the inputs."""
     features = example if isinstance(example, Mapping) else {"inputs": example}
-    x, mask, _ = _features({key: [value] for key, value in features.items()})
+    return to_unlabelled({key: [value] for key, value in features.items()}, outputs, has_places)
+
+
+def to_unlabelled(features: Mapping[str, Any], outputs: int, has_places: bool) -> StepBatch:
+    """Without a `target_mask`, all `outputs` places of every step are asked for."""
+    x, mask, _ = _features(features)
     inputs, lengths = x["inputs"], x["seq_length"]
     if mask is None:
         mask = np.repeat(within(lengths, inputs.shape[1])[..., None], outputs, axis=2)

@@ -48,6 +48,7 @@ class Checkpoints:
         self._index = folder / "index.json"
         # Newest first. A trainer keeps them in memory, so that a failed read cannot make it prune them.
         self._kept: list[_Record] = []
+        self._chosen: int | None = None
         self.probe: dict[str, Any] = {}
 
     def exist(self) -> bool:
@@ -57,6 +58,19 @@ class Checkpoints:
     def steps(self) -> dict[str, int]:
         """The steps of `best` and `latest`, as far as they exist."""
         return _steps_of(next(self._records([]), None))
+
+    def count_weights(self) -> int | None:
+        """Those of the latest checkpoint, read with no engine. None if there is none, or it is damaged."""
+        import h5py
+
+        sizes: list[int] = []
+        try:
+            with h5py.File(self._weights(self.steps()["latest"]), locking=False) as file:
+                for part in file.keys() - {_PROBE}:
+                    file[part].visititems(lambda _, found: sizes.append(getattr(found, "size", 0)))
+        except (KeyError, OSError):
+            return None
+        return int(sum(sizes))
 
     def best(self, verify: bool = False) -> int | None:
         """The step of the best weights, unless they are gone or, with `verify`, damaged."""
@@ -76,20 +90,24 @@ class Checkpoints:
         is_best: bool,
         probe: Mapping[str, Any] = {},
     ) -> None:
-        import h5py  # Answering from an export imports this module, and has no h5py.
-
         self._kept = self._kept or list(self._records([]))
         before = next((record for record in self._kept if record.step < step), None)
+        best = _steps_of(before).get("best") if self._chosen is None else self._chosen
         try:
             self._folder.mkdir(exist_ok=True)
             write_atomically(self._state(step), lambda path: np.savez(path, **trainer_state))
-            model.save_weights(weights := _WeightsInMemory())
-            with h5py.File(weights, "r+") as file:
-                file.create_group(_PROBE).update(probe)
-            write_atomically(self._weights(step), lambda path: path.write_bytes(weights.getbuffer()))
-            self._commit(step, step if is_best else _steps_of(before).get("best"), before)
+            self._write_weights(step, model, probe)
+            self._commit(step, step if is_best else best, before)
         finally:
+            self._chosen = None
             self._prune()
+
+    def choose_best(self, step: int, model: Any, probe: Mapping[str, Any]) -> None:
+        """The next save names the earlier `step` as the best. `model` holds that step's weights again."""
+        self._chosen = step
+        if not self._weights(step).exists():
+            self._folder.mkdir(exist_ok=True)
+            self._write_weights(step, model, probe)
 
     def load_weights(self, model: Any, which: Which = "best") -> int:
         """Returns the checkpoint's step. Until a run's first evaluation, its latest counts as its best."""
@@ -131,6 +149,14 @@ class Checkpoints:
             self._commit(step, best, record)
             return step, values
         raise self._none_whole(faults)
+
+    def _write_weights(self, step: int, model: Any, probe: Mapping[str, Any]) -> None:
+        import h5py  # Answering from an export imports this module, and has no h5py.
+
+        model.save_weights(weights := _WeightsInMemory())
+        with h5py.File(weights, "r+") as file:
+            file.create_group(_PROBE).update(probe)
+        write_atomically(self._weights(step), lambda path: path.write_bytes(weights.getbuffer()))
 
     def _prune(self) -> None:
         """Also removes what a failed or killed save left behind."""

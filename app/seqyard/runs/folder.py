@@ -41,7 +41,9 @@ class Manifest(BaseModel):
     data: dict[str, Fingerprint] = {}
     columns: dict[str, Any] = {}  # Those that were chosen in the training split's table
     own_data: dict[str, str] = {}  # For each split that was given as rows, its file in `data/`
-    sources: dict[str, Source] = {}  # Of the `task` and the `model`, as several may have one name
+    sources: dict[
+        str, Source
+    ] = {}  # Of the `task`, the `model` and a plugin's `optimizer`, as names may recur
     replaceable_task: bool = False  # All that a run without `sources` says of them
 
 
@@ -197,7 +199,7 @@ class RunFolder:
 
     def rewind_log(self, step: int, validation_due: bool) -> list[dict[str, Any]]:
         """Drops what was logged after `step`, and its validation if that is due again. Returns the rest."""
-        last = {"train": step, "valid": step - validation_due}
+        last = {"train": step, "valid": step - validation_due, "stop": step - validation_due}
         records = [record for record in self.records() if record["step"] <= last[record["split"]]]
         if self._metrics.exists():
             write_text(self._metrics, "".join(json.dumps(record) + "\n" for record in records))

@@ -6,7 +6,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from seqyard.config.layers import Layer, Overrides, config_layer, merge, override_layer, task_recipe
+from seqyard.config.layers import (
+    Layer,
+    Overrides,
+    config_layer,
+    for_optimizer_of,
+    merge,
+    override_layer,
+    task_recipe,
+)
 from seqyard.config.schema import OptimizerSettings, Options, Settings
 from seqyard.config.validation import validate
 from seqyard.config.yaml_text import read_yaml
@@ -16,6 +24,7 @@ from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.discovery import Paths, as_list, discover
+from seqyard.plugin.optimizers import resolve_optimizer
 from seqyard.plugin.registry import BUILT_IN_TASKS, MIXERS, MODELS, Source
 from seqyard.plugin.task import TASKS, Task
 from seqyard.runs.fine_tuning import files_of, fine_tuning_defaults, fitting_checkpoint, require_own_model
@@ -49,12 +58,13 @@ def resolve_settings(
         )
     else:
         base, fixed = _starting_point(task, asked)
-        base = merge(base, former_defaults(task, file_layer))
+        base = for_optimizer_of(asked, merge(base, former_defaults(task, file_layer)))
     schemas = _schemas(task, validate(Settings, merge(base, asked)).model.get("name"))
     layers = base, file_layer, override_layer(overrides, schemas), flag_layer, fixed
     settings = validate(Settings, merge(*layers))
     require_own_model(task, settings)
-    return task, settings
+    optimizer = resolve_optimizer(settings.optimizer, resumed.optimizer_source(settings) if resumed else None)
+    return task, settings.model_copy(update={"optimizer": optimizer})
 
 
 def with_defaults_of(run: StoredRun, config: Config) -> tuple[Config, Layer]:

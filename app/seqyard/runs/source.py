@@ -3,6 +3,7 @@
 import json
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from shutil import copyfile
@@ -10,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from seqyard.errors import InputError
+from seqyard.models.protocols import HasMixers
 from seqyard.plugin.discovery import PACKAGE
 from seqyard.plugin.registry import MODELS, Origin
 from seqyard.plugin.task import Task
@@ -18,9 +20,10 @@ from seqyard.runs.files import write_atomically
 _FOLDER = "source"
 
 
-def keep_source(run: Path, task: Task, model: Any) -> None:
+def keep_source(run: Path, task: Task, model: Any, others: Sequence[Origin] = ()) -> None:
+    """`others` are those of the optimizer and the callbacks."""
     try:
-        for name, file in _files(task, model).items():
+        for name, file in _files(task, model, others).items():
             (run / _FOLDER).mkdir(exist_ok=True)
             write_atomically(run / _FOLDER / name, partial(copyfile, file))
     except OSError as error:
@@ -33,9 +36,9 @@ def edited_source(run: Path, task: Task, model: Any) -> list[tuple[Path, Path]]:
     return [(file, copy) for file, copy in both if copy.is_file() and copy.read_bytes() != file.read_bytes()]
 
 
-def _files(task: Task, model: Any) -> dict[str, Path]:
-    """The user's files that register the task and the model, and the plugin files that they import from."""
-    origins = [origin for origin in (task.origin, *_model_origins(model)) if not origin.is_built_in]
+def _files(task: Task, model: Any, others: Sequence[Origin] = ()) -> dict[str, Path]:
+    """The user's files that register the parts of a run, and the plugin files that they import from."""
+    origins = [origin for origin in (task.origin, *_model_origins(model), *others) if not origin.is_built_in]
     files = dict.fromkeys(origin.file for origin in origins)
     modules = [origin.module for origin in origins if origin.module in sys.modules]
     for module in modules:  # The list grows.
@@ -53,8 +56,9 @@ def _files(task: Task, model: Any) -> dict[str, Path]:
 
 
 def _model_origins(model: Any) -> list[Origin]:
-    """Of the model, or of an ensemble's members."""
+    """Of the model and its mixers, or of an ensemble's members."""
     built = json.loads(model.built_from)
     if (built["model"]["name"], built["source"]) == ("ensemble", "built-in"):
         return [origin for member in model.members for origin in _model_origins(member)]
-    return [MODELS.entry(built["model"]["name"], built["source"]).origin]
+    mixers = model.mixer_entries() if isinstance(model, HasMixers) else []
+    return [entry.origin for entry in (MODELS.entry(built["model"]["name"], built["source"]), *mixers)]

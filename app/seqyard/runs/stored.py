@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from seqyard.config.schema import Settings
 from seqyard.errors import InputError
 from seqyard.plugin.registry import Source, unrecorded_model_source
 from seqyard.plugin.task import TASKS, Task
@@ -32,6 +33,11 @@ class StoredRun:
         """Where the model `name` came from, if it is this run's."""
         is_own = name == self.settings.model.get("name")
         return (self.manifest.sources.get("model") or unrecorded_model_source(name)) if is_own else None
+
+    def optimizer_source(self, asked: Settings) -> Source | None:
+        """Where the optimizer of `asked` came from, if it is this run's."""
+        is_own = asked.optimizer.name == self.settings.optimizer.name
+        return self.manifest.sources.get("optimizer", "built-in") if is_own else None
 
     def load_weights(self, model: Any, which: Which = "best") -> int:
         """Returns the checkpoint's step. Refuses a model that no longer computes what it did then."""

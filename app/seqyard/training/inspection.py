@@ -1,11 +1,10 @@
 """Looking into a model at each evaluation, for TensorBoard. Nothing here affects training."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -23,6 +22,7 @@ from seqyard.kinds.protocols import (
     ShowsHeatMaps,
 )
 from seqyard.models.base import SequenceModel
+from seqyard.models.names import attribute_paths
 from seqyard.models.protocols import embedding_tables
 from seqyard.reporting.reporter import Embeddings, Inspection
 
@@ -39,7 +39,7 @@ class Inspector:
         self._model = predictor.model
         self._validation = validation
         self._harder = data.harder_batches(_HARDER_EXAMPLES) if isinstance(data, HasHarderExamples) else []
-        self._names = dict(_names(self._model, ""))
+        self._names = attribute_paths(self._model)
         self._broken: set[str] = set()
 
     def __call__(
@@ -86,23 +86,6 @@ class Inspector:
             tokens = list(tokenizer.tokens if tokenizer else map(str, range(len(vectors))))
             found[name] = Embeddings(vectors[: len(tokens)], tokens[: len(vectors)])
         return found
-
-
-def _names(value: Any, prefix: str, above: tuple[int, ...] = ()) -> Iterator[tuple[int, str]]:
-    """Each weight's id with its path of attributes, the best name last.
-
-    Keras's own paths number the layers across the whole process, so they differ from run to run.
-    """
-    if id(value) in above:
-        return
-    above += (id(value),)
-    if isinstance(value, keras.Layer):
-        yield from ((id(weight), prefix + weight.name) for weight in value.trainable_variables)
-        yield from _names(getattr(value, "layers", ()), prefix, above)
-        yield from _names({key: part for key, part in vars(value).items() if key[0] != "_"}, prefix, above)
-    elif isinstance(value, Mapping | list | tuple):
-        for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _names(part, f"{prefix}{key}/", above)
 
 
 _VALUES_EACH = 1024

@@ -17,8 +17,10 @@ from seqyard.kinds.protocols import EncodesOnce
 from seqyard.models.building import models, resolve_model
 from seqyard.models.compiling import compile_for, to_compile
 from seqyard.models.ensemble import Ensemble
-from seqyard.models.protocols import HasFrozenEncoder
+from seqyard.models.protocols import HasFrozenEncoder, HasMeasures
 from seqyard.plugin.adapters import preserved_random_state
+from seqyard.plugin.callbacks import CALLBACKS, named_callbacks
+from seqyard.plugin.optimizers import build_optimizer, optimizers, resolve_optimizer
 from seqyard.plugin.registry import MODELS
 from seqyard.reporting.board import board_reporters
 from seqyard.reporting.terminal import Terminal
@@ -30,6 +32,7 @@ from seqyard.runs.settings import name_notices
 from seqyard.runs.source import keep_source
 from seqyard.runs.stored import StoredRun
 from seqyard.training.budget import steps_that_fit
+from seqyard.training.callback_checks import prepare_monitors, require_supported
 from seqyard.training.distributed.choice import choose_devices
 from seqyard.training.distributed.cluster import Cluster
 from seqyard.training.distributed.gpu import card_notices, require_gpu
@@ -38,7 +41,7 @@ from seqyard.training.loop import Trainer
 from seqyard.training.plan import planned, planned_optimizer
 from seqyard.training.refit import CarriedCalibration, calibration_of, held_out
 from seqyard.training.resume import require_one_run, require_same_data, require_same_settings
-from seqyard.training.setup import Setup, Watcher, reopened
+from seqyard.training.setup import Setup, as_trial, reopened
 
 
 class Trained(NamedTuple):
@@ -46,6 +49,7 @@ class Trained(NamedTuple):
     best_step: int
     metrics: dict[str, Any]
     examples: list[WorkedExample]
+    stopped_by: str | None
 
 
 class Job:
@@ -71,6 +75,11 @@ class Job:
             raise InputError(
                 "an ensemble cannot be trained. Train its members, and join them with `seqyard ensemble`."
             )
+        source = setup.resumed.optimizer_source(asked) if setup.resumed else None
+        self._optimizer = optimizers().entry(asked.optimizer.name, source)
+        build_optimizer(asked.optimizer, source)  # Nor should one in these.
+        self._callbacks = [*named_callbacks(asked.training.callbacks), *setup.callbacks]
+        require_supported(self._callbacks)
         data.log.is_shown = not quiet
         shapes, self._validation = data.prepare()
         filled_in = {
@@ -92,6 +101,8 @@ class Job:
             self.settings = settings = settings.model_copy(update={"training": training})
         with self._devices.scope():
             self.model = new_model(settings, shapes, self._validation, setup.model_source)
+        metrics = setup.task.kind.metrics_for(setup.task, data)
+        prepare_monitors(self._callbacks, metrics, settings.training, isinstance(self.model, HasMeasures))
         if setup.resumed and setup.continues:
             with warnings.catch_warnings(action="ignore"):  # The trainer is about to report any damage.
                 setup.resumed.load_weights(self.model, "latest")
@@ -130,21 +141,26 @@ class Job:
             sources={
                 "task": task.source,
                 "model": MODELS.entry(self.settings.model["name"], self._setup.model_source).source,
+                **({"optimizer": "plugin"} if self._optimizer.source == "plugin" else {}),
             },
         )
         if not self._cluster.is_chief:
             return None
+        origins = [
+            self._optimizer.origin,
+            *(CALLBACKS.entry(name).origin for name in self.settings.training.callbacks),
+        ]
         if resumed:
             if rows and manifest.own_data:
                 resumed.folder.keep_rows(rows)
             save_assets(resumed.folder.path, {}, self._data.fitted)  # Its tokenizers never change.
-            keep_source(resumed.folder.path, task, self.model)
+            keep_source(resumed.folder.path, task, self.model, origins)
             resumed.folder.describe(self.settings, manifest)
             return resumed.folder
         assets = Assets(self._data.tokenizers, self._data.fitted)
         folder = RunFolder.create(path, self.settings, manifest, assets, rows)
         cleanup.callback(folder.unlock)
-        keep_source(folder.path, task, self.model)
+        keep_source(folder.path, task, self.model, origins)
         return folder
 
     def train(self, folder: RunFolder | None) -> Trained:
@@ -173,8 +189,10 @@ class Job:
             () if settings.training.refit else self._validation,  # A refit trains on them.
             Prober(model, self._validation),
             folder,
-            [*reporters, self._setup.watcher],
+            reporters,
             self._devices,
+            self._callbacks,
+            self._optimizer.source,
         )
         trainer.run()
         best = cluster.gather(folder and Checkpoints(folder.checkpoints).load_weights(model))[0]
@@ -182,7 +200,8 @@ class Job:
         if cluster.is_chief and (shortfall := metrics.shortfall(trainer.best, settings.training.best_metric)):
             warnings.warn(shortfall, stacklevel=1)
         figures = cluster.gather(folder and folder.held_out_figures())[0]
-        return Trained(path, best, {"step": trainer.step, **trainer.best, **figures}, trainer.examples)
+        values = {"step": trainer.step, **trainer.best, **figures}
+        return Trained(path, best, values, trainer.examples, trainer.stopped_by)
 
     def _needs_calibration(self, folder: RunFolder) -> bool:
         """A refit that an earlier release began has no first training, and goes on without one."""
@@ -200,12 +219,11 @@ class Job:
             print_message(
                 "Refit: first a training without the held-out data, to calibrate and score the model on it"
             )
-        cluster, watcher = self._cluster, Watcher()
-        watcher.reads_test = False
-        with preserved_random_state(), graphs_released(), ExitStack() as cleanup:
+        cluster, setup = self._cluster, self._setup
+        with preserved_random_state(), graphs_released(), as_trial(), ExitStack() as cleanup:
             resumed = reopened(folder.calibration, cluster, cleanup)
             first = Job(
-                Setup(self._setup.task, held_out(self.settings), resumed, watcher), cluster, self._quiet
+                Setup(setup.task, held_out(self.settings), resumed, setup.callbacks), cluster, self._quiet
             )
             own = first.open_folder(folder.calibration, None, cleanup)
             first.train(own)
@@ -235,7 +253,7 @@ class Job:
         # A later release may have more options, and the run has them at their defaults.
         params = self._setup.task.make_params(run.settings.params, 1).model_dump(mode="json")
         model = resolve_model(run.settings.model, run.model_source(run.settings.model["name"]))
-        require_same_settings(
-            run.folder, run.settings.model_copy(update={"model": model, "params": params}), self.settings
-        )
+        optimizer = resolve_optimizer(run.settings.optimizer, run.optimizer_source(run.settings))
+        stored = run.settings.model_copy(update={"model": model, "params": params, "optimizer": optimizer})
+        require_same_settings(run.folder, stored, self.settings)
         require_same_data(run, self._data, self._setup.open_data)

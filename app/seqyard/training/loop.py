@@ -2,10 +2,12 @@
 
 import os
 import time
+import warnings
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 from seqyard.backend import determinism, tensor_float
 from seqyard.config.schema import Settings
@@ -18,10 +20,12 @@ from seqyard.kinds.predictor import WorkedExample
 from seqyard.kinds.protocols import ReplaysBatches
 from seqyard.models.base import SequenceModel
 from seqyard.objectives.checks import first_failed
+from seqyard.plugin.registry import Source
 from seqyard.reporting.reporter import Reporter
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.probe import Prober
 from seqyard.signals import HeldSignals
+from seqyard.training.callbacks import Callbacks
 from seqyard.training.distributed.devices import Devices
 from seqyard.training.failures import BatchFailure
 from seqyard.training.monitor import Monitor
@@ -49,7 +53,9 @@ class Trainer:
         prober: Prober,
         folder: RunFolder | None,
         reporters: Sequence[Reporter],
-        devices: Devices | None = None,
+        devices: Devices,
+        callbacks: Sequence[Any],
+        optimizer_source: Source,
     ) -> None:
         assert settings.training.steps and settings.training.eval_every, "they have been through `planned`"
         self._steps, self._eval_every = settings.training.steps, settings.training.eval_every
@@ -57,15 +63,27 @@ class Trainer:
         self._model = model
         self._data = data
         self._reporters = reporters
-        self._cluster = (devices or Devices()).cluster
+        self._cluster = devices.cluster
         self._objective = data.task.kind.objective(data)
-        self._train_step = TrainStep(model, self._objective, settings, devices, data.task.kind.any_length)
+        self._train_step = TrainStep(
+            model, self._objective, settings, devices, data.task.kind.any_length, optimizer_source
+        )
+        self._callbacks = Callbacks(
+            callbacks,
+            model,
+            self._train_step,
+            settings.training,
+            self._cluster,
+            folder.path if folder else Path(),
+        )
         self._monitor = folder and Monitor(
-            settings, model, data, validation, prober, folder, reporters, self._train_step
+            settings, model, data, validation, prober, folder, reporters, self._train_step, self._callbacks
         )
         self._progress = Progress()
         self._signals = HeldSignals()
         self._is_unsaved = False  # Whether there are whole steps that no checkpoint has
+        self._saved: int | None = None  # The step that was saved last
+        self._has_diverged = False
         self.step = 0
 
     @property
@@ -77,6 +95,11 @@ class Trainer:
     def examples(self) -> list[WorkedExample]:
         """That checkpoint's answers to a few validation examples."""
         return self._progress.examples
+
+    @property
+    def stopped_by(self) -> str | None:
+        """The callback that has ended the run before its last step."""
+        return self._callbacks.stopped_by
 
     def run(self) -> None:
         try:
@@ -90,10 +113,17 @@ class Trainer:
                     self._score_the_start()
                 self._check_best()
                 if self._progress.validation_due or not self._is_done():
-                    self._run_steps()
+                    with self._callbacks.training(self.step):
+                        self._run_steps()
                     self._check_best()
         except CheckFailed as failure:
-            raise (self._monitor.explained(self.step, failure) if self._monitor else failure) from None
+            explained = self._monitor.explained(self.step, failure) if self._monitor else failure
+            if not (self._has_diverged and self._callbacks.stops_on_nan and self.best):
+                raise explained from None
+            warnings.warn(f"TerminateOnNaN has ended training: {explained}", stacklevel=1)
+            self._callbacks.stop("TerminateOnNaN")
+            self._callbacks.end()
+            self._callbacks.raise_error()
         except OSError as error:
             if error.errno not in NO_ROOM or not self._monitor:
                 raise
@@ -112,14 +142,20 @@ class Trainer:
             if self._progress.validation_due:
                 self._validate_and_save()
             while not self._is_done():
-                started, interval = time.perf_counter(), self._progress.interval
+                started = time.perf_counter()
                 # One worker of a cluster cannot stop by itself.
                 with self._signals.interruptible() if self._cluster.size == 1 else nullcontext():
                     batch = self._checked(next(batches))
+                self._callbacks.before_step(self.step + 1)
                 self.step, self._is_unsaved = self.step + 1, False  # A step that fails may be half applied.
-                rate = learning_rate(self._settings.optimizer, self.step, self._steps, epoch_steps)
+                scheduled = learning_rate(self._settings.optimizer, self.step, self._steps, epoch_steps)
+                rate = self._callbacks.rate(scheduled)
                 result = self._train(batch, rate)
-                interval.add(batch, result, self._objective.weight(batch), time.perf_counter() - started)
+                taken = Interval.of(
+                    batch, result, self._objective.weight(batch), time.perf_counter() - started
+                )
+                self._progress.interval.add(taken)
+                self._callbacks.after_step(self.step, taken, rate)
                 self._progress.validation_due, self._is_unsaved = self._validates(), True
                 self._log(rate)
                 self._validate_and_save()
@@ -139,8 +175,8 @@ class Trainer:
             raise
         except (Exception, SystemExit) as error:
             with suppress(OSError, CheckFailed):  # The first fault is the one to report.
-                if self._monitor and self._is_unsaved:
-                    self._save()
+                self._save()
+                if self._monitor and self._saved == self.step:
                     error.add_note(
                         f"Step {self.step} is saved in {self._monitor.path}. Add --resume to continue."
                     )
@@ -152,7 +188,7 @@ class Trainer:
             for reporter in self._reporters:
                 reporter.stepped(step, interval.loss / interval.weight)
         finally:
-            if step == self._steps or step % self._settings.training.log_every == 0:
+            if self._is_last() or step % self._settings.training.log_every == 0:
                 self._progress.interval = Interval()
                 if self._monitor:
                     self._monitor.log(step, {**interval.means(), "learning_rate": rate})
@@ -160,14 +196,18 @@ class Trainer:
     def _validate_and_save(self) -> None:
         """As far as each is due. A signal cuts a validation short, and the resumed run does it again."""
         if self._progress.validation_due and not self._agreed_signal():
-            if self._monitor:
-                self._is_unsaved = True
-                with suppress(Interrupted):
-                    self._monitor.validate(self.step, self._progress, self._signals.interruptible)
+            with self._callbacks.shared():
+                if self._monitor:
+                    self._is_unsaved = True
+                    with suppress(Interrupted):
+                        self._monitor.validate(self.step, self._progress, self._signals.interruptible)
             self._follow_chief()
         is_finished = self._is_done() and not self._progress.validation_due
+        if is_finished and self._monitor and self._callbacks.is_used:
+            self._monitor.end_callbacks(self.step, self._progress)
         if is_finished or self._is_best() or self.step % self._settings.training.checkpoint_every == 0:
             self._save()
+        self._callbacks.raise_error()
         if (number := self._agreed_signal()) and not is_finished:
             raise Interrupted("stopped", number)
 
@@ -181,12 +221,16 @@ class Trainer:
         if self._monitor and self._is_unsaved:
             self._is_unsaved = False
             self._monitor.save(self.step, self._progress, self._is_best())
+            self._saved = self.step
+
+    def _is_last(self) -> bool:
+        return self.step >= self._steps or bool(self.stopped_by)
 
     def _validates(self) -> bool:
-        return self.step == self._steps or self.step % self._eval_every == 0
+        return self._is_last() or self.step % self._eval_every == 0
 
     def _is_done(self) -> bool:
-        return self.step >= self._steps or 0 < self._settings.training.patience <= self._progress.since_best
+        return self._is_last() or 0 < self._settings.training.patience <= self._progress.since_best
 
     def _resume(self) -> None:
         state = self._cluster.gather_arrays(self._monitor.reopen() if self._monitor else {})[0]
@@ -194,6 +238,7 @@ class Trainer:
         self.step, self._progress = int(state["step"]), Progress.from_json(str(state["progress"]))
         if "optimizer_0" in state:
             self._train_step.restore(state)
+        self._callbacks.restore(state)
 
     def _starts_trained(self) -> bool:
         is_pretrained = self._settings.pretrained and not self._model.settings.has_new_head
@@ -226,6 +271,7 @@ class Trainer:
         with tensor_float(self._settings.training.tf32):
             result = self._train_step(batch, rate, sampled=self._validates())
         if check := first_failed(result.checks):
+            self._has_diverged = check in ("loss_finite", "gradient_finite")
             raise BatchFailure(check, batch, result.losses, self._model, self._objective, f"step {self.step}")
         return result
 

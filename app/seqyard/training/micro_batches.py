@@ -57,11 +57,10 @@ class MicroBatches:
         own = _joined(np.atleast_1d, [keras.tree.flatten(forward) for forward in in_order])
         everyones = self._devices.cluster.gather_arrays({str(i): array for i, array in enumerate(own)})
         whole = _joined(np.asarray, [list(arrays.values()) for arrays in everyones])
-        losses, checks, after = keras.tree.pack_sequence_as(in_order[0], whole)
+        losses, checks, after, added = keras.tree.pack_sequence_as(in_order[0], whole)
         checks = {name: held.all() for name, held in checks.items()} | {"mask_sum": batch.mask.sum() > 0}
-        return Forward(
-            batch.cut(losses), checks, keras.tree.map_structure(lambda rows: rows[: len(batch)], after)
-        )
+        after = keras.tree.map_structure(lambda rows: rows[: len(batch)], after)
+        return Forward(batch.cut(losses), checks, after, {name: parts.sum() for name, parts in added.items()})
 
     def trace(self, batch: Batch) -> None:
         self._add.trace(self._arguments(batch, None, 1.0)[0])

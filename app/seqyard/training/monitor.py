@@ -1,5 +1,6 @@
 """The chief's work between steps: logging, validating and saving checkpoints."""
 
+import json
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -19,6 +20,7 @@ from seqyard.reporting.reporter import Reporter
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.probe import Prober
+from seqyard.training.callbacks import Callbacks
 from seqyard.training.evaluation import Evaluator
 from seqyard.training.failures import BatchFailure
 from seqyard.training.inspection import Inspector
@@ -39,6 +41,7 @@ class Monitor:
         folder: RunFolder,
         reporters: Sequence[Reporter],
         train_step: TrainStep,
+        callbacks: Callbacks,
     ) -> None:
         self.path = folder.path
         self._settings = settings
@@ -47,6 +50,7 @@ class Monitor:
         self._folder = folder
         self._reporters = reporters
         self._train_step = train_step
+        self._callbacks = callbacks
         self._checkpoints = Checkpoints(folder.checkpoints)
         self._prober = prober
         self._evaluate = Evaluator(model, data, settings)
@@ -79,10 +83,14 @@ class Monitor:
 
     def validate(self, step: int, progress: Progress, interruptible: Scope = nullcontext) -> bool:
         """Returns whether the model is the best so far. Within `interruptible`, nothing is changed yet."""
-        with self._train_step.average.in_place(), interruptible():
-            values, examples = self._scores()
-            gradients, is_due = self._train_step.gradients, self._pictures_due(step)
-            inspection = self._inspector and self._inspector(values, examples, gradients, is_due)
+        with self._train_step.average.in_place():
+            self._callbacks.before_validation()
+            with interruptible():
+                values, examples = self._scores()
+                gradients, is_due = self._train_step.gradients, self._pictures_due(step)
+                inspection = self._inspector and self._inspector(values, examples, gradients, is_due)
+            if self._callbacks.after_validation(step, values):
+                values, examples = self._scores()  # The figures belong to the weights that are saved.
         self._folder.log({"step": step, "split": "valid", **values})
         if (lost := progress.best.get("best_step")) != self._checkpoints.best():
             _give_up_best(lost, step, progress)
@@ -95,6 +103,32 @@ class Monitor:
                 reporter.inspected(step, inspection)
         return is_best
 
+    def end_callbacks(self, step: int, progress: Progress) -> None:
+        """Weights that they leave in the model, as `restore_best_weights` does, become the run's best."""
+        with self._train_step.average.in_place():
+            last = self._model.get_weights()
+            if self._callbacks.end():
+                values, progress.examples = self._scores()
+                best = self._step_with(values, step)
+                progress.best = {"best_step": best, **values}
+                if best < step:
+                    self._checkpoints.choose_best(best, self._model, self._prober.record())
+                    self._model.set_weights(last)
+                for reporter in self._reporters:
+                    reporter.chose(step, progress.best)
+        if step != self._settings.training.steps:
+            self._folder.log({"step": step, "split": "stop", "by": self._callbacks.stopped_by or "patience"})
+
+    def _step_with(self, values: Values, step: int) -> int:
+        """The step whose validation gave `values`. If none did, they replace those of `step`."""
+        wanted = json.loads(json.dumps({"split": "valid", **values}))
+        for record in self._folder.records() if values else []:
+            if record == {"step": record["step"], **wanted}:
+                return int(record["step"])
+        self._folder.rewind_log(step, validation_due=True)
+        self._folder.log({"step": step, **wanted})
+        return step
+
     def save(self, step: int, progress: Progress, is_best: bool) -> None:
         # A finite gradient can still overflow a weight, which only the next step would show.
         for weight in (*self._model.weights, *self._train_step.average.means):
@@ -104,7 +138,7 @@ class Monitor:
                     f"  Found: {weight.path} is not.\n  Try: a lower optimizer.learning_rate.",
                     "weights_finite",
                 )
-        state = {**self._train_step.state(), "progress": progress.to_json()}
+        state = {**self._train_step.state(), **self._callbacks.state(), "progress": progress.to_json()}
         with self._train_step.average.in_place():
             self._checkpoints.save(step, self._model, state, is_best, self._prober.record())
 
@@ -126,9 +160,8 @@ class Monitor:
     def _pictures_due(self, step: int) -> bool:
         """Whether this is the last evaluation, or the first since a multiple of `board.pictures_every`."""
         training = self._settings.training
-        return step == training.steps or step % self._settings.board.pictures_every < (
-            training.eval_every or 1
-        )
+        is_last = step == training.steps or bool(self._callbacks.stopped_by)
+        return is_last or step % self._settings.board.pictures_every < (training.eval_every or 1)
 
     def _scores(self) -> tuple[Values, list[WorkedExample]]:
         if not self._validation:

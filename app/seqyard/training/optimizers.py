@@ -1,4 +1,4 @@
-"""The optimizer, its learning rate, the moving average of the weights, and loss scaling."""
+"""The learning rate, the moving average of the weights, and loss scaling."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,22 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from seqyard.backend import Tensor
-from seqyard.backend.muon import Muon
 from seqyard.config.schema import OptimizerSettings
-
-
-def build_optimizer(settings: OptimizerSettings) -> Any:
-    """Weight decay is decoupled from the gradient, as in AdamW."""
-    common = {"learning_rate": settings.learning_rate, "weight_decay": settings.weight_decay or None}
-    if settings.name == "sgd":
-        return keras.optimizers.SGD(momentum=settings.momentum, **common)
-    if settings.name == "rmsprop":
-        return keras.optimizers.RMSprop(momentum=settings.momentum, **common)
-    adam = Muon if settings.name == "muon" else keras.optimizers.Adam
-    return adam(beta_1=settings.beta_1, beta_2=settings.beta_2, **common)
 
 
 def learning_rate(
@@ -56,15 +45,18 @@ class Average:
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
-        """Puts the averages into the model for a while."""
+        """Puts the averages into the model for a while. A weight that is changed meanwhile stays changed."""
         trained = [weight.numpy() for weight in self.weights]
         for mean, weight in zip(self.means, self.weights, strict=True):
             weight.assign(mean)
         try:
             yield
         finally:
-            for value, weight in zip(trained, self.weights, strict=True):
-                weight.assign(value)
+            for value, mean, weight in zip(trained, self.means, self.weights, strict=True):
+                if np.array_equal(weight.numpy(), mean.numpy(), equal_nan=True):
+                    weight.assign(value)
+                else:
+                    mean.assign(weight)
 
 
 _STEPS_TO_DOUBLE, _LARGEST = 2000, 2.0**24

@@ -21,7 +21,7 @@ _INTERVAL = "stretch"  # Its key in checkpoints
 
 @dataclass
 class Interval:
-    """The steps since the last logged one."""
+    """Totals over some steps, such as those since the last logged one."""
 
     steps: int = 0
     loss: float = 0.0
@@ -30,19 +30,36 @@ class Interval:
     examples: int = 0
     tokens: int = 0
     seconds: float = 0.0
+    added: dict[str, float] = field(default_factory=dict)  # The model's own losses, weighted as `loss` is
 
-    def add(self, batch: Batch, result: "StepResult", weight: float, seconds: float) -> None:
-        self.steps += 1
-        self.loss += float(result.losses.sum(dtype=np.float64))
-        self.weight += weight
-        self.gradient_norm += float(result.gradient_norm)
-        self.examples += len(batch)
-        self.tokens += int(np.count_nonzero(batch.mask))
-        self.seconds += seconds
+    @classmethod
+    def of(cls, batch: Batch, result: "StepResult", weight: float, seconds: float) -> "Interval":
+        loss, tokens = float(result.losses.sum(dtype=np.float64)), int(np.count_nonzero(batch.mask))
+        added = {name: float(term) * weight for name, term in result.added.items()}
+        return cls(1, loss, weight, float(result.gradient_norm), len(batch), tokens, seconds, added)
+
+    def add(self, other: "Interval") -> None:
+        self.steps += other.steps
+        self.loss += other.loss
+        self.weight += other.weight
+        self.gradient_norm += other.gradient_norm
+        self.examples += other.examples
+        self.tokens += other.tokens
+        self.seconds += other.seconds
+        for name, term in other.added.items():
+            self.added[name] = self.added.get(name, 0.0) + term
+
+    def losses(self) -> dict[str, float]:
+        totals = {"loss": self.loss}
+        if self.added:
+            totals["added_loss"] = sum(self.added.values())
+        if len(self.added) > 1:
+            totals |= {f"added_loss/{name}": term for name, term in sorted(self.added.items())}
+        return {name: total / self.weight for name, total in totals.items()}
 
     def means(self) -> dict[str, float]:
         return {
-            "loss": self.loss / self.weight,
+            **self.losses(),
             "gradient_norm": self.gradient_norm / self.steps,
             "steps_per_second": self.steps / self.seconds,
             "examples_per_second": self.examples / self.seconds,

@@ -28,7 +28,7 @@ _FREE = (
 
 def require_same_settings(folder: RunFolder, stored: Settings, asked: Settings) -> None:
     then, now = (dict(flattened(settings.model_dump(mode="json"))) for settings in (stored, asked))
-    keys = ["task"] if stored.task != asked.task else [key for key in then | now if key not in _FREE]
+    keys = ["task"] if stored.task != asked.task else [key for key in then | now if not _is_free(key)]
     lines = [
         f"  {key}: {_shown(then, key)} in the run, {_shown(now, key)} now"
         for key in keys
@@ -84,6 +84,10 @@ def require_one_run(cluster: Cluster, settings: Settings, data: Dataset, resumes
             heading = f"the chief and worker {number} of {cluster.size} would not train the same run:"
             advice = "Each needs the same command, plugin and data, and to resume, the run folder in sight."
             raise InputError("\n".join([heading, *lines, advice]))
+
+
+def _is_free(key: str) -> bool:
+    return key in _FREE or key.startswith("training.callbacks.")
 
 
 def _shown(values: Mapping[str, Any], key: str) -> str:

@@ -1,6 +1,8 @@
 """What a training starts from. It loads no engine, so that a mistake in it is told at once."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,6 @@ from seqyard.data.reading import stored_rules
 from seqyard.errors import InputError
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.task import Task
-from seqyard.reporting.reporter import Reporter
 from seqyard.runs.assets import Assets
 from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.fine_tuning import files_of
@@ -22,17 +23,20 @@ from seqyard.runs.stored import StoredRun
 from seqyard.training.distributed.cluster import Cluster
 from seqyard.training.resume import require_same_settings
 
+_TRIAL = ContextVar[tuple[bool, dict[str, Any] | None]]("TRIAL", default=(False, None))
 
-class Watcher(Reporter):
-    """A caller's view of training, which it may stop by raising.
 
-    Attributes:
-        reads_test: whether the test split is looked over for faults and leaks before training.
-    reading_rules: those of another run, if a new run should read its files as that did.
+@contextmanager
+def as_trial(reading_rules: dict[str, Any] | None = None) -> Iterator[None]:
+    """A scope for a training that is only compared on validation data, so it leaves the test split unread.
+
+    With the `reading_rules` of another run, a new run reads its files as that did.
     """
-
-    reads_test = True
-    reading_rules: dict[str, Any] | None = None
+    token = _TRIAL.set((True, reading_rules))
+    try:
+        yield
+    finally:
+        _TRIAL.reset(token)
 
 
 def reopened(path: Path, cluster: Cluster, cleanup: ExitStack) -> StoredRun | None:
@@ -55,10 +59,13 @@ class Setup:
         start: the run that `training.init_from` names, unless there is such a checkpoint.
         parent: whichever of the two runs this one takes its sizes, vocabulary and class of model from.
         pretrained: the files of a pretrained model, if the first weights are its.
+        callbacks: those given from Python.
     """
 
-    def __init__(self, task: Task, settings: Settings, resumed: StoredRun | None, watcher: Watcher) -> None:
-        self.task, self.settings, self.resumed, self.watcher = task, settings, resumed, watcher
+    def __init__(
+        self, task: Task, settings: Settings, resumed: StoredRun | None, callbacks: Sequence[Any] = ()
+    ) -> None:
+        self.task, self.settings, self.resumed, self.callbacks = task, settings, resumed, callbacks
         self.continues = resumed is not None and Checkpoints(resumed.folder.checkpoints).exist()
         init_from = None if self.continues else settings.training.init_from
         self.start = StoredRun(init_from) if init_from else None
@@ -72,10 +79,11 @@ class Setup:
         self.model_source = parent.model_source(settings.model["name"]) if parent else None
         self.sources = sources_of(task, settings)
         tokenizers, fitted = parent.assets() if parent else Assets()
-        rules = stored_rules(resumed.manifest.columns) if resumed else watcher.reading_rules
+        is_trial, rules = _TRIAL.get()
+        rules = stored_rules(resumed.manifest.columns) if resumed else rules
         self.open_data = partial(open_dataset, task, settings, self.sources, tokenizers, rules, fitted)
         self.data = self.open_data()
-        self.data.reads_test = watcher.reads_test
+        self.data.reads_test = not is_trial
         is_first = settings.pretrained and not (self.continues or self.start)
         self.pretrained = files_of(settings) if is_first else None
         if self.pretrained and not tokenizers:

@@ -15,17 +15,20 @@ from seqyard.models.base import SequenceModel, State
 from seqyard.models.compiling import to_compile
 from seqyard.objectives.base import Objective
 from seqyard.objectives.checks import Checks, first_failed
+from seqyard.plugin.optimizers import build_optimizer
+from seqyard.plugin.registry import Source
 from seqyard.training.distributed.devices import Devices
 from seqyard.training.gradients import Forward, Gradients, MicroBatch
 from seqyard.training.inspection import GradientSample
 from seqyard.training.micro_batches import MicroBatches
-from seqyard.training.optimizers import Average, LossScale, build_optimizer
+from seqyard.training.optimizers import Average, LossScale
 
 
 class StepResult(NamedTuple):
     losses: Array  # Weighted, and shaped as the mask
     gradient_norm: float  # before clipping
     checks: Checks
+    added: Mapping[str, Array]  # The model's own losses
 
 
 class TrainStep:
@@ -35,7 +38,7 @@ class TrainStep:
     first summed from micro-batches, and applied only once their checks have held.
 
     Attributes:
-        gradients: some values of each weight's gradient, from the last step that was `sampled`.
+        gradients: some values of each weight's gradient, if the last step was `sampled`.
     """
 
     def __init__(
@@ -45,6 +48,7 @@ class TrainStep:
         settings: Settings,
         devices: Devices | None = None,
         any_length: bool = False,
+        optimizer_source: Source | None = None,
     ) -> None:
         training, weights = settings.training, model.trainable_variables
         self._model = model
@@ -56,17 +60,15 @@ class TrainStep:
             MicroBatches(model, self._gradients, training, devices, any_length) if is_split else None
         )
         with devices.scope():
+            self.optimizer = build_optimizer(settings.optimizer, optimizer_source)
             # XLA cannot size a tensor by the number of distinct rows, which a sparse update needs.
             self._update = Update(
-                build_optimizer(settings.optimizer),
-                weights,
-                settings.optimizer.clip_norm,
-                sparse=not training.jit,
+                self.optimizer, weights, settings.optimizer.clip_norm, sparse=not training.jit
             )
             self.average = Average(weights, settings.optimizer.average_decay)
         self._sample = GradientSample(weights) if settings.board.show == "all" else None
         self.gradients: list[Array] = []
-        variables = [*model.variables, *self._update.optimizer.variables, *self.average.means]
+        variables = [*model.variables, *self.optimizer.variables, *self.average.means]
         if self._micro_batches:
             variables += self._micro_batches.sums
             self._step = devices.on_each(self._apply_sums, False, autograph=False, variables=variables)
@@ -81,16 +83,14 @@ class TrainStep:
         if self._micro_batches:
             forward = self._summed(self._micro_batches, batch, carried)
             if first_failed(forward.checks):
-                return StepResult(forward.losses, np.nan, forward.checks)
+                return StepResult(forward.losses, np.nan, forward.checks, forward.added)
             norm, sample = self._step([controls] * len(self._devices.local))[0]
         else:
             forward, (norm, sample) = self._step(self._whole(batch, carried), *controls)
-        if sampled and self._sample:
-            self.gradients = self._sample.by_weight(sample)
+        self.gradients = self._sample.by_weight(sample) if sampled and self._sample else []
         self._carried = forward.state
-        return StepResult(
-            batch.cut(forward.losses), norm, {**forward.checks, "gradient_finite": np.isfinite(norm)}
-        )
+        checks = {**forward.checks, "gradient_finite": np.isfinite(norm)}
+        return StepResult(batch.cut(forward.losses), norm, checks, forward.added)
 
     def trace(self, batch: Batch) -> None:
         """On resuming, traces the graph that an earlier `batch` had.
@@ -128,7 +128,7 @@ class TrainStep:
 
     def _variables(self) -> dict[str, list[Any]]:
         return {
-            "optimizer": self._update.optimizer.variables,
+            "optimizer": self.optimizer.variables,
             "seed": seeds_of_layers(self._model),
             "unaveraged": self.average.weights,
         }
@@ -160,5 +160,5 @@ class TrainStep:
         """Returns the gradient's norm and its sample."""
         sample = self._sample.take(gradients, sampled) if self._sample else ()
         norm = self._update(gradients, rate)
-        self.average.update(self._update.optimizer.iterations)
+        self.average.update(self.optimizer.iterations)
         return norm, sample

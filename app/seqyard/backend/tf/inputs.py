@@ -1,12 +1,14 @@
 """Input functions that return TensorFlow tensors or datasets."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops.script_ops import _py_funcs
 
 Call = Callable[[], Any]
 
@@ -41,18 +43,26 @@ def holds_tensors(batch: Any) -> bool:
     return any(tf.is_tensor(leaf) for leaf in tf.nest.flatten(batch))
 
 
-def needs_graph(call: Call) -> bool:
+def needs_graph(call: Call, runs_eagerly: bool) -> bool:
     """Whether `call` uses what misbehaves when run eagerly.
 
     Eagerly, `py_func` and `numpy_function` flatten the lists that they return, and a TF1 one-shot
-    iterator starts again at each call.
+    iterator starts again at each call. If `call` fails both ways and uses those, the graph's error is the
+    one to mend, and is raised.
     """
     with _graph(0) as graph:
         try:
             call()
-        except (*MODE_ERRORS, StopIteration):
-            return False
+        except (*MODE_ERRORS, StopIteration) as error:
+            if runs_eagerly or _wanted_values(error) or not _uses(graph, _PYTHON_OPS | _ITERATOR_OPS):
+                return False
+            raise
     return _uses(graph, _PYTHON_OPS | _ITERATOR_OPS)
+
+
+def _wanted_values(error: Exception) -> bool:
+    """Whether it comes from reading a tensor's values, as only eager code does."""
+    return isinstance(error, tf.errors.OperatorNotAllowedInGraphError) or "symbolic" in str(error).lower()
 
 
 def eager_batches(call: Call, rng: np.random.Generator) -> Iterator[Any]:
@@ -79,14 +89,35 @@ def graph_batches(call: Call, rng: np.random.Generator) -> Iterator[Any]:
             with _graph(_seed(rng)) as graph:
                 batch = call()
             session = tf.compat.v1.Session(graph=graph, config=config)
-            try:
+            with closing(session), _own_errors(graph):
                 yield _run(session, batch)
                 while _uses(graph, _ITERATOR_OPS):
                     yield _run(session, batch)
-            finally:
-                session.close()
     except (StopIteration, tf.errors.OutOfRangeError):
         return
+
+
+@contextmanager
+def _own_errors(graph: Any) -> Iterator[None]:
+    """Raises the error of a `py_func` itself, where a session gives only its text in an `OpError`."""
+    errors: list[Exception] = []
+
+    def noting(function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            errors.append(error)
+            raise
+
+    tokens = [op.get_attr("token").decode() for op in graph.get_operations() if op.type in _PYTHON_OPS]
+    held = {token: partial(noting, _py_funcs._funcs[token]) for token in tokens}  # The table's hold is weak.
+    _py_funcs._funcs.update(held)
+    try:
+        yield
+    except tf.errors.OpError:
+        if errors and not isinstance(errors[0], StopIteration):
+            raise errors[0] from errors[0].__cause__
+        raise
 
 
 @contextmanager

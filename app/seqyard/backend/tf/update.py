@@ -1,6 +1,7 @@
 """Applying gradients with TensorFlow's fused kernels, to the same effect as the Keras optimizer's `apply`.
 
-Keras spells an update as a dozen operations that each pass over a weight, and clips in one more.
+Keras spells an update as a dozen operations that each pass over a weight, and clips in one more. Only
+the usual optimizers are fused.
 """
 
 from collections.abc import Sequence
@@ -19,19 +20,27 @@ class Update(portable.Update):
         self, optimizer: Any, variables: Sequence[Any], clip_norm: float | None, sparse: bool
     ) -> None:
         super().__init__(optimizer, variables, clip_norm, sparse)
-        self._plain = isinstance(optimizer, keras.optimizers.SGD) and not optimizer.momentum
+        own = keras.optimizers
+        self._is_fused = type(optimizer) in (own.Adam, own.RMSprop, own.SGD, Muon) and not any(
+            getattr(optimizer, name, None) for name in ("amsgrad", "clipnorm", "clipvalue", "global_clipnorm")
+        )
+        # Under a strategy, `apply` would sum the replicas' gradients again.
+        optimizer._all_reduce_sum_gradients = lambda pairs: pairs
+        self._plain = self._is_fused and isinstance(optimizer, own.SGD) and not optimizer.momentum
         self._sparse = sparse and self._plain and not optimizer.weight_decay
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, gradients: Sequence[Tensor], rate: Tensor) -> Tensor:
         gradients = [self._summed(gradient) for gradient in gradients]
+        if not self._is_fused:
+            return super().__call__(gradients, rate)
         norm = tf.linalg.global_norm(gradients)
         scale = self._clipping(norm)
         self.optimizer.learning_rate = rate
         step = tf.cast(self.optimizer.iterations.value.assign_add(1), tf.float32)
         for index, (variable, gradient) in enumerate(zip(self._variables, gradients, strict=True)):
             weight = variable.value
-            if self.optimizer.weight_decay and self.decays(variable):
+            if self.optimizer.weight_decay and self.optimizer._use_weight_decay(variable):
                 weight.assign(weight * (1 - rate * self.optimizer.weight_decay), read_value=False)
             if isinstance(gradient, tf.IndexedSlices):
                 change = gradient.values * (-rate * scale)
@@ -42,7 +51,7 @@ class Update(portable.Update):
                 tf.raw_ops.ResourceApplyGradientDescent(var=weight.handle, alpha=rate * scale, delta=gradient)
             elif self._follows_adam(variable):
                 self._adam(index, weight, gradient * scale, rate, step)
-            else:  # Not `apply`, which under a strategy would sum the gradients again.
+            else:
                 self.optimizer.update_step(gradient * scale, variable, rate)
             if variable.constraint is not None:
                 weight.assign(variable.constraint(variable))

@@ -39,6 +39,7 @@ _MOST_EMPTY = 1000  # Batches in a row with no example for one side of a hold-ou
 class ExampleDataset(Dataset):
     preprocessor: ExamplePreprocessor
     _unused_features: Sequence[str] = ()
+    _takes_step = False
     _needs_target = False  # Whether the next batch decides what `y` is
 
     def prepare(self) -> tuple[Shapes, list[ExampleBatch]]:
@@ -52,7 +53,8 @@ class ExampleDataset(Dataset):
                 "Make the data inside the inner function, so that each call gives a fresh batch.",
                 stacklevel=1,
             )
-        if levels := [batch.difficulty for batch in sample if batch.difficulty is not None]:
+        late = self._late_batches()
+        if levels := [batch.difficulty for batch in sample + late if batch.difficulty is not None]:
             self.preprocessor.trained_range = float(min(map(np.min, levels))), float(max(map(np.max, levels)))
         if unused := [name for name in self._unused_features if name not in sample[0].x]:
             warnings.warn(
@@ -71,7 +73,21 @@ class ExampleDataset(Dataset):
             self._note_files("test")
         if self._sources or self._holds_out():  # A generator may repeat itself, and `check` judges that.
             self._examine(sample, validation)
-        return self._shapes(sample, validation, *sizes), validation
+        return self._shapes(sample + late, validation, *sizes), validation
+
+    def _last_step(self) -> int:
+        """The `step` of validation and test batches. A run that is extended keeps it, and so its splits."""
+        return int(self.fitted.get("last_step") or self.training.steps or Defaults().steps)
+
+    def _late_batches(self) -> list[ExampleBatch]:
+        """Training batches from the end of a curriculum, which the model must fit as well."""
+        if not self._takes_step:
+            return []
+        last = self.fitted["last_step"] = self._last_step()
+        try:
+            return list(map(self._batch, islice(self._pass("train", self.params), _SAMPLE_BATCHES)))
+        except ContractError as error:
+            raise self.blame(error, "train", last) from None
 
     def _shapes(
         self, sample: list[Any], validation: list[Any], tokens: int | None, classes: int | None
@@ -119,8 +135,10 @@ class ExampleDataset(Dataset):
         return batches
 
     def _can_skip(self, seed: int) -> bool:
-        """A hold-out may empty a batch, and then steps and draws are not the same in number."""
-        if not self.task.stateless or self._holds_out():
+        """A hold-out may empty a batch, and then steps and draws are not the same in number. A curriculum's
+        first batches do not show its shapes.
+        """
+        if not self.task.stateless or self._holds_out() or "last_step" in self.fitted:
             return False
         try:
             self._check_stateless(seed)
@@ -151,11 +169,16 @@ class ExampleDataset(Dataset):
 
     def _endless(self, seed: int, skipped: range = range(0)) -> Iterator[ExampleBatch]:
         step = 0
+
+        def next_step() -> int:
+            return step + 1
+
         for epoch in count():
-            start = step
+            start, source = step, self._pass("train", self.params, seed, epoch, skipped, next_step)
             try:
-                for raw, batch in self._side(self._pass("train", self.params, seed, epoch, skipped), "train"):
+                for raw, batch in self._side(source, "train"):
                     if not step:
+                        self._takes_step = source.takes_step
                         self._unused_features = [str(name) for name in raw[0] if name not in FEATURES]
                     yield batch
                     step = skipped.stop if step + 1 == skipped.start else step + 1
@@ -223,25 +246,36 @@ class ExampleDataset(Dataset):
     def _training_inputs(self) -> Iterable[Sequence[Hashable]]:
         """Those of the first epoch, or of as many batches as the run has steps if that is fewer."""
         self._note_files("train")
-        epoch = self._side(self._pass("train", self.params, self.training.seed), "train")
+        epoch = self._side(
+            self._pass("train", self.params, self.training.seed, step=count(1).__next__), "train"
+        )
         batches = islice(epoch, self.training.steps or Defaults().steps)
         return (inputs for _, batch in batches for inputs in self.comparable("train", [batch]))
 
     def harder_batches(self, examples: int) -> list[ExampleBatch]:
-        """Validation batches under the parameters that the task's `harder` gives, if it has one."""
-        if not self.task.harder:
-            return []
-        values = {**self.params.model_dump(), **self.task.harder(self.params)}
-        source = self._pass("valid", self.task.make_params(values, EVAL_BATCH_SIZE))
+        """Validation batches under the parameters that the task's `harder` gives, if it gives any."""
+        changes = self.task.harder(self.params) if self.task.harder else {}
+        batches = self.batches_with(changes, "valid", EVAL_BATCH_SIZE) if changes else iter(())
+        return list(islice(batches, -(-examples // EVAL_BATCH_SIZE)))
+
+    def batches_with(self, changes: Mapping[str, Any], split: str, size: int) -> Iterator[ExampleBatch]:
+        """A split's batches of `size` examples under other parameters. They may have no end."""
+        params = self.task.make_params({**self.params.model_dump(), **changes}, size)
         try:
-            return list(map(self._batch, islice(source, -(-examples // EVAL_BATCH_SIZE))))
+            yield from (batch for _, batch in self._side(self._pass(split, params), split))
         except ContractError as error:
             raise self.blame(error, "harder", 1) from None
 
     def first_raw(self, split: str) -> Any:
         """A split's first batch, as the plugin gives it."""
         is_train, seed = split == "train", self.training.seed
-        return next(iter(self._pass(split, self.params, seed) if is_train else self._evaluation_pass(split)))
+        return next(
+            iter(
+                self._pass(split, self.params, seed, step=lambda: 1)
+                if is_train
+                else self._evaluation_pass(split)
+            )
+        )
 
     def preview_arrays(self, split: str, batch: Batch) -> Mapping[str, Any]:
         features, y = self.first_raw(split)
@@ -264,11 +298,14 @@ class ExampleDataset(Dataset):
             self.preprocessor.format(row.answer(row.labels), line)
         return "`parse` reads what `describe` writes"
 
-    def describe(self, row: ExampleBatch) -> tuple[str, str]:
-        return self.preprocessor.describe(row)
-
     def _pass(
-        self, split: str, params: Params, seed: int = 0, epoch: int = 0, skipped: range = range(0)
+        self,
+        split: str,
+        params: Params,
+        seed: int = 0,
+        epoch: int = 0,
+        skipped: range = range(0),
+        step: Callable[[], int] | None = None,
     ) -> Pass:
         if split == "test" and self._holds_out() and not self._sources:
             raise InputError(
@@ -277,7 +314,12 @@ class ExampleDataset(Dataset):
         paths, key = self.files_of(split), (seed, epoch) if split == "train" else ()
         seeder = Seeder(SPLITS.index(split), *key)
         return Pass(
-            lambda: self.task.read(paths, params, split == "train"), seeder, self.log, epoch == 0, skipped
+            lambda: self.task.read(paths, params, split == "train"),
+            seeder,
+            self.log,
+            step or self._last_step,
+            epoch == 0,
+            skipped,
         )
 
     def _holds_out(self) -> bool:
