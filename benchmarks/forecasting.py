@@ -32,6 +32,7 @@ class Recipe:
     season: int
     targets: Callable[[Figures, dict[str, Figures]], dict[str, bool]]  # From our figures and the peers'
     peers: tuple[str, ...] = ("AutoETS", "AutoTheta")
+    compared: int = 1  # The peers forecast one series in so many, where all would take them long.
     table: str = ""  # One series, whose last horizon is the test, in place of train.csv and test.csv
     columns: tuple[str, ...] = ()  # Its time, its target and its covariates
 
@@ -55,7 +56,7 @@ def _near_ets(ours: Figures, peers: dict[str, Figures]) -> dict[str, bool]:
 RECIPES = {
     "m3-monthly": Recipe(18, 12, _competition(0.863)),
     "tourism-quarterly": Recipe(8, 4, _competition(1.55)),
-    "m4-hourly": Recipe(48, 24, _competition(0.89)),
+    "m4-hourly": Recipe(48, 24, _competition(0.89), compared=6),
     "carparts": Recipe(12, 12, _sparse, ("IMAPA",)),
     "airpassengers": Recipe(12, 12, _near_ets, table="passengers.csv", columns=("ds", "y")),
     "bikes": Recipe(28, 7, _near_ets, table="day.csv", columns=("dteday", "cnt", *_WEATHER)),
@@ -102,46 +103,33 @@ def processor_seconds() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def measure(recipe: Recipe, history: pd.DataFrame, future: pd.DataFrame, seed: int, folder: Path) -> Figures:
-    def predicted(rows: pd.DataFrame) -> pd.DataFrame:
-        ahead = future.assign(value=np.nan)[: len(future) * bool(covariates)]
-        pd.concat([rows, ahead]).to_csv(recent := folder / "recent.csv", index=False)
-        (output := folder / "forecast.csv").unlink(missing_ok=True)
-        subprocess.run(
-            [*SEQYARD, "predict", model, "--input", recent, "--output", output],
-            check=True,
-            capture_output=True,
-        )
-        return pd.read_csv(output)
-
+def trained(recipe: Recipe, history: pd.DataFrame, seed: int, folder: Path) -> Figures:
+    """Trains into `folder / "run"`, and returns what that cost."""
     history.to_csv(table := folder / "train.csv", index=False)
-    model, covariates, started = folder / "run", recipe.columns[2:], processor_seconds()
-    settings = [f"params.horizon={recipe.horizon}"]
-    settings += ["params.id=id"] * bool(recipe.table) + [f"params.covariates={list(covariates)}"] * bool(
-        covariates
-    )
-    done = run(
-        *SEQYARD,
-        "train",
-        "--task=forecast",
-        "--data",
-        table,
-        "--seed",
-        seed,
-        "--run",
-        model,
-        "--json",
-        *changes(*settings),
-    )
-    cost = {"seconds": round(done.seconds), "processor_seconds": round(processor_seconds() - started)}
-    figures = scores(predicted(history), history, future, recipe.season) | cost | {"peak_mb": done.peak_mb}
-    if not recipe.table:  # The same series under new names, with from one value to just under a season
-        ages, numbers = history.groupby("id").cumcount(ascending=False), history.groupby("id").ngroup()
-        short = history[ages <= numbers % (recipe.season - 1)].dropna()
-        found = predicted(short.assign(id="new " + short.id))
-        found["id"] = found.id.str.removeprefix("new ")
-        figures["coverage_of_new"] = scores(found, history, future, recipe.season)["coverage"]
-    return figures
+    settings, started = [f"params.horizon={recipe.horizon}"], processor_seconds()
+    if recipe.table:
+        settings.append("params.id=id")
+    if covariates := list(recipe.columns[2:]):
+        settings.append(f"params.covariates={covariates}")
+    options = [f"--data={table}", f"--seed={seed}", f"--run={folder / 'run'}", *changes(*settings)]
+    done = run(*SEQYARD, "train", "--task=forecast", "--json", *options)
+    seconds = {"seconds": round(done.seconds), "processor_seconds": round(processor_seconds() - started)}
+    return seconds | {"peak_mb": done.peak_mb}
+
+
+def predicted(rows: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    rows.to_csv(recent := folder / "recent.csv", index=False)
+    (output := folder / "forecast.csv").unlink(missing_ok=True)
+    command = [*SEQYARD, "predict", folder / "run", "--input", recent, "--output", output]
+    subprocess.run(command, check=True, capture_output=True)
+    return pd.read_csv(output)
+
+
+def as_new_series(history: pd.DataFrame, season: int) -> pd.DataFrame:
+    """Under new names, with from one value to just under a season."""
+    ages, numbers = history.groupby("id").cumcount(ascending=False), history.groupby("id").ngroup()
+    short = history[ages <= numbers % (season - 1)].dropna()
+    return short.assign(id="new " + short.id)
 
 
 def peer(
@@ -150,13 +138,30 @@ def peer(
     history.dropna().to_csv(table := folder / "history.csv", index=False)
     started = processor_seconds()
     found = run(python, "-m", "peers.statistical", method, recipe.season, recipe.horizon, table).result
-    steps = future.groupby("id").cumcount()
-    rows = future[["id", "time"]].assign(
-        value=[found[one][step] for one, step in zip(future.id, steps, strict=True)]
-    )
-    return scores(rows, history, future, recipe.season) | {
-        "processor_seconds": round(processor_seconds() - started)
-    }
+    cost = {"processor_seconds": round(processor_seconds() - started)}
+    rows = pd.concat(pd.DataFrame(found[one]).assign(id=one, step=range(recipe.horizon)) for one in found)
+    times = future[["id", "time"]].assign(step=future.groupby("id").cumcount())
+    return scores(times.merge(rows), history, future, recipe.season) | cost
+
+
+def measure(
+    recipe: Recipe, history: pd.DataFrame, future: pd.DataFrame, seed: int, python: str | None, folder: Path
+) -> tuple[Figures, dict[str, Figures]]:
+    """Our figures and the peers'."""
+    cost = trained(recipe, history, seed, folder)
+    ahead = [future.assign(value=np.nan)] if recipe.columns[2:] else []
+    found = predicted(pd.concat([history, *ahead]), folder)
+    ours = scores(found, history, future, recipe.season) | cost
+    if not recipe.table:
+        new = predicted(as_new_series(history, recipe.season), folder)
+        new["id"] = new.id.str.removeprefix("new ")
+        ours["coverage_of_new"] = scores(new, history, future, recipe.season)["coverage"]
+    if recipe.compared > 1:
+        chosen = history.id.unique()[:: recipe.compared]
+        history, future = history[history.id.isin(chosen)], future[future.id.isin(chosen)]
+        ours["mase_of_compared"] = scores(found, history, future, recipe.season)["mase"]
+    methods = recipe.peers if python else ()
+    return ours, {method: peer(str(python), method, recipe, history, future, folder) for method in methods}
 
 
 def main() -> None:
@@ -171,9 +176,7 @@ def main() -> None:
         recipe = RECIPES[name]
         rows = tables(recipe, arguments.data / name, arguments.validation)
         with tempfile.TemporaryDirectory() as folder:
-            ours = measure(recipe, *rows, arguments.seed, Path(folder))
-            methods = recipe.peers if arguments.peers else ()
-            peers = {method: peer(arguments.peers, method, recipe, *rows, Path(folder)) for method in methods}
+            ours, peers = measure(recipe, *rows, arguments.seed, arguments.peers, Path(folder))
         missed = [target for target, is_met in recipe.targets(ours, peers).items() if not is_met]
         has_missed |= bool(missed) and not arguments.validation
         print(json.dumps({"name": name, **ours, "peers": peers, "missed": missed}), flush=True)

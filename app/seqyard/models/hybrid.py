@@ -29,7 +29,7 @@ _EFFECT_GAIN = 4  # An effect of several standard deviations has to be within re
 class HybridSettings(Options):
     units: PositiveInt = 256
     dropout: Rate = 0.2
-    flexibility: Share = 1.0  # How much the network may change the smoothing's forecast
+    flexibility: Share = 1.0  # How far training may move the forecast and its interval from plain smoothing
 
 
 @register_model("hybrid")
@@ -39,6 +39,7 @@ class Hybrid(SequenceModel):
     Attributes:
         correction: the share of the network's correction that forecasts take. Validation chooses it.
         caution: what widens the interval with under a season of history. Validation chooses that too.
+        span: validation windows that begin within so many steps share their targets, and count as one.
     """
 
     Settings = HybridSettings
@@ -51,7 +52,9 @@ class Hybrid(SequenceModel):
         self.context, self.season = shapes.steps, shapes.more["season"]
         self.correction = self.add_weight((), "ones", trainable=False, name="correction")
         self.caution = self.add_weight((), "ones", trainable=False, name="caution")
-        self.smoothing = Smoothing(self.context, self.horizon, self.season)
+        has_doubts = shapes.more.get("has_doubts", False)
+        self._freedom, self.span = (settings.flexibility, self.horizon) if has_doubts else (1.0, 1)
+        self.smoothing = Smoothing(self.context, self.horizon, self.season, self._freedom, has_doubts)
         self._cycles = [period for period in shapes.more["cycles"] if period != self.season]
         self.calendar = Linear(self.columns, use_bias=False, gain=1e-3) if self._cycles else None
         known, past, _ = shapes.more["covariates"]
@@ -118,7 +121,8 @@ class Hybrid(SequenceModel):
         growth = ops.maximum(far - near, 0) / (lead - 1) + near * (0.01 + 0.3 / (count + 1))
         steps = waited + np.arange(self.horizon, dtype=np.float32)  # Since the latest value
         steps = ops.minimum(steps, ops.sqrt(steps * (lead - 1)) * 1.5)
-        return ops.sqrt((near + growth * steps) * smoothed.swing)
+        unseen = smoothed.unripe * (1 + 0.1 * ops.square(size))  # The rest of the first season
+        return ops.sqrt((near + growth * steps) * smoothed.swing + smoothed.doubt + unseen)
 
     def _network(
         self,
@@ -163,7 +167,7 @@ class Hybrid(SequenceModel):
         overall = self.overall(ops.stop_gradient(summary))[:, None]
         linear = ops.reshape(self.linear(squashed), (-1, self.horizon, 2)) / math.sqrt(self.context)
         shifts = outputs[..., :2] + self.settings.flexibility * (overall[..., :2] + linear)
-        return shifts, outputs[..., 2:] + overall[..., 2:]
+        return shifts, outputs[..., 2:] + self._freedom * overall[..., 2:]
 
     def _setting(self, features: Features) -> Tensor:
         """`[N, F]`: the point of the season, and the covariates at the last step of the history."""

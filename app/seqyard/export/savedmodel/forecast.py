@@ -46,7 +46,7 @@ def signature(model: SequenceModel, data: ForecastPreprocessor, decoding: Decodi
         observed = tf.cast(~tf.math.is_nan(history), tf.float64)
         series = tables.rows.lookup(given["series"]) if roles.id else tf.ones_like(position)
         scales = tf.gather(trained, series)
-        own = _own_scales(history, observed, by_size=not data.is_first_version)
+        own = _own_scales(history, observed, by_size=data.method.sizes_constants)
         center, spread, floor = tf.split(tf.where(tf.math.is_nan(scales[:, :1]), own, scales), 3, 1)
         floor = tf.where(
             tf.reduce_any(history < 0, axis=1, keepdims=True),

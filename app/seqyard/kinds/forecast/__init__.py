@@ -43,7 +43,7 @@ class Forecast(Kind):
 
     def objective(self, data: ForecastDataset) -> Objective:
         own = data.preprocessor
-        return (QuantileLoss if own.is_first_version else ScaledLoss)(own.quantiles)
+        return (ScaledLoss if own.method.has_mean else QuantileLoss)(own.quantiles)
 
     def predictor(
         self, model: "SequenceModel", data: ForecastPreprocessor, decoding: DecodingSettings

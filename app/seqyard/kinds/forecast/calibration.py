@@ -7,6 +7,7 @@ import numpy as np
 
 from seqyard.data.batch import Array, Batch
 from seqyard.kinds.forecast.metrics import pinball
+from seqyard.kinds.forecast.preprocessor import INTERVAL
 
 _HALF_TRUSTED = 20  # Validation windows times targets. So few move the width only half-way.
 _SHARES = np.linspace(0, 1, 5)
@@ -17,9 +18,12 @@ Outputs = Callable[[dict[str, Any]], Array]  # From features to the quantiles, n
 
 @runtime_checkable
 class Corrects(Protocol):
+    """A model that corrects a forecast which needs no training."""
+
     correction: Any  # A weight, in which the outputs are linear
     caution: Any  # A weight that widens the interval where there is under a season of history
     season: int
+    span: int  # Windows that begin within so many steps err together.
     temperature: Any
 
 
@@ -58,12 +62,18 @@ def calibrate(model: Any, outputs: Outputs, validation: Sequence[Batch], levels:
     median = found[:, [list(levels).index(0.5)]]
     nearest_first = sorted(_WIDTHS.tolist(), key=lambda width: abs(np.log(width)))
     width = min(nearest_first, key=lambda width: loss(median + width * (found - median)))
-    model.temperature.assign(_trusted(width, batches))
+    model.temperature.assign(_trusted(width, batches, model.span if isinstance(model, Corrects) else 1))
     if isinstance(model, Corrects) and model.season > 1:
-        short = [_shortened(batch, model.season) for batch in batches[:: 1 + len(batches) // 3]]
-        ends = [list(levels).index(level) for level in (0.1, 0.5, 0.9)]
-        needed = _covering_width(lambda features: outputs(features)[..., ends], short)
-        model.caution.assign(_trusted(max(1.0, needed / float(model.temperature.numpy())), short))
+        _fit_caution(model, outputs, batches[:: 1 + len(batches) // 3], levels)
+
+
+def _fit_caution(
+    model: Corrects, outputs: Outputs, validation: Sequence[Batch], levels: Sequence[float]
+) -> None:
+    short = [_shortened(batch, model.season) for batch in validation]
+    ends = [list(levels).index(level) for level in INTERVAL]
+    needed = _covering_width(lambda features: outputs(features)[..., ends], short)
+    model.caution.assign(_trusted(max(1.0, needed / float(model.temperature.numpy())), short, model.span))
 
 
 def _shortened(batch: Batch, season: int) -> Batch:
@@ -74,7 +84,7 @@ def _shortened(batch: Batch, season: int) -> Batch:
 
 
 def calibrate_by_coverage(model: Any, outputs: Outputs, validation: Sequence[Batch]) -> None:
-    """As version 0.1 did: to the width at which the interval holds 80% of the values."""
+    """For a model with no mean: to the width at which the interval holds 80% of the values."""
     model.temperature.assign(_trusted(_covering_width(outputs, validation), validation))
 
 
@@ -89,6 +99,11 @@ def _covering_width(outputs: Outputs, validation: Sequence[Batch]) -> float:
     return float(np.clip(width, 0.1, 10)) if np.isfinite(width) else 1.0
 
 
-def _trusted(width: float, validation: Sequence[Batch]) -> float:
-    windows = sum(int(batch.mask.any(axis=1).sum()) for batch in validation)
-    return float(width ** (windows / (windows + _HALF_TRUSTED)))
+def _trusted(width: float, validation: Sequence[Batch], span: int = 1) -> float:
+    """`width`, drawn towards 1 where few windows vouch for it. Those within `span` steps count as one."""
+    windows = {
+        (batch.info["id"][row], batch.x["position"][row] // span, column)
+        for batch in validation
+        for row, column in np.argwhere(batch.mask.any(axis=1)).tolist()
+    }
+    return float(width ** (len(windows) / (len(windows) + _HALF_TRUSTED)))

@@ -44,7 +44,7 @@ class ForecastParams(Params):
         0.15,
     )
     leave_out: NonNegativeInt = 0  # The newest steps, which a backtest keeps from the model
-    version: Literal[1, 2] = 2  # 1 has the windows, the loss and the outputs of Seqyard 0.1.
+    version: Literal[1, 2, 3] = 3  # Of the method, as `versions.py` lists them
     day_first: bool | None = None
     decimal: Literal[".", ","] | None = None
 

@@ -25,7 +25,6 @@ from seqyard.kinds.forecast.windows import Windows
 _MOST_GENERATED = 1_000_000
 _EVAL_COLUMNS = 1024  # Windows times targets, in a batch
 _MANY_VALUES = 10_000
-_SHORTENED = 0.1  # The share of the training windows that lose some history, to teach what that costs
 
 
 class _Lazy(Sequence[Batch]):
@@ -61,13 +60,11 @@ class ForecastDataset(Dataset):
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[Batch]:
         first, skipped = divmod(start, self.epoch_steps())
+        shape, context = (self.epoch_steps(), self._batch_size()), self.preprocessor.sizes.context
         for epoch in count(first):
-            rng, shape = np.random.default_rng([seed, epoch]), (self.epoch_steps(), self._rows())
-            order, context = (
-                np.resize(rng.permutation(self._train.origins), shape),
-                self.preprocessor.sizes.context,
-            )
-            is_shortened = (rng.random(shape) < _SHORTENED) & (not self.preprocessor.is_first_version)
+            rng = np.random.default_rng([seed, epoch])
+            order = np.resize(rng.permutation(self._train.origins), shape)
+            is_shortened = rng.random(shape) < self.preprocessor.method.shortened
             kept = np.where(is_shortened, context ** rng.random(shape), context).astype(int)
             for origins, lengths in zip(order[skipped:], kept[skipped:], strict=True):
                 yield self._train.batch(origins, lengths)
@@ -81,15 +78,14 @@ class ForecastDataset(Dataset):
         return self.preprocessor.describe(row)
 
     def epoch_steps(self) -> int:
-        return math.ceil(len(self._train.origins) / self._rows())
+        return math.ceil(len(self._train.origins) / self._batch_size())
 
     def defaults(self, model: Mapping[str, Any]) -> Defaults:
         """With few values, a model that is free to fit them learns their noise first."""
         values = len(self._train.origins) * len(self.preprocessor.roles.targets)
         flexibility = {"flexibility": round(min(1, values / _MANY_VALUES), 3)}
-        pace = 50 if self.preprocessor.is_first_version else 30
         return Defaults(
-            steps=min(20_000, max(800, round(pace * math.sqrt(self.epoch_steps())))),
+            steps=min(20_000, max(800, round(self.preprocessor.method.pace * math.sqrt(self.epoch_steps())))),
             model=flexibility if model["name"] in ("forecaster", "hybrid") else {},
         )
 
@@ -130,15 +126,10 @@ class ForecastDataset(Dataset):
         """Its test rows may come out of the training table too."""
         return self.paths(split if split in self._sources else "train")
 
-    def _rows(self) -> int:
+    def _batch_size(self) -> int:
         """Each target of a window costs as much as a window of one, so a wide table has smaller batches."""
-        return max(
-            1,
-            min(
-                self.preprocessor.params.batch_size,
-                self.training.batch_tokens // len(self.preprocessor.roles.targets),
-            ),
-        )
+        data = self.preprocessor
+        return max(1, min(data.params.batch_size, self.training.batch_tokens // len(data.roles.targets)))
 
     def _cells(self, split: str) -> Cells:
         wanted = (
@@ -169,7 +160,7 @@ class ForecastDataset(Dataset):
                 )
             self._columns, has_test = list(tables[given[0]].columns), "test" in self._sources
             width = len(data.roles.targets)
-            return divide(tables, rows, width, data.clock, data.params, has_test, not data.is_first_version)
+            return divide(tables, rows, width, data.clock, data.params, has_test, data.method.aligns_series)
 
     @cached_property
     def _sources(self) -> dict[str, list[str]]:
@@ -185,14 +176,16 @@ class ForecastDataset(Dataset):
         extras: dict[str, Any] = {"observed": ((None, width), "float32"), "position": ((), "int32")}
         extras |= {"covariates": ((sizes.context + sizes.horizon, known), "float32")} if known else {}
         more: dict[str, Any] = {"season": sizes.season, "cycles": sizes.cycles}
-        if not data.is_first_version:
+        if data.method.has_mean:
             extras["floor"] = (width,), "float32"
             more |= {"quantiles": data.quantiles, "covariates": data.roles.widths()}
+        if data.method.has_doubts:
+            more["has_doubts"] = True
         return Shapes(
             *(width, None, 1, 0),
             kind=self.task.kind.name,
             steps=sizes.context,
-            output=(sizes.horizon, width, len(data.quantiles) + (not data.is_first_version)),
+            output=(sizes.horizon, width, len(data.quantiles) + data.method.has_mean),
             pooled=True,
             looks_ahead=True,
             calibrated=True,
@@ -230,8 +223,8 @@ class ForecastDataset(Dataset):
                 f"training rows: {listed(map(repr, unscaled))}"
             )
         origins = windows.origins
-        fewest, most = (100, 30_000) if data.is_first_version else (500, 5000)  # Windows; and times targets
-        if split == "valid" and len(origins) > (sampled := max(fewest, most // series.targets)):
+        sampled = max(data.method.fewest_validated, data.method.most_validated // series.targets)
+        if split == "valid" and len(origins) > sampled:
             origins = np.sort(np.random.default_rng(0).choice(origins, sampled, replace=False))
         rows = max(1, _EVAL_COLUMNS // series.targets)
         return _Lazy(windows.batch, np.split(origins, range(rows, len(origins), rows)))

@@ -29,7 +29,7 @@ def finished(
     quantiles, at = _sorted_quantiles(data, outputs), data.quantiles.index(0.5)
     median = quantiles[..., at : at + 1]
     found = median + (quantiles - median) * model.temperature
-    if not data.is_first_version:
+    if data.method.has_mean:
         found = ops.concatenate([found, ops.cast(outputs[..., -1:], "float32")], axis=-1)
     return ops.maximum(found, features["floor"][:, None, :, None])
 

@@ -84,10 +84,10 @@ class ForecastPredictor(Predictor):
         return ((None, window) for window in results.predictions)
 
     def calibrate(self, validation: Sequence[Batch]) -> None:
-        if self.data.is_first_version:
-            calibrate_by_coverage(self.model, self._unfinished, validation)
-        else:
+        if self.data.method.has_mean:
             calibrate(self.model, self._unfinished, validation, self.data.quantiles)
+        else:
+            calibrate_by_coverage(self.model, self._unfinished, validation)
 
     def review(self, batch: Batch, predictions: Array) -> list[Outcome]:
         """Each window, with its mean squared error."""

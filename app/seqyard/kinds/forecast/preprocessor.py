@@ -21,6 +21,7 @@ from seqyard.kinds.forecast.reader import BETWEEN_IDS, Reader
 from seqyard.kinds.forecast.series import Rows, Scales, Series, in_units, scales_of_rows
 from seqyard.kinds.forecast.sizes import Sizes
 from seqyard.kinds.forecast.splits import Divided
+from seqyard.kinds.forecast.versions import Method, method_of
 from seqyard.kinds.preprocessor import Preprocessor
 
 INTERVAL = (0.1, 0.5, 0.9)  # Every model has these quantiles, and is judged by them.
@@ -52,9 +53,8 @@ class ForecastPreprocessor(Preprocessor):
         return list(self.fitted.get("quantiles", INTERVAL))
 
     @property
-    def is_first_version(self) -> bool:
-        """`params.version`, or that of the run which this one starts from. The first has no mean."""
-        return "quantiles" not in self.fitted if "sizes" in self.fitted else self.params.version == 1
+    def method(self) -> Method:
+        return method_of(self.params.version, self.fitted)
 
     def read(self, cells: Cells, is_training: bool, known_ids: Collection[str]) -> tuple[Rows, TimeStyle]:
         """The rows of a split's table. The first table settles how later ones are read."""
@@ -68,15 +68,15 @@ class ForecastPreprocessor(Preprocessor):
         (series, cuts), is_new = divided, "sizes" not in self.fitted
         if is_new:
             train = [series.values[start:end, : series.targets] for start, end in cuts[:, :2] if end > start]
-            if not self.is_first_version:
+            if self.method.has_mean:
                 self.fitted["quantiles"] = sorted({*INTERVAL, *self.params.quantiles})
-            self.fitted["sizes"] = asdict(Sizes.of(self.params, self.clock, train, valid_steps))
+            self.fitted["sizes"] = asdict(Sizes.of(self.params, self.method, self.clock, train, valid_steps))
         self.require_sizes()
         self.set_params(season=self.sizes.season, horizon=self.sizes.horizon, context=self.sizes.context)
         self._fit_scales(divided)
         if len(series.ids) > 1 and not has_first_rules(self.fitted):
             self._fit_closures(series)
-        if not self.is_first_version:
+        if self.method.aligns_series:
             self.fitted["end_together"] = end_together(series)
         self.require_absent_rule(series, file)
 
@@ -88,7 +88,7 @@ class ForecastPreprocessor(Preprocessor):
                 )
 
     def require_absent_rule(self, series: Series, file: str) -> None:
-        if self.params.absent is None and not self.is_first_version:
+        if self.params.absent is None and self.method.aligns_series:
             require_absent_rule(series, self.closures_of(series.ids), file)
 
     def scales_of(self, ids: Sequence[str]) -> Scales:
@@ -101,7 +101,9 @@ class ForecastPreprocessor(Preprocessor):
     def windows_at(self, series: Series, own: Array, origins: Array) -> Batch:
         """The series numbered `own`, each at its origin. One that is new is scaled by its context."""
         starts = np.maximum(origins - self.sizes.context, series.bounds[own])
-        recent = series.scales(starts, np.minimum(origins, series.bounds[own + 1]), not self.is_first_version)
+        recent = series.scales(
+            starts, np.minimum(origins, series.bounds[own + 1]), self.method.sizes_constants
+        )
         known = self.scales_of([series.ids[at] for at in own])
         scales = Scales(*np.where(np.isnan(known.center), recent, known))
         return series.windows(own, origins, origins, self.sizes, scales, self.roles.widths())
@@ -119,7 +121,7 @@ class ForecastPreprocessor(Preprocessor):
 
     def mean(self, predictions: Array) -> Array:
         """The median stands in where the model has no mean."""
-        return predictions[..., 1 if self.is_first_version else -1]
+        return predictions[..., -1 if self.method.has_mean else 1]
 
     def outputs(self) -> dict[str, int]:
         """What `predict` writes for a target, as each column's suffix and its place in the predictions."""
@@ -130,7 +132,7 @@ class ForecastPreprocessor(Preprocessor):
             )
         found = {"": self.quantiles.index(0.5)}
         found |= {f"_q{100 * q:02g}": self.quantiles.index(q) for q in sorted(self.params.quantiles)}
-        return found if self.is_first_version else found | {"_mean": -1}
+        return found | {"_mean": -1} if self.method.has_mean else found
 
     def rows(self, window: Batch, values: Array, steps: Array, style: TimeStyle) -> list[dict[str, Any]]:
         """Some `steps` of one window's forecast, from its `values` `[H, C, Q + 1]` in the table's units."""
@@ -172,7 +174,7 @@ class ForecastPreprocessor(Preprocessor):
     def _fit_scales(self, divided: Divided) -> None:
         """A target is scaled for each series, and a covariate for all of them together."""
         (series, cuts), width = divided, divided.series.targets
-        scales = series.scales(cuts[:, 0], cuts[:, 1], not self.is_first_version)
+        scales = series.scales(cuts[:, 0], cuts[:, 1], self.method.sizes_constants)
         is_empty = np.isnan(scales.center[:, :width]).all(axis=0)
         if is_empty.any():
             raise InputError(

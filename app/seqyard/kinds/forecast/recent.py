@@ -61,7 +61,7 @@ def read_recent(data: ForecastPreprocessor, cells: Cells, steps: int) -> Recent:
             if recent.is_closed.all():
                 raise InputError(f"{message} Train with a longer params.horizon.")
             recent.notices[None].append(Notice(code, message))
-    enough = context / 2 if data.is_first_version else min(context / 2, max(2 * data.sizes.season, 8))
+    enough = min(context / 2, max(2 * data.sizes.season, 8) if data.method.suits_short_series else context)
     for at in np.flatnonzero(observed.sum(axis=1) < enough * (1 - closures.mean(axis=1))).tolist():
         name = f"the series {series.ids[at]!r}" if series.ids[at] else "the table"
         message = f"the model reads the last {context} rows, and {name} has only {observed[at].sum()}"

@@ -8,8 +8,10 @@ import numpy as np
 from seqyard.data.batch import Array
 from seqyard.kinds.forecast.clock import Clock
 from seqyard.kinds.forecast.columns import ForecastParams
+from seqyard.kinds.forecast.versions import Method
 
 _LONGEST_SEASON = 300
+_SEARCHED = 20 * _LONGEST_SEASON  # The latest rows, for a season
 _LONG_CONTEXT = 512
 _CLEAR = 0.2  # An autocorrelation
 
@@ -24,23 +26,28 @@ class Sizes:
     cycles: list[float]
 
     @classmethod
-    def of(cls, params: ForecastParams, clock: Clock, train: Sequence[Array], valid_steps: int) -> "Sizes":
+    def of(
+        cls, params: ForecastParams, method: Method, clock: Clock, train: Sequence[Array], valid_steps: int
+    ) -> "Sizes":
         """`train` has each series' training rows `[T, C]`."""
-        steps = int(np.median([len(rows) for rows in train]))
-        is_first, periods = params.version == 1, clock.periods()
-        longest = steps / 2 if is_first else max(map(len, train)) - 1
+        steps, periods = int(np.median([len(rows) for rows in train])), clock.periods()
+        longest = max(train, key=len)
+        if method.suits_short_series:
+            most_season, least_context, most_context = len(longest) - 1.0, 48, float(steps)
+            chance = 3 / np.sqrt(min(len(longest), _SEARCHED))  # Noise alone gives a third of that.
+        else:
+            most_season, least_context, most_context, chance = steps / 2, 32, steps / 3, 0
         usual = [
             periods[name]
             for name in ("day", "hour", "week", "year")
-            if periods.get(name, np.inf) <= min(_LONGEST_SEASON, longest)
+            if periods.get(name, np.inf) <= min(_LONGEST_SEASON, most_season)
         ]
         usual.sort(key=lambda length: 2 * length > steps)  # One that has been seen twice comes first.
-        season = params.season or (round(usual[0]) if usual else _seen_season(max(train, key=len), is_first))
+        season = params.season or (round(usual[0]) if usual else _seen_season(longest, max(_CLEAR, chance)))
         horizon = params.horizon or max(1, min(season if season > 1 else 10, valid_steps, steps // 4))
-        most = min(
-            max(2 * horizon, 2 * season, _LONG_CONTEXT), steps / 3 if is_first else max(steps, 2 * season)
-        )
-        seasons = max(1, round(min(max(4 * horizon, 14 * season, 32 if is_first else 48), most) / season))
+        most_context = max(most_context, 2 * season * method.suits_short_series)
+        most = min(max(2 * horizon, 2 * season, _LONG_CONTEXT), most_context)
+        seasons = max(1, round(min(max(4 * horizon, 14 * season, least_context), most) / season))
         cycles = [
             length
             for name, length in periods.items()
@@ -51,9 +58,9 @@ class Sizes:
         )
 
 
-def _seen_season(rows: Array, is_first: bool) -> int:
-    """The first lag at which the autocorrelation comes near its highest peak, if that is clear; or else 1."""
-    steps = np.arange(len(rows := rows[-20 * _LONGEST_SEASON :]))
+def _seen_season(rows: Array, clear: float) -> int:
+    """The first lag at which the autocorrelation comes near its highest peak, if that is `clear`, or 1."""
+    steps = np.arange(len(rows := rows[-_SEARCHED:]))
     columns = [(column, ~np.isnan(column)) for column in rows.T]
     rests = [
         np.where(has, column - np.polyval(np.polyfit(steps[has], column[has], 1), steps), 0)
@@ -67,6 +74,5 @@ def _seen_season(rows: Array, is_first: bool) -> int:
     related = (related / (related[:, :1] + 1e-30)).mean(axis=0)
     rise = related - np.minimum.accumulate(related)
     is_peak = (related[1:-1] > related[:-2]) & (related[1:-1] >= related[2:])
-    clear = _CLEAR if is_first else max(_CLEAR, 3 / np.sqrt(len(rows)))  # Noise alone gives a third of that.
     peaks = np.flatnonzero(is_peak & (np.minimum(related, rise)[1:-1] > clear)) + 1
     return int(peaks[related[peaks] > 0.9 * related[peaks].max()][0]) if len(peaks) else 1

@@ -21,10 +21,10 @@ class Windows:
     def __init__(self, data: ForecastPreprocessor, divided: Divided, split: str) -> None:
         (series, cuts), sizes, at = divided, data.sizes, SPLITS.index(split)
         self.divided, self.scales = divided, data.scales_of(series.ids)
-        self._sizes, self._widths, self._is_weighted = sizes, data.roles.widths(), not data.is_first_version
+        self._sizes, self._widths, self._is_weighted = sizes, data.roles.widths(), data.method.has_mean
         self._starts, self._ends = cuts[:, at], cuts[:, at + 1]
         is_scaled = ~np.isnan(self.scales.center[:, : series.targets])
-        warm_up = 1 if split == "train" and self._is_weighted else sizes.context // 2
+        warm_up = 1 if split == "train" and data.method.suits_short_series else sizes.context // 2
         self.origins = divided.origins(split, is_scaled, sizes.context, sizes.horizon, warm_up)
         self._naive = NaiveErrors(series, sizes.season)
         self.has_scale = np.ones_like(is_scaled)

@@ -36,87 +36,121 @@ _MEMORIES = np.array([0.9, 0.9, 0.5])  # How much of its weight a season keeps w
 _SEASONAL_WAYS = 4
 _SMOOTHED = 192  # The smoothers read at most this many steps.
 _BACKTESTED = 32  # Steps
+_SECOND_THOUGHTS = 0.3  # The power of the smoothers' weights by which their disagreement is measured
+_DRIFT_DOUBT = 0.75  # The standard deviation of the coming slope, as a share of the window's
 _TINY = 1e-6
 
 
 class Smoothed(NamedTuple):
     forecast: Tensor  # [N, H]
     adjusted: Tensor  # [N, L], the history without its season, less its latest level
-    errors: Tensor  # [N, 2], the backtest's root mean squared error, one step and `lead` steps ahead
+    errors: Tensor  # [N, 2], the backtest's typical error, one step and `lead` steps ahead
     tested: Tensor  # [N, 2], how many values each of those errors rests on
     swing: Tensor  # [N, H], the season as a factor
+    doubt: (
+        Tensor  # [N, H], the variance that a backtest cannot see: of the choice of smoother, and of the slope
+    )
+    unripe: Tensor  # [N, 1], from 1 with half a season of history to 0 with one and a half
 
 
 class Smoothing(keras.layers.Layer):
-    """Attributes:
-    lead: how far ahead the second of the two backtests looks.
+    """It learns which smoothers to prefer, and how sharply their backtests count.
+
+    Attributes:
+        flexibility: how far learning may move the smoothers' weights.
+        lead: how far ahead the second of the two backtests looks.
     """
 
-    def __init__(self, context: int, horizon: int, season: int) -> None:
+    def __init__(self, context: int, horizon: int, season: int, flexibility: float, has_doubts: bool) -> None:
         super().__init__(dtype="float32")
         self.context, self.horizon, self.season = context, horizon, season
+        self.flexibility, self._has_doubts = flexibility, has_doubts
         self.lead = max(2, min(horizon, max(season // 2, 6), context // 3, _SMOOTHED // 4))
         self._read = min(context, _SMOOTHED)
         self._leads = np.array([1, self.lead])
         span = min(self._read, max(_BACKTESTED, 3 * season, 2 * horizon))
         self._targets = np.unique(np.linspace(context - span, context - 1, _BACKTESTED).round().astype(int))
         self._ways = _SEASONAL_WAYS if 1 < season <= context else 1
+        self._candidates = self._ways * len(_SMOOTHERS)
         self.preference = self.add_weight((2, self._ways, len(_SMOOTHERS)), "zeros", name="preference")
         self.sharpness = self.add_weight((2, 2), "zeros", name="sharpness")
         self.handover = self.add_weight((horizon,), "zeros", name="handover")
 
     def call(self, y: Tensor, observed: Tensor, zero: Tensor) -> Smoothed:
-        """`y` and `observed` are `[N, L]`. `zero` `[N, 1]` is what the table's 0 is in the units of `y`."""
-        length, candidates = self.context, self._ways * len(_SMOOTHERS)
+        """`y` and `observed` are `[N, L]`. `zero` `[N, 1]` is what the table's 0 is in the units of `y`.
+
+        V counts the ways with the season, and K the smoothers.
+        """
+        length, ahead = self.context, np.arange(1, self.horizon + 1)
         (shift, factor), (left_out_shift, left_out_factor) = self._seasons(y, observed, zero)
         adjusted = (y[:, None] - shift[..., :length]) / factor[..., :length]  # [N, V, L]
         slope, line = _line(adjusted, observed[:, None])
-
         # A value must not help to estimate the season by which it is itself forecast.
         left_out = (y[:, None] - left_out_shift) / left_out_factor
-        tried = self._forecasts(left_out, observed, slope, line, *self._backtests())
-        tried = ops.reshape(tried, (-1, self._ways, len(_SMOOTHERS), 2, len(self._targets)))
-        actual, size = (
-            ops.take(x, self._targets, axis=2)[:, :, None, None] for x in (left_out, left_out_factor)
+        absolute, squares, tested = self._backtest(left_out, left_out_factor, observed, slope, line)
+        scores = self._scores(absolute, squares, tested)
+        weights = ops.softmax(scores)  # [N, 2, V * K]
+
+        forecasts = self._forecasts(adjusted, observed, slope, line, np.full(self.horizon, length), ahead)
+        forecasts = ops.reshape(forecasts, (-1, self._ways, len(_SMOOTHERS), self.horizon))
+        # Within the first season, a slope is more likely to be the season than a trend.
+        unripe = ops.clip(1.5 - ops.sum(observed, 1, keepdims=True) / self.season, 0, 1) * self._has_doubts
+        forecasts -= unripe[..., None, None] * (forecasts - forecasts[..., :1])
+        candidates = forecasts * factor[:, :, None, length:] + shift[:, :, None, length:]
+        candidates = ops.reshape(candidates, (-1, self._candidates, self.horizon))
+        early, late = ops.unstack(ops.matmul(weights, candidates), axis=1)
+        handover = np.log(ahead / self.lead * 2, dtype=np.float32) + 5 * self.flexibility * self.handover
+        forecast = early + ops.sigmoid(handover) * (late - early)
+
+        first = ops.reshape(weights[:, 0], (-1, self._ways, len(_SMOOTHERS)))
+        level = ops.sum(ops.sum(first * forecasts[..., 0], axis=2), axis=1, keepdims=True)
+        by_way = ops.sum(first, axis=2, keepdims=True)
+        errors = ops.sqrt(ops.sum(weights * ops.swapaxes(squares, 1, 2), axis=-1))
+        doubt = ops.zeros_like(forecast)
+        if self._has_doubts:
+            # With the absolute errors mixed in, one shock does not widen the interval for years.
+            errors = ops.sqrt(errors * ops.sum(weights * ops.swapaxes(absolute, 1, 2), axis=-1))
+            # The smoother that won its backtest was partly lucky, so those that came near it have a say.
+            plausible = ops.softmax(_SECOND_THOUGHTS * scores[:, 1:])
+            doubt = ops.matmul(plausible, ops.square(candidates - forecast[:, None]))[:, 0]
+            drift = ops.minimum(ops.abs(ops.sum(by_way * slope, axis=1)) * (1 - unripe), errors[:, :1])
+            doubt += ops.square(drift * (_DRIFT_DOUBT * ahead).astype(np.float32))
+        return Smoothed(
+            forecast,
+            (ops.sum(by_way * adjusted, axis=1) - level) * observed,
+            errors,
+            tested,
+            ops.sum(by_way * factor[..., length:], axis=1),
+            doubt,
+            unripe,
         )
+
+    def _backtest(
+        self, y: Tensor, factor: Tensor, observed: Tensor, slope: Tensor, line: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean absolute and squared errors `[N, V * K, 2]` at both leads, and their counts `[N, 2]`."""
+        leads = np.repeat(self._leads, len(self._targets))
+        tried = self._forecasts(y, observed, slope, line, np.tile(self._targets, 2) + 1 - leads, leads)
+        tried = ops.reshape(tried, (-1, self._ways, len(_SMOOTHERS), 2, len(self._targets)))
+        actual, size = (ops.take(x, self._targets, axis=2)[:, :, None, None] for x in (y, factor))
         before = ops.pad(ops.cumsum(observed, axis=1), [(0, 0), (self.lead, 0)])
         has_history = ops.take(before, self._targets + self.lead - self._leads[:, None], axis=1) > 0.5
         counted = ops.take(observed, self._targets, axis=1)[:, None] * ops.cast(has_history, "float32")
         recency = np.geomspace(0.4, 1, len(self._targets), dtype=np.float32)
         misses, shares = ops.abs((tried - actual) * size), (counted * recency)[:, None, None]
         absolute, squares = (
-            ops.reshape(masked_mean(x, shares), (-1, candidates, 2)) + _TINY
+            ops.reshape(masked_mean(x, shares), (-1, self._candidates, 2)) + _TINY
             for x in (misses, misses * misses)
         )
-        tested = ops.sum(counted, axis=-1)  # [N, 2]
+        return absolute, squares, ops.sum(counted, axis=-1)
 
-        # One set of weights for the first steps and one for the last. Each heeds both backtests.
+    def _scores(self, absolute: Tensor, squares: Tensor, tested: Tensor) -> Tensor:
+        """`[N, 2, V * K]`: logits for the first steps and for the last. Each heeds both backtests."""
         # Squared errors alone would be ruled by one jump, and absolute ones would favour 0 for sparse demand.
         evidence = (ops.log(absolute) + ops.log(squares) / 2) * ops.sqrt(tested / _BACKTESTED)[:, None]
-        sharpness = np.array([[6, 3], [1, 2]], np.float32) * ops.exp(3 * self.sharpness)
-        preference = 5 * ops.reshape(self.preference, (2, candidates))
-        weights = ops.softmax(preference - ops.swapaxes(ops.matmul(evidence, sharpness), 1, 2))  # [N, 2, V*K]
-
-        ahead = np.arange(1, self.horizon + 1)
-        forecasts = self._forecasts(adjusted, observed, slope, line, np.full(self.horizon, length), ahead)
-        forecasts = ops.reshape(forecasts, (-1, self._ways, len(_SMOOTHERS), self.horizon))
-        with_season = forecasts * factor[:, :, None, length:] + shift[:, :, None, length:]
-        both = ops.matmul(weights, ops.reshape(with_season, (-1, candidates, self.horizon)))
-        late = ops.sigmoid(np.log(ahead / self.lead * 2, dtype=np.float32) + 5 * self.handover)
-        first = ops.reshape(weights[:, 0], (-1, self._ways, len(_SMOOTHERS)))
-        level = ops.sum(ops.sum(first * forecasts[..., 0], axis=2), axis=1, keepdims=True)
-        by_way = ops.sum(first, axis=2, keepdims=True)
-        return Smoothed(
-            both[:, 0] + late * (both[:, 1] - both[:, 0]),
-            (ops.sum(by_way * adjusted, axis=1) - level) * observed,
-            ops.sqrt(ops.sum(weights * ops.swapaxes(squares, 1, 2), axis=-1)),
-            tested,
-            ops.sum(by_way * factor[..., length:], axis=1),
-        )
-
-    def _backtests(self) -> tuple[Array, Array]:
-        leads = np.repeat(self._leads, len(self._targets))
-        return np.tile(self._targets, 2) + 1 - leads, leads
+        sharpness = np.array([[6, 3], [1, 2]], np.float32) * ops.exp(3 * self.flexibility * self.sharpness)
+        preference = 5 * self.flexibility * ops.reshape(self.preference, (2, self._candidates))
+        return preference - ops.swapaxes(ops.matmul(evidence, sharpness), 1, 2)
 
     def _forecasts(
         self, y: Tensor, observed: Tensor, slope: Tensor, line: Tensor, origins: Array, leads: Array
