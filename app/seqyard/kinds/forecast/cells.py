@@ -23,7 +23,7 @@ class Cells:
         """`wanted` begins the message for a row that is no mapping."""
         self.columns: dict[str, list[str]] = {}
         self._places: list[tuple[str | None, int]] = []
-        self._has_semicolons = False
+        self._has_semicolons, self._unit = False, "row"
         for row in rows:
             if not isinstance(row, Mapping):
                 raise InputError(f"{wanted}; it yielded {repr(row)[:80]}.")
@@ -32,12 +32,13 @@ class Cells:
                 column += [""] * (len(self) - len(column)) + [_text(value)]
             self._places.append((getattr(row, "file", None), getattr(row, "line", len(self) + 1)))
             self._has_semicolons |= getattr(row, "separator", None) == ";"
+            self._unit = getattr(row, "unit", "row")
         for column in self.columns.values():
             column += [""] * (len(self) - len(column))
 
     def where(self, row: int | None = None) -> str:
         file, line = self._places[row or 0]
-        return (file or "the task's table") + ("" if row is None else f", {'line' if file else 'row'} {line}")
+        return (file or "the task's table") + ("" if row is None else f", {self._unit} {line}")
 
     def names(self, choice: Choice, role: str) -> list[str]:
         """The columns that `params.ROLE` chooses, by name or by number from 1."""

@@ -74,9 +74,6 @@ class ForecastDataset(Dataset):
         self.preprocessor.require_sizes()
         return self._fixed_batches(self.divided(split), split)
 
-    def describe(self, row: Batch) -> tuple[str, str]:
-        return self.preprocessor.describe(row)
-
     def epoch_steps(self) -> int:
         return math.ceil(len(self._train.origins) / self._batch_size())
 

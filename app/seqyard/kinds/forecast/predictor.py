@@ -9,6 +9,7 @@ import numpy as np
 
 from seqyard.data.batch import Array, Batch
 from seqyard.data.reading import listed
+from seqyard.data.tables.in_memory import InMemory
 from seqyard.data.tables.records import read_table
 from seqyard.errors import InputError
 from seqyard.kinds.forecast.calibration import Outputs, calibrate, calibrate_by_coverage
@@ -20,6 +21,7 @@ from seqyard.kinds.forecast.series import Series, in_units
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.predictor import Answer, Outcome, Predictor, WorkedExample
 from seqyard.kinds.protocols import Choice, ForecastPlot, ForecastRows, HeatMap
+from seqyard.models.compiling import compile_for
 from seqyard.objectives.base import Objective
 
 _CHARTS = 3
@@ -30,15 +32,17 @@ _SERIES_A_BATCH = 256
 class ForecastPredictor(Predictor):
     data: ForecastPreprocessor
 
-    def forecast(self, paths: list[str], encoding: str) -> ForecastRows:
+    def forecast(self, table: list[str] | InMemory, encoding: str) -> ForecastRows:
         data, sizes = self.data, self.data.sizes
         if (steps := data.params.horizon or sizes.horizon) > sizes.horizon:
             raise InputError(
                 f"params.horizon is {steps}, and the model was built for at most {sizes.horizon}."
             )
         layout = {**getattr(data.params, "layout", {}), "encoding": encoding}
-        if not len(cells := Cells(read_table(paths, keep_missing=True, **layout))):
-            raise InputError(f"{listed(paths)} has no rows to forecast from.")
+        if not len(cells := Cells(read_table(table, keep_missing=True, **layout))):
+            raise InputError(
+                f"{table if isinstance(table, InMemory) else listed(table)} has no rows to forecast from."
+            )
         recent, rows, plots = read_recent(data, cells, steps), list[dict[str, Any]](), list[ForecastPlot]()
         batches = self.forecasts_at(recent.series, recent.origins)
         windows = ((batch, row, values[row]) for batch, values in batches for row in range(len(batch)))
@@ -132,8 +136,6 @@ class ForecastPredictor(Predictor):
 
     @cached_property
     def _unfinished(self) -> Outputs:
-        from seqyard.models.compiling import compile_for
-
         return compile_for(self.model, partial(unfinished, self.model, self.data))
 
     def _predicted(self, batch: Batch) -> Array:
