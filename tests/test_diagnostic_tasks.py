@@ -68,7 +68,7 @@ def opened(name, **params):
 
 def examples(data, batch, count=30):
     """Rows of a batch, each with its line and its expected answer."""
-    rows = [batch.rows(slice(row, row + 1)) for row in range(count)]
+    rows = [batch.row(row) for row in range(count)]
     return [(row, *data.preprocessor.describe(row)) for row in rows]
 
 

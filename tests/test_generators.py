@@ -126,7 +126,7 @@ def test_a_share_of_training_sums_have_columns_that_make_nine():
             {"training": {"batch_size": 1200, "eval_examples": 1200}, "params": {**sizes, **params}},
         )
         batches = [next(data.training_batches(0))] if split == "train" else data.evaluation_batches(split)
-        rows = (batch.rows(slice(row, row + 1)) for batch in batches for row in range(len(batch)))
+        rows = (batch.row(row) for batch in batches for row in range(len(batch)))
         sums = (
             [number.zfill(5) for number in data.preprocessor.describe(row)[0].split(" + ")] for row in rows
         )

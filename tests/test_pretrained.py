@@ -323,7 +323,7 @@ def test_a_vocab_txt_does_for_a_tokenizer_json(config):
         write(folder / "tokenizer_config.json", json.dumps(config))
     tokenizer, texts = PretrainedTokenizer(ModelFiles("model").tokenizer()), ("My cárd isn't 猫", "late")
     ids = [tokenizer.encode(tokenizer.split(text)).tolist() for text in texts]
-    assert tokenizer.framed(*ids) == (own.encode(*texts).ids, own.encode(*texts).type_ids)
+    assert tokenizer.with_special_tokens(*ids) == (own.encode(*texts).ids, own.encode(*texts).type_ids)
 
     write(folder / "tokenizer_config.json", '{"tokenizer_class": "BertJapaneseTokenizer"}')
     with pytest.raises(InputError, match="needs one, as its tokenizer is a BertJapaneseTokenizer"):

@@ -222,11 +222,7 @@ def test_the_wrong_examples_of_a_generated_task(run):
     assert [r["expected"] for r in records] == [str(sum(map(int, r["input"].split(" + ")))) for r in records]
     assert [r["answer"] for r in records] == run.predict([r["input"] for r in records])
     data = task_data("addition", {"training.eval_examples": 250})
-    rows = [
-        batch.rows(slice(at, at + 1))
-        for batch in data.evaluation_batches("valid")
-        for at in range(len(batch))
-    ]
+    rows = [batch.row(at) for batch in data.evaluation_batches("valid") for at in range(len(batch))]
     for record in records[:3]:
         row = rows[record["line"] - 1]
         ids = greedy_answers(run.model, row.features())

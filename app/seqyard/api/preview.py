@@ -30,7 +30,7 @@ def preview(data: Dataset, split: str, count: int) -> str:
         lines.append(f"  {name:<{width}}  {list(array.shape)!s:<16} {array.dtype!s:<8}{span}".rstrip())
     lines += [_sizes(shapes), "", "Examples:"]
     for row in range(min(count, len(batch))):
-        given, wanted = data.preprocessor.describe(batch.rows(slice(row, row + 1)))
+        given, wanted = data.preprocessor.describe(batch.row(row))
         lines += [f"  {shortened(given)}", f"    -> {shortened(wanted)}"]
     return "\n".join(lines)
 
@@ -38,7 +38,7 @@ def preview(data: Dataset, split: str, count: int) -> str:
 def _sizes(shapes: Shapes) -> str:
     reads = f"{shapes.tokens:,} token ids" if shapes.tokens else f"steps of width {shapes.features}"
     if shapes.output is not None:
-        return f"A model reads {reads}, and gives outputs {shapes.spelt_output()}."
+        return f"A model reads {reads}, and gives outputs {shapes.output_shape_text()}."
     if not shapes.classes:
         return f"A model reads {reads}."
     outputs = "one output" if shapes.outputs == 1 else f"{shapes.outputs} outputs"

@@ -70,6 +70,10 @@ class Batch:
     def rows(self, which: slice | Array) -> Self:
         return self._mapped(lambda values: values[which])
 
+    def row(self, at: int | np.integer[Any]) -> Self:
+        """One example as a batch."""
+        return self.rows(slice(at, at + 1))
+
     def filled(self, size: int) -> Self:
         """With `size` rows. The added ones repeat the first ones, and score nothing."""
         more = self.rows(np.arange(size) % len(self))  # A copy
@@ -85,8 +89,8 @@ class Batch:
         )
 
     def unpadded(self, row: int) -> Self:
-        """One example as a batch, with no more padding than it would have alone."""
-        return self.rows(slice(row, row + 1))
+        """`row`, with no more padding than the example would have alone."""
+        return self.row(row)
 
     def bucketed(self) -> Self:
         """Padded to one of a few shapes, where its kind of task would otherwise have many."""

@@ -59,12 +59,14 @@ def read_labelled(
             table, places["source"] + places["target"], (), lists=True, sparse=True
         ):
             first, *others = map(spaced, cells[:cut])
-            label = _ticked(table, number, names, cells[cut:]) if names[1:] else as_list(cells[cut])
+            label = (
+                _labels_with_a_yes(table, number, names, cells[cut:]) if names[1:] else as_list(cells[cut])
+            )
             texts = [first or "", *([joined(others, " ")] if others else [])]
             yield Placed.at(table.path, number, *texts, cells[cut] if label is None else label)
 
 
-def _ticked(table: Table, number: int, names: Sequence[str], cells: Sequence[Any]) -> list[str]:
+def _labels_with_a_yes(table: Table, number: int, names: Sequence[str], cells: Sequence[Any]) -> list[str]:
     marks = [_TRUTH.get(as_text(cell).strip().lower()) for cell in cells]
     if None in marks:
         raise InputError(

@@ -77,7 +77,7 @@ class Shapes:
         """Whether a model gives logits `[B, T, K, C]`. A kind from a plugin defines its own outputs."""
         return self.output is None and self.kind in ("examples", "pairs", "stream")
 
-    def spelt_output(self) -> str:
+    def output_shape_text(self) -> str:
         """The shape of a model's outputs, for a message."""
         sizes = (self.outputs, self.classes) if self.output is None else self.output
         return f"[{', '.join(['B', *'T' * (not self.pooled), *map(str, sizes)])}]"

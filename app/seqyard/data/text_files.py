@@ -58,7 +58,7 @@ def read_texts(
 
 
 @contextmanager
-def _hinting() -> Iterator[None]:
+def _advice_if_no_table() -> Iterator[None]:
     try:
         yield
     except ExpandsTooFar:
@@ -98,7 +98,7 @@ def _tables_among(
             )
         return []
     else:
-        with _hinting():
+        with _advice_if_no_table():
             tables = [file for file in tables if _holds_rows(file, layout)]
         if len(tables) < len(data) and all(suffix_of(file) == ".json" for file in tables):
             return []  # JSON documents, of which some may happen to be lists
@@ -119,7 +119,7 @@ def _holds_rows(path: Path, layout: Layout) -> bool:
 
 
 def _column_lines(files: list[Path], layout: Layout, request: Request) -> Iterator[str]:
-    with _hinting():
+    with _advice_if_no_table():
         for table, places in tables_of(files, layout, request, "text"):
             for _, (text,) in values_of(table, places["column"], required=[slice(1)]):
                 yield from (line.rstrip("\r") for line in text.removesuffix("\n").split("\n"))

@@ -34,8 +34,7 @@ def _answers_as_text(results: Results) -> Iterable[tuple[str, str]]:
 
 
 def _wrong_descriptions(data: Any, batch: Any) -> Iterable[tuple[str, str]]:
-    rows = (batch.rows(slice(row, row + 1)) for row in range(len(batch)))
-    return wrong_texts([data.preprocessor.describe(row)[1] for row in rows])
+    return wrong_texts([data.preprocessor.describe(batch.row(at))[1] for at in range(len(batch))])
 
 
 class AnswerFormat(NamedTuple):

@@ -187,7 +187,7 @@ class Predictor(ABC):
         return [replace(answer, unknown=unknown, notices=(*notices, *answer.notices)) for answer in answers]
 
     def _answered(self, batch: Any, rows: Array) -> list[WorkedExample]:
-        described = [self.data.describe(batch.rows(slice(row, row + 1))) for row in rows]
+        described = [self.data.describe(batch.row(row)) for row in rows]
         found = self.predict([line for line, _ in described], len(batch))
         return [
             WorkedExample(line, best.text, wanted)

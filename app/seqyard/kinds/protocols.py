@@ -108,7 +108,7 @@ class GeneratesText(Protocol):
     def with_cache(self, size: int, fitted_on: Sequence[Any], scored: Sequence[Any]) -> dict[str, Any]:
         """The perplexity of `scored` with a neural cache."""
 
-    def dynamically(
+    def with_dynamic_evaluation(
         self, trained: Any, fitted_on: Sequence[Any], scored: Sequence[Any], cache: int
     ) -> dict[str, Any]:
         """The perplexity of `scored` under dynamic evaluation. `trained` is the run's own dataset."""

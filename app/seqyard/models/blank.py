@@ -42,7 +42,7 @@ def build_layers(model: "SequenceModel") -> frozenset[str]:
         if shapes.output is not None and tuple(outputs.shape[2 - shapes.pooled :]) != shapes.output:
             raise InputError(
                 f"{type(model).__name__} gives outputs of the shape {list(outputs.shape)} for one example; "
-                f"wanted {shapes.spelt_output()}."
+                f"wanted {shapes.output_shape_text()}."
             )
         if shapes.extras:
             watched = _Watched(keras.tree.map_structure(ops.convert_to_tensor, features))

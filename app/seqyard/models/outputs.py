@@ -69,7 +69,7 @@ def _require_shapes(model: "SequenceModel", batch: Batch, is_aligned: bool) -> N
         if found[: len(leading)] != leading:
             raise InputError(
                 f"{_name(model, 'call')} gives outputs of the shape {found}; "
-                f"wanted {shapes.spelt_output()}, beginning with {leading}."
+                f"wanted {shapes.output_shape_text()}, beginning with {leading}."
             )
     if not shapes.has_step_classes:
         return

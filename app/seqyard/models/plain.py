@@ -116,7 +116,7 @@ class PlainModel(SequenceModel):
             flat = f"[B, {'T, ' * (leading - 1)}{math.prod(wanted)}]"
             raise InputError(
                 f"{self._maker} gives logits of the shape {list(logits.shape)}; "
-                f"wanted {' or '.join(dict.fromkeys([flat, shapes.spelt_output()]))}."
+                f"wanted {' or '.join(dict.fromkeys([flat, shapes.output_shape_text()]))}."
             )
         logits = logits[:, :steps] if self.fixed_steps and not shapes.pooled else logits
         return ops.reshape(logits, (*ops.shape(logits)[:leading], *wanted)), ()

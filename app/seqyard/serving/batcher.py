@@ -186,7 +186,7 @@ class _Queue:
 
 def _answered(jobs: Sequence[_Job]) -> list[Answered | BaseException]:
     """A batch that fails or warns is halved until the cause stands alone, so no other client hears of it."""
-    found = _tried(jobs)
+    found = _answers_or_error(jobs)
     if len(jobs) == 1:
         return [found]
     if isinstance(found, BaseException) or found.warnings:
@@ -196,7 +196,7 @@ def _answered(jobs: Sequence[_Job]) -> list[Answered | BaseException]:
     return [Answered(list(islice(each, len(job.lines))), []) for job in jobs]
 
 
-def _tried(jobs: Sequence[_Job]) -> Answered | BaseException:
+def _answers_or_error(jobs: Sequence[_Job]) -> Answered | BaseException:
     lines = [line for job in jobs for line in job.lines]
     try:
         with calling(lambda: all(job.answered.cancelled() for job in jobs)) as warnings:

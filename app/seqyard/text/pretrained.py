@@ -107,7 +107,7 @@ class PretrainedTokenizer:
     def decode(self, ids: Iterable[int]) -> list[str]:
         return [self.tokens[id_] for id_ in ids]
 
-    def framed(self, *texts: list[int]) -> tuple[list[int], list[int]]:
+    def with_special_tokens(self, *texts: list[int]) -> tuple[list[int], list[int]]:
         """The ids of one text or two among the model's special tokens, and the segment of each."""
         ids: list[int] = []
         segments: list[int] = []

@@ -36,7 +36,7 @@ class Splitter:
     def split(self, text: str) -> list[str]:
         text = unicodedata.normalize(self.form, text)
         if self.features:
-            text, symbols = parted(text)
+            text, symbols = split_features(text)
             return [*self._tokens(text), *(f"\t{symbol}" for symbol in symbols)]
         return self._tokens(text)
 
@@ -85,7 +85,7 @@ class Splitter:
         return sentencepiece.SentencePieceProcessor(model_proto=self.subwords)
 
 
-def parted(text: str) -> tuple[str, list[str]]:
+def split_features(text: str) -> tuple[str, list[str]]:
     """A source, and the features after its last tab."""
     source, tab, features = text.rpartition("\t")
     return (source, [part for part in re.split(BETWEEN_FEATURES, features) if part]) if tab else (text, [])

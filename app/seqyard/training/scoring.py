@@ -62,7 +62,7 @@ class Scoring:
         predictor, mistakes = self.evaluator.predictor, list[Outcome]()
         more: Values = {"data_changed": True} if self._has_changed else {}
         if dynamic or cache:
-            more |= self._with_aids(cache, dynamic)
+            more |= self._with_cache_or_dynamic(cache, dynamic)
         breakdown = Breakdown(self.main, self.data, self.batches, False) if with_interval else None
         values = self.evaluator(self.batches, self._split, mistakes if errors else None, breakdown)
         if breakdown and self.main.name in values and (ends := interval(self.main, breakdown.entries)):
@@ -75,14 +75,16 @@ class Scoring:
         files = {"scored_files": self._files} if self._files else {}
         return {"step": self.run.step, **files, **values, **more, **self._overlap(values)}
 
-    def _with_aids(self, cache: int, dynamic: bool) -> Values:
+    def _with_cache_or_dynamic(self, cache: int, dynamic: bool) -> Values:
         """A language model's figure under dynamic evaluation, or else with a neural cache."""
         if not isinstance(predictor := self.evaluator.predictor, GeneratesText):
             aid = "dynamic evaluation" if dynamic else "a cache"
             raise InputError(f"{aid} is for language models, and the task is '{self.run.task.name}'.")
         if dynamic:
             return {
-                "dynamic": predictor.dynamically(self._trained(), self._validation(), self.batches, cache)
+                "dynamic": predictor.with_dynamic_evaluation(
+                    self._trained(), self._validation(), self.batches, cache
+                )
             }
         return {"cache": predictor.with_cache(cache, self._validation(), self.batches)}
 

@@ -149,7 +149,7 @@ def _whole_rows(table: Table) -> list[Row]:
         return [(number, cells + [ABSENT] * (width - len(cells))) for number, cells in rows]
     for number, cells in rows:
         if not all(map(is_blank, cells[table.width :])):
-            raise table.uneven(number, cells)
+            raise table.width_error(number, cells)
     return [(number, (cells + [""] * table.width)[: table.width]) for number, cells in rows]
 
 

@@ -29,7 +29,7 @@ def with_partitions(table: Table, keys: Sequence[str]) -> Table:
 
     def rows() -> Iterator[Row]:
         for number, cells in table.rows:
-            cells = table.evened(number, cells, width)
+            cells = table.padded_row(number, cells, width)
             yield number, [*cells[:width], *added, *cells[width:]]
 
     wider = replace(table, width=width + len(keys), partitions=len(keys)).with_rows(rows())

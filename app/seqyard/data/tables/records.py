@@ -141,7 +141,7 @@ def values_of(
     left_out, first = 0, 0
     for number, cells in table.rows:
         if len(cells) != width or width < needed:
-            cells = table.evened(number, cells, needed)
+            cells = table.padded_row(number, cells, needed)
         if not typed:
             yield number, [cells[at] for at in places]
             continue

@@ -66,7 +66,7 @@ class Table:
         """The filled cells among a column's first."""
         return [cells[place] for _, cells in self.head if place < len(cells) and not is_blank(cells[place])]
 
-    def evened(self, number: int, cells: list[Any], needed: int) -> list[Any]:
+    def padded_row(self, number: int, cells: list[Any], needed: int) -> list[Any]:
         """A row of another width than the first, with at least `needed` cells.
 
         In a CSV file that may mean that its cells have shifted, unless only empty ones at the end differ.
@@ -76,10 +76,10 @@ class Table:
         if self.grid.is_sheet:
             return cells + [""] * (needed - len(cells))
         if len(cells) < needed or (self.grid.by_hand and not all(map(is_blank, cells[self.width :]))):
-            raise self.uneven(number, cells)
+            raise self.width_error(number, cells)
         return cells
 
-    def uneven(self, number: int, cells: list[Any]) -> InputError:
+    def width_error(self, number: int, cells: list[Any]) -> InputError:
         found = f"{len(cells):,} column{'s' * (len(cells) != 1)}"
         return InputError(
             f"{self.where(number)}: found {found}, and {self.grid.unit} {self.first} has {self.width}. "

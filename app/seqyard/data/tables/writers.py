@@ -101,11 +101,13 @@ def _delimited(rows: Iterable[list[Any]], separator: str) -> Iterator[str]:
     for row in rows:
         line = io.StringIO()
         # The writer quotes a cell for holding a character of its line end, so that has both for now.
-        csv.writer(line, delimiter=separator, lineterminator="\r\n").writerow(map(_defused, map(_text, row)))
+        csv.writer(line, delimiter=separator, lineterminator="\r\n").writerow(
+            map(_formula_escaped, map(_text, row))
+        )
         yield line.getvalue().removesuffix("\r\n")
 
 
-def _defused(text: str) -> str:
+def _formula_escaped(text: str) -> str:
     """A spreadsheet takes what follows an apostrophe for text. CSV has no other way to say so."""
     return f"'{text}" if _FORMULA.match(text) and not is_number(text) else text
 

@@ -3,6 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+IDS, COUNTS = ([None, None], "int32"), ([None], "int32")  # Inputs `[B, T]` and `[B]`
+# A graph cannot split word pieces.
+TAKES_IDS = "It takes the ids that the model's tokenizer gives, with its special tokens."
+
 
 class Signature(NamedTuple):
     """The function that a SavedModel serves."""

@@ -4,9 +4,8 @@ import tensorflow as tf
 
 from seqyard.backend import Tensor
 from seqyard.config.schema import DecodingSettings
-from seqyard.export.savedmodel.base import Signature
+from seqyard.export.savedmodel.base import COUNTS, IDS, TAKES_IDS, Signature
 from seqyard.export.savedmodel.text import WordText, by_length
-from seqyard.export.savedmodel.words import COUNTS, IDS, TAKES_IDS
 from seqyard.kinds.classify.graphs import graphs
 from seqyard.kinds.classify.labels import Labels, Number, SeveralLabels
 from seqyard.kinds.classify.preprocessor import ClassifyPreprocessor

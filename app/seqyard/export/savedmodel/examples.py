@@ -12,6 +12,7 @@ from seqyard.kinds.examples.preprocessor import ExamplePreprocessor
 from seqyard.models.answering import greedy_answers
 from seqyard.models.base import Features, SequenceModel
 from seqyard.models.layers.core import real_steps
+from seqyard.models.layers.sequence_batch import SequenceBatch
 
 
 def signature(model: SequenceModel, data: ExamplePreprocessor, decoding: DecodingSettings) -> Signature:
@@ -76,5 +77,4 @@ def _with_extras(model: SequenceModel, function: Callable[..., Any], inputs: Map
 
 
 def _padding_zeroed(inputs: Tensor, seq_length: Tensor) -> Tensor:
-    real = real_steps(inputs, seq_length)
-    return ops.where(real if ops.ndim(inputs) == 2 else real[..., None], inputs, ops.zeros_like(inputs))
+    return SequenceBatch(inputs, real_steps(inputs, seq_length)).with_pad_value(0).values

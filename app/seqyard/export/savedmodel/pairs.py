@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from seqyard.backend import Tensor
 from seqyard.config.schema import DecodingSettings
-from seqyard.export.savedmodel.base import Signature
+from seqyard.export.savedmodel.base import COUNTS, IDS, Signature
 from seqyard.export.savedmodel.text import PairText
 from seqyard.kinds.pairs.graphs import whole_search
 from seqyard.kinds.pairs.preprocessor import PairPreprocessor
@@ -15,7 +15,6 @@ from seqyard.models.base import Features, SequenceModel
 from seqyard.text.tokenizer import FittedTokenizer
 
 _Search = Callable[[Features], dict[str, Tensor]]
-_IDS = ([None, None], "int32")
 
 
 def signature(model: SequenceModel, data: PairPreprocessor, decoding: DecodingSettings) -> Signature:
@@ -49,7 +48,7 @@ def _of_ids(search: _Search, copies: bool) -> Signature:
         copy_ids = copy_ids if copies else tf.zeros_like(inputs)
         return search({"inputs": inputs, "seq_length": seq_length, "copy_ids": copy_ids})
 
-    inputs = {"inputs": _IDS, "seq_length": ([None], "int32"), **({"copy_ids": _IDS} if copies else {})}
+    inputs = {"inputs": IDS, "seq_length": COUNTS, **({"copy_ids": IDS} if copies else {})}
     note = "Subwords cannot be split inside a graph, so it takes token ids."
     return Signature(answer, inputs, notes=[note])
 

@@ -46,7 +46,7 @@ def _trivial_hits(results: Results) -> Iterator[Hit]:
     return _hits(results, [results.predictor.data.labels.listed(_trivial(results))] * len(results.batch))
 
 
-def _trivially_right(results: Results) -> Iterator[tuple[bool, int]]:
+def _baseline_right(results: Results) -> Iterator[tuple[bool, int]]:
     answer = results.predictor.data.written(_trivial(results))
     return ((outcome.expected == answer, 1) for outcome in results.outcomes)
 
@@ -127,7 +127,7 @@ METRICS = (
     _MICRO_F1,
     _MICRO_F1.trivially(_COMMONEST, _trivial_hits),
     _ACCURACY,
-    _ACCURACY.trivially(_COMMONEST, _trivially_right),
+    _ACCURACY.trivially(_COMMONEST, _baseline_right),
     _MACRO_F1,
     _MACRO_F1.trivially(_COMMONEST, _trivial_hits),
     Metric("calibration_error", _gaps, calibration_error, "lowest", ".4f", applies=_LABELS),

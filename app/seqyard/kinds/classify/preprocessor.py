@@ -90,7 +90,7 @@ class ClassifyPreprocessor(WordPreprocessor):
     def _piece_features(self, tokenizer: PretrainedTokenizer, words: Sequence[str]) -> dict[str, list[int]]:
         at = words.index(BETWEEN_TEXTS) if self.two_texts else 0
         texts = (words[:at], words[at + 1 :]) if self.two_texts else (words,)
-        ids, segments = tokenizer.framed(*(tokenizer.encode(text).tolist() for text in texts))
+        ids, segments = tokenizer.with_special_tokens(*(tokenizer.encode(text).tolist() for text in texts))
         return {"inputs": ids, **({"segments": segments} if self.two_texts else {})}
 
 

@@ -84,7 +84,7 @@ class ExamplePreprocessor(Preprocessor):
         order = np.argsort(batch.seq_length if batch.difficulty is None else batch.difficulty, kind="stable")
         order = order[batch.scored_rows()[order]]
         picked = [part[-1] for part in np.array_split(order, count) if len(part)]
-        rows = [batch.rows(slice(row, row + 1)) for row in picked]
+        rows = [batch.row(row) for row in picked]
         return [(self.line_of(row), row) for row in rows]
 
     def describe(self, row: ExampleBatch) -> tuple[str, str]:

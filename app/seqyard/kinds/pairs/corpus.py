@@ -43,7 +43,7 @@ class PairBatch(StepBatch):
         return tuple(self.info["pairs"])
 
     def unpadded(self, row: int) -> Self:
-        one, read = self.rows(slice(row, row + 1)), slice(self.seq_length[row])
+        one, read = self.row(row), slice(self.seq_length[row])
         return one.replaced(inputs=one.inputs[:, read], copy_ids=one.copy_ids[:, read])
 
     def bucketed(self) -> Self:

@@ -13,7 +13,7 @@ from seqyard.kinds.pairs.corpus import SIDES, Pair, SplitPairs
 from seqyard.plugin.params import Fraction, TextParams
 from seqyard.text import choice
 from seqyard.text.one_offs import one_off_words, spelling
-from seqyard.text.splitter import Form, Splitter, Unit, learn_subwords, parted, shared_subwords
+from seqyard.text.splitter import Form, Splitter, Unit, learn_subwords, shared_subwords, split_features
 from seqyard.text.tokenizer import FittedTokenizer, Tokenizer
 from seqyard.text.vocabulary import Vocabulary
 from seqyard.text.words import folded
@@ -88,7 +88,7 @@ def fit_splitters(pairs: Sequence[Pair], params: PairParams, features: bool = Fa
     """Where both sides are subwords they share one model, so that a name is cut alike in both."""
     texts = {side: [pair[at] for pair in pairs] for at, side in enumerate(SIDES)}
     if features:
-        texts["source"] = [parted(text)[0] for text in texts["source"]]
+        texts["source"] = [split_features(text)[0] for text in texts["source"]]
     delimiters = {side: getattr(params, f"{side}_delimiter") for side in SIDES}
     units: dict[str, Unit] = {}
     for side in SIDES:

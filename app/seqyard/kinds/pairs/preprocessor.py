@@ -12,7 +12,7 @@ from seqyard.kinds.pairs.corpus import Pair, PairBatch, PairCorpus, encoded
 from seqyard.kinds.pairs.fitting import LONGEST_TEXT, PairParams
 from seqyard.kinds.preprocessor import Preprocessor
 from seqyard.text.pretrained import PretrainedTokenizer
-from seqyard.text.splitter import parted
+from seqyard.text.splitter import split_features
 from seqyard.text.tokenizer import FittedTokenizer, Tokenizer
 
 
@@ -47,7 +47,7 @@ class PairPreprocessor(Preprocessor):
         return bool(self.fitted.get("features"))
 
     def without_features(self, source: str) -> str:
-        return parted(source)[0] if self.has_features else source
+        return split_features(source)[0] if self.has_features else source
 
     # Sources
 

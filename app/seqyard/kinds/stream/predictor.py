@@ -68,7 +68,7 @@ class LanguageModel(AlignedPredictor):
 
         return NeuralCache(self.model, size).report(fitted_on, scored)
 
-    def dynamically(
+    def with_dynamic_evaluation(
         self, trained: StreamDataset, fitted_on: Sequence[Batch], scored: Sequence[Batch], cache: int
     ) -> dict[str, Any]:
         from seqyard.kinds.stream.dynamic import DynamicEvaluation

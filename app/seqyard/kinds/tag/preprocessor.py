@@ -109,7 +109,10 @@ class TagPreprocessor(WordPreprocessor):
         """`starts` has the place of each word's first piece."""
         pieces = [self._cached_pieces(tokenizer, word) for word in words]
         starts = list(accumulate(map(len, pieces[:-1]), initial=1))  # One special token comes first.
-        return {"inputs": tokenizer.framed(list(chain.from_iterable(pieces)))[0], "starts": starts}
+        return {
+            "inputs": tokenizer.with_special_tokens(list(chain.from_iterable(pieces)))[0],
+            "starts": starts,
+        }
 
     @cached_property
     def _cached_pieces(self) -> Callable[..., list[int]]:

@@ -31,7 +31,7 @@ class Workers(Cluster):
     def __init__(self, workers: tuple[str, ...], rank: int) -> None:
         self.size, self.rank = len(workers), rank
         self._workers = workers
-        self._told = False  # Whether all know of the error that is being raised
+        self._others_know = False  # Whether all know of the error that is being raised
         # Left to choose, TensorFlow passes the gradients round a ring by way of the hosts' memory.
         ways = tf.distribute.experimental.CommunicationImplementation
         options = tf.distribute.experimental.CommunicationOptions(
@@ -42,7 +42,7 @@ class Workers(Cluster):
     def exchange(self, message: bytes) -> list[bytes]:
         messages, failed = self._exchange(message, is_error=False)
         if failed.any():
-            self._told = True
+            self._others_know = True
             kind, text, check = json.loads(messages[failed.argmax()])
             text = f"on {self._workers[failed.argmax()]}: {text}"
             raise CheckFailed(text, check) if check else InputError(text) if kind else WorkerLost(text)
@@ -51,7 +51,7 @@ class Workers(Cluster):
     @contextmanager
     def together(self) -> Iterator[None]:
         """A worker that fails says so in place of its next message."""
-        self._told = False
+        self._others_know = False
         try:
             yield
         except _PEER_ERRORS as error:
@@ -62,7 +62,7 @@ class Workers(Cluster):
         except Interrupted:
             raise
         except (Exception, KeyboardInterrupt) as error:
-            if not self._told:
+            if not self._others_know:
                 is_known = isinstance(error, InputError | CheckFailed)
                 report = is_known, str(error) if is_known else repr(error), getattr(error, "check", "")
                 with suppress(tf.errors.OpError):  # The others then find that this process has gone.
