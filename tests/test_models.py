@@ -15,7 +15,7 @@ from seqyard.models.answering import greedy_answers
 from seqyard.models.building import build_model, models
 from seqyard.models.compiling import compile_for
 from seqyard.plugin.contract import to_batch
-from support import SEED, log_softmax, train_step
+from support import SEED, log_softmax, slow, train_step
 
 LENGTHS = np.array([6, 4, 2])
 REAL = np.arange(6) < LENGTHS[:, None]
@@ -211,7 +211,7 @@ def test_stepping_equals_the_whole_sequence_call(case):
         assert_close(logits, whole[:, t])
 
 
-def test_padding_and_neighbours_change_nothing(case):
+def test_padding_changes_nothing(case):
     model, batch, _, clean = case
     is_padding = np.arange(batch.inputs.shape[1]) >= batch.seq_length[:, None]
     junk = batch.replaced(inputs=batch.inputs.copy())
@@ -220,12 +220,17 @@ def test_padding_and_neighbours_change_nothing(case):
     answers = answering(model)(junk.features())
     assert (answers == answering(model)(batch.features())).all()
 
-    row, n = 1, LENGTHS[1]  # It has padding, and a neighbour on each side.
-    one = batch.unpadded(row)
-    alone, answers = one.replaced(labels=one.labels[:, :n], mask=one.mask[:, :n]), answers[row, None, :n]
+
+@pytest.mark.parametrize("row", [1, *(row if ON_TENSORFLOW else slow(row) for row in (0, 2))])
+def test_a_row_alone_gives_what_it_gives_in_its_batch(case, row):
+    """JAX compiles each row's shape anew."""
+    model, batch, _, together = case
+    one, n = batch.unpadded(row), LENGTHS[row]
+    alone = one.replaced(labels=one.labels[:, :n], mask=one.mask[:, :n])
+    answers = answering(model)(batch.features())[row, None, :n]
     assert alone.inputs.shape[:2] == (1, batch.seq_length[row])
     given_labels, given_answers = logits_for_each(model, alone, [alone.labels, answers])
-    assert_close(given_labels[0], clean[row, :n, :, : given_labels.shape[-1]])
+    assert_close(given_labels[0], together[row, :n, :, : given_labels.shape[-1]])
     assert (given_answers.argmax(axis=-1) == answers)[alone.asked].all()
 
 
