@@ -27,10 +27,14 @@ def step(state: Tensor, q: Tensor, k: Tensor, v: Tensor, log_decay: Tensor) -> t
 def chunked(state: Tensor, q: Tensor, k: Tensor, v: Tensor, log_decay: Tensor) -> tuple[Tensor, Tensor]:
     """Within a chunk it is attention, with decays in place of the softmax."""
     between, from_start = decays(log_decay)
-    written = transposed(k) @ (transposed(between[..., -1:, :]) * v)  # [N, B, H, K, V]
-    after = scan(lambda s, chunk: chunk[0] * s + chunk[1], state, (from_start[..., -1:, :], written))
-    before = ops.concatenate([state[None], after[:-1]])
-    return (q @ transposed(k) * between) @ v + from_start * (q @ before), after[-1]
+
+    def across(carry: Any, chunk: Any) -> tuple[Tensor, Tensor]:
+        before, (queries, keys, values, kept) = carry[0], chunk
+        return kept * before + transposed(keys) @ values, queries @ before
+
+    chunks = q, k, transposed(between[..., -1:, :]) * v, from_start[..., -1:, :]
+    after, read = scan(across, (state, ops.zeros_like(v[0])), chunks)
+    return (q @ transposed(k) * between) @ v + from_start * read, after[-1]
 
 
 @register_mixer("mamba2")
@@ -60,8 +64,8 @@ class Mamba2(Mixer):
     def call(self, x: Tensor, state: Any) -> tuple[Tensor, Any]:
         mixed, recent = self.convolution(self.project(x), state[1])
         q, k, v = ops.split(ops.silu(mixed), [self.key_size, 2 * self.key_size], axis=-1)
-        q, k, v = by_head(q, 1), by_head(k, 1), by_head(v, self.heads)
         size, log_decay = self.decay(x)
-        y, memory = recur(step, chunked, state[0], (q, k, size * v, log_decay))
-        y = joined(y + ops.expand_dims(self.skip, -1) * v)
+        inputs = by_head(q, 1), by_head(k, 1), size * by_head(v, self.heads), log_decay
+        y, memory = recur(step, chunked, state[0], inputs)
+        y = joined(y) + ops.repeat(self.skip, self.size) * v
         return self.out(self.norm(y * ops.silu(self.gate(x)))), (memory, recent)
