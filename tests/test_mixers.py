@@ -18,6 +18,7 @@ CASES = {
     "attention": {},
     "attention-grouped-window": {"heads": 4, "key_heads": 2, "context": 5, "theta": 100.0},
     "deltanet": {},
+    "deltanet-product": {"steps": 2, "convolution": 0},
     "gru": {},
     "lstm": {},
     "mamba2": {},
