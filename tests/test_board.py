@@ -91,6 +91,7 @@ def test_ponder_is_drawn_too_and_a_model_of_fixed_size_stays_within_its_range(in
         )
         assert {name: max(found.values) for name, found in inspection[-1].by_difficulty.items()} == {
             "error": highest,
+            "token_accuracy": highest,
             "ponder": highest,
         }
 

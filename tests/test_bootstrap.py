@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import sacrebleu
+from scipy import stats
 from sklearn.metrics import f1_score
 
 from seqyard.kinds.classify.metrics import METRICS as CLASSIFY
@@ -14,7 +15,7 @@ from seqyard.kinds.pairs.metrics import METRICS as PAIRS
 from seqyard.kinds.pairs.metrics import _Texts
 from seqyard.kinds.words.classes import hits
 from seqyard.training import bootstrap
-from seqyard.training.bootstrap import difference, interval
+from seqyard.training.bootstrap import difference, difference_of_means, interval
 
 MEAN, SHARE = Metric("mean"), Metric("share", style=".2%")
 
@@ -87,3 +88,38 @@ def test_tallies_give_their_libraries_figures_on_a_redrawn_sample():
     both = drawn(answers).tolist(), [drawn(wanted).tolist()]
     for name, oracle in (("bleu", sacrebleu.corpus_bleu), ("chrf", sacrebleu.corpus_chrf)):
         assert tallied(MetricSet(PAIRS).of(name), groups) == pytest.approx(oracle(*both).score)
+
+
+@pytest.mark.parametrize("seeds", [(3, 3), (3, 8), (20, 20)])
+def test_groups_of_seeds_get_welchs_test_where_the_examples_do_not_matter(seeds):
+    rng = np.random.default_rng(0)
+    first, other = rng.normal(0, 1, seeds[0]), rng.normal(1, 2, seeds[1])
+    found = difference_of_means(
+        MEAN, *([by_unit(np.full(10, run)) for run in group] for group in (first, other))
+    )
+    wanted = stats.ttest_ind(other, first, equal_var=False)
+    assert found.p_value == pytest.approx(wanted.pvalue, rel=1e-4)
+    assert found.interval == pytest.approx(tuple(wanted.confidence_interval()), abs=1e-4)
+
+
+def test_groups_whose_seeds_agree_get_the_paired_test_of_the_examples():
+    first, other = np.random.default_rng(0).normal(0, 1, (2, 200)) + np.array([[0], [0.15]])
+    found = difference_of_means(MEAN, [by_unit(first)] * 3, [by_unit(other)] * 3)
+    assert found.interval == pytest.approx(
+        tuple(stats.ttest_rel(other, first).confidence_interval()), abs=0.01
+    )
+    assert difference_of_means(MEAN, [by_unit(first)] * 3, [by_unit(first)] * 3).p_value == 1
+
+
+@pytest.mark.parametrize("luck", ["graded", "all or nothing"])
+def test_seeds_of_one_model_seldom_differ_as_groups_though_they_often_do_alone(luck, monkeypatch):
+    monkeypatch.setattr(bootstrap, "_DRAWS", 50)
+    rng, alone, together, truly = np.random.default_rng(0), [], [], []
+    for _ in range(200):
+        levels = rng.normal(0, 1, (6, 1)) if luck == "graded" else rng.integers(0, 2, (6, 1))
+        figures = levels + rng.normal(0, 1, 12) + rng.normal(0, 0.1, (6, 12))
+        runs, better = list(map(by_unit, figures)), list(map(by_unit, figures[3:] + 5))
+        alone.append(difference(MEAN, runs[0], runs[3]).p_value < 0.05)
+        together.append(difference_of_means(MEAN, runs[:3], runs[3:]).p_value < 0.05)
+        truly.append(difference_of_means(MEAN, runs[:3], better).p_value < 0.05)
+    assert (np.mean(alone) > 0.4, np.mean(together) < 0.07, np.mean(truly) > 0.9) == (True, True, True)

@@ -65,14 +65,41 @@ def test_a_comparison_agrees_with_the_runs_own_answers(tickets):
     found = json.loads(invoked("compare", bad.path, good.path, bad.path, "--json").stdout)
     first, better, same = found["runs"]
     assert (found["metric"], first["metrics"]["accuracy"]) == ("accuracy", np.mean(theirs == wanted))
-    assert (better["difference"], better["verdict"]) == (pytest.approx(gain), "better")
+    assert (better["difference"], better["verdict"]) == (pytest.approx(gain), "higher")
     assert 0 < better["interval"][0] < gain < better["interval"][1]
     assert better["disagreements"] == np.sum(ours != theirs)
     assert [one["answer"] for one in better["examples"]] == good.predict(
         [e["input"] for e in better["examples"]]
     )
     assert (same["difference"], same["p_value"], same["verdict"]) == (0, 1, "no clear difference")
-    assert f"{bad.path} is worse than {good.path}." in invoked("compare", good.path, bad.path).stdout
+    said = invoked("compare", good.path, bad.path).stdout
+    assert f"The run {bad.path} has a lower accuracy than the run {good.path}." in said
+    assert "better" not in said and "worse" not in said
+
+
+@pytest.mark.eager
+def test_only_groups_of_seeds_can_be_better(tickets):
+    def seeds(run, name):
+        for seed in range(3):
+            config = Path(shutil.copytree(run.path, f"{name}/{seed}"), "config.yaml")
+            text = config.read_text().replace("seed: 0", f"seed: {seed}")
+            config.write_text(text.replace("log_every: 50", f"log_every: {len(name)}"))
+        return [f"{name}/{seed}" for seed in range(3)]
+
+    good, bad = seeds(tickets[0], "good"), seeds(tickets[1], "bad")
+    first, other = seqyard.compare([bad[0], *good, *bad[1:]]).runs
+    assert (list(first.seeds), list(other.seeds), other.verdict) == (bad, good, "better")
+    assert other.difference == pytest.approx(
+        np.mean([*other.seeds.values()]) - np.mean([*first.seeds.values()])
+    )
+    assert (
+        "The model of bad/0 and 2 more is worse than that of good/0"
+        in invoked("compare", "good", "bad").stdout
+    )
+    few, repeated = seqyard.compare([bad[:2], good[:2], good[:1]]).runs[1:]
+    assert few.verdict == repeated.verdict == "too few seeds to tell; it takes 3 of each"
+    assert [len(row.seeds) for row in seqyard.compare([good[0], good[0], good[1]]).runs] == [2, 1]
+    assert [len(row.seeds) for row in seqyard.compare(good[:2]).runs] == [1, 1]
 
 
 @pytest.mark.eager

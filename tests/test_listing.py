@@ -11,7 +11,10 @@ import pytest
 import seqyard
 from invoked import invoked
 from seqyard import CheckFailed
+from seqyard.experiments.listing import list_runs
+from seqyard.models.building import build_model
 from seqyard.runs.folder import RunFolder
+from seqyard.runs.stored import StoredRun
 from support import PARITY, ROOT, TINY, cli, files_in, write
 
 
@@ -47,15 +50,24 @@ def test_each_state_with_its_best_and_the_settings_that_differ():
     assert (found[0]["task"], found[0]["state"], found[0]["settings"]) == ("sort", "finished", {})
     assert (found[1]["best"], found[1]["best_step"]) == (done.metrics["sequence_error"], done.step)
     assert found[2]["settings"] == {**still, "training.steps": 9}
-    assert table[2].split()[:6] == [
+    assert table[2].split()[:7] == [
         "runs/parity",
         "parity",
         "finished",
         "4",
+        f"{done.model.count_params():,}",
         "sequence_error",
         f"{found[1]['best']:.2%}",
     ]
     assert "4/9" in table[3] and "training.patience=1" in table[3] and "run.json" in table[-1]
+
+
+def test_stored_runs_list_their_weights():
+    listed = {Path(run.run).name: run.weights for run in list_runs(ROOT / "tests/runs/format-2")}
+    for name in ("act", "forecaster", "gpt2", "lstm_lm", "tagger"):
+        run = StoredRun(ROOT / "tests/runs/format-2" / name)
+        assert listed[name] == build_model(run.settings.model, run.manifest.shapes).count_params()
+    assert list_runs(ROOT / "tests/runs", ["weights>0"]) == list_runs(ROOT / "tests/runs")
 
 
 def test_it_needs_no_engine_and_explains_a_missing_folder():

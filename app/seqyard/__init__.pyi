@@ -24,6 +24,7 @@ from .errors import CheckFailed as CheckFailed
 from .errors import InputError as InputError
 from .errors import Interrupted as Interrupted
 from .errors import WorkerLost as WorkerLost
+from .experiments.benchmark.run import benchmark as benchmark
 from .experiments.compare import compare as compare
 from .experiments.ensemble import ensemble as ensemble
 from .experiments.sweep import sweep as sweep

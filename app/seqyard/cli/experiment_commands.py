@@ -1,4 +1,4 @@
-"""The commands that work on several runs. Each imports its work when it runs."""
+"""The commands that work on several runs."""
 
 import json
 from dataclasses import asdict
@@ -9,6 +9,8 @@ import typer
 from typer import Argument, Option
 
 import seqyard
+from seqyard.cli.experiment_output import benchmark_report, comparison_report, sweep_report
+from seqyard.cli.listings import run_table
 from seqyard.cli.options import (
     Config,
     Data,
@@ -25,6 +27,7 @@ from seqyard.cli.options import (
 )
 from seqyard.cli.output import training_report
 from seqyard.console import print_report
+from seqyard.experiments.listing import list_runs
 
 app = typer.Typer()
 Runs = Annotated[list[str], Argument(metavar="RUN RUN...", help="Run folders.")]
@@ -46,9 +49,6 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """List the runs, with their state, best result and the settings that differ."""
-    from seqyard.cli.listings import run_table
-    from seqyard.experiments.listing import list_runs
-
     found = list_runs(Path(folder).expanduser(), where or (), sort, group_seeds)
     if as_json:
         print_report(json.dumps(list(map(asdict, found)), ensure_ascii=False))
@@ -86,8 +86,6 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Train with several settings, and rank them on the validation split."""
-    from seqyard.cli.experiment_output import sweep_report
-
     result = seqyard.sweep(
         task,
         run=run,
@@ -109,6 +107,47 @@ def sweep(
 
 
 @app.command()
+def benchmark(
+    run: Annotated[
+        str, Option(metavar="DIR", help="The benchmark's folder. Give it again to resume, add or join.")
+    ],
+    tasks: Annotated[str | None, Option(metavar="A,B", help="Entries of the config, or tasks.")] = None,
+    models: Annotated[
+        str | None, Option(metavar="X,Y", help="Entries of the config, or mixers, or models.")
+    ] = None,
+    seeds: Annotated[int, Option(metavar="N", help="Runs of each model on each task.")] = 3,
+    weights: Annotated[
+        int | None, Option(metavar="N", help="The size of each model. By default, the first one's.")
+    ] = None,
+    steps: Steps = None,
+    minutes: Minutes = None,
+    config: Config = None,
+    data: Data = None,
+    set_: Set = None,
+    plugins: Plugins = None,
+    require_gpu: RequireGpu = False,
+    as_json: Json = False,
+) -> None:
+    """Train models of one size on tasks, each at its best rate, and write a table and a figure."""
+    result = seqyard.benchmark(
+        tasks,
+        models,
+        run=run,
+        seeds=seeds,
+        weights=weights,
+        steps=steps,
+        minutes=minutes,
+        config=config,
+        data=data or (),
+        overrides=set_ or (),
+        plugins=plugins or (),
+        require_gpu=require_gpu,
+    )
+    record = {key: value for key, value in asdict(result).items() if key != "styles"}
+    print_report(json.dumps(record, ensure_ascii=False) if as_json else benchmark_report(result))
+
+
+@app.command()
 def compare(
     runs: Runs,
     split: Annotated[Literal["valid", "test"], Option(help="The split to score.")] = "valid",
@@ -118,9 +157,7 @@ def compare(
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Tell whether runs really differ from the first, on the same examples."""
-    from seqyard.cli.experiment_output import comparison_report
-
+    """Tell whether runs, or models with several seeds, really differ from the first."""
     result = seqyard.compare(
         runs, split, metric=metric, data=data or (), overrides=set_ or (), plugins=plugins or ()
     )

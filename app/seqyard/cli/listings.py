@@ -23,7 +23,7 @@ def run_table(runs: list[Listed], metrics: Sequence[str] = ()) -> str:
     known = {name for run in runs for name in run.metrics}
     if unknown := [name for name in metrics if name not in known]:
         raise InputError(f"no run has the metric '{unknown[0]}'.{suggest(unknown[0], known)}")
-    heading = ["run", "task", "state", "step", "best", *metrics, "settings that differ"]
+    heading = ["run", "task", "state", "step", "weights", "best", *metrics, "settings that differ"]
     return table([heading, *(_cells(run, metrics) for run in runs)])
 
 
@@ -56,6 +56,7 @@ def _cells(run: Listed, metrics: Sequence[str]) -> list[str]:
         run.task or "",
         state,
         step,
+        "" if run.weights is None else f"{run.weights:,}",
         best and f"{run.best_metric} {best}",
         *others,
         run.error or settings_text(run.settings),

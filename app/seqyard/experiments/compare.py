@@ -1,9 +1,11 @@
 """`seqyard.compare`."""
 
 import json
-from collections.abc import Iterable, Mapping
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from seqyard.api.load import load
@@ -13,25 +15,37 @@ from seqyard.errors import InputError
 from seqyard.experiments.listing import listed_settings
 from seqyard.kinds.protocols import HasUnits
 from seqyard.plugin.discovery import Paths
+from seqyard.runs.folder import RunFolder
 from seqyard.runs.settings import Data
-from seqyard.training.bootstrap import FEWEST_UNITS, Breakdown, Difference, Interval, difference
+from seqyard.training.bootstrap import (
+    FEWEST_SEEDS,
+    FEWEST_UNITS,
+    Breakdown,
+    Difference,
+    Interval,
+    difference,
+    difference_of_means,
+)
 from seqyard.training.scoring import Scoring
 
 LEVEL = 0.05
 _SHOWN = 5  # Disagreements
 
+Given = Run | str | PathLike[str]
+
 
 @dataclass
 class Compared:
-    """One run of a comparison. From `difference` on, each later run is held against the first."""
+    """One run, or the seeds of one model. From `difference` on, each later one is held against the first."""
 
-    run: str
+    run: str  # Of several seeds, the first
     settings: dict[str, Any]  # Those that differ among the runs
-    metrics: dict[str, float]  # Those that compare
+    metrics: dict[str, float]  # Those that compare, as means over the seeds
+    seeds: dict[str, float]  # Each run, with its figure
     difference: float | None = None
     interval: Interval | None = None  # 95%
     p_value: float | None = None
-    verdict: str | None = None  # better, worse, no clear difference, or too few examples
+    verdict: str | None = None  # better or worse; of single runs, higher or lower; or why it is neither
     disagreements: int | None = None  # Examples that it answers otherwise
     examples: list[dict[str, str]] = field(default_factory=list)  # A few of them
 
@@ -47,7 +61,7 @@ class Comparison:
 
 
 def compare(
-    runs: Iterable[Run | str | PathLike[str]],
+    runs: Iterable[Given | Sequence[Given]],
     split: str = "valid",
     *,
     metric: str | None = None,
@@ -55,17 +69,19 @@ def compare(
     overrides: Overrides = (),
     plugins: Paths = (),
 ) -> Comparison:
-    """Scores runs on the same examples, and tests each against the first by a paired bootstrap.
+    """Scores runs on the same examples, and tests each model against the first.
 
+    Runs that differ only in their seed count as one model, unless they are given in different lists or
+    folders. A model is called better only from three seeds of each. Single runs are only higher or lower.
     `metric` is by default the first run's main one. `data` and `overrides` are as for `Run.evaluate`.
 
     Raises:
         InputError: the runs have other examples, or their figures mean different things.
     """
-    given = [runs] if isinstance(runs, str | PathLike | Run) else list(runs)
+    given = [(place, run) for at, one in enumerate(_listed(runs)) for place, run in _runs_in(at, one)]
     if len(given) < 2:
         raise InputError("compare needs two runs or more.")
-    loaded = (run if isinstance(run, Run) else load(run, plugins=plugins) for run in given)
+    loaded = (run if isinstance(run, Run) else load(run, plugins=plugins) for _, run in given)
     first, *others = scorings = [Scoring(run, split, data, overrides) for run in loaded]
     chosen = first.main if metric is None else first.metrics.score(metric, "--metric")
     for other in others:
@@ -81,23 +97,68 @@ def compare(
         raise InputError(
             f"not every run has a value for {chosen.name} on this data. Choose another --metric."
         )
+    groups = _models([place for place, _ in given], scorings)
     rows = [
-        Compared(str(scoring.run.path), settings, {one.name: values[one.name] for one in shared})
-        for scoring, settings, (values, _) in zip(scorings, _differing(scorings), scored, strict=True)
-    ]
-    level, base = LEVEL / len(others), scored[0][1]
-    for row, (_, breakdown) in zip(rows[1:], scored[1:], strict=True):
-        row.difference = row.metrics[chosen.name] - rows[0].metrics[chosen.name]
-        found = difference(chosen, base.entries, breakdown.entries)
-        row.interval, row.p_value = found or (None, None)
-        row.verdict = _verdict(
-            row.difference, found, level, chosen.best or first.run.settings.training.best_is
+        Compared(
+            str(scorings[group[0]].run.path),
+            settings,
+            {one.name: statistics.fmean(scored[at][0][one.name] for at in group) for one in shared},
+            {str(scorings[at].run.path): scored[at][0][chosen.name] for at in group},
         )
-        row.disagreements, row.examples = _disagreements(base, breakdown)
+        for group, settings in zip(
+            groups, _differing([[scorings[at] for at in g] for g in groups]), strict=True
+        )
+    ]
+    base, *later = ([scored[at][1] for at in group] for group in groups)
+    level, best = LEVEL / len(later), chosen.best or first.run.settings.training.best_is
+    for row, seeds in zip(rows[1:], later, strict=True):
+        row.difference = gain = row.metrics[chosen.name] - rows[0].metrics[chosen.name]
+        if len(base) == len(seeds) == 1:
+            found = difference(chosen, base[0].entries, seeds[0].entries)
+            row.verdict = _verdict(gain, found, level, None)
+            row.disagreements, row.examples = _disagreements(base[0], seeds[0])
+        elif min(len(base), len(seeds)) < FEWEST_SEEDS:
+            found, row.verdict = None, f"too few seeds to tell; it takes {FEWEST_SEEDS} of each"
+        else:
+            found = difference_of_means(chosen, *([one.entries for one in group] for group in (base, seeds)))
+            row.verdict = _verdict(gain, found, level, best)
+        row.interval, row.p_value = found or (None, None)
     (unit, size), *_ = first.metrics.among(scored[0][0], "size")
     return Comparison(
         chosen.name, split, f"{size:,} {unit.name}", level, rows, {m.name: m.style for m in shared}
     )
+
+
+def _listed(runs: Any) -> list[Any]:
+    return [runs] if isinstance(runs, str | PathLike | Run) else list(runs)
+
+
+def _runs_in(at: int, given: Given | Sequence[Given]) -> list[tuple[int | None, Given]]:
+    """Each with the number of the list or the folder that it came in, if it came in one."""
+    if isinstance(given, Run):
+        return [(None, given)]
+    if not isinstance(given, str | PathLike):
+        return [(at, run) for run in given]
+    path = Path(given).expanduser()
+    inside = [] if RunFolder(path).exists() else sorted(path.glob("*/run.json"))
+    return [(at, manifest.parent) for manifest in inside] or [(None, given)]
+
+
+def _models(places: Sequence[int | None], scorings: Sequence[Scoring]) -> list[list[int]]:
+    """The numbers of the runs that are seeds of one model. If all are, each stands alone."""
+    groups: dict[str, dict[int, int]] = {}
+    for at, (place, scoring) in enumerate(zip(places, scorings, strict=True)):
+        settings = listed_settings(scoring.run.settings)
+        seed = settings.pop("training.seed")
+        # Rows from Python are kept in each run's own folder.
+        settings["data"] = scoring.run.manifest.own_data or settings["data"]
+        key = json.dumps([place, settings], sort_keys=True)
+        while seed in groups.get(key, ()):  # The same seed again is no new evidence.
+            key += "+"
+        groups.setdefault(key, {})[seed] = at
+    if len(groups) == 1:
+        return [[at] for at in range(len(scorings))]
+    return [list(group.values()) for group in groups.values()]
 
 
 def _require_comparable(first: Scoring, other: Scoring, metric: str, split: str) -> None:
@@ -122,8 +183,10 @@ def _unlike(first: Scoring, other: Scoring, metric: str) -> str:
     return " and ".join(name for name in ours if ours[name] != theirs.get(name))
 
 
-def _differing(scorings: Iterable[Scoring]) -> list[dict[str, Any]]:
-    each = [listed_settings(s.run.settings) for s in scorings]
+def _differing(models: Sequence[Sequence[Scoring]]) -> list[dict[str, Any]]:
+    each = [listed_settings(seeds[0].run.settings) for seeds in models]
+    if any(len(seeds) > 1 for seeds in models):
+        each = [{key: one[key] for key in one if key != "training.seed"} for one in each]
     keys = dict.fromkeys(key for settings in each for key in settings)
     keys = {key: None for key in keys if len({json.dumps(settings.get(key)) for settings in each}) > 1}
     return [{key: settings[key] for key in keys if key in settings} for settings in each]

@@ -46,6 +46,7 @@ class Listed:
     seeds: list[int] = field(default_factory=list)  # With `grouped`, several
     spreads: dict[str, float] = field(default_factory=dict)  # Then each metric's standard deviation
     best_is: str | None = None
+    weights: int | None = None
 
 
 def list_runs(
@@ -81,13 +82,13 @@ def list_runs(
 
 def listed_settings(settings: Settings) -> dict[str, Any]:
     """Those that tell runs apart, by their dotted keys."""
-    return dict(flattened(settings.model_dump(mode="json", exclude={"board"})))
+    listed = flattened(settings.model_dump(mode="json", exclude={"board"}))
+    return {key: value for key, value in listed if not key.endswith(".defined_by")}
 
 
 def _facts(run: Listed) -> dict[str, Any]:
-    own = {
-        name: getattr(run, name) for name in ("run", "task", "state", "step", "steps", "best", "best_step")
-    }
+    names = ("run", "task", "state", "step", "steps", "weights", "best", "best_step")
+    own = {name: getattr(run, name) for name in names}
     return run.settings | run.metrics | own
 
 
@@ -208,6 +209,7 @@ def _read(folder: RunFolder) -> Listed:
         },
         seeds=[training.seed],
         best_is=training.best_is,
+        weights=checkpoints.count_weights(),
     )
 
 

@@ -1,7 +1,8 @@
-"""A sweep's record, which processes can share: an Optuna study, with a lock for each trial in hand."""
+"""The record of a sweep or a benchmark, which processes share: an Optuna study, and a lock for each trial."""
 
 import json
-from collections.abc import Collection, Generator, Mapping
+import time
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from optuna.trial import TrialState
 
 from seqyard.errors import InputError
 
-JOURNAL, NAME = "sweep.log", "sweep"
 _STAGES = 8  # A trial reports by the eighth of its steps, so that runs of any length compare.
+_PAUSE = 0.5  # Seconds between looks at the trials that other processes hold
 
 
 class _JournalLock:
@@ -36,33 +37,27 @@ class _JournalLock:
         self._lock.release()
 
 
-class Study:
-    """It minimises, so a metric of which the highest is best is negated."""
+class Trials:
+    """The trials in a folder. `name` is "sweep" or "benchmark".
 
-    def __init__(
-        self,
-        folder: Path,
-        definition: Mapping[str, Any],
-        seed: int,
-        prunes: bool,
-        newer: Collection[str] = (),
-    ) -> None:
-        """A stored definition may lack the keys `newer`, for having come from an earlier release."""
+    Attributes:
+        turn: held by the one process that is reading the record in order to change it.
+    """
+
+    def __init__(self, folder: Path, name: str) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._folder, self._seed = folder, seed
-        journal = str(folder / JOURNAL)
+        self._folder, self._name = folder, name
+        journal = folder / f"{name}.log"
         try:
-            if not Path(journal).exists() and any(
-                not path.name.endswith(".lock") for path in folder.glob("*")
-            ):
-                raise InputError(f"{folder} is not empty, and holds no sweep. Choose another with --run.")
+            has_files = any(not path.name.endswith(".lock") for path in folder.glob("*"))
+            if has_files and not journal.exists():
+                raise InputError(f"{folder} is not empty, and holds no {name}. Choose another with --run.")
             folder.mkdir(parents=True, exist_ok=True)
-            self._turn = FileLock(folder / "sweep.lock")
-            with self._turn:
-                lock: Any = _JournalLock(Path(journal))
-                self._storage = JournalStorage(JournalFileBackend(journal, lock))
-                self._open(prunes)
-                self._require_same(definition, prunes, newer)
+            self.turn = FileLock(folder / f"{name}.lock")
+            with self.turn:
+                lock: Any = _JournalLock(journal)
+                self._storage = JournalStorage(JournalFileBackend(str(journal), lock))
+                self._open()
         except OSError as error:
             raise InputError(f"cannot write to {folder}: {error.strerror}.") from None
         except json.JSONDecodeError:
@@ -76,30 +71,10 @@ class Study:
 
     def shared(self, key: str, value: Any = None) -> Any:
         """What the first process to give a value for `key` gave."""
-        with self._turn:
+        with self.turn:
             if value is not None and key not in self._study.user_attrs:
                 self._study.set_user_attr(key, value)
             return self._study.user_attrs.get(key)
-
-    def claims(self, count: int) -> Generator[Any, None, None]:
-        """Trials until there are `count`, and first those whose process has ended."""
-        while True:
-            with self._turn:
-                trial = self._abandoned() or self._new(count)
-                if not trial:
-                    return
-                (lock := self._lock_of(trial.number)).acquire()
-            try:
-                yield trial
-            finally:
-                lock.release()
-
-    def is_hopeless(self, trial: Any, share: float, value: float) -> bool:
-        """Notes a trial's best `value` after that `share` of its steps. Near its end it may finish."""
-        stage = round(_STAGES * share)
-        if stage not in self.trials[trial.number].intermediate_values:
-            trial.report(value, stage)
-        return stage < _STAGES - 1 and bool(trial.should_prune())
 
     def tell(self, trial: Any, state: str, value: float | None = None) -> None:
         """A trial that diverged counts as the worst, so that the search turns away from it."""
@@ -109,17 +84,87 @@ class Study:
         else:
             self._study.tell(trial, float("inf") if value is None else value)
 
-    def _open(self, prunes: bool) -> None:
+    def claims_of(self, due: Callable[[], Sequence[Any]]) -> Generator[Any, None, None]:
+        """A trial for each of the settings that are `due`, until none is. It waits for other processes."""
+
+        def free(settings: Any) -> Any:
+            if begun := [trial for trial in self._running() if trial.user_attrs.get("settings") == settings]:
+                return self._abandoned(begun)
+            trial = self._study.ask()
+            trial.set_user_attr("settings", settings)
+            return trial
+
+        while True:
+            yield from self._claims(lambda: next(filter(None, map(free, due())), None))
+            if not due():
+                return
+            time.sleep(_PAUSE)
+
+    def _claims(self, choose: Callable[[], Any]) -> Generator[Any, None, None]:
+        while True:
+            with self.turn:
+                if not (trial := choose()):
+                    return
+                (lock := self._lock_of(trial.number)).acquire()
+            try:
+                yield trial
+            finally:
+                lock.release()
+
+    def _open(self) -> None:
+        self._study = optuna.create_study(storage=self._storage, study_name=self._name, load_if_exists=True)
+
+    def _running(self) -> list[Any]:
+        return list(self._study.get_trials(deepcopy=False, states=[TrialState.RUNNING]))
+
+    def _abandoned(self, trials: Sequence[Any]) -> Any:
+        """The first whose process has ended."""
+        study = self._storage.get_study_id_from_name(self._name)
+        for trial in trials:
+            try:
+                with self._lock_of(trial.number):
+                    number = self._storage.get_trial_id_from_study_id_trial_number(study, trial.number)
+                    return optuna.Trial(self._study, number)
+            except Timeout:
+                continue
+        return None
+
+    def _lock_of(self, number: int) -> FileLock:
+        return FileLock(self._folder / f".trial-{number}.lock", blocking=False)
+
+
+class Study(Trials):
+    """A sweep's trials. It minimises, so a metric of which the highest is best is negated."""
+
+    def __init__(
+        self,
+        folder: Path,
+        definition: Mapping[str, Any],
+        seed: int,
+        prunes: bool,
+        newer: Collection[str] = (),
+    ) -> None:
+        """A stored definition may lack the keys `newer`, for having come from an earlier release."""
+        super().__init__(folder, "sweep")
+        self._seed = seed
+        with self.turn:
+            self._require_same(definition, newer)
         # Hopeless is among the worst quarter of at least three finished trials, with three eighths done.
         pruner = optuna.pruners.PercentilePruner(75, n_startup_trials=3, n_warmup_steps=3, n_min_trials=3)
-        self._study = optuna.create_study(
-            storage=self._storage,
-            study_name=NAME,
-            pruner=pruner if prunes else optuna.pruners.NopPruner(),
-            load_if_exists=True,
-        )
+        self._study.pruner = pruner if prunes else optuna.pruners.NopPruner()
 
-    def _require_same(self, definition: Mapping[str, Any], prunes: bool, newer: Collection[str]) -> None:
+    def claims(self, count: int) -> Generator[Any, None, None]:
+        """Trials until there are `count`, and first those whose process has ended."""
+        return self._claims(lambda: self._abandoned(self._running()) or self._new(count))
+
+    def is_hopeless(self, trial: Any, share: float, value: float) -> bool:
+        """Notes a trial's best `value` after that `share` of its steps. Near its end it may finish."""
+        stage = round(_STAGES * share)
+        if stage not in self.trials[trial.number].intermediate_values:
+            trial.report(value, stage)
+        return stage < _STAGES - 1 and bool(trial.should_prune())
+
+    def _require_same(self, definition: Mapping[str, Any], newer: Collection[str]) -> None:
         """One that never got as far as training may be given anew."""
         stored = self._study.user_attrs.get("definition", definition)
         stored = {key: definition[key] for key in newer if key in definition} | stored
@@ -130,20 +175,9 @@ class Study:
                     f"{self._folder} holds another sweep: {keys[0]} is {then} there, and {now} now. Give the "
                     "same command to go on with it, or choose another --run."
                 )
-            optuna.delete_study(study_name=NAME, storage=self._storage)
-            self._open(prunes)
+            optuna.delete_study(study_name=self._name, storage=self._storage)
+            self._open()
         self._study.set_user_attr("definition", definition)
-
-    def _abandoned(self) -> Any:
-        study = self._storage.get_study_id_from_name(NAME)
-        for trial in self._study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
-            try:
-                with self._lock_of(trial.number):
-                    number = self._storage.get_trial_id_from_study_id_trial_number(study, trial.number)
-                    return optuna.Trial(self._study, number)
-            except Timeout:
-                continue
-        return None
 
     def _new(self, count: int) -> Any:
         number = len(self.trials)
@@ -153,6 +187,3 @@ class Study:
         seed = (self._seed * 10_007 + number) % 2**32
         self._study.sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=seed)
         return self._study.ask()
-
-    def _lock_of(self, number: int) -> FileLock:
-        return FileLock(self._folder / f".trial-{number}.lock", blocking=False)

@@ -190,11 +190,14 @@ class MetricSet:
 
 
 def by_level(name: str, heading: str, style: str, **fields: Any) -> Metric:
-    """A table of means, from entries that are `(level, value)`."""
+    """A table of means, from entries that are `(level, value)` or `(level, value, weight)`."""
 
-    def means(totals: Sequence[tuple[float, float]]) -> dict[str, float]:
-        levels, values = np.array(totals, np.float64).T
-        return {f"{level:.10g}": float(values[levels == level].mean()) for level in np.unique(levels)}
+    def means(totals: Sequence[tuple[float, ...]]) -> dict[str, float]:
+        levels, values, weights = np.array([(*entry, 1)[:3] for entry in totals], np.float64).T
+        return {
+            f"{level:.10g}": float(np.average(values[levels == level], weights=weights[levels == level]))
+            for level in np.unique(levels)
+        }
 
     def text(table: Mapping[str, float]) -> str:
         listed = "  ".join(f"{level}={value:{style}}" for level, value in table.items())

@@ -26,11 +26,11 @@ def heat_map(found: HeatMap) -> Array:
     left, below = 0.5 + _LETTER * max(map(len, rows)), 0.55 + _LETTER * turned * max(map(len, columns))
     axes = _axes(max(1.5, _CELL * len(columns)), max(1.5, _CELL * len(rows)), left, below)
     axes.imshow(found.weights, vmin=0, vmax=1, cmap="Blues", aspect="auto", interpolation="nearest")
-    as_typed = {"parse_math": False, "usetex": False, "fontsize": 9, "family": _fonts(rows + columns)}
-    axes.set_xticks(range(len(columns)), columns, **as_typed)
+    style = {"parse_math": False, "usetex": False, "fontsize": 9, "family": _fonts(rows + columns)}
+    axes.set_xticks(range(len(columns)), columns, **style)
     for label in axes.get_xticklabels():
         label.set_rotation(90 * (len(label.get_text()) > 2))
-    axes.set_yticks(range(len(rows)), rows, **as_typed)
+    axes.set_yticks(range(len(rows)), rows, **style)
     axes.set(ylabel=found.titles[0], xlabel=found.titles[1])
     return _pixels(axes)
 
@@ -47,7 +47,7 @@ def difficulty_chart(name: str, found: ByDifficulty) -> Array:
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=whole))
     axes.set_xlabel("difficulty")
     axes.set_ylabel(name, parse_math=False)
-    if name == "error":
+    if name in ("error", "token_accuracy"):
         axes.set_ylim(-0.04, 1.12)
         axes.set_yticks([0, 0.25, 0.5, 0.75, 1])
         axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -86,10 +86,19 @@ def _pixels(axes: Any) -> Array:
     return np.array(canvas.buffer_rgba())[..., :3]
 
 
+def as_typed(text: str) -> dict[str, Any]:
+    """The properties of a Matplotlib text that show a user's name as it is."""
+    shown = " ".join(map(_drawable, text.split(" ")))
+    return {"text": shown, "parse_math": False, "usetex": False, "family": _fonts([shown])}
+
+
 def _label(token: str) -> str:
+    return _drawable(token if len(token) <= _LONGEST_LABEL else token[: _LONGEST_LABEL - 1] + "…")
+
+
+def _drawable(text: str) -> str:
     """A character that no installed font has is given by its number."""
-    token = visible(token if len(token) <= _LONGEST_LABEL else token[: _LONGEST_LABEL - 1] + "…")
-    return "".join(letter if _font_with(letter) else f"U+{ord(letter):04X}" for letter in token)
+    return "".join(letter if _font_with(letter) else f"U+{ord(letter):04X}" for letter in visible(text))
 
 
 def _fonts(labels: list[str]) -> list[str]:

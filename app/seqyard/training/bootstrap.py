@@ -1,6 +1,7 @@
 """How far a figure would move on other examples like these: the bootstrap (Efron 1979; Koehn 2004)."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, count, islice
@@ -15,6 +16,7 @@ from seqyard.kinds.predictor import Outcome
 from seqyard.kinds.protocols import GeneratesText, HasUnits
 
 FEWEST_UNITS = 10
+FEWEST_SEEDS = 3  # Where a run either learns or fails, two seeds of each part by chance one time in eight.
 _DRAWS = 2000
 _MOST_GROUPS = 2000  # More units than this are merged at random, which keeps the variance and saves time.
 
@@ -79,6 +81,42 @@ def difference(metric: Metric, first: Entries, other: Entries) -> Difference | N
     low, high = np.quantile(gains, [0.025, 0.975]).tolist()
     against = int(min((gains <= 1e-12).sum(), (gains >= -1e-12).sum()))
     return Difference((low, high), min(1.0, 2 * (against + 1) / (_DRAWS + 1)))
+
+
+def difference_of_means(
+    metric: Metric, first: Sequence[Entries], other: Sequence[Entries]
+) -> Difference | None:
+    """The same for the means of two groups of seeds, by Welch's t-test.
+
+    The variance that comes from the choice of examples is added to that of the seeds. Without it, two groups
+    whose seeds all agree would differ clearly by one example.
+    """
+    if (found := _redrawn(metric, [*first, *other])) is None:
+        return None
+    groups = [
+        np.array([metric.value(list(chain.from_iterable(entries.values()))) for entries in group])
+        for group in (first, other)
+    ]
+    gain = float(groups[1].mean() - groups[0].mean())
+    # Each part of the variance, with its degrees of freedom
+    parts = [(values.var(ddof=1) / len(values), len(values) - 1) for values in groups]
+    gains = found[len(first) :].mean(axis=0) - found[: len(first)].mean(axis=0)
+    parts.append((gains.var(), math.inf))  # The draws have been widened for few units.
+    if (error := math.sqrt(sum(variance for variance, _ in parts))) < 1e-12:
+        return Difference((gain, gain), float(abs(gain) < 1e-12))
+    freedom = 1 / max(1e-4, sum((variance / error**2) ** 2 / degrees for variance, degrees in parts))
+    reach = error * 1e-6 * bisect_left(range(10**7), True, key=lambda t: _t_tails(t * 1e-6, freedom) < 0.05)
+    return Difference((gain - reach, gain + reach), _t_tails(gain / error, freedom))
+
+
+def _t_tails(t: float, freedom: float) -> float:
+    """The chance that Student's t is further from 0. As an angle, its density is cos ** (freedom - 1)."""
+
+    def area(start: float) -> float:
+        angles = np.linspace(start, math.pi / 2, 4001)
+        return float(np.trapezoid(np.cos(angles) ** (freedom - 1), angles))
+
+    return area(math.atan(abs(t) / math.sqrt(freedom))) / area(0)
 
 
 def _redrawn(metric: Metric, systems: Sequence[Entries]) -> Array | None:

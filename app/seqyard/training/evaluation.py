@@ -11,7 +11,7 @@ from seqyard.data.batch import Array, Batch
 from seqyard.errors import ContractError
 from seqyard.kinds.base import Kind
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.metrics import Results, Values
+from seqyard.kinds.metrics import Metric, Results, Values
 from seqyard.kinds.predictor import Outcome, WorkedExample
 from seqyard.kinds.protocols import Calibrates
 from seqyard.models.base import Features, SequenceModel, State
@@ -44,15 +44,16 @@ class Evaluator:
         split: str,
         mistakes: list[Outcome] | None = None,
         breakdown: Breakdown | None = None,
+        only: Sequence[Metric] = (),
     ) -> Values:
-        """The metrics' values. It also adds to `mistakes` and to `breakdown`, if those are given.
+        """The values of all metrics, or `only` some. It also adds to any `mistakes` and `breakdown`.
 
         Raises `BatchFailure` if an assertion fails.
         """
         totals: dict[str, list[Any]] = defaultdict(list)
         seen = 0
         for results, measured in self._results(batches, split):
-            for metric in self._metrics:
+            for metric in only or self._metrics:
                 totals[metric.name] += metric.totals(results)
             for name, entries in _entries(results.batch, measured):
                 totals[name] += entries

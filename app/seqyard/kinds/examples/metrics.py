@@ -78,6 +78,16 @@ def _missed_by_level(results: Results) -> Iterable[tuple[float, bool]]:
     return () if levels is None else zip(levels[results.batch.scored_rows()], _missed(results), strict=True)
 
 
+def _right_by_level(results: Results) -> Iterable[tuple[float, float, int]]:
+    """Each example's difficulty, its token accuracy, and its number of scored tokens."""
+    if (batch := results.batch).difficulty is None:
+        return ()
+    scored = batch.mask.reshape(len(batch), -1) > 0
+    right = scored & (_chosen(results) == batch.labels).reshape(len(batch), -1)
+    rows = zip(batch.difficulty, right.sum(axis=1), scored.sum(axis=1), strict=True)
+    return ((level, hits / count, count) for level, hits, count in rows if count)
+
+
 def _mean_of(measure: Callable[[Array, Array], Array], answers: Callable[[Results], Array]) -> Any:
     """The totals of `measure(answers, labels)` over the scored places."""
 
@@ -140,5 +150,12 @@ METRICS = (
         totals=_missed_by_level,
         tag="error_by_difficulty",
         applies=_has("classes", "unaligned"),
+    ),
+    by_level(
+        "token_accuracy_by_difficulty",
+        "token accuracy by difficulty",
+        ".1%",
+        totals=_right_by_level,
+        applies=_is_stepwise,
     ),
 )

@@ -109,7 +109,8 @@ class StepPredictor(ExamplePredictor):
             if key.endswith("by_difficulty")
         }
         beyond: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for name, level, value in self._results(harder if known else [], len(known) > 1):
+        has_measures = bool(known.keys() - {"error", "token_accuracy"})
+        for name, level, value in self._results(harder if known else [], has_measures):
             beyond[name][level].append(value)
         return {
             name: ByDifficulty(
@@ -138,7 +139,7 @@ class StepPredictor(ExamplePredictor):
     def _results(
         self, batches: Sequence[StepBatch], has_measures: bool
     ) -> Iterator[tuple[str, float, float]]:
-        """Each example's error and measures, as `(name, difficulty, value)`."""
+        """Each example's error, token accuracy and measures, as `(name, difficulty, value)`."""
         for batch in batches:
             try:
                 self.model.require(batch)
@@ -146,7 +147,9 @@ class StepPredictor(ExamplePredictor):
                 return
             answers = self.predicted(batch.features())
             own = self._measures(batch.features()) if has_measures else {}
-            found = {"error": ((batch.mask > 0) & (answers != batch.labels)).any(axis=(1, 2)), **own}
+            wrong = ((batch.mask > 0) & (answers != batch.labels)).sum(axis=(1, 2))
+            accuracy = 1 - wrong / np.maximum((batch.mask > 0).sum(axis=(1, 2)), 1)
+            found = {"error": wrong > 0, "token_accuracy": accuracy, **own}
             assert batch.difficulty is not None, "the harder batches have no difficulty"
             for row in np.flatnonzero(batch.scored_rows()):
                 for name, values in found.items():

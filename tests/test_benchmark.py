@@ -1,0 +1,320 @@
+"""`seqyard benchmark`: what it trains, chooses and scores, and how it resumes."""
+
+import csv
+import json
+import shutil
+import threading
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import seqyard
+from forked import Forked
+from invoked import invoked
+from seqyard import InputError
+from seqyard.experiments.benchmark import run as running
+from seqyard.experiments.benchmark import scores
+from seqyard.experiments.benchmark.sizes import matched_width
+from seqyard.experiments.study import Trials
+from support import EXAMPLE_DATA, ROOT, cli, eagerly, logged, write, write_corpus
+
+pytestmark = pytest.mark.eager
+STORED = ROOT / "tests/benchmarks/parity"
+CELL = """
+    import keras
+    import seqyard
+
+    @seqyard.register_mixer("elman")
+    class Elman(keras.layers.Layer):
+        def __init__(self, units):
+            super().__init__()
+            self.state_size, self.dense = units, keras.layers.Dense(units, "tanh")
+
+        def call(self, x, states):
+            h = self.dense(keras.ops.concatenate([x, states[0]], -1))
+            return h, [h]
+"""
+SMALL = {"training": {"eval_examples": 100, "batch_size": 8}, "board": {"show": "nothing"}}
+CONFIG = {
+    **SMALL,
+    "model": {"layers": 1},
+    "learning_rates": [1e-5, 0.03, 1e38],
+    "harder_examples": 100,
+    "tasks": {"short": {"task": "copy", "params": {"max_length": 2}}},
+    "models": {"a/b, $c$": {"name": "rnn", "embedding": 4, "learning_rates": [0.01]}},
+}
+MODELS = ["elman", "a/b, $c$"]
+
+
+def again(folder, models=MODELS, **changes):
+    options = {"seeds": 2, "weights": 900, "steps": 3, "config": CONFIG, "plugins": folder.parent / "cell.py"}
+    return seqyard.benchmark("short", models, run=folder, quiet=True, **options | changes)
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    folder = write(tmp_path_factory.mktemp("made") / "cell.py", CELL).with_name("benchmark")
+    with eagerly():
+        return folder, again(folder)
+
+
+@pytest.fixture
+def copy(made):
+    return shutil.copytree(made[0].parent, "copy") / Path("benchmark")
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The names of the runs that are trained."""
+    names = []
+
+    def train(**options):
+        names.append("/".join(options["run"].parts[-2:]))
+        return seqyard.train(**options)
+
+    monkeypatch.setattr(running, "train", train)
+    return names
+
+
+def copied(run, batches):
+    """Each example's length, and whether each digit that the run writes for it is right."""
+    rows = [batch.inputs[at, : n // 2] for batch in batches for at, n in enumerate(batch.seq_length)]
+    answers = run.predict([" ".join(map(str, row)) for row in rows], 100)
+    return [
+        (2 * len(row), row == np.array(text.split(), int)) for row, text in zip(rows, answers, strict=True)
+    ]
+
+
+def test_the_figures_are_those_of_the_runs_own_answers_to_test_examples(made):
+    folder, found = made
+    assert [(one.model, one.seed) for one in found.results] == [(m, s) for m in MODELS for s in (0, 1)]
+    result = found.results[1]
+    run = seqyard.load(result.run, plugins=folder.parent / "cell.py")
+    data = run.dataset("test")
+    within = copied(run, data.evaluation_batches("test"))
+    beyond = [
+        one for one in copied(run, [next(data.batches_with({"max_length": 4}, "test", 100))]) if one[0] > 4
+    ]
+    for accuracy, examples in ((result.accuracy, within), (result.accuracy_beyond, beyond)):
+        assert accuracy == pytest.approx(np.concatenate([right for _, right in examples]).mean())
+    assert [(p.low, p.high, p.is_beyond, p.accuracy) for p in result.by_length] == [
+        (n, n, n > 4, pytest.approx(np.mean([right for length, right in within + beyond if length == n])))
+        for n in (2, 4, 6, 8)
+    ]
+    assert result.weights == sum(np.prod(weight.shape) for weight in run.model.weights)
+    assert [one.state_size / one.units for one in found.results] == [1, 1, 2, 2]
+    assert all(810 <= one.weights <= 990 for one in found.results)
+    rows = list(csv.DictReader((folder / "results.csv").read_text("utf-8").splitlines()))
+    assert [(row["model"], float(row["accuracy_beyond"])) for row in rows] == [
+        (one.model, one.accuracy_beyond) for one in found.results
+    ]
+    assert [Path(file).read_bytes()[:4] for file in found.files[-2:]] == [b"%PDF", b"\x89PNG"]
+
+
+def test_validation_chooses_the_rate_and_a_diverged_one_loses(made):
+    folder, found = made
+    runs = folder / "short/elman"
+    valid = {rate: logged(runs / f"rate-{rate}-seed-0", "valid")[-1] for rate in (1e-5, 0.03)}
+    best = min(valid, key=lambda rate: (valid[rate]["sequence_error"], valid[rate]["loss"]))
+    assert [one.learning_rate for one in found.results] == [best, best, 0.01, 0.01]
+    assert {run.name for run in runs.glob("*-seed-1")} == {f"rate-{best}-seed-1"}
+    assert not (runs / "rate-1e+38-seed-0/checkpoints/index.json").exists()
+
+
+def test_it_resumes_and_takes_more_seeds_models_and_lengths(made, copy, trained):
+    def figures(results):
+        return [(one.model, one.seed, one.accuracy, one.steps_per_second) for one in results]
+
+    wider = again(copy, ["attention", "a/b, $c$"], seeds=3, overrides=["learning_rates=0.01"])
+    assert [name.rpartition("-seed-")[2] for name in trained] == ["0", "1", "2", "2"]
+    assert figures(wider.results[3:5]) == figures(made[1].results[2:])
+    attention = wider.results[0]
+    assert (attention.state_size, attention.state_growth // 2) == (0, attention.units + attention.units % 2)
+
+    trained.clear()
+    (further,) = again(copy, "elman", seeds=1, overrides={"harder.max_length": 5}).results
+    assert (trained, further.by_length[-1].high) == ([], 10)
+    assert figures([further]) == figures(made[1].results[:1])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"steps": 4, "models": "attention"}, "training.steps is 3 there, and 4 now"),
+        ({"weights": 950}, "--weights is 900 there, and 950 now"),
+        ({"config": CONFIG | {"models": {"elman": {"dropout": 0.1}}}}, "model.dropout is not set there"),
+        ({"overrides": "params.max_length=3"}, "its validation examples are not those of elman"),
+    ],
+)
+def test_a_folder_of_other_settings_is_refused(made, changes, message):
+    with pytest.raises(InputError, match=message):
+        again(made[0], **{"models": "elman"} | changes)
+
+
+def test_the_figures_of_an_edited_mixer_are_not_given_again(copy):
+    write("copy/cell.py", CELL.replace('"tanh"', '"sigmoid"'))
+    with pytest.raises(InputError, match="To benchmark a changed model, give it another name"):
+        again(copy, "elman")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"models": "lstn"}, "not an entry of the config, a mixer or a model. Did you mean 'lstm'"),
+        ({"tasks": "party"}, "Did you mean 'parity'"),
+        ({"models": None}, "no model is named"),
+        ({"seeds": 0}, "--seeds should be from 1"),
+        (
+            {"weights": 10},
+            "rnn on parity: it has .* weights, not 10 within 10%. That is its nearest, at 1 units",
+        ),
+        ({"weights": 10**15}, "too many to train"),
+        ({"weights": 9000, "overrides": "model.units=4"}, "Its settings fix its width"),
+        ({"overrides": "model.name=rnn"}, "would be the same for all"),
+        ({"overrides": "learning_rates=0,1"}, "learning_rates.*greater than 0"),
+        ({"overrides": "harder.length=9"}, "unknown setting 'params.length'"),
+        ({"config": {"models": {"rnn": "wide"}}}, "models: should give each name its settings"),
+        ({"config": {"models": {"rnn": {"unit": 3}}}}, "rnn on parity: unknown setting 'model.unit'"),
+    ],
+)
+def test_a_mistake_is_told_before_any_training(options, message, trained):
+    with pytest.raises(InputError, match=message):
+        seqyard.benchmark(**{"tasks": "parity", "models": "rnn", "run": "b", "config": SMALL} | options)
+    assert not trained
+
+
+@pytest.mark.parametrize("heads", [1, 6])
+@pytest.mark.parametrize("wanted", [700, 5000, 123_456, 3_000_000])
+@pytest.mark.parametrize(
+    "weights", [lambda n: 9 * n * n + 40 * n, lambda n: 600 + 30 * n], ids=["square", "line"]
+)
+def test_the_width_is_near_or_the_nearest_after_few_builds(weights, wanted, heads):
+    built = []
+
+    def count(units):
+        assert units % heads == 0
+        built.append(units)
+        return weights(units)
+
+    units, found = matched_width(count, 126, wanted)
+    nearest = min(abs(np.log(weights(np.arange(heads, 200_000, heads)) / wanted)))
+    assert found == weights(units)
+    assert abs(found / wanted - 1) <= 0.04 or abs(np.log(found / wanted)) == pytest.approx(nearest)
+    assert len(built) <= 9
+
+
+@pytest.mark.parametrize("model", [{"name": "rnn"}, {"name": "stack", "mixer": "attention"}])
+def test_long_examples_score_the_same_in_pieces_and_a_growing_state_has_a_limit(model, monkeypatch):
+    overrides = {**SMALL, "model": {**model, "units": 8, "layers": 1}, "params.max_length": 3}
+    run = seqyard.train("parity", steps=1, overrides=overrides, quiet=True)
+    harder = {"min_length": 4, "max_length": 11}
+    wanted = run.evaluate("test", overrides={"params": harder}, interval=False)
+    for name, value in {"_PIECE": 4, "_AT_ONCE": 600}.items():
+        monkeypatch.setattr(scores, name, value)
+    found = scores.scores_of(run, "test", harder, 100)
+    assert found["accuracy_beyond"] == pytest.approx(wanted["token_accuracy"])
+    by_length = {str(point["low"]): point["accuracy"] for point in found["by_length"] if point["is_beyond"]}
+    assert by_length == pytest.approx(wanted["token_accuracy_by_difficulty"])
+
+    monkeypatch.setattr(scores, "_LONGEST_WHOLE", 10)
+    error = scores.scores_of(run, "test", harder, 100)["error"]
+    assert (
+        error is None
+        if model["name"] == "rnn"
+        else "at most 10 steps, and the harder examples have 11" in error
+    )
+
+
+def test_a_stream_has_its_own_metric_and_the_first_models_size():
+    config = write(
+        "text.yaml",
+        """
+        task: text
+        params: {num_steps: 4}
+        training: {batch_size: 4}
+        board: {show: nothing}
+        models:
+          small: {name: lstm_lm, units: 12, embedding: 8}
+          gru: {layers: 1, learning_rates: 1e38}
+        """,
+    )
+    command = (
+        "benchmark",
+        "--config",
+        config,
+        "--data",
+        write_corpus("corpus"),
+        "--run=b",
+        "--seeds=1",
+        "--steps=2",
+    )
+    found = json.loads(invoked(*command, "--json").stdout)
+    small, gru = found["results"]
+    assert small["rates"] == [0.0027, 0.008, 0.024]
+    wanted = seqyard.load(small["run"]).evaluate("test", interval=False)
+    assert (small["metric"], small["value"]) == ("perplexity", pytest.approx(wanted["perplexity"]))
+    assert (small["units"], small["accuracy_beyond"], gru["value"]) == (12, None, None)
+    assert gru["weights"] == pytest.approx(small["weights"], rel=0.1)
+    table = invoked(*command).stdout
+    assert f"{wanted['loss']:.4g}" in table
+    assert "gru on text diverged at every rate" in table
+    write("corpus/train.txt", Path("corpus/train.txt").read_text("utf-8") + "the cat sits on mats\n")
+    with pytest.raises(InputError, match="the train data has changed"):
+        invoked(*command)
+
+
+def test_with_no_test_split_it_says_that_the_figures_chose_the_rate():
+    rows = list(csv.DictReader(EXAMPLE_DATA["classify"].read_text("utf-8").splitlines()))[::4]
+    overrides = {**SMALL, "model.units": 4, "model.embedding": 4, "optimizer.learning_rate": 0.01}
+    found = seqyard.benchmark(
+        "classify", "classifier", run="b", data=iter(rows), seeds=1, steps=1, overrides=overrides, quiet=True
+    )
+    (result,) = found.results
+    assert (result.rates, result.accuracy) == ([0.01], logged(result.run, "valid")[-1]["accuracy"])
+    assert "classify has no test split" in found.notes[-1]
+
+
+def test_a_process_waits_for_a_held_trial_and_takes_it_over_if_it_is_dropped():
+    first, second = (Trials(Path("b"), "benchmark") for _ in range(2))
+    taken = []
+
+    def due(trials):
+        ended = [trial.user_attrs["settings"] for trial in trials.trials if "state" in trial.user_attrs]
+        return [name for name in "ab" if name not in ended]
+
+    def work():
+        for trial in second.claims_of(lambda: due(second)):
+            taken.append(trial.user_attrs["settings"])
+            second.tell(trial, "finished", 0)
+
+    with closing(first.claims_of(lambda: due(first))) as claims:
+        assert next(claims).user_attrs["settings"] == "a"
+        (other := threading.Thread(target=work)).start()
+        while due(first) != ["a"]:
+            time.sleep(0.01)
+        assert (taken, other.is_alive()) == (["b"], True)
+    other.join()
+    assert (taken, len(first.trials)) == (["b", "a"], 2)
+
+
+@pytest.mark.slow
+def test_two_processes_and_a_kill_give_the_figures_of_one():
+    command = ["benchmark", "--tasks=parity", "--models=rnn", "--seeds=2", "--steps=300", "--json"]
+    command += [
+        f"--set={text}" for text in ("model.units=4", "params.max_length=4", "training.eval_examples=100")
+    ]
+    command += ["--set=training.checkpoint_every=20", "--set=learning_rates=0.01,0.03"]
+    killed = Forked(*command, "--run=shared")
+    while not any(Path("shared").glob("*/*/*/checkpoints/index.json")):
+        time.sleep(0.01)
+    killed.process.kill()
+    both = [Forked(*command, "--run=shared") for _ in range(2)]
+    outputs = [*(one.ended(0) for one in both), cli(*command, "--run=alone")]
+    figures = [
+        [(r["learning_rate"], r["metrics"]) for r in json.loads(one.stdout)["results"]] for one in outputs
+    ]
+    assert figures[0] == figures[1] == figures[2]
+    assert len(Trials(Path("shared"), "benchmark").trials) == 5
