@@ -10,6 +10,7 @@ from seqyard.api.check_mixer import MixerTrial
 from seqyard.backend import ON_TENSORFLOW, Compiled, for_few_calls
 from seqyard.models.building import mixers
 from seqyard.models.layers.blocks import make_mixer, run_mixer
+from seqyard.models.mixers.cell import Unrolled
 from seqyard.models.stack_settings import read_settings
 from support import log_softmax
 
@@ -63,7 +64,7 @@ def test_any_multiple_of_four_is_a_width(case):
 
 
 @pytest.mark.skipif(not ON_TENSORFLOW, reason="exports need TensorFlow")
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [*CASES, "a Keras cell"])
 def test_onnx_gives_the_same_outputs_at_any_length_and_from_any_state(case):
     import onnxruntime
     import tensorflow as tf
@@ -72,7 +73,8 @@ def test_onnx_gives_the_same_outputs_at_any_length_and_from_any_state(case):
     from seqyard.backend.tf.core import FOR_ONNX
     from seqyard.export.onnx.operators import converted
 
-    mixer = trial(case).mixer
+    mixer = trial(case).mixer if case in CASES else Unrolled(UNITS, keras.layers.LSTMCell(5))
+    outputs(mixer, inputs(1, 1))  # It makes any weights that are left.
     state = [np.array(part) for part in keras.tree.flatten(mixer.initial_state(2))]
     specs = [
         tf.TensorSpec([None, None, UNITS], name="x"),

@@ -13,9 +13,10 @@ from invoked import invoked
 from seqyard import InputError, Mixer, Shapes, register_mixer
 from seqyard.api.check_mixer import MixerTrial
 from seqyard.api.scaffold import write_plugin
-from seqyard.backend import Compiled
+from seqyard.backend import ON_TENSORFLOW, Compiled
 from seqyard.models.building import build_model, resolve_model
 from seqyard.models.layers.blocks import run_mixer
+from seqyard.models.names import attribute_paths
 from seqyard.models.stack_settings import read_settings
 from seqyard.plugin.discovery import discover
 from seqyard.testing import check_task
@@ -76,7 +77,7 @@ def test_what_cannot_be_registered():
         def call(self, x, state):
             return x, state
 
-    with pytest.raises(InputError, match="Half needs its own `initial_state`"):
+    with pytest.raises(InputError, match="'half' needs its own `initial_state`"):
         register_mixer("half")(Half)
     with pytest.raises(InputError, match="should be a class"):
         register_mixer("made")(lambda units: keras.layers.GRUCell(units))
@@ -84,6 +85,8 @@ def test_what_cannot_be_registered():
         register_mixer(Half)
     with pytest.raises(InputError, match="LSTM is not a cell"):
         trial_of(keras.layers.LSTM)
+    with pytest.raises(InputError, match="should take its width as the argument `units`"):
+        register_mixer("wide")(type("Wide", (keras.layers.Layer,), {"__init__": lambda self, width: None}))
     register_mixer("units")(keras.layers.GRUCell)
     with pytest.raises(InputError, match="cannot be called 'units'"):
         read_settings({"mixer": "units"})
@@ -126,6 +129,29 @@ def test_a_cell_may_have_a_nested_state_of_matrices_and_its_own_output_size():
     np.testing.assert_allclose(found, np.concatenate([means, x], -1) @ mixer.out.kernel.numpy(), atol=1e-5)
 
 
+def test_a_state_that_grows_is_refused_where_it_has_to_keep_its_shape():
+    class Cell(keras.layers.GRUCell):
+        def call(self, x, states):
+            return x, [x[:, :2]]
+
+    with pytest.raises(InputError, match=r"shape \[3, 4\], and returns \[3, 2\]. Make its `state_size`"):
+        trial_of(Cell)
+
+    @register_mixer("all")
+    class All(Mixer):
+        def initial_state(self, batch_size):
+            return ops.zeros((batch_size, 0, self.units))
+
+        def call(self, x, state):
+            return x, ops.concatenate([state, x], axis=1)
+
+    section = {"name": "stack", "mixer": "all", "units": 4}
+    build_model(section, Shapes(None, 3, 1, 3))
+    for kind in ("stream", "pairs"):
+        with pytest.raises(InputError, match=r"All goes from the shapes \[\[1, 0, 4\]\] to \[\[1, 2, 4\]\]"):
+            build_model(section, Shapes(None, 3, 1, 3, kind=kind))
+
+
 # The check
 
 
@@ -165,6 +191,8 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_check_names_the_fault(fault):
     spoilers, messages = FAULTS[fault]
+    if "graph" in messages and not ON_TENSORFLOW:
+        pytest.skip("JAX always traces, and knows every shape")
     for aspect, check in trial_of(running_sum(**spoilers)).checks().items():
         if aspect in messages:
             with pytest.raises(InputError, match=messages[aspect]):
@@ -238,6 +266,8 @@ def test_a_run_of_the_pages_mixers_resumes_exactly_and_keeps_them():
         train("cut")
     train("cut", resume=True)
     assert outcome("cut") == outcome("whole")
+    assert {file.name for file in Path("whole/source").iterdir()} == {"cell.py.txt", "conv.py.txt"}
+    assert "stack/blocks/0/mixer/cell/gate/kernel" in attribute_paths(run.model).values()
 
     run.model.save("model.keras")
     features = {"inputs": np.array([[1, 0, 1, 1, 0]])}

@@ -59,6 +59,7 @@ def test_it_reads_ahead_only_where_the_task_or_the_user_allows(looks_ahead, bidi
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:line .* reached the length limit")
 @pytest.mark.parametrize(
     ("task", "lines"),
     [
@@ -81,7 +82,8 @@ def test_a_users_cell_serves_each_kind_and_its_exports(task, lines):
     if task == "ptb":
         assert export.score(lines) == pytest.approx(run.score(lines), rel=1e-4)
         assert export.generate("the", tokens=9, seed=0) == run.generate("the", tokens=9, seed=0)
-        assert run.evaluate(cache=20, dynamic=True)["loss"] < run.evaluate()["loss"]
+        scored = run.evaluate(cache=20, dynamic=True)
+        assert scored["dynamic"]["perplexity"] < scored["perplexity"]
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State, previous_labels
 from seqyard.models.classifier import Classifier
 from seqyard.models.encoder_decoder import EncoderDecoder
-from seqyard.models.layers.blocks import Blocks
+from seqyard.models.layers.blocks import Blocks, require_fixed_state
 from seqyard.models.layers.core import Dropout, Linear, input_embedding, pooled, real_steps
 from seqyard.models.layers.logits import output_sizes, shaped_outputs, tied_logits
 from seqyard.models.registry import register_model
@@ -70,6 +70,10 @@ class Stack(SequenceModel):
     def mixer_entries(self) -> list[Any]:
         return [self.settings.entry(name) for name in dict.fromkeys(self.settings.names)]
 
+    def _require_fixed_state(self, blocks: Blocks) -> None:
+        for block in blocks.blocks if self.is_user_model else []:
+            require_fixed_state(block.mixer, self.settings.units)
+
     def _blocks(self, looks_ahead: bool) -> Blocks:
         asked = self.settings.bidirectional
         return Blocks(self.settings, both_ways=looks_ahead if asked is None else asked)
@@ -115,6 +119,7 @@ class StreamStack(Stack):
         self.bias = self.add_weight((shapes.classes,), "zeros", name="bias")
         self.input_dropout = Dropout(self.settings.input_dropout)
         self.stack = self._blocks(looks_ahead=False)
+        self._require_fixed_state(self.stack)
 
     def embedding_tables(self) -> dict[str, Any]:
         return {"text": self.table}
@@ -176,6 +181,7 @@ class PairStack(Stack, EncoderDecoder):
         self.input_dropout = Dropout(self.settings.input_dropout)
         self.encoder = self._blocks(looks_ahead=True)
         self.decoder = Blocks(self.settings, both_ways=False, reads_source=True)
+        self._require_fixed_state(self.decoder)
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False

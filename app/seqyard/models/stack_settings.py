@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Annotated, Any, get_type_hints
 
-from pydantic import Field, NonNegativeInt, PositiveInt, create_model, field_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, create_model, field_validator
 
 from seqyard.config.schema import Depth, Options, Rate
 from seqyard.config.validation import validate
@@ -13,9 +13,12 @@ from seqyard.models.building import mixers
 from seqyard.plugin.registry import Entry, Source
 
 _PLAIN = bool | int | float | str | list | tuple | dict | None  # What a run can store
+_GIVEN = ("units", "name", "dtype")  # The arguments that are no settings
 
 
 class MixerSettings(Options):
+    model_config = ConfigDict(arbitrary_types_allowed=True)  # As in `str | Initializer`
+
     # A run stores this, so that it keeps its mixer when a plugin or a later release takes the same name.
     defined_by: Source | None = None
 
@@ -89,12 +92,12 @@ def read_settings(section: Mapping[str, Any]) -> StackSettings:
 
 
 def mixer_settings(cls: Any) -> type[MixerSettings]:
-    """A setting for each argument of the constructor after `units`, of its annotation's or default's type."""
+    """A setting for each argument of the constructor but `units`, of its annotation's or default's type."""
     hints = get_type_hints(cls.__init__, include_extras=True)
     fields: dict[str, Any] = {}
-    for name, argument in list(inspect.signature(cls.__init__).parameters.items())[2:]:
+    for name, argument in list(inspect.signature(cls.__init__).parameters.items())[1:]:
         default = argument.default
-        if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD) or name in ("name", "dtype"):
+        if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD) or name in _GIVEN:
             continue
         if default is argument.empty:
             fields[name] = (hints.get(name, Any), ...)

@@ -12,7 +12,7 @@ from typing import Any
 import keras
 from keras import ops, tree
 
-from seqyard.backend import Tensor, reversed_rows
+from seqyard.backend import Tensor, build_by, reversed_rows
 from seqyard.errors import InputError
 from seqyard.models.layers.core import Dropout, Linear
 from seqyard.models.layers.transformer import BlockSettings, Heads, Norm
@@ -30,7 +30,7 @@ def make_mixer(settings: StackSettings, name: str) -> Mixer:
     _, cls, _, source = settings.entry(name)
     with _float32() if source == "plugin" else nullcontext():
         try:
-            layer = cls(settings.units, **settings.arguments(name))
+            layer = cls(units=settings.units, **settings.arguments(name))
         except InputError as error:
             raise InputError(f"model.{name}: {error}") from None
         mixer = layer if isinstance(layer, Mixer) else Unrolled(settings.units, layer)
@@ -78,6 +78,22 @@ def first_state(mixer: Mixer, batch_size: Tensor, fixed_size: bool) -> Any:
                 "tensor [B, ...], with a row for each sequence. For no state, give ()."
             )
     return state
+
+
+def require_fixed_state(mixer: Mixer, units: int) -> None:
+    """A stream carries its state without end, and a search carries it round a compiled loop."""
+
+    def compare() -> None:
+        first = tuple(tree.flatten(first_state(mixer, 1, fixed_size=True)))
+        _, last = run_mixer(mixer, ops.zeros((1, 2, units)), first)
+        given, found = ([list(part.shape) for part in state] for state in (first, last))
+        if given != found:
+            raise InputError(
+                f"the state of {_class_of(mixer)} goes from the shapes {given} to {found} in two steps. To "
+                "generate text it has to keep its shapes, so keep only the last few steps."
+            )
+
+    build_by(compare)
 
 
 def _class_of(mixer: Mixer) -> str:

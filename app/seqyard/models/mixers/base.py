@@ -1,5 +1,6 @@
 """`Mixer`, and `register_mixer`. See docs/mixers.md."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar, runtime_checkable
@@ -86,18 +87,24 @@ def register_mixer(name: str) -> Callable[[LayerClass], LayerClass]:
         raise InputError('register_mixer needs the name of the mixer: write @register_mixer("name").')
 
     def decorate(cls: LayerClass) -> LayerClass:
-        if not (isinstance(cls, type) and issubclass(cls, keras.layers.Layer)):
-            raise InputError(
-                f"the mixer '{name}' should be a class: a Keras RNN cell, or a subclass of seqyard.Mixer; "
-                f"found {cls!r}."
-            )
-        if not issubclass(cls, Mixer) and hasattr(cls, "initial_state"):
-            raise InputError(f"{cls.__name__} has an `initial_state`, so it should subclass seqyard.Mixer.")
-        if issubclass(cls, Mixer) and (
-            lacking := [m for m in ("initial_state", "call") if getattr(cls, m) is getattr(Mixer, m)]
-        ):
-            raise InputError(f"{cls.__name__} needs its own `{lacking[0]}`.")
+        if fault := _why_not_mixer(cls):
+            raise InputError(f"the mixer '{name}' {fault}.")
         MIXERS.add(name, cls, origin)
         return cls
 
     return decorate
+
+
+def _why_not_mixer(cls: Any) -> str | None:
+    if not (isinstance(cls, type) and issubclass(cls, keras.layers.Layer)):
+        return f"should be a class: a Keras RNN cell, or a subclass of seqyard.Mixer; found {cls!r}"
+    if not issubclass(cls, Mixer) and hasattr(cls, "initial_state"):
+        return "has an `initial_state`, so it should subclass seqyard.Mixer"
+    for method in ("initial_state", "call"):
+        if getattr(cls, method, None) is getattr(Mixer, method):
+            return f"needs its own `{method}`"
+    try:
+        inspect.signature(cls.__init__).bind_partial(None, units=1)
+    except TypeError:
+        return "should take its width as the argument `units`"
+    return None

@@ -45,4 +45,10 @@ class Unrolled(Mixer):
 
     def _step(self, x: Tensor, state: list[Any]) -> tuple[Tensor, list[Any]]:
         output, after = require_result(self.cell, self.cell(x, state), (x.shape[0], self.width), state)
+        for old, new in zip(tree.flatten(state), after, strict=True):
+            if None not in (*old.shape[1:], *new.shape[1:]) and old.shape[1:] != new.shape[1:]:
+                raise InputError(
+                    f"{type(self.cell).__name__}.call is given a state of the shape {list(old.shape)}, and "
+                    f"returns {list(new.shape)}. Make its `state_size` agree with what it returns."
+                )
         return output, tree.pack_sequence_as(state, after)
