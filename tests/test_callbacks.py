@@ -1,6 +1,7 @@
 """Keras callbacks in Seqyard's loop."""
 
 import csv
+import shutil
 from pathlib import Path
 
 import keras
@@ -11,7 +12,7 @@ from keras import callbacks as stock
 import seqyard
 from seqyard import InputError
 from seqyard.experiments.listing import list_runs
-from support import EXAMPLE_DATA, killed_at, logged, outcome, write
+from support import EXAMPLE_DATA, ROOT, killed_at, logged, outcome, write
 
 pytestmark = pytest.mark.eager
 
@@ -173,6 +174,17 @@ def test_a_run_with_callbacks_resumes_exactly_after_a_kill_and_after_their_error
     ours, theirs = outcome("parts"), outcome("whole")
     del ours["arrays"]["callbacks"], theirs["arrays"]["callbacks"]  # They hold the file's name.
     assert ours == theirs
+
+
+def test_a_stored_run_resumes_with_its_callbacks_state():
+    """It was killed in its second epoch. The first one's score and weights stay the best."""
+    write("plugins/same.py", PLUGIN)
+    shutil.copytree(ROOT / "tests/run_with_callbacks", "run")
+    scores = Scores(None, 2, 2, 2)
+    stopper = stock.EarlyStopping("score", mode="min", patience=2, restore_best_weights=True)
+    run = seqyard.train(run="run", resume=True, quiet=True, callbacks=[scores, stopper])
+    assert (run.step, run.metrics["step"], column("learning_rate")) == (2, 6, [0.25] * 6)
+    np.testing.assert_array_equal(run.model.get_weights()[0], scores.weights[0])
 
 
 def test_terminate_on_nan_returns_the_best_checkpoint():

@@ -99,6 +99,36 @@ def test_a_killed_worker_stops_the_other_and_the_run_carries_on():
     assert_as_one_device("ptb", "run", 150)
 
 
+MEDDLING = """
+    import keras
+    from seqyard import register_callback
+
+    @register_callback("meddling")
+    class Meddling(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs):
+            if logs["step"] == 3:
+                self.model.set_weights([weight / 2 for weight in self.model.get_weights()])
+            self.model.stop_training = logs["step"] == 13
+
+        def on_epoch_end(self, epoch, logs):
+            self.model.optimizer.learning_rate = 0.1
+"""
+
+
+@pytest.mark.slow
+def test_workers_follow_the_chiefs_callbacks_with_any_optimizer(monkeypatch):
+    write("plugins/meddling.py", MEDDLING)
+    own = {"training.callbacks": "meddling", "optimizer.name": "adagrad", "optimizer.weight_decay": 0.1}
+    monkeypatch.setitem(TASKS, "sort", TASKS["sort"] | own)
+    with workers(*arguments("sort"), "--steps", 20, "--run", "run") as both:
+        assert [json.loads(worker.ended(0).stdout)["step"] for worker in both] == [13, 13]
+    assert_as_one_device("sort", "run", 20)
+    cli(*arguments("sort", **{"training.devices": 2}), "--steps", 20, "--run", "split")
+    assert logged("split", "valid")[-1]["loss"] == pytest.approx(
+        logged("alone", "valid")[-1]["loss"], rel=1e-3
+    )
+
+
 ONE_SIDED = """
     import itertools, json, os
     import numpy as np

@@ -265,3 +265,20 @@ def test_the_callers_random_generators_are_left_as_they_were():
 
     plugin(FORMS["random"])
     assert next_draws(everything) == next_draws(lambda: None)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x = tf.compat.v1.py_func(lambda: int('mine'), [], tf.float32)",
+        # Run eagerly, it fails before the bug, as a list is flattened.
+        "x, _ = tf.compat.v1.py_func(lambda: ([1.0, 2.0], 3), [], [tf.float64, tf.int64]); int('mine')",
+        "x = tf.numpy_function(draw, [], tf.float32).numpy(); int('mine')",
+    ],
+    ids=["within py_func", "in code for a graph", "in eager code"],
+)
+def test_a_bug_beside_a_py_func_is_raised_as_it_is(body):
+    plugin(f"def next_batch():\n    {body}\n    return pair(x)\nreturn next_batch")
+    with pytest.raises(ValueError, match=r"invalid literal.*mine") as error:
+        task_data("sign").prepare()
+    assert error.traceback[-1].path.name == "sign.py"

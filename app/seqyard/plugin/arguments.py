@@ -4,18 +4,22 @@ import inspect
 from collections.abc import Callable, Container
 from typing import Any
 
-from pydantic import create_model
+from pydantic import ConfigDict, create_model
 
 from seqyard.config.schema import Options
 
 _PLAIN = (bool, int, float, str)
 
 
+class _Arguments(Options):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+
 def parameters_of(maker: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """Those that it takes by name. A class with `**kwargs` also takes those of its base class."""
-    is_class = isinstance(maker, type)
+    classes = [cls for cls in getattr(maker, "__mro__", ())[:-1] if "__init__" in vars(cls)]
     found: dict[str, inspect.Parameter] = {}
-    for owner in [c for c in maker.__mro__[:-1] if "__init__" in vars(c)] if is_class else [maker]:  # type: ignore[attr-defined]
+    for owner in classes or [maker]:
         own = inspect.signature(owner).parameters.values()
         found |= {
             p.name: p for p in own if p.name not in found and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
@@ -33,12 +37,12 @@ def arguments_schema(maker: Callable[..., Any], without: Container[str] = ()) ->
         if name not in without
         and (p.default is p.empty or isinstance(p.default, (*_PLAIN, tuple, list, type(None))))
     }
-    return create_model("Arguments", __base__=Options, **fields)
+    return create_model("Arguments", __base__=_Arguments, **fields)
 
 
 def _type_of(parameter: inspect.Parameter) -> Any:
     """Keras writes `min_delta=0` for a float, and `save_freq="epoch"` where it takes a number too."""
-    if parameter.annotation in _PLAIN and parameter.default is not None:
-        return parameter.annotation
+    if parameter.annotation is not parameter.empty and not isinstance(parameter.annotation, str):
+        return parameter.annotation | None if parameter.default is None else parameter.annotation
     by_default: dict[type, Any] = {bool: bool, int: int | float, float: float, tuple: tuple, list: list}
     return by_default.get(type(parameter.default), Any)

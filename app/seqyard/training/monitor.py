@@ -1,6 +1,5 @@
 """The chief's work between steps: logging, validating and saving checkpoints."""
 
-import json
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -28,6 +27,7 @@ from seqyard.training.progress import Progress
 from seqyard.training.step import TrainStep
 
 Scope = Callable[[], AbstractContextManager[None]]
+_ROUNDING = 1e-6
 
 
 class Monitor:
@@ -120,13 +120,13 @@ class Monitor:
             self._folder.log({"step": step, "split": "stop", "by": self._callbacks.stopped_by or "patience"})
 
     def _step_with(self, values: Values, step: int) -> int:
-        """The step whose validation gave `values`. If none did, they replace those of `step`."""
-        wanted = json.loads(json.dumps({"split": "valid", **values}))
-        for record in self._folder.records() if values else []:
-            if record == {"step": record["step"], **wanted}:
-                return int(record["step"])
+        """The step whose validation gave `values`, on whichever machine. If none did, `step` gets them."""
+        records = [record for record in self._folder.records() if record["split"] == "valid" and values]
+        gap, nearest = min(((abs(r["loss"] - values["loss"]), r["step"]) for r in records), default=(0, None))
+        if nearest is not None and gap <= _ROUNDING * values["loss"]:
+            return int(nearest)
         self._folder.rewind_log(step, validation_due=True)
-        self._folder.log({"step": step, **wanted})
+        self._folder.log({"step": step, "split": "valid", **values})
         return step
 
     def save(self, step: int, progress: Progress, is_best: bool) -> None:
