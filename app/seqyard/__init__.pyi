@@ -61,9 +61,9 @@ from .objectives.cross_entropy import loss_and_checks as loss_and_checks
 from .objectives.cross_entropy import masked_sequence_loss as masked_sequence_loss
 from .objectives.ctc import CTC as CTC
 from .objectives.regression import QuantileLoss as QuantileLoss
-from .plugin.params import LengthParams as LengthParams
 from .plugin.callbacks import register_callback as register_callback
 from .plugin.optimizers import register_optimizer as register_optimizer
+from .plugin.params import LengthParams as LengthParams
 from .plugin.params import Params as Params
 from .plugin.params import TableParams as TableParams
 from .text.tokens import SplitTokensDecoder as SplitTokensDecoder
