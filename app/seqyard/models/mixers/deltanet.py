@@ -8,6 +8,7 @@ With beta up to 2 the first factor has an eigenvalue down to -1, which parity ne
 
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 from pydantic import NonNegativeInt, PositiveInt
@@ -16,8 +17,10 @@ from seqyard.backend import Tensor, scan
 from seqyard.models.layers.core import Linear
 from seqyard.models.layers.transformer import Norm
 from seqyard.models.mixers.base import Mixer, register_mixer
-from seqyard.models.mixers.chunks import CHUNK, decays, recur, transposed
+from seqyard.models.mixers.chunks import decays, recur, transposed
 from seqyard.models.mixers.parts import Decay, ShortConvolution, by_head, heads_of, joined
+
+_CHUNK = 16  # Corrections. The inverse's work grows with the cube of this.
 
 
 def step(
@@ -42,7 +45,7 @@ def chunked(
     log_decay = log_decay * np.eye(1, steps, dtype="float32")
     k, v, beta, log_decay = (ops.reshape(x, (*rows, x.shape[-1] // steps)) for x in (k, v, beta, log_decay))
     between, from_start = decays(log_decay)
-    solve = inverse(beta * between * (k @ transposed(k)), max(CHUNK, steps)) * transposed(beta)
+    solve = inverse(beta * between * (k @ transposed(k)), max(_CHUNK, steps)) * transposed(beta)
 
     def across(carry: Any, chunk: Any) -> tuple[Tensor, Tensor, Tensor]:
         before, (values, reading, writing, kept) = carry[0], chunk
@@ -93,6 +96,9 @@ class DeltaNet(Mixer):
         self.project = Linear((1 + 2 * steps) * inner, use_bias=False)
         self.convolution = ShortConvolution((1 + 2 * steps) * inner, convolution)
         self.beta, self.decay = Linear(self.heads * steps), Decay(self.heads, 1e-4, 1e-2)
+        if steps > 1 and negative_eigenvalues:
+            # From beta near 2, the steps are reflections, and make rotations. From 1 they would erase.
+            self.beta.bias_initializer = keras.initializers.Constant(4.0)
         self.gate, self.norm = Linear(inner, use_bias=False), Norm()
         self.out = Linear(units, use_bias=False, gain=0.5)
 
@@ -107,5 +113,5 @@ class DeltaNet(Mixer):
         k = joined(_unit_length(by_head(k, self.heads * self.steps)))
         q, k, v, beta = (by_head(part, self.heads) for part in (q, k, v, ops.sigmoid(self.beta(x))))
         inputs = _unit_length(q), k, v, self.most_beta * beta, self.decay(x)[1]
-        y, memory = recur(step, chunked, state[0], inputs, max(CHUNK // self.steps, 1))
+        y, memory = recur(step, chunked, state[0], inputs, max(_CHUNK // self.steps, 1))
         return self.out(joined(self.norm(y)) * ops.silu(self.gate(x))), (memory, recent)
