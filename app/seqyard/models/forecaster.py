@@ -21,6 +21,7 @@ from seqyard.backend import Tensor
 from seqyard.config.schema import Options, Rate, Share
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
+from seqyard.models.layers.calendar import waves
 from seqyard.models.layers.core import Dropout, Linear
 from seqyard.models.registry import register_model
 
@@ -76,7 +77,7 @@ class Forecaster(SequenceModel):
 
     def _outputs(self, median: Tensor, below: Tensor, above: Tensor) -> Tensor:
         """From the distances to the 10% and 90% quantiles, with half a normal distribution on each side."""
-        if "quantiles" not in self.shapes.more:  # A run of version 0.1
+        if "quantiles" not in self.shapes.more:  # The method has no mean.
             return ops.stack([median - below, median, median + above], -1)
         scores = [NormalDist().inv_cdf(q) / NormalDist().inv_cdf(0.9) for q in self.shapes.more["quantiles"]]
         mean = ops.stop_gradient(median + (above - below) * NormalDist().pdf(0) / NormalDist().inv_cdf(0.9))
@@ -86,14 +87,8 @@ class Forecaster(SequenceModel):
         steps = features["position"][:, None] + ops.arange(-self.context, self.horizon, dtype="int32")
         explained = ops.zeros((*ops.shape(steps), self.columns))
         if self.calendar:
-            angles = []
-            for at, period in enumerate(self.shapes.more["cycles"]):
-                turns = np.arange(1, min(period // 2, _HARMONICS[at > 0]) + 1, dtype=np.float32)
-                angles.append(
-                    ops.mod(ops.cast(steps, "float32"), period)[..., None] * (turns * 2 * math.pi / period)
-                )
-            both = ops.concatenate(angles, axis=-1)
-            explained += self.calendar(ops.concatenate([ops.sin(both), ops.cos(both)], axis=-1))
+            cycles = [(period, _HARMONICS[at > 0]) for at, period in enumerate(self.shapes.more["cycles"])]
+            explained += self.calendar(waves(steps, cycles))
         if self.bend and self.effect:
             known = features["covariates"]
             explained += self.effect(ops.concatenate([known, ops.relu(self.bend(known)) / 2], axis=-1))

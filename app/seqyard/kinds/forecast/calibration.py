@@ -9,7 +9,7 @@ from seqyard.data.batch import Array, Batch
 from seqyard.kinds.forecast.metrics import pinball
 from seqyard.kinds.forecast.preprocessor import INTERVAL
 
-_HALF_TRUSTED = 20  # Validation windows times targets. So few move the width only half-way.
+_HALF_TRUSTED = 20  # Separate windows times targets. So few move the width only half-way.
 _SHARES = np.linspace(0, 1, 5)
 _WIDTHS = np.geomspace(0.4, 4, 61)
 _MOST_VALUES = 100_000
@@ -27,8 +27,14 @@ class Corrects(Protocol):
     temperature: Any
 
 
-def calibrate(model: Any, outputs: Outputs, validation: Sequence[Batch], levels: Sequence[float]) -> None:
-    """Chooses both by the loss. Coverage would misjudge counts, which often equal their lower quantile."""
+def calibrate(
+    model: Any, outputs: Outputs, validation: Sequence[Batch], levels: Sequence[float], slack: float
+) -> None:
+    """Of the widths whose loss is within `slack` of the least, takes the one that covers nearest to 80%.
+
+    The loss alone hardly tells such widths apart. Coverage alone would misjudge counts, which often equal
+    their lower quantile.
+    """
     batches = list(validation)
     weights = [batch.mask * batch.y["error_weight"][:, None] for batch in batches]
     stride = 1 + sum(map(np.count_nonzero, weights)) // _MOST_VALUES
@@ -59,9 +65,19 @@ def calibrate(model: Any, outputs: Outputs, validation: Sequence[Batch], levels:
         found = plain + np.float32(share) * correction
     else:
         found = quantiles()
-    median = found[:, [list(levels).index(0.5)]]
+    low, middle, high = map(list(levels).index, INTERVAL)
+
+    def widened(width: float) -> Array:
+        return np.asarray(found[:, [middle]] + width * (found - found[:, [middle]]))
+
+    def miscoverage(width: float) -> float:
+        ends = np.maximum(widened(width)[:, [low, high]].T, floor)
+        return abs(float(((ends[0] <= labels) & (labels <= ends[1])).sum()) - 0.8 * len(labels))
+
     nearest_first = sorted(_WIDTHS.tolist(), key=lambda width: abs(np.log(width)))
-    width = min(nearest_first, key=lambda width: loss(median + width * (found - median)))
+    losses = {width: loss(widened(width)) for width in nearest_first}
+    allowed = (1 + slack) * min(losses.values())
+    width = min((width for width in losses if losses[width] <= allowed), key=miscoverage, default=1.0)
     model.temperature.assign(_trusted(width, batches, model.span if isinstance(model, Corrects) else 1))
     if isinstance(model, Corrects) and model.season > 1:
         _fit_caution(model, outputs, batches[:: 1 + len(batches) // 3], levels)

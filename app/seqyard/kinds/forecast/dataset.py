@@ -20,6 +20,7 @@ from seqyard.kinds.forecast.layouts import to_long_layout
 from seqyard.kinds.forecast.preprocessor import ForecastPreprocessor
 from seqyard.kinds.forecast.series import Rows
 from seqyard.kinds.forecast.splits import Divided, divide
+from seqyard.kinds.forecast.summary import summary, warn_of_stray_ids
 from seqyard.kinds.forecast.windows import Windows
 
 _MOST_GENERATED = 1_000_000
@@ -55,7 +56,8 @@ class ForecastDataset(Dataset):
         validation = self._fixed_batches(divided, "valid")
         tested = self._read_test(self.divided) or divided
         self._note("test", tested)
-        self._examine(tested)
+        self.notes += summary(data, tested, self._columns, self._style)
+        warn_of_stray_ids(tested.series)
         return self._shapes(), validation
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[Batch]:
@@ -232,45 +234,3 @@ class ForecastDataset(Dataset):
         self.fingerprints[split] = Fingerprint.of(
             f"{sum(map(len, parts)):,} rows", (np.nan_to_num(p, nan=np.inf) for p in parts)
         )
-
-    def _examine(self, divided: Divided) -> None:
-        (series, cuts), roles, sizes = divided, self.preprocessor.roles, self.preprocessor.sizes
-        chosen = {
-            "time": roles.time,
-            "id": roles.id,
-            "target": roles.targets,
-            "covariates": list(roles.covariates),
-        }
-        unused = [name for name in self._columns if not any(name in names for names in chosen.values())]
-        told = ", ".join(f"{role} = {listed(map(repr, names), 8)}" for role, names in chosen.items() if names)
-        self.notes += [
-            f"Columns: {told}" + (f"; not used: {listed(map(repr, unused))}" if unused else ""),
-            f"Series: {len(series.ids):,}, with rows {self.preprocessor.clock} apart and a season of "
-            f"{sizes.season}. The next {sizes.horizon} rows are forecast from the last {sizes.context}",
-        ]
-        if (clock := self.preprocessor.clock).open:
-            self.notes.append(
-                f"Closed times: {clock.cycle - clock.slots:,} of the {clock.cycle:,} steps of each "
-                f"{clock.cycle_name} have no rows, and are not forecast"
-            )
-        if closed := self.preprocessor.fitted.get("closed"):
-            self.notes.append(f"Series with closed times of their own: {listed(map(repr, closed))}")
-        rows = series.value_counts()
-        if few := [series.ids[at] for at in np.flatnonzero(rows < min(3, rows.max()))]:
-            warn(f"series with under 3 values, whose ids may be misspelt: {listed(map(repr, few))}.")
-        for at, split in enumerate(SPLITS):
-            if len(own := np.flatnonzero(cuts[:, at + 1] > cuts[:, at])):
-                first, end = (series.positions_of(own, cuts[own, side]) for side in (at, at + 1))
-                values = np.concatenate(
-                    [series.values[a:b, : series.targets] for a, b in cuts[own, at : at + 2]]
-                )
-                span = " to ".join(
-                    str(self.preprocessor.clock.written(one, self._style))
-                    for one in (first.min(), end.max() - 1)
-                )
-                missing = (
-                    f", with {gaps:,} of {values.size:,} values missing"
-                    if (gaps := np.isnan(values).sum())
-                    else ""
-                )
-                self.notes.append(f"{split.title()}: {len(values):,} rows, {span}{missing}")

@@ -89,7 +89,7 @@ class ForecastPredictor(Predictor):
 
     def calibrate(self, validation: Sequence[Batch]) -> None:
         if self.data.method.has_mean:
-            calibrate(self.model, self._unfinished, validation, self.data.quantiles)
+            calibrate(self.model, self._unfinished, validation, self.data.quantiles, self.data.method.slack)
         else:
             calibrate_by_coverage(self.model, self._unfinished, validation)
 

@@ -15,6 +15,7 @@ class Method(NamedTuple):
     shortened: float = (
         0.1  # The share of the training windows that lose some history, to teach what that costs
     )
+    slack: float = 0.01  # The share of the validation loss that may be given up for a truer coverage
     pace: int = 30  # Training takes this many steps, times the root of the steps in an epoch.
     fewest_validated: int = 500  # Windows
     most_validated: int = 5000  # Windows times targets
@@ -28,11 +29,12 @@ _METHODS = {
         aligns_series=False,
         has_doubts=False,
         shortened=0.0,
+        slack=0.0,
         pace=50,
         fewest_validated=100,
         most_validated=30_000,
     ),
-    2: Method(has_doubts=False),
+    2: Method(has_doubts=False, slack=0.0),
     3: Method(),
 }
 
