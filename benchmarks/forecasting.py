@@ -1,10 +1,12 @@
 """Forecasts public series with default settings, beside statsforecast, and holds each set to its targets.
 
-    python benchmarks/forecasting.py [NAME ...] --data FOLDER [--seed N] [--peers PYTHON] [--validation]
+    python benchmarks/forecasting.py [NAME ...] --data FOLDER [--seed N] [--peers PYTHON] [--every N]
+        [--validation]
 
 Each model is trained on `train.csv`, and scored from `predict` on `test.csv`. With `--validation` the last
 horizon of `train.csv` is held out in place of that. It prints one JSON object a set, and exits with 1 if a
-target is missed. `--peers` is a Python that has statsforecast.
+target is missed. `--peers` is a Python that has statsforecast. With `--every N` the peers forecast only
+one series in N, and `mase_of_compared` is ours on those.
 """
 
 import argparse
@@ -32,7 +34,6 @@ class Recipe:
     season: int
     targets: Callable[[Figures, dict[str, Figures]], dict[str, bool]]  # From our figures and the peers'
     peers: tuple[str, ...] = ("AutoETS", "AutoTheta")
-    compared: int = 1  # The peers forecast one series in so many, where all would take them long.
     table: str = ""  # One series, whose last horizon is the test, in place of train.csv and test.csv
     columns: tuple[str, ...] = ()  # Its time, its target and its covariates
 
@@ -56,7 +57,7 @@ def _near_ets(ours: Figures, peers: dict[str, Figures]) -> dict[str, bool]:
 RECIPES = {
     "m3-monthly": Recipe(18, 12, _competition(0.863)),
     "tourism-quarterly": Recipe(8, 4, _competition(1.55)),
-    "m4-hourly": Recipe(48, 24, _competition(0.89), compared=6),
+    "m4-hourly": Recipe(48, 24, _competition(0.89)),
     "carparts": Recipe(12, 12, _sparse, ("IMAPA",)),
     "airpassengers": Recipe(12, 12, _near_ets, table="passengers.csv", columns=("ds", "y")),
     "bikes": Recipe(28, 7, _near_ets, table="day.csv", columns=("dteday", "cnt", *_WEATHER)),
@@ -145,10 +146,10 @@ def peer(
 
 
 def measure(
-    recipe: Recipe, history: pd.DataFrame, future: pd.DataFrame, seed: int, python: str | None, folder: Path
+    recipe: Recipe, history: pd.DataFrame, future: pd.DataFrame, options: argparse.Namespace, folder: Path
 ) -> tuple[Figures, dict[str, Figures]]:
     """Our figures and the peers'."""
-    cost = trained(recipe, history, seed, folder)
+    cost = trained(recipe, history, options.seed, folder)
     ahead = [future.assign(value=np.nan)] if recipe.columns[2:] else []
     found = predicted(pd.concat([history, *ahead]), folder)
     ours = scores(found, history, future, recipe.season) | cost
@@ -156,12 +157,12 @@ def measure(
         new = predicted(as_new_series(history, recipe.season), folder)
         new["id"] = new.id.str.removeprefix("new ")
         ours["coverage_of_new"] = scores(new, history, future, recipe.season)["coverage"]
-    if recipe.compared > 1:
-        chosen = history.id.unique()[:: recipe.compared]
+    if options.every > 1:
+        chosen = history.id.unique()[:: options.every]
         history, future = history[history.id.isin(chosen)], future[future.id.isin(chosen)]
         ours["mase_of_compared"] = scores(found, history, future, recipe.season)["mase"]
-    methods = recipe.peers if python else ()
-    return ours, {method: peer(str(python), method, recipe, history, future, folder) for method in methods}
+    methods = recipe.peers if options.peers else ()
+    return ours, {method: peer(options.peers, method, recipe, history, future, folder) for method in methods}
 
 
 def main() -> None:
@@ -170,13 +171,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peers", metavar="PYTHON")
+    parser.add_argument("--every", type=int, default=1, metavar="N")
     parser.add_argument("--validation", action="store_true")
     arguments, has_missed = parser.parse_args(), False
     for name in arguments.names:
         recipe = RECIPES[name]
         rows = tables(recipe, arguments.data / name, arguments.validation)
         with tempfile.TemporaryDirectory() as folder:
-            ours, peers = measure(recipe, *rows, arguments.seed, arguments.peers, Path(folder))
+            ours, peers = measure(recipe, *rows, arguments, Path(folder))
         missed = [target for target, is_met in recipe.targets(ours, peers).items() if not is_met]
         has_missed |= bool(missed) and not arguments.validation
         print(json.dumps({"name": name, **ours, "peers": peers, "missed": missed}), flush=True)
