@@ -2,8 +2,8 @@
 
 The network reads n pairs of a key and a value. Then it reads each key again, and gives its value:
 
-    inputs    7 130 2 201 2   7
-    y         - -   - -   201 130
+    inputs    7 80 2 95 2  7
+    y         - -  - -  95 80
 
 The lower half of the vocabulary is keys and the upper half values, and neither repeats within an example.
 The length is the number of pairs. The paper has 8,192 tokens, and puts filler between the queries.
@@ -21,7 +21,8 @@ from seqyard import LengthParams, register
 class RecallParams(LengthParams):
     min_length: PositiveInt | None = None
     max_length: PositiveInt = 16
-    vocab_size: PositiveInt = 256
+    vocab_size: PositiveInt = 128
+    train_on_fewer: bool = True  # Training has any number of pairs from 1, and so gets going far sooner.
 
     @property
     def keys(self) -> int:
@@ -44,7 +45,7 @@ def harder(params: RecallParams) -> dict[str, Any]:
 def parse(line: str, params: RecallParams) -> dict[str, list[int]]:
     pairs, _, queries = (part.split() for part in line.replace(":", " ").partition("?"))
     if not (pairs and queries and len(pairs) % 2 == 0 and "".join(pairs + queries).isdecimal()):
-        raise ValueError(f"wanted pairs and then keys, such as 7:130 2:201 ? 2 7; found {line[:40]!r}")
+        raise ValueError(f"wanted pairs and then keys, such as 7:80 2:95 ? 2 7; found {line[:40]!r}")
     return {"inputs": [*map(int, pairs + queries)], "target_mask": [0] * len(pairs) + [1] * len(queries)}
 
 
@@ -57,6 +58,8 @@ def describe(features: dict[str, Any], params: RecallParams) -> str:
 @register("recall", params=RecallParams, parse=parse, describe=describe, harder=harder, stateless=True)
 def input_fn(data_sources: list[str], params: RecallParams, training: bool) -> Callable[..., Any]:
     """Read pairs of a key and a value, and then give the value of each key."""
+    if training and params.train_on_fewer:
+        params = params.model_copy(update={"min_length": 1})
 
     def next_batch(rng: np.random.Generator) -> Any:
         lengths = params.draw_lengths(rng)

@@ -117,6 +117,16 @@ def test_harder_examples_are_longer_than_any_trained_one(name, params, trained, 
     assert set(data.harder_batches(1)[0].difficulty) == harder
 
 
+@pytest.mark.parametrize(("fewer", "pairs"), [(True, {1, 2, 3}), (False, {3})])
+def test_recall_trains_on_fewer_pairs_than_it_is_tested_on(fewer, pairs):
+    data = opened("recall", max_length=3, train_on_fewer=fewer)
+    assert (set(next(data.training_batches(0)).difficulty), set(data.valid[0].difficulty)) == (pairs, {3})
+
+
+def test_there_are_no_harder_examples_once_every_key_is_used():
+    assert opened("recall", max_length=4, vocab_size=8).harder_batches(1) == []
+
+
 @pytest.mark.parametrize(("group", "order"), [("S3", 6), ("A5", 60), ("S5", 120)])
 def test_permutations_are_drawn_from_the_whole_group(group, order):
     data = opened("permutations", group=group)
@@ -139,7 +149,7 @@ def test_brackets_open_half_of_the_time():
     [
         ("parity", {"min_length": 33}, r"min_length \(33\) is above max_length \(32\)"),
         ("parity", {"harder_length": 32}, r"harder_length \(32\) should be above max_length \(32\)"),
-        ("recall", {"harder_length": 200}, "200 pairs need a vocab_size of 400; found 256"),
+        ("recall", {"harder_length": 200}, "200 pairs need a vocab_size of 400; found 128"),
         ("selective_copy", {"min_length": 7}, "8 tokens do not fit into a length of 7"),
         ("induction", {"max_length": 2}, "max_length"),
     ],
