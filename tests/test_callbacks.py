@@ -12,7 +12,7 @@ from keras import callbacks as stock
 import seqyard
 from seqyard import InputError
 from seqyard.experiments.listing import list_runs
-from support import EXAMPLE_DATA, ROOT, killed_at, logged, outcome, write
+from support import EXAMPLE_DATA, ROOT, killed_at, logged, outcome, slow, write
 
 pytestmark = pytest.mark.eager
 
@@ -110,7 +110,7 @@ def test_a_plugins_callback_stops_the_run_which_is_then_finished():
     assert seqyard.train(run="run", steps=9, resume=True, quiet=True).metrics["step"] == 9
 
 
-@pytest.mark.parametrize("decay", [0, 0.9])
+@pytest.mark.parametrize("decay", [slow(0), 0.9])
 def test_early_stopping_gives_the_run_its_best_weights_with_their_figures(decay):
     scores = Scores(1, 2, 2, 2, 2)
     stopper = stock.EarlyStopping("score", mode="min", patience=3, restore_best_weights=True)
@@ -144,6 +144,7 @@ def test_the_schedule_holds_until_a_callback_sets_the_rate():
     assert (scores.weights[0] != scores.weights[1]).all() and (scores.weights[1] == scores.weights[2]).all()
 
 
+@pytest.mark.slow
 def test_a_run_with_callbacks_resumes_exactly_after_a_kill_and_after_their_errors():
     def usual(run, *first):
         return train(
@@ -228,6 +229,7 @@ def test_what_shows_only_in_training_is_refused_then():
 
 
 @pytest.mark.filterwarnings("ignore:the model does not beat")
+@pytest.mark.slow
 def test_a_refit_gives_both_trainings_to_the_callbacks():
     options = {"data": EXAMPLE_DATA["classify"], "steps": 1, "refit": True, "quiet": True}
     options["overrides"] = {"model.units": 2, "model.embedding": 2, "board.show": "nothing"}

@@ -10,7 +10,7 @@ import pytest
 import seqyard
 from seqyard import InputError
 from seqyard.models.names import attribute_paths
-from support import ROOT, curves, killed_at, log_softmax, logged, outcome, task_data, write
+from support import EXAMPLE_DATA, ROOT, curves, killed_at, log_softmax, logged, outcome, task_data, write
 
 GROWING = """
     import keras
@@ -59,6 +59,7 @@ def test_a_batch_is_told_its_step_and_the_other_splits_the_last(hold_out):
     assert (shapes.tokens, shapes.steps, data.preprocessor.trained_range) == (201, None, (1, 200))
 
 
+@pytest.mark.slow
 def test_a_curriculum_resumes_exactly_and_keeps_its_validation_when_extended():
     growing()
     options = {"overrides": SMALL | {"training.checkpoint_every": 4}, "quiet": True, "resume": True}
@@ -127,12 +128,7 @@ def test_predict_gives_a_users_networks_logits():
 
 @pytest.mark.eager
 def test_predict_feeds_a_model_its_own_answers():
-    run = seqyard.train(
-        "sort",
-        steps=1,
-        overrides={"model.units": 4, "board.show": "nothing", "training.eval_examples": 4},
-        quiet=True,
-    )
+    run = seqyard.load(ROOT / "tests/runs/format-1/pointer")
     values = np.array([0.5, -1, 2, 0.25])
     inputs = np.hstack([values, 0 * values])[None, :, None]
     picks = run.model.predict({"inputs": inputs, "target_mask": [[0] * 4 + [1] * 4]})[0, 4:].argmax(-1)
@@ -179,6 +175,17 @@ def test_a_dataset_of_floats_suits_the_losses_of_keras(shape):
     ((_, y, weights),) = seqyard.dataset("floats", "test", overrides={"training.eval_examples": 4})
     outputs = np.zeros((4, *shape, 1)[: max(2, 2 * len(shape[:1]) + 1)], "float32")
     assert float(keras.losses.MeanSquaredError()(y, outputs, weights)) == pytest.approx(np.mean(np.square(y)))
+
+
+def test_a_forecasts_dataset_does_not_train_on_its_validation_rows():
+    def targets(split):
+        found = seqyard.dataset("forecast", split, features=["inputs"], data=EXAMPLE_DATA["forecast"])
+        return sum(float(np.sum(weights)) for _, _, weights in found)
+
+    refitted = task_data("forecast", data=[EXAMPLE_DATA["forecast"]])
+    refitted.prepare()
+    with_them = islice(refitted.training_batches(0), refitted.epoch_steps())
+    assert targets("valid") and targets("train") < sum(batch.mask.min(axis=-1).sum() for batch in with_them)
 
 
 @pytest.mark.slow

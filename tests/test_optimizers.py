@@ -13,7 +13,7 @@ from seqyard.backend import ON_TENSORFLOW, Compiled, Update
 from seqyard.plugin.discovery import discover
 from seqyard.plugin.optimizers import build_optimizer, optimizers
 from seqyard.runs.settings import resolve_settings
-from support import PARITY, killed_at, outcome, slow, write
+from support import PARITY, killed_at, outcome, write
 
 pytestmark = pytest.mark.eager
 
@@ -132,7 +132,8 @@ def test_bad_settings_are_refused(section, message):
     assert not Path("runs").exists()
 
 
-@pytest.mark.parametrize("name", ["signum", *(slow(name.lower()) for name in OF_KERAS)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["signum", *(name.lower() for name in OF_KERAS)])
 def test_a_run_resumes_exactly(name):
     write("plugins/parity.py", PARITY)
     write("plugins/signum.py", SIGNUM)

@@ -1,11 +1,14 @@
 """`seqyard.dataset`."""
 
+import weakref
 from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from seqyard.config.layers import Overrides
+from seqyard.config.layers import Overrides, config_layer, merge
 from seqyard.data.batch import Array, Batch, StepBatch
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError, suggest
@@ -15,6 +18,8 @@ from seqyard.plugin.discovery import Paths
 from seqyard.runs.settings import Config, Data, data_entries, open_data
 from seqyard.startup import load_engine
 from seqyard.training.plan import planned
+
+_SAMPLE_BATCHES = 20
 
 
 def dataset(
@@ -40,15 +45,19 @@ def dataset(
     """
     if split not in SPLITS:
         raise InputError(f"the split should be one of {', '.join(SPLITS)}; found {split!r}.")
-    with preserved_random_state(), data_entries(data) as (entries, _):
+    config = merge(config_layer(config), {"training": {"refit": False}})  # Which would join the splits
+    with preserved_random_state(), ExitStack() as cleanup:
+        entries, _ = cleanup.enter_context(data_entries(data))
         settings, opened = open_data(task, config, entries, overrides, plugins)
         load_engine()
         source = opened()
         source.log.is_shown = False
         shapes, validation = source.prepare()
         fixed = source.evaluation_batches(split) if split == "test" else validation
+        sample = [*fixed, *islice(source.training_batches(settings.training.seed), _SAMPLE_BATCHES)]
         endless = source.training_batches(settings.training.seed)
         epoch = source.epoch_steps() or planned(settings, source, validation).eval_every
+        weakref.finalize(source, cleanup.pop_all().close)  # Each epoch may read the rows' files again.
     import keras
 
     from seqyard.backend import keras_dataset
@@ -62,7 +71,7 @@ def dataset(
         known = [min(found) if len(found) == 1 and at > 1 else None for at, found in enumerate(sizes)]
         return keras.KerasTensor(known, arrays[0].dtype.name)
 
-    specs = keras.tree.map_structure(spec, *(_for_keras(one, features, shapes) for one in fixed))
+    specs = keras.tree.map_structure(spec, *(_for_keras(one, features, shapes) for one in sample))
     result = keras_dataset(batch, (epoch or 0) if split == "train" else len(fixed), specs)
     result.shapes, result.tokenizers = shapes, source.tokenizers
     return result

@@ -35,10 +35,11 @@ def predicted_outputs(model: "SequenceModel", x: Any, batch_size: int) -> Array:
         model.require(batch)
     except ContractError as error:
         raise InputError(f"model.predict cannot take this batch: {error}") from None
-    if "_predict" not in vars(model):  # Not an attribute that Keras tracks
-        vars(model)["_predict"] = compile_for(model, partial(_outputs, model))
+    untracked: Any = vars(model)
+    if "_predict" not in untracked:
+        untracked["_predict"] = compile_for(model, partial(_outputs, model))
     parts = (batch.rows(slice(at, at + batch_size)) for at in range(0, len(batch), batch_size))
-    outputs = np.concatenate([vars(model)["_predict"](part.features()) for part in parts])
+    outputs = np.concatenate([untracked["_predict"](part.features()) for part in parts])
     return outputs[:, :, 0] if shapes.has_step_classes and not shapes.has_places else outputs
 
 

@@ -70,7 +70,7 @@ def _encoded(value: Any, arrays: dict[str, Array]) -> Any:
         return {"dict": [[_encoded(part, arrays) for part in item] for item in value.items()]}
     for name, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
-            return {name: [_encoded(part, arrays) for part in value]}  # type: ignore[attr-defined]
+            return {name: [_encoded(part, arrays) for part in value]}
     is_array = isinstance(value, np.ndarray | np.generic | keras.Variable) or keras.ops.is_tensor(value)
     if not is_array or (array := np.array(value)).dtype.kind not in "biufcSU":
         raise _NotData

@@ -201,7 +201,7 @@ class Callbacks:
         record, stored_rate = self._record, self._record.rate
         before = [(variable, variable.numpy()) for variable in self._variables()] if step else []
         epochs = math.ceil(self._steps / self._epoch_steps)
-        vars(self._model)["stop_training"] = False
+        self._model.stop_training = False
         for callback in self._callbacks.values():
             callback.set_params(
                 {"epochs": epochs, "steps": self._epoch_steps, "verbose": 0, "run": self._run}
@@ -250,17 +250,17 @@ class Callbacks:
     @contextmanager
     def _optimizer_in_model(self) -> Iterator[None]:
         """Only for a while, since Keras would save it with the weights. It notes each rate that is set."""
-        rate = self._rate
+        rate, untracked = self._rate, self._model.__dict__
 
         def assign(value: Any) -> None:
             type(rate).assign(rate, value)
             self._record.rate = _as_float(rate)
 
-        vars(self._model)["optimizer"], rate.assign = self._optimizer, assign
+        untracked["optimizer"], rate.assign = self._optimizer, assign
         try:
             yield
         finally:
-            del vars(self._model)["optimizer"], rate.assign
+            del untracked["optimizer"], rate.assign
 
     def _require_same_step(self, name: str) -> None:
         """The step is compiled once, so it would go on as before."""

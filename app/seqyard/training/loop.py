@@ -83,7 +83,6 @@ class Trainer:
         self._signals = HeldSignals()
         self._is_unsaved = False  # Whether there are whole steps that no checkpoint has
         self._saved: int | None = None  # The step that was saved last
-        self._has_diverged = False
         self.step = 0
 
     @property
@@ -117,13 +116,7 @@ class Trainer:
                         self._run_steps()
                     self._check_best()
         except CheckFailed as failure:
-            explained = self._monitor.explained(self.step, failure) if self._monitor else failure
-            if not (self._has_diverged and self._callbacks.stops_on_nan and self.best):
-                raise explained from None
-            warnings.warn(f"TerminateOnNaN has ended training: {explained}", stacklevel=1)
-            self._callbacks.stop("TerminateOnNaN")
-            self._callbacks.end()
-            self._callbacks.raise_error()
+            self._fail(failure)
         except OSError as error:
             if error.errno not in NO_ROOM or not self._monitor:
                 raise
@@ -131,6 +124,18 @@ class Trainer:
                 f"there is no room to write to {self._monitor.path}: {os.strerror(error.errno)}. "
                 f"{self._monitor.last_checkpoint()} Make room, then add --resume."
             ) from None
+
+    def _fail(self, failure: CheckFailed) -> None:
+        """Raises, unless `TerminateOnNaN` asks for the best checkpoint instead and there is one."""
+        explained = self._monitor.explained(self.step, failure) if self._monitor else failure
+        is_nan = failure.check in ("loss_finite", "gradient_finite")
+        is_known_to_all = self._cluster.size == 1 or not self._progress.validation_due
+        if not (self._callbacks.stops_on_nan and is_nan and is_known_to_all and self.best):
+            raise explained from None
+        warnings.warn(f"TerminateOnNaN has ended training: {explained}", stacklevel=1)
+        self._callbacks.stop("TerminateOnNaN")
+        self._callbacks.end()
+        self._callbacks.raise_error()
 
     def _run_steps(self) -> None:
         epoch_steps, seed = self._data.epoch_steps(), self._settings.training.seed
@@ -151,9 +156,8 @@ class Trainer:
                 scheduled = learning_rate(self._settings.optimizer, self.step, self._steps, epoch_steps)
                 rate = self._callbacks.rate(scheduled)
                 result = self._train(batch, rate)
-                taken = Interval.of(
-                    batch, result, self._objective.weight(batch), time.perf_counter() - started
-                )
+                seconds = time.perf_counter() - started
+                taken = Interval.of(batch, result, self._objective.weight(batch), seconds)
                 self._progress.interval.add(taken)
                 self._callbacks.after_step(self.step, taken, rate)
                 self._progress.validation_due, self._is_unsaved = self._validates(), True
@@ -271,7 +275,6 @@ class Trainer:
         with tensor_float(self._settings.training.tf32):
             result = self._train_step(batch, rate, sampled=self._validates())
         if check := first_failed(result.checks):
-            self._has_diverged = check in ("loss_finite", "gradient_finite")
             raise BatchFailure(check, batch, result.losses, self._model, self._objective, f"step {self.step}")
         return result
 

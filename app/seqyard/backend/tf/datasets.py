@@ -12,6 +12,13 @@ def keras_dataset(batch: Callable[[int], Any], length: int, specs: Any) -> Any:
     """`specs` has a `KerasTensor` for each array. Left to itself, Keras fixes each size that the first two
     batches share.
     """
-    signature = tf.nest.map_structure(lambda spec: tf.TensorSpec(spec.shape, spec.dtype), specs)
-    batches = tf.data.Dataset.from_generator(lambda: map(batch, range(length)), output_signature=signature)
-    return on_demand(batches.apply(tf.data.experimental.assert_cardinality(length)))
+    flat = tf.nest.flatten(specs)
+
+    def fetch(index: Any) -> Any:
+        arrays = tf.numpy_function(
+            lambda at: tf.nest.flatten(batch(at)), [index], [one.dtype for one in flat]
+        )
+        shaped = [tf.ensure_shape(array, one.shape) for array, one in zip(arrays, flat, strict=True)]
+        return tf.nest.pack_sequence_as(specs, shaped)
+
+    return on_demand(tf.data.Dataset.range(length).map(tf.autograph.experimental.do_not_convert(fetch)))
