@@ -15,13 +15,12 @@ import seqyard
 from forked import Forked
 from invoked import invoked
 from seqyard import InputError
-from seqyard.experiments.benchmark import run as running
-from seqyard.experiments.benchmark import scores
+from seqyard.experiments.benchmark import figure, scores, work
 from seqyard.experiments.benchmark.sizes import matched_width
 from seqyard.experiments.study import Trials
-from support import EXAMPLE_DATA, ROOT, cli, eagerly, logged, write, write_corpus
+from support import EXAMPLE_DATA, ROOT, cli, eagerly, logged, write
 
-pytestmark = pytest.mark.eager
+pytestmark = [pytest.mark.eager, pytest.mark.filterwarnings("ignore:.*(unknown|also in the training)")]
 STORED = ROOT / "tests/benchmarks/parity"
 CELL = """
     import keras
@@ -44,7 +43,10 @@ CONFIG = {
     "learning_rates": [1e-5, 0.03, 1e38],
     "harder_examples": 100,
     "tasks": {"short": {"task": "copy", "params": {"max_length": 2}}},
-    "models": {"a/b, $c$": {"name": "rnn", "embedding": 4, "learning_rates": [0.01]}},
+    "models": {
+        "a/b, $c$": {"name": "rnn", "embedding": 4, "learning_rates": [0.01]},
+        "rnn": {"embedding": 2},
+    },
 }
 MODELS = ["elman", "a/b, $c$"]
 
@@ -66,6 +68,12 @@ def copy(made):
     return shutil.copytree(made[0].parent, "copy") / Path("benchmark")
 
 
+@pytest.fixture(autouse=True)
+def no_figure(monkeypatch):
+    """It takes longer than a tiny run. `made` has drawn one."""
+    monkeypatch.setattr(figure, "write_figure", lambda *_: [])
+
+
 @pytest.fixture
 def trained(monkeypatch):
     """The names of the runs that are trained."""
@@ -75,7 +83,7 @@ def trained(monkeypatch):
         names.append("/".join(options["run"].parts[-2:]))
         return seqyard.train(**options)
 
-    monkeypatch.setattr(running, "train", train)
+    monkeypatch.setattr(work, "train", train)
     return names
 
 
@@ -124,15 +132,13 @@ def test_validation_chooses_the_rate_and_a_diverged_one_loses(made):
     assert not (runs / "rate-1e+38-seed-0/checkpoints/index.json").exists()
 
 
-def test_it_resumes_and_takes_more_seeds_models_and_lengths(made, copy, trained):
+def test_it_resumes_and_takes_more_models_and_lengths(made, copy, trained):
     def figures(results):
         return [(one.model, one.seed, one.accuracy, one.steps_per_second) for one in results]
 
-    wider = again(copy, ["attention", "a/b, $c$"], seeds=3, overrides=["learning_rates=0.01"])
-    assert [name.rpartition("-seed-")[2] for name in trained] == ["0", "1", "2", "2"]
-    assert figures(wider.results[3:5]) == figures(made[1].results[2:])
-    attention = wider.results[0]
-    assert (attention.state_size, attention.state_growth // 2) == (0, attention.units + attention.units % 2)
+    wider = again(copy, ["rnn", "a/b, $c$"], seeds=1, overrides=["optimizer.learning_rate=0.01"])
+    assert trained == ["rnn/rate-0.01-seed-0"]
+    assert figures(wider.results[1:]) == figures(made[1].results[2:3])
 
     trained.clear()
     (further,) = again(copy, "elman", seeds=1, overrides={"harder.max_length": 5}).results
@@ -146,7 +152,11 @@ def test_it_resumes_and_takes_more_seeds_models_and_lengths(made, copy, trained)
         ({"steps": 4, "models": "attention"}, "training.steps is 3 there, and 4 now"),
         ({"weights": 950}, "--weights is 900 there, and 950 now"),
         ({"config": CONFIG | {"models": {"elman": {"dropout": 0.1}}}}, "model.dropout is not set there"),
-        ({"overrides": "params.max_length=3"}, "its validation examples are not those of elman"),
+        ({"overrides": "params.max_length=3"}, "for short, params.max_length is 2 there"),
+        (
+            {"models": "b", "config": CONFIG | {"models": {"b": {"params": {"max_length": 3}}}}},
+            "its validation examples are not those that elman had",
+        ),
     ],
 )
 def test_a_folder_of_other_settings_is_refused(made, changes, message):
@@ -219,6 +229,8 @@ def test_long_examples_score_the_same_in_pieces_and_a_growing_state_has_a_limit(
     by_length = {str(point["low"]): point["accuracy"] for point in found["by_length"] if point["is_beyond"]}
     assert by_length == pytest.approx(wanted["token_accuracy_by_difficulty"])
 
+    # An LSTM has two vectors. Attention keeps each step's key and value, and a mark that it is real.
+    assert (found["state_size"], found["state_growth"]) == ((16, 0) if model["name"] == "rnn" else (0, 17))
     monkeypatch.setattr(scores, "_LONGEST_WHOLE", 10)
     error = scores.scores_of(run, "test", harder, 100)["error"]
     assert (
@@ -228,52 +240,50 @@ def test_long_examples_score_the_same_in_pieces_and_a_growing_state_has_a_limit(
     )
 
 
-def test_a_stream_has_its_own_metric_and_the_first_models_size():
+def test_a_stream_has_its_own_metric_and_the_first_models_size(trained):
     config = write(
         "text.yaml",
         """
         task: text
-        params: {num_steps: 4}
-        training: {batch_size: 4}
+        training: {batch_size: 2}
+        params: {num_steps: 4, unit: word}
         board: {show: nothing}
         models:
-          small: {name: lstm_lm, units: 12, embedding: 8}
-          gru: {layers: 1, learning_rates: 1e38}
+          small: {name: lstm_lm, units: 12, embedding: 8, learning_rates: 0.01}
+          rnn: {embedding: 4, layers: 1, learning_rates: 1e38}
         """,
     )
-    command = (
-        "benchmark",
-        "--config",
-        config,
-        "--data",
-        write_corpus("corpus"),
-        "--run=b",
-        "--seeds=1",
-        "--steps=2",
-    )
-    found = json.loads(invoked(*command, "--json").stdout)
-    small, gru = found["results"]
-    assert small["rates"] == [0.0027, 0.008, 0.024]
-    wanted = seqyard.load(small["run"]).evaluate("test", interval=False)
+    for split, count in (("train", 9), ("valid", 1)):
+        write(f"corpus/{split}.txt", f"the cat sits in {split}\n" * count)
+    command = ["benchmark", "--config", config, "--data=corpus", "--run=b", "--seeds=1", "--steps=2"]
+    table = " ".join(invoked(*command).stdout.split())
+    assert f"{logged('b/text/small/rate-0.01-seed-0', 'valid')[-1]['loss']:.4g}" in table
+    assert "rnn on text diverged at every rate" in table
+    assert "text has no test split" in table
+
+    test = write("corpus/test.txt", "in the cat\n")
+    small, rnn = json.loads(invoked(*command, "--json").stdout)["results"]
+    wanted = seqyard.load(small["run"]).evaluate("test", data=test, interval=False)
     assert (small["metric"], small["value"]) == ("perplexity", pytest.approx(wanted["perplexity"]))
-    assert (small["units"], small["accuracy_beyond"], gru["value"]) == (12, None, None)
-    assert gru["weights"] == pytest.approx(small["weights"], rel=0.1)
-    table = invoked(*command).stdout
-    assert f"{wanted['loss']:.4g}" in table
-    assert "gru on text diverged at every rate" in table
-    write("corpus/train.txt", Path("corpus/train.txt").read_text("utf-8") + "the cat sits on mats\n")
-    with pytest.raises(InputError, match="the train data has changed"):
+    assert (small["units"], small["accuracy_beyond"], rnn["value"]) == (12, None, None)
+    assert rnn["weights"] == pytest.approx(small["weights"], rel=0.1)
+    assert trained == ["small/rate-0.01-seed-0", *["rnn/rate-1e+38-seed-0"] * 2]  # It may have been mended.
+
+    write("corpus/train.txt", "the cat sits in train\n" * 10)
+    with pytest.raises(InputError, match="its training examples are not those that small had"):
         invoked(*command)
 
 
-def test_with_no_test_split_it_says_that_the_figures_chose_the_rate():
+@pytest.mark.slow
+def test_labels_from_rows_get_three_rates_round_their_usual_one():
     rows = list(csv.DictReader(EXAMPLE_DATA["classify"].read_text("utf-8").splitlines()))[::4]
-    overrides = {**SMALL, "model.units": 4, "model.embedding": 4, "optimizer.learning_rate": 0.01}
+    overrides = {**SMALL, "model.units": 4, "model.embedding": 4}
     found = seqyard.benchmark(
         "classify", "classifier", run="b", data=iter(rows), seeds=1, steps=1, overrides=overrides, quiet=True
     )
     (result,) = found.results
-    assert (result.rates, result.accuracy) == ([0.01], logged(result.run, "valid")[-1]["accuracy"])
+    assert np.divide(result.rates, result.rates[1]) == pytest.approx([1 / 3, 1, 3], rel=0.05)
+    assert result.accuracy == logged(result.run, "valid")[-1]["accuracy"]
     assert "classify has no test split" in found.notes[-1]
 
 
@@ -318,3 +328,13 @@ def test_two_processes_and_a_kill_give_the_figures_of_one():
     ]
     assert figures[0] == figures[1] == figures[2]
     assert len(Trials(Path("shared"), "benchmark").trials) == 5
+
+
+def test_a_stored_benchmark_keeps_its_figures_and_takes_another_seed(trained):
+    """Never regenerate it."""
+    options = {"seeds": 2, "weights": 300, "steps": 2, "config": STORED.with_suffix(".yaml"), "quiet": True}
+    then, now = seqyard.benchmark(run=shutil.copytree(STORED, "b"), **options).results
+    (row,) = csv.DictReader((STORED / "results.csv").read_text("utf-8").splitlines())
+    assert trained == ["gru/rate-0.01-seed-1"]
+    assert (then.accuracy, then.accuracy_beyond) == (float(row["accuracy"]), float(row["accuracy_beyond"]))
+    assert now.weights == then.weights == int(row["weights"])

@@ -47,7 +47,16 @@ def test_a_row_has_the_mean_and_range_and_the_notes_say_what_is_missing():
     )
     assert tables(found) == [
         [
-            ["a#1", "weights", "state", "steps/s", "rate", "length 1 to 8", "9 to 32", "21 to 32"],
+            [
+                "a#1",
+                "weights",
+                "state",
+                "steps/s",
+                "rate",
+                "length 1 to 8",
+                "length 9 to 32",
+                "length 21 to 32",
+            ],
             ["a", "1,000", "16", "1230", "0.01", "100.0%", "85.0% (75.0-100.0)", "70.0% (50.0-100.0)"],
             ["b", "2,000", "4 a step", "1230", "0.1*", "100.0%", "50.0%", "0.0%"],
         ]

@@ -16,6 +16,7 @@ from seqyard.kinds.pairs.metrics import _Texts
 from seqyard.kinds.words.classes import hits
 from seqyard.training import bootstrap
 from seqyard.training.bootstrap import difference, difference_of_means, interval
+from support import slow
 
 MEAN, SHARE = Metric("mean"), Metric("share", style=".2%")
 
@@ -111,7 +112,7 @@ def test_groups_whose_seeds_agree_get_the_paired_test_of_the_examples():
     assert difference_of_means(MEAN, [by_unit(first)] * 3, [by_unit(first)] * 3).p_value == 1
 
 
-@pytest.mark.parametrize("luck", ["graded", "all or nothing"])
+@pytest.mark.parametrize("luck", ["graded", slow("all or nothing")])
 def test_seeds_of_one_model_seldom_differ_as_groups_though_they_often_do_alone(luck, monkeypatch):
     monkeypatch.setattr(bootstrap, "_DRAWS", 50)
     rng, alone, together, truly = np.random.default_rng(0), [], [], []

@@ -1,31 +1,37 @@
 """What a benchmark will train. Every model is built here, so that a mistake costs no training."""
 
-import hashlib
-import json
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from seqyard.config.layers import Layer, flattened, merge, override_layer, task_recipe
+from seqyard.config.layers import Layer, merge, override_layer, task_recipe
 from seqyard.config.schema import Settings
 from seqyard.config.yaml_text import read_yaml
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
-from seqyard.experiments.benchmark.config import BenchmarkConfig
+from seqyard.experiments.benchmark.config import BenchmarkConfig, BenchmarkSettings
+from seqyard.experiments.benchmark.records import (
+    Record,
+    definition_of,
+    digest,
+    examples_of,
+    key_of,
+    require_same,
+)
 from seqyard.experiments.benchmark.scores import headline
 from seqyard.experiments.benchmark.sizes import TOLERANCE, is_near, matched_width
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Metric
-from seqyard.kinds.protocols import HasHarderExamples, HasUnits
+from seqyard.kinds.protocols import HasHarderExamples
 from seqyard.plugin.discovery import Paths
 from seqyard.plugin.registry import BUILT_IN_TASKS
-from seqyard.runs.settings import named_task, open_data, with_defaults_of
+from seqyard.runs.files import checksum
+from seqyard.runs.settings import named_task, open_data, sources_of, with_defaults_of
 from seqyard.runs.stored import StoredRun
 from seqyard.training.plan import planned, planned_optimizer
 
@@ -42,9 +48,8 @@ class Pairing:
 
     Attributes:
         config: all the settings of its runs, but for the data, the rate and the seed.
-        scoring: the split, and the harder examples.
-        records: what the benchmark stores of its task and of itself, by their keys. Each has a `definition`,
-            which may not change.
+        scoring: all that its figures depend on beside a run.
+        records: what is to be stored of its task and of itself, by their keys.
     """
 
     task: str
@@ -56,10 +61,17 @@ class Pairing:
     rates: list[float]
     metric: Metric
     scoring: dict[str, Any]
-    records: dict[str, dict[str, Any]]
+    records: dict[str, Record]
 
     def run(self, rate: float, seed: int) -> Path:
         return self.folder / f"rate-{rate}-seed-{seed}"
+
+
+class _Prepared(NamedTuple):
+    settings: Settings
+    data: Dataset
+    shapes: Shapes
+    validation: Sequence[Batch]
 
 
 @dataclass
@@ -73,25 +85,73 @@ class Planner:
     minutes: float | None
 
     def pairings(self, task: str, models: Sequence[str]) -> Iterator[Pairing]:
-        """With no `--weights`, the first model sets the size."""
-        record = self.trials.shared(_key(task))
+        """The task's first model sets the examples, and with no `--weights` the size."""
+        stored, definition = self.trials.shared(key_of(task)), self._definition(task)
+        require_same(self.folder, key_of(task), stored, definition)
+        of_task = stored or {"definition": definition}
         for model in models:
-            layer = self.config.of_model(model)
-            with _blamed(task, model):
-                pairing = self._pairing(task, model, layer, record)
-            require_same(self.trials, pairing, store=False)
-            record = record or pairing.records[_key(task)]
+            entry, of_model = self.config.of_model(model), self.trials.shared(key_of(task, model))
+            definition = definition_of(self.config.split(entry)[0])
+            require_same(self.folder, key_of(task, model), of_model, definition)
+            try:
+                pairing = self._pairing(task, model, entry, of_task, of_model or {"definition": definition})
+            except InputError as error:
+                raise InputError(f"{model} on {task}: {error}") from None
+            of_task = pairing.records[key_of(task)]
             yield pairing
 
-    def _pairing(self, task: str, model: str, entry: Layer, first: Mapping[str, Any] | None) -> Pairing:
-        from seqyard.training.initialization import model_section
+    def _definition(self, name: str) -> Record:
+        shared = self.config.of_task(name)
+        task = named_task(None, (), {"task": shared["task"]})
+        recipe = task_recipe(task.name, task.origin.file, False, BUILT_IN_TASKS)  # The user's own
+        layers = read_yaml(recipe) if recipe else {}, shared, override_layer(self.config.texts)
+        asked = self.config.split(merge(*layers))[0]
+        return definition_of(asked) | {"--weights": self.weights, "--minutes": self.minutes}
 
-        shared, folder = self.config.of_task(task), self.folder / _file_name(task)
-        layer, own = self.config.split(merge(shared, entry))
+    def _pairing(self, task: str, model: str, entry: Layer, of_task: Record, of_model: Record) -> Pairing:
+        layer, own = self.config.split(merge(self.config.of_task(task), entry))
+        settings, data, _, validation = prepared = self._prepared(task, layer)
+        metric = headline(data, planned(settings, data, validation).best_metric)
+        examples = examples_of(data, metric)
+        if unlike := [
+            noun for noun, then in of_task.get("examples", {}).items() if examples.get(noun) != then
+        ]:
+            raise InputError(
+                f"its {unlike[0]} are not those that {of_task['model']} had, so the figures would not "
+                "compare. Give all models the same data and params, or choose another --run."
+            )
+        if "config" not in of_model:
+            has_width = "units" in merge(layer, override_layer(self.config.texts)).get("model", {})
+            is_fixed = has_width or settings.pretrained or settings.training.init_from
+            section, weights = self._sized(
+                prepared, None if is_fixed else of_task.get("weights", self.weights)
+            )
+            config = self._resolved(prepared) | {"model": section}
+            usual = config["optimizer"]["learning_rate"]
+            rates = [float(f"{usual / _RATE_STEP:.2g}"), usual, float(f"{usual * _RATE_STEP:.2g}")]
+            of_model = of_model | {"config": config, "rates": rates, "weights": weights}
+        of_task = {
+            "model": model,
+            "weights": self.weights or of_model["weights"],
+            "examples": examples,
+        } | of_task
+        return Pairing(
+            task=task,
+            model=model,
+            folder=self.folder / _file_name(task) / _file_name(model),
+            data=settings.data,
+            config=of_model["config"],
+            weights=of_model["weights"],
+            rates=sorted(set(own.learning_rates or of_model["rates"])),
+            metric=metric,
+            scoring=_scoring(data, own, sources_of(data.task, settings).get("test", [])),
+            records={key_of(task): of_task, key_of(task, model): of_model},
+        )
+
+    def _prepared(self, task: str, layer: Layer) -> _Prepared:
         config: Any = merge(_DEFAULTS, layer)
-        if manifest := min(
-            folder.glob("*/*/run.json"), default=None
-        ):  # An earlier release may have begun it.
+        # New models must compare with the first, which an earlier release may have trained.
+        if manifest := min((self.folder / _file_name(task)).glob("*/*/run.json"), default=None):
             config = with_defaults_of(StoredRun(manifest.parent), config)[0]
         settings, opened = open_data(None, config, self.data, self.config.texts, self.plugins)
         if settings.training.refit:
@@ -99,91 +159,41 @@ class Planner:
         data = opened()
         data.reads_test = data.log.is_shown = False
         with warnings.catch_warnings(action="ignore"):  # Training gives them.
-            shapes, validation = data.prepare()
-        metric = headline(data, planned(settings, data, validation).best_metric)
-        examples = _examples(data, metric)
-        if first and (unlike := [key for key in examples if first["examples"].get(key) != examples[key]]):
-            raise InputError(
-                f"its {unlike[0]} are not those of {first['model']}, so their figures would not compare. "
-                "Give all models the same data and params, or choose another --run."
-            )
+            return _Prepared(settings, data, *data.prepare())
 
-        wanted = first["weights"] if first else self.weights
-        if not (record := self.trials.shared(_key(task, model))):
-            asked = merge(layer, override_layer(self.config.texts)).get("model", {})
-            section = model_section(settings.model, data, shapes)
-            is_fixed = "units" in asked or bool(settings.pretrained or settings.training.init_from)
-            section, count = self._sized(section, settings, shapes, validation, wanted, is_fixed)
-            resolved = self._resolved(settings.model_copy(update={"model": section}), data, validation)
-            usual, wanted = resolved["optimizer"]["learning_rate"], wanted or count
-            rates = [float(f"{usual / _RATE_STEP:.2g}"), usual, float(f"{usual * _RATE_STEP:.2g}")]
-            record = {"config": resolved, "rates": rates, "weights": count}
-        files = {key: found.sha256 for key, found in data.fingerprints.items() if key != "valid"}
-        definition = _definition(self.config.split(entry)[0]) | {
-            f"the {key} data": files[key] for key in files
-        }
-        of_task = {"model": model, "weights": wanted, "examples": examples, **(first or {})}
-        of_task["definition"] = self._task_definition(shared) | {"the number of weights": wanted}
-        return Pairing(
-            task=task,
-            model=model,
-            folder=folder / _file_name(model),
-            data=settings.data,
-            config=record["config"],
-            weights=record["weights"],
-            rates=sorted(set(own.learning_rates or record["rates"])),
-            metric=metric,
-            scoring={
-                "split": _split(data),
-                "harder": _harder(data, own.harder),
-                "examples": own.harder_examples,
-            },
-            records={_key(task): of_task, _key(task, model): {**record, "definition": definition}},
-        )
+    def _sized(self, prepared: _Prepared, wanted: int | None) -> tuple[Layer, int]:
+        """The `model` section, at the width that gives the `wanted` weights if any are, and its weights."""
+        from seqyard.training.initialization import model_section, new_model
 
-    def _task_definition(self, shared: Layer) -> dict[str, Any]:
-        """What the user has asked for. Seqyard's own defaults may change from release to release."""
-        task = named_task(None, (), {"task": shared["task"]})
-        recipe = task_recipe(task.name, task.origin.file, False, BUILT_IN_TASKS)
-        layers = read_yaml(recipe) if recipe else {}, shared, override_layer(self.config.texts)
-        asked = self.config.split(merge(*layers))[0]
-        return _definition(asked) | {"--weights": self.weights, "--minutes": self.minutes}
+        settings, data, shapes, validation = prepared
 
-    def _sized(
-        self,
-        section: Layer,
-        settings: Settings,
-        shapes: Shapes,
-        validation: Sequence[Batch],
-        wanted: int | None,
-        is_fixed: bool,
-    ) -> tuple[Layer, int]:
-        """The `model` section with its width matched, and its number of weights."""
-        from seqyard.models.building import resolve_model
-        from seqyard.training.initialization import new_model
+        def section_with(**width: int) -> Layer:
+            return model_section({**settings.model, **width}, data, shapes)
 
         @cache
-        def count(units: int | None) -> int:
-            model = section if units is None else {**section, "units": units}
+        def count(**width: int) -> int:
             with warnings.catch_warnings(action="ignore"):
-                built = new_model(settings.model_copy(update={"model": model}), shapes, validation)
+                built = new_model(
+                    settings.model_copy(update={"model": section_with(**width)}), shapes, validation
+                )
             return int(built.count_params())
 
-        units, why = section.get("units"), "Its settings fix its width; leave out `units`, or --weights."
-        if not isinstance(units, int):
-            found, why = count(None), "It has no setting `units` to vary. Resize it, or leave out --weights."
-        elif wanted and not is_fixed:
-            units, found = matched_width(count, units, wanted)
-            section = resolve_model({**section, "units": units}, shapes=shapes)
+        section = section_with()
+        if not isinstance(units := section.get("units"), int):
+            found, why = count(), "It has no setting `units` to vary. Resize it, or leave out --weights."
+        elif wanted:
+            units, found = matched_width(lambda units: count(units=units), units, wanted)
+            section = section_with(units=units)
             why = f"That is its nearest, at {units} units. Change --weights, or its other sizes."
         else:
-            found = count(units)
+            found, why = count(), "Its settings fix its width; leave out `units`, or --weights."
         if self.weights and not is_near(found, self.weights):
             raise InputError(f"it has {found:,} weights, not {self.weights:,} within {TOLERANCE:.0%}. {why}")
         return section, found
 
-    def _resolved(self, settings: Settings, data: Dataset, validation: Sequence[Batch]) -> Layer:
-        """With every default filled in, so that the seeds of a later release train alike."""
+    def _resolved(self, prepared: _Prepared) -> Layer:
+        """The settings with every default filled in, so that a later release trains more seeds alike."""
+        settings, data, _, validation = prepared
         training = planned(settings, data, validation)
         if self.minutes:  # Each run chooses its steps.
             training = settings.training.model_copy(update={"steps": None, "epochs": None})
@@ -194,66 +204,22 @@ class Planner:
         }
 
 
-def require_same(trials: "Trials", pairing: Pairing, store: bool) -> None:
-    """Refuses a folder that was begun with other settings. They are stored as training starts."""
-    for key, record in pairing.records.items():
-        then, now = (
-            (trials.shared(key, record if store else None) or record)["definition"],
-            record["definition"],
-        )
-        if changed := next((name for name in {**then, **now} if then.get(name) != now.get(name)), None):
-            values = ("not set" if one.get(changed) is None else one[changed] for one in (then, now))
-            how = "has changed" if changed.endswith(" data") else "is {} there, and {} now".format(*values)
-            raise InputError(
-                f"{pairing.folder.parents[1]} holds another benchmark: for {pairing.model} on "
-                f"{pairing.task}, {changed} {how}. Give the same settings to go on, or choose another --run."
-            )
-
-
-@contextmanager
-def _blamed(task: str, model: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{model} on {task}: {error}") from None
-
-
-def _key(*names: str) -> str:
-    return json.dumps(names)
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
-
-
 def _file_name(name: str) -> str:
     """An entry's name may be any text."""
     if re.fullmatch(r"\w[\w.+-]{0,60}", name):
         return name
-    return "-".join([*re.findall(r"\w+", name[:40]), _digest(name)[:6]])
+    return "-".join([*re.findall(r"\w+", name[:40]), digest(name)[:6]])
 
 
-def _definition(layer: Layer) -> dict[str, Any]:
-    """As the journal will give it back. The data is known by its content, as hosts may have other paths."""
-    kept = flattened({key: value for key, value in layer.items() if key not in ("data", "board")})
-    return dict(json.loads(json.dumps(list(kept), default=str)))
-
-
-def _examples(data: Dataset, metric: Metric) -> dict[str, str]:
-    """What two models must share for their figures to compare, each under a plural noun."""
-    basis = data.basis(metric.name) if isinstance(data, HasUnits) else {}
-    valid = data.fingerprints.get("valid")
-    return {
-        key: _digest(value) for key, value in {"validation examples": valid and valid.sha256, **basis}.items()
-    }
-
-
-def _split(data: Dataset) -> str:
-    """The test split, if the task has one."""
+def _scoring(data: Dataset, own: BenchmarkSettings, test_files: Sequence[str]) -> dict[str, Any]:
+    """The test split if there is one, the harder examples, and the content of any test files."""
     try:
-        return "test" if data.files_of("test") or not data.task.hold_out else "valid"
+        split = "test" if data.files_of("test") or not data.task.hold_out else "valid"
     except InputError:
-        return "valid"
+        split = "valid"
+    files = [file for path in map(Path, test_files) for file in sorted([path, *path.rglob("*")])]
+    content = {"files": digest([checksum(file) for file in files if file.is_file()])} if files else {}
+    return {"split": split, "harder": _harder(data, own.harder), "examples": own.harder_examples, **content}
 
 
 def _harder(data: Dataset, given: Mapping[str, Any]) -> dict[str, Any]:

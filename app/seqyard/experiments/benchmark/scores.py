@@ -16,11 +16,14 @@ from seqyard.experiments.benchmark.results import Point, Scores
 from seqyard.experiments.benchmark.sizes import state_size
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.examples.dataset import ExampleDataset
+from seqyard.kinds.examples.metrics import METRICS
 from seqyard.kinds.metrics import Metric
 from seqyard.runs.folder import RunFolder
+from seqyard.runs.settings import Data
 from seqyard.training.scoring import Scoring
 
 _ACCURACIES = ("token_accuracy", "accuracy")
+_BY_BIN = next(metric for metric in METRICS if metric.name == "token_accuracy_by_difficulty")
 _BINS, _BINS_BEYOND = 4, 8
 _EXAMPLES, _TOKENS = (100, 1000), 2**22  # As many harder examples as make these tokens, within those limits
 _DRAWN, _AT_ONCE = 2**24, 2**16  # Tokens
@@ -35,15 +38,20 @@ def headline(data: Dataset, best_metric: str | None) -> Metric:
     return accuracy if accuracy and isinstance(data, ExampleDataset) else metrics.main(best_metric)
 
 
-def scores_of(run: Run, split: str, harder: Mapping[str, Any], examples: int | None) -> dict[str, Any]:
+def scores_of(
+    run: Run, split: str, harder: Mapping[str, Any], examples: int | None, data: Data = ()
+) -> dict[str, Any]:
     """`Scores`, as JSON holds them."""
-    scoring = Scoring(run, split)
-    data, metric = scoring.data, headline(scoring.data, run.settings.training.best_metric)
-    beyond = list(_harder_batches(data, harder, split, examples))
+    scoring = Scoring(run, split, data)
+    metric = headline(scoring.data, run.settings.training.best_metric)
+    beyond = list(_harder_batches(scoring.data, harder, split, examples))
     axis = _axis(scoring.batches, beyond)
-    has_lengths = metric.name in _ACCURACIES and isinstance(data, ExampleDataset)
-    trained = _Bins(scoring.batches, axis, _BINS) if has_lengths else None
-    values = scoring.evaluator([*map(trained.marked, scoring.batches)] if trained else scoring.batches, split)
+    if metric.name in _ACCURACIES and isinstance(scoring.data, ExampleDataset):
+        bins, metrics = _Bins(scoring.batches, axis, _BINS), list(dict.fromkeys([*scoring.metrics, _BY_BIN]))
+        values = scoring.evaluator(list(map(bins.marked, scoring.batches)), split, only=metrics)
+        points = bins.points(values, is_beyond=False)
+    else:
+        values, points = scoring.evaluator(scoring.batches, split), []
     logged = [record for record in RunFolder(run.path).records() if record["split"] == "train"]
     size, growth = state_size(run.model)
     scores = Scores(
@@ -57,7 +65,7 @@ def scores_of(run: Run, split: str, harder: Mapping[str, Any], examples: int | N
         accuracy=next((values[name] for name in _ACCURACIES if name in values), None),
         value=values.get(metric.name),
         axis=axis,
-        by_length=trained.points(values, is_beyond=False) if trained else [],
+        by_length=points,
     )
     if beyond:
         try:
@@ -81,10 +89,9 @@ def _score_beyond(scores: Scores, scoring: Scoring, metric: Metric, batches: lis
             f"harder examples have {longest:,}."
         )
     pieces = [piece for batch in batches for piece in _pieces(batch, is_streamed)]
-    only = [metric, *(one for one in scoring.metrics if one.name.endswith("by_difficulty"))]
-    values = scoring.evaluator(pieces, "harder", only=only)
-    scores.value_beyond = values[metric.name]
-    if metric.name in _ACCURACIES:
+    values = scoring.evaluator(pieces, "harder", only=[metric, _BY_BIN] if scores.by_length else [metric])
+    scores.value_beyond = values.get(metric.name)
+    if scores.by_length:
         scores.accuracy_beyond = values[metric.name]
         scores.by_length += bins.points(values, is_beyond=True)
 
@@ -95,12 +102,11 @@ def _harder_batches(
     """Few rows at a time if they are long, each batch in order of length and with little padding."""
     if not (changes and isinstance(data, ExampleDataset)):
         return
-    steps = max(
-        (batch.inputs.shape[1] for batch in islice(data.batches_with(changes, split, 1), 4)), default=1
-    )
+    sample = islice(data.batches_with(changes, split, 1), 4)
+    steps = max((batch.inputs.shape[1] for batch in sample), default=1)
     left = examples or int(np.clip(_TOKENS // steps, *_EXAMPLES))
     rows = int(np.clip(_AT_ONCE // steps, 4, 100))
-    for batch in data.batches_with(changes, split, min(left, rows * max(1, _DRAWN // steps // rows), 100)):
+    for batch in data.batches_with(changes, split, min(left, 100, max(1, _DRAWN // steps))):
         order = np.argsort(batch.seq_length[:left], kind="stable")
         for start in range(0, len(order), rows):
             which = order[start : start + rows]
@@ -114,7 +120,8 @@ def _pieces(batch: Batch, is_streamed: bool) -> list[Batch]:
     """Parts of its steps, through which the model carries its state. Or else a few of its rows at a time."""
     steps = batch.inputs.shape[1]
     if is_streamed:
-        return [_steps(batch, start, start + _PIECE) for start in range(0, steps, _PIECE)]
+        size = _PIECE * max(1, _AT_ONCE // 4 // _PIECE // len(batch))  # Longer for few rows
+        return [_steps(batch, start, start + size) for start in range(0, steps, size)]
     rows = max(1, _AT_ONCE * _PIECE // steps**2)
     return [batch.rows(slice(start, start + rows)) for start in range(0, len(batch), rows)]
 
@@ -164,12 +171,8 @@ class _Bins:
         return replace(batch, info={"difficulty": np.searchsorted(self._tops, _levels(batch, self._axis))})
 
     def points(self, values: Mapping[str, Any], is_beyond: bool) -> list[Point]:
-        """An example with one label is right or wrong as a whole."""
-        right = values.get("token_accuracy_by_difficulty") or {
-            at: 1 - error for at, error in values["by_difficulty"].items()
-        }
         bins = np.searchsorted(self._tops, self._levels)
         return [
             Point(self._levels[bins == int(at)].min().item(), self._tops[int(at)].item(), accuracy, is_beyond)
-            for at, accuracy in right.items()
+            for at, accuracy in values[_BY_BIN.name].items()
         ]

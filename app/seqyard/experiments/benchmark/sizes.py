@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 TOLERANCE = 0.1
 _CLOSE = 0.04  # A round width that comes this near is preferred, as it is quicker and divides into heads.
 _REACH = 32  # How far to look for a width that a model accepts
+_WIDEST_WINDOW = 1024  # Steps
 _BYTES = 28  # For each weight in training
 
 
@@ -25,7 +26,7 @@ def is_near(weights: int, wanted: int, tolerance: float = TOLERANCE) -> bool:
 def matched_width(count: Callable[[int], int], start: int, wanted: int) -> tuple[int, int]:
     """The width whose `count` of weights is nearest to `wanted`, and that count.
 
-    Building a model takes a moment, so it follows the secant on a log scale, and seldom tries over five.
+    Building a model takes a moment, so it follows the secant on a log scale, and tries only a few.
     """
     if _BYTES * wanted > (spare := spare_memory()):
         raise InputError(f"{wanted:,} weights are too many to train in {spare / 1e9:.1f} GB of memory.")
@@ -52,11 +53,9 @@ def matched_width(count: Callable[[int], int], start: int, wanted: int) -> tuple
         while not is_near(found[best := nearest()[0]], wanted, _CLOSE):
             aim = guess()
             widths = range(max(1, int(aim - _REACH) // step) * step, int(aim + _REACH), step)
-            tried = len(found)
-            if (
-                not any(map(accepts, sorted(widths, key=lambda units: abs(units - aim))))
-                or len(found) == tried
-            ):
+            tried = set(found)
+            closest = next(filter(accepts, sorted(widths, key=lambda units: abs(units - aim))), best)
+            if closest in tried:
                 break
             if len(set(found.values())) == 1:  # The width changes nothing.
                 return best, found[best]
@@ -66,6 +65,7 @@ def matched_width(count: Callable[[int], int], start: int, wanted: int) -> tuple
 def state_size(model: "SequenceModel") -> tuple[int | None, int]:
     """The numbers that it carries for one sequence, if it carries any, and how many each step adds."""
 
+    @cache
     def after(steps: int) -> int:
         features, labels = tree.map_structure(ops.convert_to_tensor, model.blank_batch(steps))
         state: list[Any] = []
@@ -74,5 +74,7 @@ def state_size(model: "SequenceModel") -> tuple[int | None, int]:
 
     if not tree.flatten(first := model.initial_state(1)):
         return None, 0
-    two, three = after(2), after(3)
-    return two - 2 * (three - two), three - two
+    # A state may grow only until it has filled a window.
+    steps = 2 if after(2) == after(3) else _WIDEST_WINDOW
+    growth = after(steps + 1) - after(steps)
+    return after(steps) - steps * growth, growth

@@ -14,21 +14,12 @@ from seqyard.reporting.results import one_line
 from seqyard.runs.files import write_text
 
 Rows = list[list[str]]
-_Column = Callable[[Result], float | None]
+_Column = tuple[Callable[[Result], float | None], str]  # A seed's figure, and its format
 
 _CSV = (
     *("task", "model", "seed", "weights", "accuracy", "accuracy_beyond", "metric", "value", "value_beyond"),
-    *(
-        "split",
-        "units",
-        "state_size",
-        "state_growth",
-        "steps",
-        "steps_per_second",
-        "learning_rate",
-        "run",
-        "error",
-    ),
+    *("split", "units", "state_size", "state_growth", "steps", "steps_per_second", "learning_rate"),
+    *("run", "error"),
 )
 _LATEX = {
     **{letter: f"\\{letter}" for letter in "#$%&_{}"},
@@ -48,11 +39,12 @@ def tables(found: Benchmark) -> list[Rows]:
 
 
 def notes_on(found: Benchmark) -> list[str]:
-    seeds = len({(one.task, one.model, one.seed) for one in found.results}) // len(
-        {(one.task, one.model) for one in found.results}
-    )
-    first = f"Each figure is the mean of {seeds} seeds, with their range."
-    notes = [first if seeds > 1 else "Each figure is of one seed, and another may change it."]
+    seeds = max(len(seeds) for models in found.by_task().values() for seeds in models.values())
+    notes = [f"Each figure is the mean of {seeds} seeds, with their range."]
+    if seeds == 1:
+        notes = ["Each figure is of one seed, and another may change it."]
+    if any(one.by_length for one in found.results):
+        notes[0] += " Under a length is the accuracy of the scored tokens."
     if any(one.edge for one in found.results):
         notes.append("* The lowest or highest rate that was tried. Add to learning_rates to try further.")
     for task, models in found.by_task().items():
@@ -62,60 +54,55 @@ def notes_on(found: Benchmark) -> list[str]:
 
 def write_tables(found: Benchmark, folder: Path) -> list[Path]:
     records = [{key: record[key] for key in _CSV} for record in map(asdict, found.results)]
+    comments = (f"% {_printable(note)}" for note in found.notes)
     texts = {
         "results.csv": "\n".join(csv_lines(records)),
         "table.md": "\n\n".join([*map(_markdown, tables(found)), *map(_in_markdown, found.notes)]),
-        "table.tex": "\n\n".join(
-            [*map(_latex, tables(found)), *(f"% {_printable(note)}" for note in found.notes)]
-        ),
+        "table.tex": "\n\n".join([*map(_latex, tables(found)), *comments]),
     }
     for name, text in texts.items():
         write_text(folder / name, text + "\n")
     return [folder / name for name in texts]
 
 
-def span(points: Sequence[Point]) -> str:
+def _span(axis: str, points: Sequence[Point]) -> str:
     ends = dict.fromkeys([points[0].low, points[-1].high])
-    return " to ".join(f"{end:,.10g}" for end in ends)
+    return f"{axis} " + " to ".join(f"{end:,.10g}" for end in ends)
 
 
 def _table(task: str, models: Mapping[str, Sequence[Result]], style: str) -> Rows:
-    columns = _columns([result for seeds in models.values() for result in seeds])
+    columns = _columns([result for seeds in models.values() for result in seeds], style)
     rows = [[task, "weights", "state", "steps/s", "rate", *columns]]
     for model, seeds in models.items():
         first = next((one for one in seeds if one.steps), seeds[0])
         speeds = [one.steps_per_second for one in seeds if one.steps_per_second]
-        rows.append(
-            [
-                model,
-                f"{first.weights:,}",
-                _state(first),
-                f"{float(f'{statistics.median(speeds):.3g}'):g}" if speeds else "-",
-                f"{first.learning_rate:g}{'*' * bool(first.edge)}" if first.learning_rate else "-",
-                *(
-                    _figure(list(map(value, seeds)), ".4g" if name == "loss" else style)
-                    for name, value in columns.items()
-                ),
-            ]
-        )
+        speed = f"{float(f'{statistics.median(speeds):.3g}'):g}" if speeds else "-"
+        rate = f"{first.learning_rate:g}{'*' * bool(first.edge)}" if first.learning_rate else "-"
+        figures = (_figure(list(map(value, seeds)), own) for value, own in columns.values())
+        rows.append([model, f"{first.weights:,}", _state(first), speed, rate, *figures])
     return rows
 
 
-def _columns(results: Sequence[Result]) -> dict[str, _Column]:
+def _columns(results: Sequence[Result], style: str) -> dict[str, _Column]:
     fullest = max(results, key=lambda one: len(one.by_length))
-    within, past = (
-        [point for point in fullest.by_length if point.is_beyond == side] for side in (False, True)
-    )
-    heading = f"{fullest.axis} {span(within)}" if within else fullest.metric
-    columns: dict[str, _Column] = {heading: lambda one: one.value}
+    within = [point for point in fullest.by_length if not point.is_beyond]
+    past, axis = fullest.by_length[len(within) :], fullest.axis
+    columns: dict[str, _Column] = {}
+    if len({one.steps for one in results} - {None}) > 1:
+        columns["steps"] = lambda one: one.steps, ".0f"
+    columns[_span(axis, within) if within else fullest.metric] = lambda one: one.value, style
     if any(one.value_beyond is not None for one in results):
         is_past = past and past[0].low > within[-1].high
-        columns[span(past) if is_past else "harder"] = lambda one: one.value_beyond
+        columns[_span(axis, past) if is_past else "harder"] = lambda one: one.value_beyond, style
         if is_past and len(past) > 1:
-            columns[span(past[-1:])] = lambda one: one.value_beyond and one.by_length[-1].accuracy
+            columns[_span(axis, past[-1:])] = _at_longest, style
     elif fullest.metric == "perplexity":  # Papers on characters give nats.
-        columns["loss"] = lambda one: one.metrics.get("loss")
+        columns["loss"] = lambda one: one.metrics.get("loss"), ".4g"
     return columns
+
+
+def _at_longest(result: Result) -> float | None:
+    return None if result.value_beyond is None else result.by_length[-1].accuracy
 
 
 def _state(result: Result) -> str:
