@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from seqyard import InputError
-from seqyard.plugin.discovery import discover
+from seqyard.plugin.discovery import discover, discover_built_in
 from seqyard.plugin.registry import BUILT_IN_TASKS, Registry
 from seqyard.plugin.task import TASKS
 from support import PARITY, write
@@ -105,3 +105,16 @@ def test_an_unknown_task_lists_the_known_ones():
 def test_a_missing_plugin_path_is_an_error():
     with pytest.raises(InputError, match="--plugins nowhere: there is no such"):
         discover("nowhere")
+
+
+def test_a_built_in_task_is_imported_again_only_once_it_is_edited(monkeypatch):
+    discover()
+    before = TASKS.get("parity")
+    discover()
+    assert TASKS.get("parity") is before
+    with monkeypatch.context() as patch:
+        patch.setattr("seqyard.plugin.discovery.PLUGINS", write("clone/parity.py", PARITY).parent.resolve())
+        discover_built_in("parity")
+    assert [entry.origin.file.parent.name for entry in TASKS.claims("parity")] == ["clone"]
+    discover()
+    assert [entry.origin for entry in TASKS.claims("parity")] == [before.origin]

@@ -4,7 +4,7 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module, invalidate_caches, metadata, util
 from pathlib import Path
@@ -12,9 +12,12 @@ from pathlib import Path
 from seqyard.errors import InputError
 from seqyard.plugin.adapters import tf1_advice
 from seqyard.plugin.registry import BUILT_IN_TASKS, PLUGINS, Registry, is_built_in_task
+from seqyard.plugin.task import TASKS
 from seqyard.startup import quiet_imports
 
 PACKAGE = "seqyard.plugins"
+_BUILT_IN = f"{PACKAGE}._built_in_"  # So that a user's `from .text import ...` finds the user's own file
+_imported_sources: dict[str, bytes] = {}  # Of the built-in tasks
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
@@ -23,7 +26,7 @@ def as_list(paths: Paths) -> list[str]:
 
 
 def discover(paths: Paths = ()) -> None:
-    """Imports every plugin afresh, so an edit takes effect and a path no longer given leaves nothing.
+    """Imports users' plugins afresh, so an edit takes effect and a path no longer given leaves nothing.
 
     A plugin that fails is reported as a warning and registers nothing.
     """
@@ -40,26 +43,37 @@ def discover(paths: Paths = ()) -> None:
             discover_built_in(name)
         for file in _plugin_files(places):
             with _reported(str(file), file):
-                _import_file(file, file.stem.replace(".", "_"))
+                _import_file(file, f"{PACKAGE}.{file.stem.replace('.', '_')}")
         for entry in metadata.entry_points(group=PACKAGE):
             with _reported(f"{entry.name} ({entry.value})", None):
                 entry.load()
 
 
 def discover_built_in(name: str) -> None:
-    """Under another module name, so that a user's `from .text import ...` finds the user's own file."""
-    if name in BUILT_IN_TASKS:
-        _import_file(PLUGINS / f"{name}.py", f"_built_in_{name}")
+    """Imports it again only if it has been edited or forgotten."""
+    if name not in BUILT_IN_TASKS:
+        return
+    file, module = PLUGINS / f"{name}.py", _BUILT_IN + name
+    source = file.read_bytes()
+    if _imported_sources.get(name) != source or all(e.origin.module != module for e in TASKS.claims(name)):
+        _forget(lambda other: other == module)
+        _import_file(file, module)
+        _imported_sources[name] = source
+
+
+def _forget(is_unwanted: Callable[[str], bool]) -> None:
+    """Drops modules by their names, with all that they have registered."""
+    Registry.forget(lambda origin: is_unwanted(origin.module))
+    for name in filter(is_unwanted, list(sys.modules)):
+        vars(import_module(PACKAGE)).pop(name.removeprefix(f"{PACKAGE}."), None)
+        del sys.modules[name]
 
 
 def _reset_package(places: list[Path]) -> None:
-    Registry.forget(lambda origin: origin.module.startswith(f"{PACKAGE}."))
     package = import_module(PACKAGE)
     # Imported before users' folders join the package, so that a TF1 project's own registry.py is passed over.
-    shim = import_module(f"{PACKAGE}.registry")
-    for name in [name for name in sys.modules if name.startswith(f"{PACKAGE}.") and name != shim.__name__]:
-        del sys.modules[name]
-        vars(package).pop(name.removeprefix(f"{PACKAGE}."), None)
+    shim = import_module(f"{PACKAGE}.registry").__name__
+    _forget(lambda name: name.startswith(f"{PACKAGE}.") and not name.startswith(_BUILT_IN) and name != shim)
     folders = [place if place.is_dir() else place.parent for place in reversed(places)]
     package.__path__ = [str(folder) for folder in dict.fromkeys(folders)]
     invalidate_caches()
@@ -75,8 +89,7 @@ def _plugin_files(places: list[Path]) -> list[Path]:
     return list(files.values())
 
 
-def _import_file(file: Path, module_name: str) -> None:
-    name = f"{PACKAGE}.{module_name}"
+def _import_file(file: Path, name: str) -> None:
     while name in sys.modules:
         if sys.modules[name].__file__ == str(file):
             return  # Another plugin has imported it.
