@@ -115,6 +115,7 @@ def test_a_loss_per_sequence_is_summed_over_time_and_averaged_over_the_batch():
     np.testing.assert_allclose(model.head.bias.numpy(), -gradient, atol=1e-6)
 
 
+@pytest.mark.eager
 def test_dropped_recurrent_weights_get_no_gradient_and_stay_as_they_are():
     section = {"name": "lstm_lm", "units": 16, "embedding": 8, "weight_dropout": 0.25, "softmax_samples": 0}
     model = build_model(section, Shapes(None, 5, 1, 5))
@@ -156,6 +157,16 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean(jit):
     for other in (second, np.roll(first, 1)):
         assert ((first == 0) & (other == 0)).mean() == pytest.approx(0.09, abs=0.004)
     assert (np.array(layer(ones)) == 1).all()
+
+
+def test_compiling_one_function_for_many_models_logs_no_warning_of_retracing(caplog, monkeypatch):
+    monkeypatch.setattr(tf.get_logger(), "propagate", True)
+    for model in range(6):
+        Compiled(lambda x, model=model: x + model)(np.float32(1))
+    assert not caplog.text
+    for model in range(6):
+        tf.function(lambda x, model=model: x - model, autograph=False)(np.float32(1))
+    assert "retracing" in caplog.text
 
 
 def test_a_step_flushes_denormals():

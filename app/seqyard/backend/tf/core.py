@@ -1,6 +1,5 @@
 """What `seqyard.backend` offers, on TensorFlow."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,15 +8,16 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from seqyard.backend.portable import ALLOWS_TF32
+from seqyard.backend.portable import ALLOWS_TF32, while_set
 from seqyard.errors import memory_errors
 
 Tensor: TypeAlias = Any
 
 FOR_ONNX = ContextVar("FOR_ONNX", default=False)  # True while a function is traced to be converted
+_IN_COMPILED = ContextVar("IN_COMPILED", default=False)
 
 # TensorFlow counts traces by a function's code, so it would warn whenever a process trains several models.
-tf.get_logger().addFilter(lambda record: not re.search(r"seqyard.*function retracing", record.getMessage()))
+tf.get_logger().addFilter(lambda record: not (_IN_COMPILED.get() and "retracing" in record.getMessage()))
 
 
 class Compiled:
@@ -43,7 +43,7 @@ class Compiled:
     @memory_errors()
     def __call__(self, *arguments: Any) -> Any:
         graph, tensors = self._prepared(arguments)
-        with _float32_products():
+        with _float32_products(), while_set(_IN_COMPILED, True):
             return tf.nest.map_structure(lambda tensor: tensor.numpy(), graph(*tensors))
 
     def trace(self, *arguments: Any) -> None:
