@@ -1,6 +1,8 @@
 """The `seqyard` command: arguments, messages and exit codes."""
 
+import atexit
 import errno
+import gc
 import io
 import os
 import signal
@@ -17,6 +19,9 @@ _NOT_BUGS = (*NO_ROOM, errno.ENAMETOOLONG, errno.EIO)
 
 
 def main() -> None:
+    # The engine's million objects are never garbage, and searching them takes seconds: often, and at the end.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     warnings.showwarning = _show_warning
     sys.excepthook = _show_traceback
     for stream in (sys.stdout, sys.stderr):
