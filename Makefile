@@ -3,36 +3,49 @@ PYTHON ?= python3
 TASK ?= addition
 BIN := .venv/bin
 JAX_BIN := .venv/jax/bin
-ON_JAX := KERAS_BACKEND=jax $(JAX_BIN)/pytest --numprocesses 2 --dist worksteal tests/test_models.py tests/test_whole_models.py
-QUICK := answer_table columns contract decoding discovery generators gpu_setup limits ops pair_batches pair_files \
-	rows settings splits stored_runs tables text text_files tuned_step
+QUICK := answer_table benchmark_tables columns contract decoding discovery generators gpu_setup limits ops \
+	pair_batches pair_files rows settings splits stored_runs tables text text_files tuned_step
+QUICK_FILES := $(QUICK:%=tests/test_%.py)
 # The slow tests of what is promised: the docs' examples, installing, resuming, crashes, exports and stored runs
-PROMISES := commands damage devices docs export export_check jax kills kinds onnx packaging pretrained resume \
-	saved_files serve stopping sweep
+PROMISES := benchmark callbacks commands damage devices docs export export_check jax kills kinds onnx open_loop \
+	optimizers packaging pretrained resume saved_files serve stopping sweep tag
+ON_JAX := tests/test_models.py tests/test_whole_models.py
+SLOW_ON_JAX := callbacks linear_mixers micro_batches mixers open_loop optimizers own_mixers pretrained_models
+JAX_PYTEST := KERAS_BACKEND=jax $(JAX_BIN)/pytest
 PYTEST := SEQYARD_TEST_JAX=$(abspath $(JAX_BIN)/python) $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: train test test-quick test-promises test-slow test-image test-gpu lint benchmark benchmark-peers benchmark-shipping speed install install-jax
+.PHONY: train test test-tensorflow test-jax test-quick test-promises test-slow test-image test-gpu lint benchmark benchmark-peers benchmark-shipping speed install install-jax
 
 train: install
 	$(BIN)/seqyard train --task $(TASK) $(ARGS)
 	@echo "To run these, first: source $(BIN)/activate"
 
 test: .venv/installed-dev .venv/jax/installed-dev
-	$(PYTEST) $(ARGS)
-	$(if $(ARGS),,$(ON_JAX) -k 'not gru')
+	$(if $(ARGS),$(PYTEST) $(ARGS),$(MAKE) --jobs 2 --keep-going --no-print-directory test-tensorflow test-jax)
+
+# The quick files come last, so that the two workers end together.
+test-tensorflow: .venv/installed-dev .venv/jax/installed-dev
+	@$(PYTEST) --no-loadscope-reorder $(filter-out $(QUICK_FILES),$(wildcard tests/test_*.py)) $(QUICK_FILES)
+
+# It runs beside the others, and so reports only when it has ended.
+test-jax: .venv/jax/installed-dev
+	@$(JAX_PYTEST) --quiet $(ON_JAX) -k 'not gru or linear_mixers' \
+		tests/test_linear_mixers.py::test_chunks_and_a_step_follow_the_recurrence_on_hard_inputs \
+		> .venv/jax/test.log 2>&1; status=$$?; printf '\nOn JAX:\n'; cat .venv/jax/test.log; exit $$status
 
 test-quick: .venv/installed-dev
-	$(PYTEST) $(QUICK:%=tests/test_%.py) $(ARGS)
+	$(PYTEST) $(QUICK_FILES) $(ARGS)
 
 test-promises: .venv/installed-dev .venv/jax/installed-dev
-	$(PYTEST) -m slow $(PROMISES:%=tests/test_%.py) tests/test_pairs.py::test_the_tutorial_runs_as_written \
-		tests/test_experiments.py::test_an_ensemble_is_exported $(ARGS)
+	$(PYTEST) --dist worksteal -m slow $(PROMISES:%=tests/test_%.py) \
+		tests/test_pairs.py::test_the_tutorial_runs_as_written tests/test_experiments.py::test_an_ensemble_is_exported $(ARGS)
 
 test-slow: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) -m slow $(ARGS)
-	$(if $(ARGS),,$(ON_JAX) tests/test_micro_batches.py tests/test_pretrained_models.py -m '')
+	$(if $(ARGS),,$(JAX_PYTEST) --numprocesses 2 --dist worksteal -m '' $(ON_JAX) $(SLOW_ON_JAX:%=tests/test_%.py))
 
 # make test-image VARIANT=gpu builds the large one, and checks its CUDA libraries too. VARIANT=serve is the small one.
+# VARIANT='serve cpu' builds both on one base.
 test-image: .venv/installed-dev
 	$(BIN)/pytest tests/image $(ARGS)
 

@@ -2,6 +2,7 @@ import gc
 import os
 import random
 from contextlib import nullcontext
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -10,19 +11,26 @@ from hypothesis import settings
 from seqyard.plugin.discovery import discover
 from seqyard.plugin.registry import BUILT_IN_TASKS, Registry
 from seqyard.plugin.task import TASKS
-from seqyard.startup import load_engine
 from support import eagerly
 
 # Tiny models spend their time being traced and compiled, and gain nothing from threads or optimised code.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-load_engine()
-gc.freeze()
-gc.set_threshold(100_000)
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection():
+    """xdist's own process collects nothing, and so starts its workers without waiting for the engine."""
+    import_module("preloaded")
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -47,7 +55,7 @@ def eager(request):
 def graph_optimizer(request):
     """TensorFlow's graph optimizer takes a fifth of a tiny run's time, so only a module that asks has it.
 
-    Every command that runs in a process of its own has it too.
+    Every command that is traced in a process of its own has it too.
     """
     from seqyard.backend import ON_TENSORFLOW
 
@@ -59,6 +67,29 @@ def graph_optimizer(request):
 
 
 @pytest.fixture(autouse=True, scope="module")
+def kernels_kept():
+    """Each new seed makes TensorFlow drop all its kernels, to restart those of `tf.random`.
+
+    Here it does so only once the module has made such a kernel.
+    """
+    from seqyard.backend import ON_TENSORFLOW
+
+    if not ON_TENSORFLOW:
+        yield
+        return
+    from tensorflow.python import pywrap_tfe
+    from tensorflow.python.eager.context import context
+    from tensorflow.python.framework import random_seed
+
+    drop, get_seed, draws = pywrap_tfe.TFE_ContextClearCaches, random_seed.get_seed, []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(random_seed, "get_seed", lambda seed: draws.append(seed) or get_seed(seed))
+        patch.setattr(pywrap_tfe, "TFE_ContextClearCaches", lambda handle: draws and drop(handle))
+        yield
+    context().clear_kernel_cache()
+
+
+@pytest.fixture(autouse=True, scope="module")
 def graphs_released():
     """The traced graphs would otherwise come to gigabytes."""
     from seqyard import backend
@@ -66,6 +97,7 @@ def graphs_released():
     with backend.graphs_released():
         yield
     gc.collect()
+    gc.freeze()  # The next module's collection need not read what is left.
 
 
 @pytest.fixture

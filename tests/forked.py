@@ -9,24 +9,19 @@ import sys
 import tempfile
 import time
 import weakref
+from contextlib import nullcontext
 from pathlib import Path
 
 # Each process is forked from one that has imported TensorFlow but not started it.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(
-    [
-        "keras",
-        "seqyard.cli",
-        "seqyard.training.loop",
-        "seqyard.reporting.board",
-        "seqyard.api.train",
-        "seqyard.training.job",
-        "sacrebleu",
-    ]
+PROCESSES.set_forkserver_preload(["preloaded"])
+# Python 3.11 does not give that process this one's `sys.path`.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [os.getenv("PYTHONPATH"), str(Path(__file__).parent)])
 )
 
 
-def _main(arguments, streams, folder, environment, limits):
+def _main(arguments, streams, folder, environment, limits, scope):
     from seqyard.cli import main
 
     os.chdir(folder)
@@ -40,7 +35,8 @@ def _main(arguments, streams, folder, environment, limits):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     sys.argv = ["seqyard", *arguments]
-    main()
+    with scope():
+        main()
 
 
 class Forked:
@@ -49,6 +45,8 @@ class Forked:
     `environment` is added to this process's, `devices` takes the place of some streams' files, and `limits`
     are those of `ulimit`.
     """
+
+    scope = nullcontext  # The command runs within it.
 
     def __init__(self, *arguments, stdin="", folder=".", devices=(), limits=(), **environment):
         self._streams = Path(tempfile.mkdtemp(prefix="seqyard-streams-"))
@@ -61,6 +59,7 @@ class Forked:
             Path(folder).resolve(),
             {**os.environ, **environment},
             dict(limits),
+            Forked.scope,
         )
         self.process = PROCESSES.Process(target=_main, args=given)
         self.process.start()

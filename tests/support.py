@@ -59,7 +59,7 @@ def slow(*values):
 
 @contextmanager
 def eagerly():
-    """Traces no graphs, which halves the time of a run of a few steps. So does `pytest.mark.eager`."""
+    """Traces no graphs, here or in a forked command, as under `pytest.mark.eager`. It suits small inputs."""
     from seqyard.backend import ON_TENSORFLOW, Compiled
 
     if not ON_TENSORFLOW:
@@ -76,6 +76,7 @@ def eagerly():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Compiled, "_prepared", prepared)
         patch.setattr(Compiled, "trace", lambda *_: None)
+        patch.setattr(Forked, "scope", eagerly)
         yield
 
 

@@ -21,6 +21,7 @@ from support import (
     TINY_LM,
     TINY_PAIRS,
     cli,
+    eagerly,
     files_in,
     logged,
     outcome,
@@ -29,6 +30,7 @@ from support import (
     write_pairs,
 )
 
+SHORT = {"params.num_digits": 1, "params.max_difficulty": 2, "training.eval_examples": 32}
 EVERY = {"training.checkpoint_every": 4, "training.eval_every": 4, "training.log_every": 4}
 
 
@@ -37,7 +39,9 @@ def whole(tmp_path_factory):
     """Its best checkpoint is that of step 4, and its two newest those of 12 and 16."""
     backwards = {"training.best_metric": "loss", "training.best_is": "highest", "optimizer.name": "sgd"}
     folder = tmp_path_factory.mktemp("whole")
-    run = seqyard.train("addition", steps=16, run=folder, overrides=TINY | EVERY | backwards, quiet=True)
+    overrides = TINY | SHORT | EVERY | backwards | {"model.name": "rnn"}
+    with eagerly():
+        run = seqyard.train("addition", steps=16, run=folder, overrides=overrides, quiet=True)
     assert run.step == 4
     return run
 
@@ -73,6 +77,7 @@ def test_damaged_weights_fall_back_with_a_warning(run, damage):
 
 
 @pytest.mark.parametrize("file", ["step-16.weights.h5", "step-16.state.npz", "step-16.json"])
+@pytest.mark.eager
 def test_resuming_past_a_damaged_checkpoint_mends_the_run(whole, run, file):
     flip(run / "checkpoints" / file)
     with pytest.warns(UserWarning, match=f"{file}: it is missing or damaged.*step 12"):
@@ -80,6 +85,7 @@ def test_resuming_past_a_damaged_checkpoint_mends_the_run(whole, run, file):
     assert outcome(run) == outcome(whole.path)
 
 
+@pytest.mark.eager
 def test_a_run_whose_best_weights_are_lost_chooses_again(run):
     flip(run / "checkpoints/step-4.weights.h5")
     with pytest.warns(UserWarning, match=r"step-4\.weights\.h5|of step 4, are lost"):
@@ -103,6 +109,7 @@ def test_a_reader_that_loses_the_race_with_pruning_looks_again(run):
 
 
 @pytest.mark.parametrize("full_at", ["step-16.state.npz", "step-16.weights.h5"])
+@pytest.mark.eager
 def test_a_full_disk_stops_the_run_and_leaves_its_checkpoint_whole(run, full_at):
     size = (run / "checkpoints" / full_at).stat().st_size * 2 // 3
     before = files_in(run / "checkpoints")
@@ -118,6 +125,7 @@ def test_a_full_disk_stops_the_run_and_leaves_its_checkpoint_whole(run, full_at)
     assert seqyard.train(run=run, resume=True, quiet=True).metrics["step"] == 30
 
 
+@pytest.mark.eager
 def test_a_run_in_training_can_be_read_but_not_trained(run, recwarn):
     first = Forked("train", "--run", run, "--resume", "--steps", 1000000)
     try:
@@ -136,6 +144,7 @@ def test_a_run_in_training_can_be_read_but_not_trained(run, recwarn):
 
 
 @pytest.mark.parametrize(("damage", "at", "best"), [("gone", 6, 8), ("flipped", 6, 16)])
+@pytest.mark.eager
 def test_figures_belong_to_weights_that_the_run_still_has(whole, damage, at, best, monkeypatch):
     train = Trainer._train
 
@@ -153,6 +162,7 @@ def test_figures_belong_to_weights_that_the_run_still_has(whole, damage, at, bes
     assert run.metrics["loss"] == listed.best == wanted
 
 
+@pytest.mark.eager
 def test_a_changed_vocabulary_is_caught_and_the_data_is_not_needed():
     run = Path(shutil.copytree(ROOT / "tests/runs/format-2/transformer", "moved"))
     then, file = json.loads((run / "answers.json").read_text("utf-8")), run / "vocabulary.json"

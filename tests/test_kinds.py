@@ -6,6 +6,7 @@ import json
 import pkgutil
 import re
 from collections import Counter
+from contextlib import nullcontext
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -32,6 +33,7 @@ from support import (
     TINY,
     TINY_LM,
     cli,
+    eagerly,
     killed_at,
     outcome,
     slow,
@@ -60,11 +62,14 @@ CASES = {
 class Case:
     def __init__(self, kind, folder):
         self.overrides, self.lines = CASES[kind]
+        # These take so many steps to validate that tracing is the quicker way.
+        self.scope = nullcontext if kind in ("forecast", "pairs", "stream") else eagerly
         self.task, self.plugin = "spread", SPREAD
         if kind != "number":
             self.task, self.plugin = "mine", write(folder / "mine.py", template(kind, "mine"))
         options = {"plugins": self.plugin, "overrides": self.overrides, "quiet": True}
-        self.run = seqyard.train(self.task, run=folder / "run", steps=3, **options)
+        with self.scope():
+            self.run = seqyard.train(self.task, run=folder / "run", steps=3, **options)
         self.data, self.validation = self.prepared()
 
     def prepared(self, **more):
@@ -73,8 +78,14 @@ class Case:
 
 
 @pytest.fixture(scope="module", params=CASES)
-def case(request, tmp_path_factory):
+def trained(request, tmp_path_factory):
     return Case(request.param, tmp_path_factory.mktemp(request.param))
+
+
+@pytest.fixture
+def case(trained):
+    with trained.scope():
+        yield trained
 
 
 def contents(batches):
@@ -86,18 +97,20 @@ def test_the_suite_covers_every_kind():
     assert KINDS.names() == list(CASES)
 
 
-def test_only_exports_and_backtests_import_a_kind():
+def test_only_exports_backtests_and_benchmarks_import_a_kind():
     package, own = ROOT / "app/seqyard", {f"seqyard.kinds.{name}" for name in (*CASES, "words")}
     found = {
         file.relative_to(package).parts[:2]
         for file in package.rglob("*.py")
-        for node in ast.walk(ast.parse(file.read_text()))
+        if "seqyard.kinds." in (text := file.read_text())
+        for node in ast.walk(ast.parse(text))
         if isinstance(node, ast.ImportFrom) and ".".join((node.module or "").split(".")[:3]) in own
     }
     assert {parts for parts in found if parts[0] != "kinds"} == {
         ("export", "edge_cases"),
         ("export", "savedmodel"),
         ("api", "backtest.py"),
+        ("experiments", "benchmark"),
         ("reporting", "forecasts.py"),
     }
 
@@ -213,15 +226,17 @@ def test_a_template_resumes_exactly_and_splits_its_batches(kind):
     calm = {"forecast": [], "tag": ["word_dropout"], "classify": ["word_dropout", "input_dropout"]}[kind]
 
     def train(run, **more):
-        overrides = {**WHOLE, "training.checkpoint_every": 4, "training.eval_every": 5, **more}
-        return seqyard.train("mine", run=run, steps=12, overrides=overrides, resume=True, quiet=True)
+        overrides = {**WHOLE, "training.checkpoint_every": 2, "training.eval_every": 3, **more}
+        return seqyard.train("mine", run=run, steps=6, overrides=overrides, resume=True, quiet=True)
 
     train("whole")
-    with killed_at(10):
+    with killed_at(6):
         train("run")
     train("run")
     assert outcome("run") == outcome("whole")
-    calm = {f"model.{name}": 0 for name in ["dropout", *calm]}
+    calm = {"training.eval_every": 6, "training.checkpoint_every": 6} | {
+        f"model.{name}": 0 for name in ["dropout", *calm]
+    }
     one, split = (train(f"by{parts}", **calm, **{"training.accumulate": parts}) for parts in (1, 3))
     assert split.metrics["loss"] == pytest.approx(one.metrics["loss"], rel=1e-3)
 

@@ -1,3 +1,5 @@
+from functools import cache
+
 import keras
 import numpy as np
 import pytest
@@ -88,13 +90,14 @@ def test_a_step_mask_covers_all_its_outputs():
     assert float(masked_sequence_loss(logits, labels, mask[..., 0])) == pytest.approx(wanted, rel=1e-5)
 
 
+@cache
 def dynamic(function, jit=False):
     signature = [tf.TensorSpec([None] * 3), tf.TensorSpec([None] * 2, tf.int64), tf.TensorSpec([None] * 2)]
     return tf.function(lambda a, b, c: function(a, b, c), input_signature=signature, jit_compile=jit)
 
 
 @pytest.mark.parametrize(
-    "loss", [masked_sequence_loss, dynamic(masked_sequence_loss), dynamic(masked_sequence_loss, True)]
+    "loss", [masked_sequence_loss, dynamic(masked_sequence_loss), dynamic(masked_sequence_loss, jit=True)]
 )
 def test_each_missing_step_costs_log_classes(loss):
     logits, labels, _ = make(1, (2, 5), 7)
