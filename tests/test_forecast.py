@@ -13,7 +13,7 @@ import pytest
 import seqyard
 from seqyard import InputError
 from seqyard.kinds.forecast.series import in_units, last_season
-from support import TINY, cli, curves, opened, served, train_until, write
+from support import TINY, cli, curves, eagerly, opened, served, train_until, write
 
 DAYS = [date(2024, 1, 1) + timedelta(n) for n in range(100)]
 VALUES = 1000 + 10.25 * np.arange(100)
@@ -146,7 +146,8 @@ def shops(days=range(160)):
             rng, day = np.random.default_rng([n, size]), datetime(2024, 1, 1) + timedelta(n)
             offer = rng.choice(["none", "half"], p=[0.7, 0.3])
             sales = size * (1 + (day.weekday() == 5) / 2 + (offer == "half") + rng.normal(0, 0.05))
-            rows.append({"day": f"{day:%d/%m/%Y}", "shop": shop, "sales": sales, "offer": str(offer)})
+            known = {"offer": str(offer), "visits": rng.normal(), "floors": 1 + (shop == "=big")}
+            rows.append({"day": f"{day:%d/%m/%Y}", "shop": shop, "sales": sales, **known})
     return rows
 
 
@@ -156,27 +157,41 @@ def asking(rows, steps=7):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    overrides = {**TINY, "params.covariates": "offer", "board.show": "all", "board.pictures_every": 100}
-    overrides |= {"training.refit": False, "training.batch_size": 32}
+    """Hardly trained, and with the model that is the quicker to trace."""
+    params = {"covariates": "offer", "past_covariates": "visits", "static_covariates": "floors"}
+    overrides = {
+        **TINY,
+        "model.name": "forecaster",
+        "params": {**params, "quantiles": [0.025, 0.1, 0.9], "context": 56},
+        "optimizer.learning_rate": 0.05,
+        "board.show": "all",
+        "training.refit": False,
+    }
     folder = tmp_path_factory.mktemp("forecast") / "run"
-    return train_until(
-        lambda found: found["mse"] < 0.05,
-        "forecast",
-        data=shops(),
-        overrides=overrides,
-        run=folder,
-        every=100,
+    with eagerly():
+        seqyard.train("forecast", data=shops(), steps=2, overrides=overrides, run=folder, quiet=True)
+    return seqyard.load(folder)
+
+
+@pytest.mark.slow
+def test_a_category_is_learnt_for_series_of_any_size():
+    overrides = {**TINY, "params.covariates": "offer", "params.target": "sales", "training.refit": False}
+    run = train_until(
+        lambda found: found["mse"] < 0.05, "forecast", data=shops(), overrides=overrides, every=100
     )
+    rows = shops(range(100, 207))
+    truth = [row["sales"] for row in sorted(rows[-14:], key=lambda row: row["shop"])]
+    assert [row["sales"] for row in run.forecast(asking(rows))] == pytest.approx(truth, rel=0.3)
+    assert 0.7 < run.metrics["coverage"] < 0.9
 
 
 def test_a_forecast_is_dated_rows_in_the_tables_units(run):
     rows = shops(range(100, 207))
     found = run.forecast(asking(rows)[::-1])
-    truth = sorted(rows[-14:], key=lambda row: row["shop"])
     assert [(row["shop"], row["day"]) for row in found] == [
         (shop, f"2024-07-{day}") for shop in ("=big", "small") for day in range(19, 26)
     ]
-    assert [row["sales"] for row in found] == pytest.approx([row["sales"] for row in truth], rel=0.3)
+    assert [row["sales"] > 1000 for row in found] == [True] * 7 + [False] * 7
     assert all(row["sales_q10"] < row["sales"] < row["sales_q90"] for row in found)
     alone = run.forecast([row for row in asking(rows) if row["shop"] == "small"])
     assert [row["sales"] for row in alone] == pytest.approx([row["sales"] for row in found[7:]], rel=1e-4)
@@ -185,26 +200,39 @@ def test_a_forecast_is_dated_rows_in_the_tables_units(run):
 
 
 def test_the_metrics_are_those_of_the_forecasts(run):
-    rows = shops()
-    spread = {
-        shop: np.std([row["sales"] for row in rows[:224] if row["shop"] == shop])
-        for shop in ("=big", "small")
+    rows, parts = shops(), []
+    table = pd.DataFrame(rows)
+    for end in range(2 * (136 + 7), 321, 2):  # The test split's windows
+        truth, before = (
+            table[at - 14 : at].sort_values("shop", kind="stable").sales for at in (end, end - 14)
+        )
+        found = pd.DataFrame(run.forecast(asking(rows[end - 140 : end])))
+        parts.append(found.assign(truth=truth.to_numpy(), before=before.to_numpy()))
+    found = pd.concat(parts, ignore_index=True)
+    spread = found.shop.map(table[:224].groupby("shop").sales.std(ddof=0))
+    naive = table[:272].groupby("shop").sales.agg(lambda own: own.diff(7).abs().mean())
+    errors, total = (found.sales - found.truth).abs(), found.truth.sum()
+    levels = {0.025: "sales_q2.5", 0.1: "sales_q10", 0.5: "sales", 0.9: "sales_q90"}
+    misses = {q: found.truth - found[name] for q, name in levels.items()}
+    wanted = {
+        "mse": np.square(errors / spread).mean(),
+        "mae": (errors / spread).mean(),
+        "baseline_mse": np.square((found.before - found.truth) / spread).mean(),
+        "mase": (errors.groupby(found.shop).mean() / naive).mean(),
+        "wape": errors.sum() / total,
+        "bias": found.sales_mean.sum() / total - 1,
+        "wql": np.mean(
+            [2 * np.maximum(q * miss, (q - 1) * miss).sum() / total for q, miss in misses.items()]
+        ),
     }
-    errors, trivial, inside = [], [], []
-    for end in range(2 * (136 + 7), 321, 2):
-        truth, before = (sorted(rows[at - 14 : at], key=lambda row: row["shop"]) for at in (end, end - 14))
-        for answer, row, old in zip(run.forecast(asking(rows[:end])), truth, before, strict=True):
-            errors.append((answer["sales"] - row["sales"]) / spread[row["shop"]])
-            trivial.append((old["sales"] - row["sales"]) / spread[row["shop"]])
-            inside.append(answer["sales_q10"] <= row["sales"] <= answer["sales_q90"])
-    found = seqyard.load(run.path).evaluate("test", errors="errors.jsonl")
-    wanted = [np.square(errors).mean(), np.abs(errors).mean(), np.square(trivial).mean(), np.mean(inside)]
-    assert [found[name] for name in ("mse", "mae", "baseline_mse", "coverage")] == pytest.approx(
-        wanted, rel=1e-2
-    )
+    figures = run.evaluate("test", errors="errors.jsonl")
+    assert {name: figures[name] for name in wanted} == pytest.approx(wanted, rel=1e-3, abs=1e-5)
+    inside = found.truth.between(found.sales_q10, found.sales_q90)
+    assert figures["coverage"] == pytest.approx(inside.mean(), rel=1e-2)
     worst = json.loads(Path("errors.jsonl").read_text().splitlines()[0])
-    assert worst["mse"] == pytest.approx(np.square(errors).reshape(-1, 7).mean(axis=1).max(), rel=1e-2)
-    assert 0.7 < run.metrics["coverage"] < 0.9 and ("validation", "forecast/1") in curves(run.path)
+    by_window = np.square(errors / spread).to_numpy().reshape(-1, 7).mean(axis=1)
+    assert worst["mse"] == pytest.approx(by_window.max(), rel=1e-2)
+    assert ("validation", "forecast/1") in curves(run.path)
 
 
 @pytest.mark.slow
@@ -214,7 +242,7 @@ def test_predict_reads_a_table_and_writes_csv(run):
     written = cli("predict", run.path, stdin=text).stdout.splitlines()
     assert (
         written == run.predict(text.splitlines())
-        and written[0] == "shop,day,sales,sales_q10,sales_q90,sales_mean"
+        and written[0] == "shop,day,sales,sales_q2.5,sales_q10,sales_q90,sales_mean"
     )
     assert [float(row["sales"]) for row in csv.DictReader(written)] == [row["sales"] for row in wanted]
     assert written[1].startswith("'=big,")
@@ -222,7 +250,11 @@ def test_predict_reads_a_table_and_writes_csv(run):
     assert pd.read_parquet("next.parquet").to_dict("records") == wanted
 
 
+@pytest.mark.eager
 def test_the_saved_model_forecasts_as_predict_does_also_for_a_new_series(run):
+    def known(row):
+        return [row["offer"] == "half", row["offer"] == "none", row["visits"], row["floors"]]
+
     context = run.settings.params["context"]
     rows = [row | {"shop": row["shop"].replace("small", "new")} for row in asking(shops(range(context + 7)))]
     rows[9]["sales"] = None
@@ -232,9 +264,9 @@ def test_the_saved_model_forecasts_as_predict_does_also_for_a_new_series(run):
         history=np.array([[[row["sales"]] for row in own[:context]] for own in both], np.float64),
         position=[context] * 2,
         series=["=big", "new"],
-        covariates=np.array(
-            [[[row["offer"] == one for one in ("half", "none")] for row in own] for own in both], np.float64
-        ),
+        covariates=np.array([list(map(known, own)) for own in both], np.float64),
     )
-    for name, column in (("forecast", "sales"), ("q10", "sales_q10"), ("q90", "sales_q90")):
-        assert found[name].ravel() == pytest.approx([row[column] for row in run.forecast(rows)], rel=1e-3)
+    wanted = pd.DataFrame(run.forecast(rows))
+    assert found.pop("forecast").ravel() == pytest.approx(wanted.sales, rel=1e-3)
+    for name in ("q2.5", "q10", "q90", "mean"):
+        assert found[name].ravel() == pytest.approx(wanted[f"sales_{name}"], rel=1e-3)

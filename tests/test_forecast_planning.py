@@ -1,6 +1,7 @@
 """Forecasts that hold when the business changes: new levels, new items, sparse demand and late covariates."""
 
 import json
+import shutil
 from itertools import islice
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from seqyard.cli.forecast_commands import backtest_report
 from seqyard.experiments.listing import list_runs
 from seqyard.kinds.forecast.classical import exponential_smoothing
 from seqyard.kinds.forecast.series import in_units
-from support import CURVES, SEED, opened, served, write
+from support import CURVES, ROOT, SEED, opened, served, slow, write
 
+pytestmark = pytest.mark.eager
+STORED = ROOT / "tests/forecasts"
 DAYS = pd.date_range("2024-01-01", periods=210)
 MONTHS = pd.date_range("2021-01-01", periods=36, freq="MS")
 WEEK = np.array([0.9, 0.85, 0.95, 1, 1.2, 1.5, 0.6])
@@ -50,21 +53,17 @@ def ahead(history, fair=0):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    overrides = {
-        **CURVES,
-        "model.units": 8,
-        "training.batch_size": 32,
-        "optimizer.learning_rate": 0.015,
-        "params.context": 56,
-        "params.quantiles": [0.025, 0.1, 0.9],
-        "params.covariates": "fair",
-        "params.past_covariates": "visits",
-        "params.static_covariates": "region",
-    }
-    folder = tmp_path_factory.mktemp("planning") / "run"
-    return seqyard.train(
-        "forecast", data=sales(), steps=200, seed=SEED, overrides=overrides, run=folder, quiet=True
-    )
+    """Trained for 200 steps on `sales()`, with the three kinds of covariates and a refit."""
+    return seqyard.load(shutil.copytree(STORED / "version-3", tmp_path_factory.mktemp("planning") / "run"))
+
+
+@pytest.fixture(scope="module", params=["stored", slow("trained anew")])
+def learner(request, run, tmp_path_factory):
+    """For what is about learning."""
+    if request.param == "stored":
+        return run
+    folder = tmp_path_factory.mktemp("anew") / "run"
+    return seqyard.train(config=run.path / "config.yaml", data=sales(), seed=SEED, run=folder, quiet=True)
 
 
 @pytest.fixture
@@ -76,24 +75,31 @@ def forecast(run, rows):
     return pd.DataFrame(run.forecast(rows))
 
 
-def test_the_model_that_answers_has_learnt_from_the_newest_rows(run, north):
-    effect = forecast(run, ahead(north, fair=1)).sales - forecast(run, ahead(north)).sales
+def test_the_model_that_answers_has_learnt_the_newest_rows_and_a_past_covariates_lag(learner, north):
+    plain = forecast(learner, ahead(north)).sales
+    effect = forecast(learner, ahead(north, fair=1)).sales - plain
     assert effect.to_numpy() == pytest.approx(300, rel=0.2)
+    busy = north.assign(visits=north.visits + (np.arange(161) == 160))
+    change = forecast(learner, ahead(busy)).sales - plain
+    assert change[0] == pytest.approx(60, rel=0.3) and change[1:].abs().max() < 25
 
 
 def test_the_figures_come_from_a_model_that_has_not(run):
     found, (listed,) = run.evaluate(), list_runs(run.path.parent)
-    assert found["mse"] == pytest.approx(run.metrics["mse"]) == listed.metrics["mse"]
+    assert found["mse"] == pytest.approx(listed.metrics["mse"], rel=1e-3)
     assert found["mse"] > 0.2 and "trained_on" not in found  # It knows nothing of the fairs.
-    assert run.evaluate(data=sales())["mse"] < 0.2
+    assert run.evaluate("test")["mse"] > 0.2 > run.evaluate(data=sales())["mse"]
 
 
-def test_a_past_covariate_acts_with_its_lag_and_its_future_is_not_read(run, north):
-    busy = north.assign(visits=north.visits + (np.arange(161) == 160))
-    plain = forecast(run, ahead(north))
-    change = forecast(run, ahead(busy)).sales - plain.sales
-    assert change[0] == pytest.approx(60, rel=0.3) and change[1:].abs().max() < 25
-    assert forecast(run, ahead(north).fillna({"visits": 9})).equals(plain)
+def test_a_past_covariates_future_is_not_read(run, north):
+    assert forecast(run, ahead(north).fillna({"visits": 9})).equals(forecast(run, ahead(north)))
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_run_of_each_version_answers_as_it_did(version):
+    folder = STORED / f"version-{version}"
+    found = forecast(seqyard.load(folder), folder / "recent.csv").drop(columns="notices")
+    pd.testing.assert_frame_equal(found, pd.read_csv(folder / "answers.csv"), rtol=1e-3)
 
 
 def test_a_static_covariate_needs_one_cell_and_may_not_change(run, north):
@@ -105,11 +111,11 @@ def test_a_static_covariate_needs_one_cell_and_may_not_change(run, north):
         run.forecast(ahead(north).fillna({"region": "coast"}))
 
 
-def test_the_forecast_follows_a_new_level(run, north):
+def test_the_forecast_follows_a_new_level(learner, north):
     doubled = north.assign(
         sales=400 * WEEK[DAYS[:161].day_of_week] * np.where(np.arange(161) >= 147, 2, 1), visits=0
     )
-    found, truth = forecast(run, ahead(doubled)), 800 * WEEK
+    found, truth = forecast(learner, ahead(doubled)), 800 * WEEK
     assert found.sales.to_numpy() == pytest.approx(truth, rel=0.12)
     assert ((found.sales_q10 < truth) & (truth < found.sales_q90)).sum() >= 6
 
@@ -128,23 +134,25 @@ def test_the_interval_widens_with_ignorance_and_with_the_horizon(run, north):
     assert notice["code"] == "short_history" and "'north' has only 3" in notice["message"]
 
 
-def test_the_quantiles_are_those_asked_for_and_the_exports_agree(run, north):
+def test_the_quantiles_are_those_asked_for(run, north):
     found = forecast(run, ahead(north))
     assert list(found)[2:] == ["sales", "sales_q2.5", "sales_q10", "sales_q90", "sales_mean"]
     assert (found["sales_q2.5"] < found.sales_q10).all()
     with pytest.raises(InputError, match=r"params.quantiles has 0\.95, and the model was built for"):
         seqyard.load(run.path, overrides={"params.quantiles": 0.95}).forecast(ahead(north))
+
+
+def test_the_onnx_export_agrees(run, north):
     exported = seqyard.load(run.export("onnx", format="onnx").path)
-    pd.testing.assert_frame_equal(forecast(exported, ahead(north)), found, rtol=1e-3)
-    rows = ahead(north)[-63:].fillna({"visits": 9})
+    pd.testing.assert_frame_equal(forecast(exported, ahead(north)), forecast(run, ahead(north)), rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_the_saved_model_agrees(run, north):
+    found, rows = forecast(run, ahead(north)), ahead(north)[-63:].fillna({"visits": 9})
     known = np.c_[rows.fair, rows.visits, np.zeros(63), np.ones(63)]
-    saved = served(
-        run,
-        history=rows[["sales"]].to_numpy()[None, :56],
-        position=[161],
-        series=["north"],
-        covariates=known[None],
-    )
+    history = rows[["sales"]].to_numpy()[None, :56]
+    saved = served(run, history=history, position=[161], series=["north"], covariates=known[None])
     for name in ("q2.5", "q90", "mean"):
         assert saved[name].ravel() == pytest.approx(found[f"sales_{name}"], rel=1e-3)
 
@@ -158,34 +166,6 @@ def test_every_live_series_is_forecast_from_the_tables_last_time(run):
     assert [notice["code"] for notice in found[0]["notices"]] == ["ended_series"]
 
 
-def test_the_published_metrics_are_those_of_the_forecasts(run):
-    first, rows = seqyard.load(run.path / "calibration"), sales()
-    parts = []
-    for start in range(178, 204):  # The test split's windows
-        truth = rows[rows.date.isin(DAYS[start : start + 7].strftime("%F"))]
-        asked = pd.concat([rows[rows.date < truth.date.min()], truth.assign(sales=None)])
-        parts.append(forecast(first, asked).assign(truth=truth.sales.to_numpy()))
-    found = pd.concat(parts)
-    errors, total = (found.sales - found.truth).abs(), found.truth.sum()
-    naive = (
-        rows[rows.date < f"{DAYS[178]:%F}"].groupby("shop").sales.agg(lambda own: own.diff(7).abs().mean())
-    )
-    misses = {
-        q: found.truth - found[f"sales{name}"]
-        for q, name in ((0.025, "_q2.5"), (0.1, "_q10"), (0.5, ""), (0.9, "_q90"))
-    }
-    wanted = {
-        "mase": (errors.groupby(found.shop).mean() / naive).mean(),
-        "wape": errors.sum() / total,
-        "bias": found.sales_mean.sum() / total - 1,
-        "wql": np.mean(
-            [2 * np.maximum(q * miss, (q - 1) * miss).sum() / total for q, miss in misses.items()]
-        ),
-    }
-    figures = run.evaluate("test")
-    assert {name: figures[name] for name in wanted} == pytest.approx(wanted, rel=1e-3)
-
-
 def test_predict_draws_the_forecast(run, north):
     assert len(run.forecast(ahead(north), plot="next.svg")) == 7
     assert "north sales before 2024-06-10" in Path("next.svg").read_text("utf-8")
@@ -193,17 +173,17 @@ def test_predict_draws_the_forecast(run, north):
         run.forecast(ahead(north), plot="next.doc")
 
 
-def demand():
+def demand(count):
     rng = np.random.default_rng(0)
-    sold = rng.poisson(rng.uniform(0.15, 0.5, (150, 1)), (150, 36))
+    sold = rng.poisson(rng.uniform(0.15, 0.5, (count, 1)), (count, 36))
     sold[0, [0, -1]] = 1
-    items = np.repeat([f"item{number}" for number in range(150)], 36)
-    return pd.DataFrame({"item": items, "month": np.tile(MONTHS.strftime("%F"), 150), "sold": sold.ravel()})
+    items = np.repeat([f"item{number}" for number in range(count)], 36)
+    return pd.DataFrame({"item": items, "month": np.tile(MONTHS.strftime("%F"), count), "sold": sold.ravel()})
 
 
 @pytest.mark.filterwarnings("ignore:series with (under 3 values|no training)")
 def test_absent_rows_are_asked_about_and_can_be_zeros():
-    whole = demand()
+    whole = demand(20)
     export = table("b.csv", **whole[whole.sold > 0])
     with pytest.raises(InputError, match=r"have no row, and no row has a 0.*params\.absent=zero"):
         opened("forecast", export)
@@ -217,9 +197,8 @@ def test_absent_rows_are_asked_about_and_can_be_zeros():
     )  # As a sensor's
 
 
-@pytest.mark.eager
 def test_sparse_demand_has_a_median_of_zero_and_a_mean_that_adds_up():
-    whole = demand()
+    whole = demand(150)
     overrides = {
         **CURVES,
         "model.units": 8,
@@ -228,7 +207,7 @@ def test_sparse_demand_has_a_median_of_zero_and_a_mean_that_adds_up():
         "training.refit": False,
     }
     export = whole[whole.sold > 0]
-    run = seqyard.train("forecast", data=export, steps=2, seed=SEED, overrides=overrides, quiet=True)
+    run = seqyard.train("forecast", data=export, steps=1, seed=SEED, overrides=overrides, quiet=True)
     found = forecast(run, export)
     assert set(found.month) == {"2024-01-01", "2024-02-01", "2024-03-01"} and len(found) == 450
     assert found.sold_mean.mean() == pytest.approx(whole.sold.mean(), rel=0.15)
@@ -309,16 +288,15 @@ def test_classical_smoothing_continues_a_growing_season():
     assert found[0] == pytest.approx(exact[60:], rel=0.04) and found[1] == pytest.approx(5)
 
 
-@pytest.mark.eager
 def test_a_backtest_scores_models_that_have_not_seen_their_horizon():
     units = (
         100 * WEEK[DAYS.day_of_week]
         + np.random.default_rng(0).normal(0, 2, 210)
         + 500 * (np.arange(210) >= 203)
     )
-    overrides = {**CURVES, "model.units": 8, "params.context": 28, "training.refit": False}
+    overrides = {"model.name": "forecaster", "params.context": 28, "training.refit": False, **CURVES}
     run = seqyard.train(
-        "forecast", data=table(date=DAYS, units=units), steps=2, overrides=overrides, quiet=True
+        "forecast", data=table(date=DAYS, units=units), steps=1, overrides=overrides, quiet=True
     )
     found = seqyard.backtest(run, windows=1, quiet=True)
     assert "Forecasts of 7 steps from 2024-07-22" in backtest_report(json.loads(json.dumps(found)))

@@ -11,7 +11,7 @@ import seqyard
 from seqyard import InputError
 from seqyard.kinds.forecast.closures import closed_slots
 from servers import serving
-from support import EXPORTS, ROOT, TINY, opened, served, write
+from support import EXPORTS, ROOT, TINY, eagerly, opened, served, write
 
 STORED = ROOT / "tests/runs/format-2/forecaster"
 DAYS = pd.date_range("2024-01-01", periods=196)
@@ -175,11 +175,14 @@ def run(tmp_path_factory):
     rows.loc[::7, "promo"] = rows.promo[::7].str.upper()
     overrides = {
         **TINY,
+        "model.name": "forecaster",
         "params.covariates": ["promo", "fair"],
         "params.context": 18,
         "training.refit": False,
     }
-    return seqyard.train("forecast", data=rows, steps=20, overrides=overrides, run=folder / "run", quiet=True)
+    with eagerly():
+        seqyard.train("forecast", data=rows, steps=2, overrides=overrides, run=folder / "run", quiet=True)
+    return seqyard.load(folder / "run")
 
 
 def test_each_series_is_forecast_for_its_own_days(run):
@@ -193,6 +196,7 @@ def test_each_series_is_forecast_for_its_own_days(run):
     assert ("south", "2024-07-10") in [(row["shop"], row["date"]) for row in reopened]
 
 
+@pytest.mark.eager
 def test_the_exports_forecast_as_the_run_does(run):
     recent = shops(DAYS[14:42], ahead=7)
     wanted = run.forecast(recent)
@@ -272,6 +276,7 @@ def test_a_released_run_keeps_the_reading_that_it_was_trained_with():
     assert "conventions" not in data.fitted
 
 
+@pytest.mark.eager
 def test_the_server_forecasts_as_the_run_does_and_not_past_the_year_9999():
     def lines(end):
         return ["date,sales", *(f"{day.date()},{day.day}" for day in pd.date_range(end=end, periods=20))]
@@ -284,6 +289,7 @@ def test_the_server_forecasts_as_the_run_does_and_not_past_the_year_9999():
     assert 400 <= status < 500 and "past the year 9999" in str(body)
 
 
+@pytest.mark.eager
 def test_a_window_that_scores_a_training_row_counts_as_trained_on():
     run, file = seqyard.load(shutil.copytree(STORED, "run")), "run/data/train.jsonl"
     # 42 of its 60 rows were trained on. Windows of 7 begin after half a context of 14, at rows 7 to 53.

@@ -38,15 +38,17 @@ def keep_their_scale(series: Series, trained: Array, starts: Array, ends: Array)
 
     An item that was launched after them has errors of thousands of standard deviations.
     """
-    found = np.ones((len(series.ids), series.targets), bool)
-    for at, (first, last, start, end) in enumerate(
-        zip(series.bounds[:-1], trained, starts, ends, strict=True)
-    ):
-        if first < last and start < end:
-            earlier, later = (
-                np.ma.masked_invalid(series.values[a:b, : series.targets])
-                for a, b in ((first, last), (start, end))
-            )
-            distance = np.abs(later - earlier.mean(axis=0)).mean(axis=0)
-            found[at] = np.ma.filled(distance <= _OUTGROWN * earlier.std(axis=0), True)
-    return found
+    values, places = series.values[:, : series.targets], np.arange(len(series.values))
+    own = series.series_of(places)
+    is_earlier, is_later = places < trained[own], (starts[own] <= places) & (places < ends[own])
+
+    def means(parts: Array, chosen: Array) -> Array:
+        counted = chosen[:, None] & ~np.isnan(parts)
+        sums, counts = (
+            np.add.reduceat(x, series.bounds[:-1], dtype=float)
+            for x in (np.where(counted, parts, 0), counted)
+        )
+        return np.asarray(sums / np.where(counts > 0, counts, np.nan))
+
+    distances = np.abs(values - means(values, is_earlier)[own])
+    return ~(means(distances, is_later) > _OUTGROWN * np.sqrt(means(distances**2, is_earlier)))

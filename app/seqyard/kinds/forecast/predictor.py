@@ -38,6 +38,7 @@ class ForecastPredictor(Predictor):
             raise InputError(
                 f"params.horizon is {steps}, and the model was built for at most {sizes.horizon}."
             )
+        data.outputs()  # It refuses a quantile that the model lacks.
         layout = {**getattr(data.params, "layout", {}), "encoding": encoding}
         if not len(cells := Cells(read_table(table, keep_missing=True, **layout))):
             raise InputError(
