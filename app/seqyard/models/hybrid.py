@@ -102,7 +102,7 @@ class Hybrid(SequenceModel):
     ) -> tuple[Tensor, State]:
         explained = self._explained(features)  # [B, L + H, C]
         history = _History.of(features, explained[:, : self.context], self.context)
-        smoothed = self.smoothing(history.y, history.observed, history.zero)
+        smoothed = self.smoothing(history.y, history.observed, history.zero, history.zeros)
         errors = ops.stop_gradient(self._expected_errors(history, smoothed))  # [N, H]
         shifts, stretches = self._network(history, smoothed, errors, self._setting(features), training)
 

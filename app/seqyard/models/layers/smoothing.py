@@ -76,10 +76,11 @@ class Smoothing(keras.layers.Layer):
         self.sharpness = self.add_weight((2, 2), "zeros", name="sharpness")
         self.handover = self.add_weight((horizon,), "zeros", name="handover")
 
-    def call(self, y: Tensor, observed: Tensor, zero: Tensor) -> Smoothed:
+    def call(self, y: Tensor, observed: Tensor, zero: Tensor, zeros: Tensor) -> Smoothed:
         """`y` and `observed` are `[N, L]`. `zero` `[N, 1]` is what the table's 0 is in the units of `y`.
 
-        V counts the ways with the season, and K the smoothers.
+        `zeros` `[N, 1]` is the share of the values that are 0. V counts the ways with the season, and K the
+        smoothers.
         """
         length, ahead = self.context, np.arange(1, self.horizon + 1)
         (shift, factor), (left_out_shift, left_out_factor) = self._seasons(y, observed, zero)
@@ -88,7 +89,7 @@ class Smoothing(keras.layers.Layer):
         # A value must not help to estimate the season by which it is itself forecast.
         left_out = (y[:, None] - left_out_shift) / left_out_factor
         absolute, squares, tested = self._backtest(left_out, left_out_factor, observed, slope, line)
-        scores = self._scores(absolute, squares, tested)
+        scores = self._scores(absolute, squares, tested, zeros)
         weights = ops.softmax(scores)  # [N, 2, V * K]
 
         forecasts = self._forecasts(adjusted, observed, slope, line, np.full(self.horizon, length), ahead)
@@ -144,12 +145,16 @@ class Smoothing(keras.layers.Layer):
         )
         return absolute, squares, ops.sum(counted, axis=-1)
 
-    def _scores(self, absolute: Tensor, squares: Tensor, tested: Tensor) -> Tensor:
+    def _scores(self, absolute: Tensor, squares: Tensor, tested: Tensor, zeros: Tensor) -> Tensor:
         """`[N, 2, V * K]`: logits for the first steps and for the last. Each heeds both backtests."""
         # Squared errors alone would be ruled by one jump, and absolute ones would favour 0 for sparse demand.
         evidence = (ops.log(absolute) + ops.log(squares) / 2) * ops.sqrt(tested / _BACKTESTED)[:, None]
         sharpness = np.array([[6, 3], [1, 2]], np.float32) * ops.exp(3 * self.flexibility * self.sharpness)
         preference = 5 * self.flexibility * ops.reshape(self.preference, (2, self._candidates))
+        if self._has_doubts:  # A few sales can look like a new level, a trend or a season by chance.
+            alpha, _, _, drift = _SMOOTHERS.T
+            boldness = 12 * (alpha + drift / 2) + 4 * (np.arange(self._ways)[:, None] > 0)  # [V, K]
+            preference -= zeros[..., None] * boldness.ravel().astype(np.float32)
         return preference - ops.swapaxes(ops.matmul(evidence, sharpness), 1, 2)
 
     def _forecasts(
