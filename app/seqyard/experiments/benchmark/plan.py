@@ -48,6 +48,7 @@ class Pairing:
 
     Attributes:
         config: all the settings of its runs, but for the data, the rate and the seed.
+        flawless: the first part of a run's `rank` if it makes no mistake.
         scoring: all that its figures depend on beside a run.
         records: what is to be stored of its task and of itself, by their keys.
     """
@@ -60,6 +61,7 @@ class Pairing:
     weights: int
     rates: list[float]
     metric: Metric
+    flawless: float
     scoring: dict[str, Any]
     records: dict[str, Record]
 
@@ -111,7 +113,8 @@ class Planner:
     def _pairing(self, task: str, model: str, entry: Layer, of_task: Record, of_model: Record) -> Pairing:
         layer, own = self.config.split(merge(self.config.of_task(task), entry))
         settings, data, _, validation = prepared = self._prepared(task, layer)
-        metric = headline(data, planned(settings, data, validation).best_metric)
+        training = planned(settings, data, validation)
+        metric = headline(data, training.best_metric)
         examples = examples_of(data, metric)
         if unlike := [
             noun for noun, then in of_task.get("examples", {}).items() if examples.get(noun) != then
@@ -144,6 +147,7 @@ class Planner:
             weights=of_model["weights"],
             rates=sorted(set(own.learning_rates or of_model["rates"])),
             metric=metric,
+            flawless=-1 if training.best_is == "highest" else 0,
             scoring=_scoring(data, own, sources_of(data.task, settings).get("test", [])),
             records={key_of(task): of_task, key_of(task, model): of_model},
         )

@@ -7,6 +7,7 @@ Only the runs at that rate are scored.
 import gc
 import json
 import math
+import statistics
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -151,7 +152,7 @@ class Work:
         """None until all have been tried, or if all diverged."""
         outcomes = self._first_outcomes(pairing)
         ranks = {rate: outcome["rank"] for rate, outcome in outcomes.items() if "rank" in outcome}
-        return min(ranks, key=ranks.__getitem__) if ranks and all(outcomes.values()) else None
+        return best_rate(pairing.rates, ranks, pairing.flawless) if ranks and all(outcomes.values()) else None
 
     def _result(self, pairing: Pairing, seed: int) -> Result:
         if rate := self._best_rate(pairing):
@@ -173,6 +174,18 @@ class Work:
             split=pairing.scoring["split"],
             run=str(pairing.run(rate, seed)) if rate else None,
         )
+
+
+def best_rate(rates: Sequence[float], ranks: Mapping[float, Sequence[float]], flawless: float) -> float:
+    """Of several rates that make no mistake, the middle one.
+
+    The loss would nearly always choose the highest of those, at which other seeds are likeliest to fail.
+    """
+    tied = [at for at, rate in enumerate(rates) if rate in ranks and ranks[rate][0] == flawless]
+    if not tied:
+        return min(ranks, key=ranks.__getitem__)
+    middle, centre = statistics.median(tied), (len(rates) - 1) / 2
+    return rates[min(tied, key=lambda at: (abs(at - middle), abs(at - centre), ranks[rates[at]]))]
 
 
 def _settings(pairing: Pairing, rate: float, seed: int) -> dict[str, Any]:
