@@ -67,16 +67,8 @@ def test_a_failure_is_explained_and_the_last_checkpoint_kept(check, jit):
 
 def test_the_command_exits_with_3_under_xla():
     plugin("labels_in_range")
-    done = cli(
-        "train",
-        "--task",
-        "spoilt",
-        "--set",
-        "training.jit=true",
-        "--set",
-        "training.eval_examples=8",
-        status=3,
-    )
+    settings = ("training.jit=true", "training.eval_examples=8", "model.name=root", "board.show=nothing")
+    done = cli("train", "--task", "spoilt", *(f"--set={setting}" for setting in settings), status=3)
     assert "assertion 'labels_in_range' failed at step 25" in done.stderr
     assert "Traceback" not in done.stderr
 
@@ -89,9 +81,9 @@ def test_a_validation_batch_is_checked_too():
 
 @pytest.mark.eager
 def test_weights_that_overflow_are_never_saved():
+    plugin("loss_finite")
     optimizer = {"name": "sgd", "learning_rate": 1e38, "weight_decay": 1e5}
+    overrides = {**ROOT_MODEL, "optimizer": optimizer, "training.checkpoint_every": 1}
     with pytest.raises(CheckFailed, match="'weights_finite' failed at step 1"):
-        seqyard.train(
-            "sort", run="run", overrides={**TINY, "optimizer": optimizer, "training.checkpoint_every": 1}
-        )
+        seqyard.train("spoilt", run="run", overrides=overrides)
     assert not list(Path("run/checkpoints").iterdir())

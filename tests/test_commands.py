@@ -92,10 +92,10 @@ def test_json_from_a_plugin_outside_the_working_folder():
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["tasks"]])
-def test_help_does_not_import_tensorflow(arguments):
+def test_help_imports_nothing_that_an_install_for_serving_lacks(arguments):
     imported = cli(*arguments, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
     assert "typer" in imported
-    assert not {"tensorflow", "keras"} & set(imported)
+    assert not {"tensorflow", "keras", "tensorboard", "matplotlib", "optuna", "h5py"} & set(imported)
 
 
 def test_tasks_lists_what_works_and_reports_what_does_not():
@@ -144,7 +144,6 @@ def test_a_terminal_gets_a_progress_bar():
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
-@pytest.mark.eager
 def test_a_signal_saves_and_exits(number, status):
     command = Forked(
         "train",

@@ -13,12 +13,13 @@ import yaml
 from tensorflow.python.framework import config
 
 import seqyard
+from forked import Forked
 from seqyard import InputError
 from seqyard.api import doctor
 from seqyard.backend import Compiled
 from seqyard.startup import load_engine
 from seqyard.training.distributed import gpu
-from support import ROOT, TINY, cli
+from support import ROOT, TINY
 
 
 @pytest.mark.parametrize(
@@ -119,6 +120,7 @@ def test_the_cards_and_the_cudnn_are_those_that_tensorflow_is_built_for():
 
 
 @pytest.mark.parametrize("is_on", [False, True])
+@pytest.mark.eager
 def test_only_a_step_that_asks_has_tensor_float_or_determinism(is_on, monkeypatch):
     seen, prepared = set(), Compiled._prepared
 
@@ -133,7 +135,7 @@ def test_only_a_step_that_asks_has_tensor_float_or_determinism(is_on, monkeypatc
         return call, tensors
 
     monkeypatch.setattr(Compiled, "_prepared", watched)
-    settings = {"training.tf32": is_on, "training.deterministic": is_on}
+    settings = {"training.tf32": is_on, "training.deterministic": is_on, "params.max_length": 3}
     seqyard.train("sort", steps=2, overrides=TINY | settings, quiet=True)
     assert seen == {(True, is_on, is_on), (False, False, is_on)}
     assert config.tensor_float_32_execution_enabled() and not config.is_op_determinism_enabled()
@@ -156,7 +158,7 @@ def test_running_out_of_memory_outside_a_step_is_one_line(error, monkeypatch):
 
 
 def test_the_doctor_passes_a_machine_with_no_gpu_unless_one_is_required(monkeypatch):
-    report = json.loads(cli("doctor", "--json", env={**os.environ, "CUDA_VISIBLE_DEVICES": "-1"}).stdout)
+    report = json.loads(Forked("doctor", "--json", CUDA_VISIBLE_DEVICES="-1").ended(0).stdout)
     found = {finding["name"]: finding for finding in report["findings"]}
     assert report["healthy"] and "hides them all" in found["GPUs"]["advice"]
     assert tf.__version__ in found["engine"]["found"]

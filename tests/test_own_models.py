@@ -9,7 +9,7 @@ import pytest
 import seqyard
 from seqyard import InputError
 from seqyard.testing import check_task
-from support import PARITY, reversals, served, write, write_corpus, write_pairs
+from support import PARITY, eagerly, reversals, served, write, write_corpus, write_pairs
 
 MODEL = """
     import keras
@@ -92,15 +92,10 @@ def test_a_beam_search_takes_such_logits():
         "ops.take(logits, ops.minimum(ops.arange(ops.shape(labels)[1]), ops.shape(logits)[1] - 1), 1), state"
     )
     plugin(call, step="logits, state")
-    run = seqyard.train(
-        "pairs",
-        data=write_pairs("words.tsv", reversals(30)),
-        run="run",
-        steps=1,
-        overrides=SETTINGS,
-        quiet=True,
-    )
-    flat = run.predict(["abc"], beam=2)
+    data, overrides = write_pairs("words.tsv", reversals(30)), SETTINGS | {"decoding.beam": 1}
+    with eagerly():
+        seqyard.train("pairs", data=data, run="run", steps=1, overrides=overrides, quiet=True)
+    flat = seqyard.load("run").predict(["abc"], beam=2)
     plugin(call, step="logits[:, None], state")
     assert seqyard.load("run").predict(["abc"], beam=2) == flat
 

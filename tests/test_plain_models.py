@@ -71,7 +71,7 @@ def test_the_recurrent_layers_hand_a_keras_mask_on(name):
 @pytest.mark.eager
 def test_check_finds_a_model_that_reads_the_padding_and_predict_gives_it_none():
     write("plugins/mine.py", NETWORK.format("sequential", "both(seqyard.LSTM)"))
-    short = {**OWN, "params.max_length": 20}
+    short = {**OWN, "params.max_length": 6}
     assert {verdict.check: verdict.status for verdict in check_task("parity", overrides=short)}[
         "padding"
     ] == "ok"

@@ -63,6 +63,7 @@ def test_an_edited_cell_is_refused_and_the_run_is_untouched(old, new):
     assert files_in("run") == before
 
 
+@pytest.mark.eager
 def test_new_code_may_start_from_the_weights_and_an_ensemble_of_it_has_its_own_probe():
     edit("_cell.py", "ops.tanh", "ops.sigmoid")
     overrides = {"model.name": "leaky", "training.init_from": "run", "board.show": "nothing"}

@@ -41,7 +41,7 @@ def refitted(tmp_path_factory):
 
 def test_it_has_the_temperature_of_an_ordinary_run_and_so_has_its_ensemble(refitted):
     shutil.copytree(refitted, "runs/moved")
-    train("usual", refit=False)
+    usual = train("usual", refit=False)
     assert temperature("runs/moved") == temperature("usual") != pytest.approx(1, abs=0.05)
     assert [run.state for run in list_runs(Path("runs"))] == ["refitted"]
 
@@ -51,7 +51,7 @@ def test_it_has_the_temperature_of_an_ordinary_run_and_so_has_its_ensemble(refit
             "seqyard.kinds.classify.predictor.fitted_temperature", lambda logits, labels: len(labels)
         )
         seqyard.ensemble(["runs/moved", refitted], "both")
-    assert temperature("both") == seqyard.load("usual").evaluate()["examples"]
+    assert temperature("both") == usual.metrics["examples"]
     shutil.rmtree("runs/moved/calibration")
     with pytest.raises(InputError, match="cannot be calibrated"):
         seqyard.ensemble(["runs/moved", refitted], "other")

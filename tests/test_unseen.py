@@ -25,6 +25,7 @@ def write_rows(path, rows):
 
 @pytest.mark.filterwarnings("ignore:.*reached the length limit")
 @pytest.mark.parametrize("name", ["classifier", "tagger", "t5"])
+@pytest.mark.eager
 def test_the_unseen_part_of_the_training_file_is_the_part_that_was_held_out(name):
     run = seqyard.load(STORED / name)
     held_out, whole = run.evaluate(), run.evaluate(data=STORED / name / "data/train.jsonl")
@@ -34,6 +35,7 @@ def test_the_unseen_part_of_the_training_file_is_the_part_that_was_held_out(name
     assert unseen == pytest.approx({key: held_out[key] for key in unseen}, rel=1e-4) and "loss" in unseen
 
 
+@pytest.mark.eager
 def test_the_report_names_the_file_and_says_what_is_known():
     folder = Path(shutil.copytree(STORED / "classifier", "run"))
     run, rows = seqyard.load(folder), list(map(json.loads, seqyard.read_lines(folder / "data/train.jsonl")))
