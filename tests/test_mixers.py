@@ -21,7 +21,7 @@ CASES = {
     "deltanet": {},
     "deltanet-product": {"steps": 2, "convolution": 0},
     "gru": {},
-    "lstm": {},
+    "lstm": {"expand": 1.5},
     "mamba2": {},
     "mingru": {},
     "slstm": {},
@@ -105,13 +105,13 @@ def sigmoid(x):
 
 def test_the_lstm_follows_its_equations():
     mixer, x = trial("lstm").mixer, inputs(2, 5)
-    (kernel, recurrent, bias), found = mixer.get_weights(), outputs(mixer, x)
-    h = c = np.zeros((2, UNITS))
+    (kernel, recurrent, bias, out), found = mixer.get_weights(), outputs(mixer, x)
+    h = c = np.zeros((2, 18))
     for t in range(5):
         i, f, g, o = np.split(x[:, t] @ kernel + h @ recurrent + bias, 4, axis=1)
         c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
         h = sigmoid(o) * np.tanh(c)
-        np.testing.assert_allclose(found[:, t], h, atol=1e-5)
+        np.testing.assert_allclose(found[:, t], h @ out, atol=1e-5)
 
 
 def test_the_gru_follows_its_equations():

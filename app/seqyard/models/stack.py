@@ -34,8 +34,8 @@ class Stack(SequenceModel):
         context: for a mixer that leaves a setting of that name open. A text may have any length.
     """
 
-    Settings = StackSettings
-    kinds = ("examples", "stream", "classify", "tag", "pairs")
+    Settings: ClassVar[Any] = StackSettings
+    kinds: ClassVar[Any] = ("examples", "stream", "classify", "tag", "pairs")
     dropouts: ClassVar[Mapping[str, float]] = {}
     context: ClassVar[int | None] = 128
 

@@ -12,7 +12,7 @@ from seqyard.errors import InputError
 from seqyard.models.building import mixers
 from seqyard.plugin.registry import Entry, Source
 
-_PLAIN = bool | int | float | str | list | tuple | dict | None  # What a run can store
+_PLAIN = (bool, int, float, str, list, tuple, dict, type(None))  # What a run can store
 _GIVEN = ("units", "name", "dtype")  # The arguments that are no settings
 
 

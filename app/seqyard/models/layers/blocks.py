@@ -6,7 +6,7 @@ x = x + mixer(norm(x))        x = x + W (silu(U norm(x)) * V norm(x))
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from itertools import cycle, islice, zip_longest
+from itertools import cycle, islice
 from typing import Any
 
 import keras
@@ -148,12 +148,13 @@ class Block(keras.layers.Layer):
             mixed += reversed_rows(backwards, lengths)
         x += self.dropout(mixed, training=training)
         if self.cross is not None:
-            x += self._attended(x, *source, training)
+            x += self._attended(x, source, training)
         if self.feed_forward is not None:
             x += self.dropout(self.feed_forward(x), training=training)
         return x, state
 
-    def _attended(self, x: Tensor, keys: Tensor, values: Tensor, real: Tensor, training: bool) -> Tensor:
+    def _attended(self, x: Tensor, source: Any, training: bool) -> Tensor:
+        keys, values, real = source
         by_source = ops.reshape(x, (ops.shape(real)[0], -1, x.shape[-1]))  # A beam's hypotheses share one.
         queries = self.cross.queries(self.cross.norm(by_source))
         return ops.reshape(self.cross(queries, keys, values, real[:, None], training=training), ops.shape(x))
@@ -181,7 +182,8 @@ class Blocks(keras.layers.Layer):
     ) -> tuple[Tensor, State]:
         """Reading backwards needs the rows' `lengths`, and a decoder needs `sources`, one for each block."""
         after = []
-        for block, own, source in zip_longest(self.blocks, state, sources, fillvalue=()):
+        nothing = [()] * len(self.blocks)
+        for block, own, source in zip(self.blocks, state or nothing, sources or nothing, strict=True):
             x, own = block(x, state=own, lengths=lengths, source=source, training=training)
             after.append(own)
         return self.norm(x), () if self.both_ways else tuple(after)

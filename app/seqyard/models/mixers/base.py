@@ -96,9 +96,9 @@ def register_mixer(name: str) -> Callable[[LayerClass], LayerClass]:
 
 
 def _why_not_mixer(cls: Any) -> str | None:
-    if not (isinstance(cls, type) and issubclass(cls, keras.layers.Layer)):
+    if keras.layers.Layer not in getattr(cls, "__mro__", ()):
         return f"should be a class: a Keras RNN cell, or a subclass of seqyard.Mixer; found {cls!r}"
-    if not issubclass(cls, Mixer) and hasattr(cls, "initial_state"):
+    if Mixer not in cls.__mro__ and hasattr(cls, "initial_state"):
         return "has an `initial_state`, so it should subclass seqyard.Mixer"
     for method in ("initial_state", "call"):
         if getattr(cls, method, None) is getattr(Mixer, method):
