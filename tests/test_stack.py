@@ -1,5 +1,6 @@
 """`stack` on each kind of task. Its mixers and the models' suites have their own files."""
 
+import json
 import re
 
 import numpy as np
@@ -56,6 +57,14 @@ def test_it_reads_ahead_only_where_the_task_or_the_user_allows(looks_ahead, bidi
     model = build_model(section, Shapes(None, 5, 1, 2, looks_ahead=looks_ahead))
     first, second = outputs(model, [[1, 2], [1, 3]], [2, 2])[:, 0]
     assert np.allclose(first, second) != reads_ahead
+
+
+@pytest.mark.eager
+def test_a_stored_run_of_every_mixer_scores_as_it_did():
+    """Never regenerate it. It has a folder of its own, as exporting it like the other runs would be slow."""
+    folder = ROOT / "tests/stacks/every-mixer"
+    then = json.loads((folder / "answers.json").read_text(encoding="utf-8"))
+    assert seqyard.load(folder).score(then["lines"]) == pytest.approx(then["scores"], abs=1e-3)
 
 
 @pytest.mark.slow
