@@ -1,5 +1,6 @@
 """Forecasts that hold when the business changes: new levels, new items, sparse demand and late covariates."""
 
+import copy
 import json
 import shutil
 from itertools import islice
@@ -11,8 +12,10 @@ import pytest
 
 import seqyard
 from seqyard import InputError
+from seqyard.api.backtest import _trained_without
 from seqyard.cli.forecast_commands import backtest_report
 from seqyard.experiments.listing import list_runs
+from seqyard.kinds.forecast.backtest import window_before
 from seqyard.kinds.forecast.classical import exponential_smoothing
 from seqyard.kinds.forecast.series import in_units
 from support import CURVES, ROOT, SEED, opened, served, slow, write
@@ -296,10 +299,11 @@ def test_a_backtest_scores_models_that_have_not_seen_their_horizon():
     )
     overrides = {"model.name": "forecaster", "params.context": 28, "training.refit": False, **CURVES}
     run = seqyard.train(
-        "forecast", data=table(date=DAYS, units=units), steps=1, overrides=overrides, quiet=True
+        "forecast", data=table(date=DAYS, **{"units sold": units}), steps=1, overrides=overrides, quiet=True
     )
     found = seqyard.backtest(run, windows=1, quiet=True)
-    assert "Forecasts of 7 steps from 2024-07-22" in backtest_report(json.loads(json.dumps(found)))
+    printed = backtest_report(json.loads(json.dumps(found)))
+    assert "Forecasts of 7 steps from 2024-07-22" in printed and "  units sold  " in printed
     naive = np.abs(units[203:] - units[196:203])
     assert found["origins"] == ["2024-07-22"] and (run.path / "backtest.png").stat().st_size
     assert [step["seasonal_naive"]["mae"] for step in found["by_horizon"]] == pytest.approx(naive)
@@ -307,4 +311,23 @@ def test_a_backtest_scores_models_that_have_not_seen_their_horizon():
         naive.mean() / np.abs(units[7:203] - units[:196]).mean()
     )
     assert [one["mae"] for one in found["overall"].values()] == pytest.approx([500] * 3, rel=0.02)
-    assert found["overall"]["model"]["coverage"] == 0 and found["by_series"][0]["series"] == "units"
+    assert found["overall"]["model"]["coverage"] == 0 and found["by_series"][0]["series"] == "units sold"
+
+
+@pytest.mark.slow
+def test_no_value_after_an_origin_reaches_a_backtests_forecast(run):
+    def forecasts(rows, name):
+        short = copy.copy(run)
+        short.settings = run.settings.model_copy(
+            update={"training": run.settings.training.model_copy(update={"steps": 2})}
+        )
+        earlier = _trained_without(14, short, [f"train={table(f'{name}.csv', **rows)}"], Path(name), ())
+        return window_before(*earlier, 14)
+
+    rows = sales()
+    is_later = rows.date >= f"{DAYS[-14]:%F}"
+    other = rows.assign(sales=rows.sales.mask(is_later, -9000), visits=rows.visits.mask(is_later, 70))
+    one, two = forecasts(rows, "one"), forecasts(other, "two")
+    assert (one.actual != two.actual).all()
+    for part in ("forecasts", "mean", "interval", "naive_error"):
+        np.testing.assert_array_equal(getattr(one, part), getattr(two, part))

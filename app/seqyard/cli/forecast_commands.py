@@ -1,6 +1,7 @@
 """The command that only forecasts have."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ from seqyard.console import print_report
 from seqyard.reporting.text import visible
 
 app = typer.Typer()
-_STYLES = {"mae": ".5g", "rmse": ".5g", "mase": ".3f", "wape": ".1%", "bias": "+.1%", "coverage": ".1%"}
+_RATIOS = {"mase": ".3f", "wape": ".1%", "bias": "+.1%", "wql": ".4f", "coverage": ".1%"}
 _MOST_ROWS = 12
 
 
@@ -35,14 +36,21 @@ def backtest_report(found: Mapping[str, Any]) -> str:
     methods, origins = list(found["overall"]), [str(one) for one in found["origins"] if one is not None]
     names = [method.replace("_", " ") for method in methods]
 
+    size = max(found["overall"]["model"]["mae"], 1e-9)
+    in_units = f",.{max(0, 3 - math.floor(math.log10(size)))}f"  # Four digits of the model's error
+    styles = {"mae": in_units, "rmse": in_units, **_RATIOS}
+
+    def figure(figures: Mapping[str, float | None], metric: str) -> str:
+        return "" if (value := figures.get(metric)) is None else format(value, styles[metric])
+
     def errors(heading: str, rows: Sequence[Mapping[str, Any]]) -> str:
         cells = [
-            [visible(str(row[heading])), *(_figure(row[method], "mae") for method in methods)] for row in rows
+            [_shown(str(row[heading])), *(figure(row[method], "mae") for method in methods)] for row in rows
         ]
         return _table([[heading, *names], *cells])
 
     overall = [
-        [name, *(_figure(found["overall"][method], metric) for metric in _STYLES)]
+        [name, *(figure(found["overall"][method], metric) for metric in styles)]
         for name, method in zip(names, methods, strict=True)
     ]
     steps, series = found["by_horizon"], sorted(found["by_series"], key=lambda row: -row["model"]["mae"])
@@ -53,7 +61,7 @@ def backtest_report(found: Mapping[str, Any]) -> str:
     )
     return "\n\n".join(
         [
-            f"Forecasts of {found['horizon']} steps {start}\n{_table([['', *_STYLES], *overall])}",
+            f"Forecasts of {found['horizon']} steps {start}\n{_table([['', *styles], *overall])}",
             f"Mean absolute error by horizon\n{errors('step', [*steps[:-1:stride], steps[-1]])}",
             f"Mean absolute error by series{worst}\n{errors('series', series[:_MOST_ROWS])}",
             f"Plot: {found['plot']}",
@@ -61,8 +69,8 @@ def backtest_report(found: Mapping[str, Any]) -> str:
     )
 
 
-def _figure(figures: Mapping[str, float | None], metric: str) -> str:
-    return "" if (value := figures.get(metric)) is None else format(value, _STYLES[metric])
+def _shown(name: str) -> str:
+    return " ".join(map(visible, name.split(" ")))
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:

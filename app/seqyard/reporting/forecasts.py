@@ -47,7 +47,8 @@ def save_backtest(path: Path, figures: Mapping[str, Any], windows: Sequence[Wind
     errors.legend(fontsize=8)
     for axes, at in zip(panels, largest, strict=True):
         history = last.history[at, -max(4 * len(steps), 24) :]
-        draw_forecast(axes, ForecastPlot(last.names[at], history, last.actual[at], last.interval[at]))
+        title = last.names[at] + ("" if last.origin is None else f" from {last.origin}")
+        draw_forecast(axes, ForecastPlot(title, history, last.actual[at], last.interval[at]))
     _save(figure, path)
 
 
