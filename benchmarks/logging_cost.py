@@ -40,7 +40,7 @@ def main() -> None:
     from seqyard.reporting.overview import Overview
     from seqyard.training.inspection import Inspector
 
-    for name in ("began", "logged", "validated", "inspected", "chose"):
+    for name in ("began", "logged", "validated", "inspected", "best_chosen"):
         timed(Board, name)
         timed(Overview, name)
     timed(Inspector, "__init__")

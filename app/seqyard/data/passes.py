@@ -29,7 +29,7 @@ def chunked(items: Iterable[T], size: int) -> Iterator[list[T]]:
     return iter(lambda: list(islice(rest, size)), [])
 
 
-def in_order(
+def map_ahead(
     workers: Executor, function: Callable[[T], Result], items: Iterable[T], ahead: int
 ) -> Generator[Result, None, None]:
     """`workers.map`, but with only `ahead` items begun before their turn."""
@@ -58,7 +58,7 @@ def on_all_cores(function: Callable[[T], Result], chunks: Iterable[T], count: in
     deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
     with loky.ProcessPoolExecutor(processes, timeout=_IDLE_SECONDS, **deaf) as workers:
         try:
-            yield from in_order(workers, function, chunks, 2 * processes)
+            yield from map_ahead(workers, function, chunks, 2 * processes)
         except loky.BrokenProcessPool:
             raise InputError("a process that was tokenizing has been killed, perhaps for memory.") from None
 

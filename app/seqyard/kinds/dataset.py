@@ -134,7 +134,7 @@ class Dataset(ABC):
         refit = ["Refit: training includes the held-out data"] * self.training.refit
         return [*files, *(here.sub("", note) for note in self.log.notes), *self.notes, *refit]
 
-    def blame(self, error: InputError, split: str, number: int) -> InputError:
+    def error_in_batch(self, error: InputError, split: str, number: int) -> InputError:
         """`error`, with the task and the batch that caused it."""
         return InputError(
             f"the task '{self.task.name}' ({self.task.origin}), {split} batch {number}: {error}"

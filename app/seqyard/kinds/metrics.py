@@ -174,7 +174,7 @@ class MetricSet:
         found = ((metric.baseline, value) for metric, value in self.among(values, "baseline"))
         return {one.of: (one.method, value) for one, value in found if one and one.of in values}
 
-    def shortfall(self, values: Mapping[str, Any], name: str | None) -> str | None:
+    def baseline_warning(self, values: Mapping[str, Any], name: str | None) -> str | None:
         """A warning if the model is no better than the baseline of `name`, or else than the first one."""
         if not (baselines := self.baselines(values)):
             return None

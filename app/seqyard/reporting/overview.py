@@ -39,7 +39,7 @@ class Overview(Reporter):
         events.add(0, text_pb("config", verbatim(dump_yaml(values))))
         events.add(0, hparams_pb(hyperparameters(values), trial_id=self._name))
 
-    def chose(self, step: int, best: Mapping[str, Any]) -> None:
+    def best_chosen(self, step: int, best: Mapping[str, Any]) -> None:
         assert self._events
         for metric, value in self._metrics.among(best, "score"):
             self._events.add(step, scalar_pb(f"final/{metric.name}", value))

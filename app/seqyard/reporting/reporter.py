@@ -47,7 +47,7 @@ class Reporter:
     def inspected(self, step: int, inspection: Inspection) -> None:
         """After each evaluation, if `board.show` is `all`."""
 
-    def chose(self, step: int, best: Mapping[str, Any]) -> None:
+    def best_chosen(self, step: int, best: Mapping[str, Any]) -> None:
         """After each evaluation and on resuming, with the best checkpoint's metrics."""
 
     def __enter__(self) -> Self:

@@ -17,15 +17,15 @@ _DEFAULTS: Layer = {
 }
 
 
-def files_of(settings: Settings) -> ModelFiles:
+def pretrained_files(settings: Settings) -> ModelFiles:
     assert settings.pretrained
     return ModelFiles(settings.pretrained, settings.pretrained_revision)
 
 
-def fitting_checkpoint(task: Task, asked: Settings) -> tuple[dict[str, Any], str | None]:
+def checkpoint_settings(task: Task, asked: Settings) -> tuple[dict[str, Any], str | None]:
     """The `model` section of the checkpoint that is asked for, and its revision."""
     tunings = _tunings(task)
-    files = files_of(asked)
+    files = pretrained_files(asked)
     model = model_settings(files)
     if model["name"] not in tunings:
         fitting = ", or ".join(f"a {name} model, such as {one.example}" for name, one in tunings.items())

@@ -102,7 +102,7 @@ class RunFolder:
             save_assets(folder.path, *assets)
             if rows and manifest.own_data:
                 folder.keep_rows(rows)
-            folder.describe(settings, manifest)
+            folder.write_settings(settings, manifest)
         except OSError as error:
             raise InputError(
                 f"cannot create the run folder {path or 'runs'}: {error.strerror}. Choose another with --run."
@@ -138,7 +138,7 @@ class RunFolder:
         if self._lock:
             self._lock.release()
 
-    def describe(self, settings: Settings, manifest: Manifest) -> None:
+    def write_settings(self, settings: Settings, manifest: Manifest) -> None:
         """Writes the settings and then the manifest, with the libraries' versions and the checksums."""
         write_text(self._config, dump_yaml(self.located(settings, manifest).model_dump(mode="json")))
         found = {

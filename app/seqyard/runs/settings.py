@@ -27,7 +27,12 @@ from seqyard.plugin.discovery import Paths, as_list, discover
 from seqyard.plugin.optimizers import resolve_optimizer
 from seqyard.plugin.registry import BUILT_IN_TASKS, MIXERS, MODELS, Source
 from seqyard.plugin.task import TASKS, Task
-from seqyard.runs.fine_tuning import files_of, fine_tuning_defaults, fitting_checkpoint, require_own_model
+from seqyard.runs.fine_tuning import (
+    checkpoint_settings,
+    fine_tuning_defaults,
+    pretrained_files,
+    require_own_model,
+)
 from seqyard.runs.migrations import former_defaults
 from seqyard.runs.stored import StoredRun
 
@@ -99,7 +104,7 @@ def _starting_point(task: Task, asked: Layer) -> tuple[Layer, Layer]:
         )
         return base, start.model_dump(include={"pretrained", "pretrained_revision", "pretrained_prefix"})
     if draft.pretrained:
-        model, revision = fitting_checkpoint(task, draft)
+        model, revision = checkpoint_settings(task, draft)
         return fine_tuning_defaults(task, recipe, model), {"pretrained_revision": revision}
     return base, {}
 
@@ -127,7 +132,9 @@ def open_data(
     def opened() -> Dataset:
         dataset = open_dataset(task, settings, sources, {})
         if settings.pretrained:
-            dataset.preprocessor.use_tokenizer(files_of(settings).tokenizer(), settings.pretrained_prefix)
+            dataset.preprocessor.use_tokenizer(
+                pretrained_files(settings).tokenizer(), settings.pretrained_prefix
+            )
         return dataset
 
     return settings, opened

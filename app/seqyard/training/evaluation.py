@@ -81,7 +81,7 @@ class Evaluator:
             try:
                 self._model.require(batch)
             except ContractError as error:
-                raise self._data.blame(error, split, number) from None
+                raise self._data.error_in_batch(error, split, number) from None
             given = to_compile(self._model, batch)
             if not batch.continues:
                 state = self._model.initial_state(len(given))

@@ -78,7 +78,7 @@ def require_outputs(model: SequenceModel, data: Dataset, validation: Sequence[Ba
         try:
             model.require(batch)
         except ContractError as error:
-            raise data.blame(error, "valid", number) from None
+            raise data.error_in_batch(error, "valid", number) from None
     # CTC takes any number of steps, and so may a task's own objective.
     is_own = not isinstance(data.task.objective, str | None)
     is_aligned = not (is_own or isinstance(data.task.kind.objective(data), CTC))

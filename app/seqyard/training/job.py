@@ -155,7 +155,7 @@ class Job:
                 resumed.folder.keep_rows(rows)
             save_assets(resumed.folder.path, {}, self._data.fitted)  # Its tokenizers never change.
             keep_source(resumed.folder.path, task, self.model, origins)
-            resumed.folder.describe(self.settings, manifest)
+            resumed.folder.write_settings(self.settings, manifest)
             return resumed.folder
         assets = Assets(self._data.tokenizers, self._data.fitted)
         folder = RunFolder.create(path, self.settings, manifest, assets, rows)
@@ -197,8 +197,10 @@ class Job:
         trainer.run()
         best = cluster.gather(folder and Checkpoints(folder.checkpoints).load_weights(model))[0]
         cluster.share_weights(model)
-        if cluster.is_chief and (shortfall := metrics.shortfall(trainer.best, settings.training.best_metric)):
-            warnings.warn(shortfall, stacklevel=1)
+        if cluster.is_chief and (
+            text := metrics.baseline_warning(trainer.best, settings.training.best_metric)
+        ):
+            warnings.warn(text, stacklevel=1)
         figures = cluster.gather(folder and folder.held_out_figures())[0]
         values = {"step": trainer.step, **trainer.best, **figures}
         return Trained(path, best, values, trainer.examples, trainer.stopped_by)

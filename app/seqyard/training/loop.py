@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from seqyard.backend import determinism, tensor_float
 from seqyard.config.schema import Settings
 from seqyard.data.batch import Batch
-from seqyard.data.passes import in_order
+from seqyard.data.passes import map_ahead
 from seqyard.errors import NO_ROOM, CheckFailed, ContractError, InputError, Interrupted
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Values
@@ -107,7 +107,7 @@ class Trainer:
                 self._resume()
                 for reporter in self._reporters:
                     stack.enter_context(reporter).began(self.step)
-                    reporter.chose(self.step, self.best)
+                    reporter.best_chosen(self.step, self.best)
                 if self._starts_trained() and not (self.step or self.best):
                     self._score_the_start()
                 self._check_best()
@@ -268,7 +268,7 @@ class Trainer:
         try:
             self._model.require(batch)
         except ContractError as error:
-            raise self._data.blame(error, "train", self.step + 1) from None
+            raise self._data.error_in_batch(error, "train", self.step + 1) from None
         return batch
 
     def _train(self, batch: Batch, rate: float) -> StepResult:
@@ -289,7 +289,7 @@ def prefetched(items: Iterator[T], count: int, ahead: int = 2) -> Generator[T, N
     """
     worker, waits = ThreadPoolExecutor(1, "seqyard-batches"), True
     try:
-        yield from in_order(worker, lambda _: next(items), range(count), ahead)
+        yield from map_ahead(worker, lambda _: next(items), range(count), ahead)
     except Interrupted:
         waits = False  # The steps are to be saved before a slow batch is waited for.
         raise

@@ -74,7 +74,7 @@ class Monitor:
             progress.note(step, *self._scores(), self._settings.training)
         self.save(step, progress, is_best=True)
         for reporter in self._reporters:
-            reporter.chose(step, progress.best)
+            reporter.best_chosen(step, progress.best)
 
     def log(self, step: int, values: dict[str, float]) -> None:
         self._folder.log({"step": step, "split": "train", **values})
@@ -98,7 +98,7 @@ class Monitor:
         progress.validation_due = False
         for reporter in self._reporters:
             reporter.validated(step, values, examples)
-            reporter.chose(step, progress.best)
+            reporter.best_chosen(step, progress.best)
             if inspection:
                 reporter.inspected(step, inspection)
         return is_best
@@ -115,7 +115,7 @@ class Monitor:
                     self._checkpoints.choose_best(best, self._model, self._prober.record())
                     self._model.set_weights(last)
                 for reporter in self._reporters:
-                    reporter.chose(step, progress.best)
+                    reporter.best_chosen(step, progress.best)
         if step != self._settings.training.steps:
             self._folder.log({"step": step, "split": "stop", "by": self._callbacks.stopped_by or "patience"})
 

@@ -14,7 +14,7 @@ from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.task import Task
 from seqyard.runs.assets import Assets
 from seqyard.runs.checkpoints import Checkpoints
-from seqyard.runs.fine_tuning import files_of
+from seqyard.runs.fine_tuning import pretrained_files
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.settings import (
     sources_of,
@@ -85,6 +85,6 @@ class Setup:
         self.data = self.open_data()
         self.data.reads_test = not is_trial
         is_first = settings.pretrained and not (self.continues or self.start)
-        self.pretrained = files_of(settings) if is_first else None
+        self.pretrained = pretrained_files(settings) if is_first else None
         if self.pretrained and not tokenizers:
             self.data.preprocessor.use_tokenizer(self.pretrained.tokenizer(), settings.pretrained_prefix)

@@ -87,7 +87,7 @@ class ExampleDataset(Dataset):
         try:
             return list(map(self._batch, islice(self._pass("train", self.params), _SAMPLE_BATCHES)))
         except ContractError as error:
-            raise self.blame(error, "train", last) from None
+            raise self.error_in_batch(error, "train", last) from None
 
     def _shapes(
         self, sample: list[Any], validation: list[Any], tokens: int | None, classes: int | None
@@ -183,7 +183,7 @@ class ExampleDataset(Dataset):
                     yield batch
                     step = skipped.stop if step + 1 == skipped.start else step + 1
             except ContractError as error:
-                raise self.blame(error, "train", step + 1) from None
+                raise self.error_in_batch(error, "train", step + 1) from None
             if step == start:
                 raise InputError(f"the task '{self.task.name}' gave no training batch.")
 
@@ -231,7 +231,7 @@ class ExampleDataset(Dataset):
                 yield batch
                 number += 1
         except ContractError as error:
-            raise self.blame(error, split, number) from None
+            raise self.error_in_batch(error, split, number) from None
 
     def _draws_at_random(self, split: str) -> bool:
         """Whether a batch depends on its seed and not on its place, so that the first are a fair sample."""
@@ -264,7 +264,7 @@ class ExampleDataset(Dataset):
         try:
             yield from (batch for _, batch in self._side(self._pass(split, params), split))
         except ContractError as error:
-            raise self.blame(error, "harder", 1) from None
+            raise self.error_in_batch(error, "harder", 1) from None
 
     def first_raw(self, split: str) -> Any:
         """A split's first batch, as the plugin gives it."""

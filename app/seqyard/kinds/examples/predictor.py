@@ -36,7 +36,7 @@ class ExamplePredictor(AlignedPredictor):
 
         outcomes, chosen = [], self.data.chosen(predictions)
         for row in np.flatnonzero(batch.scored_rows()):
-            one, found = batch.rows(slice(row, row + 1)), batch.answer(chosen, row)
+            one, found = batch.row(row), batch.answer(chosen, row)
             (line, expected), text = self.data.describe(one), self.data.format(found, self.data.line_of(one))
             if self.data.form == "floats":
                 outcomes.append(Outcome(line, Answer(text), expected, text == expected))
