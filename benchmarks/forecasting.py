@@ -121,7 +121,7 @@ def trained(recipe: Recipe, history: pd.DataFrame, seed: int, folder: Path) -> F
 def predicted(rows: pd.DataFrame, folder: Path) -> pd.DataFrame:
     rows.to_csv(recent := folder / "recent.csv", index=False)
     (output := folder / "forecast.csv").unlink(missing_ok=True)
-    command = [*SEQYARD, "predict", folder / "run", "--input", recent, "--output", output]
+    command = [*SEQYARD, "predict", str(folder / "run"), f"--input={recent}", f"--output={output}"]
     subprocess.run(command, check=True, capture_output=True)
     return pd.read_csv(output)
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import seqyard
+from seqyard.runs.settings import with_defaults_of
+from seqyard.runs.stored import StoredRun
 from support import CURVES, EXAMPLE_DATA, ROOT, logged
 
 pytestmark = pytest.mark.eager
@@ -55,3 +57,9 @@ def test_a_stored_forecast_sweep_and_its_config_keep_their_defaults():
     assert seqyard.train(config=f"{first}/config.yaml", **options).metrics["loss"] == pytest.approx(
         losses[0], rel=1e-5
     )
+
+
+def test_a_forecast_sweep_keeps_the_version_of_its_first_trial():
+    first = StoredRun(ROOT / "tests/forecasts/version-2")
+    assert with_defaults_of(first, None)[0]["params"]["version"] == 2
+    assert with_defaults_of(StoredRun(ROOT / "tests/forecasts/version-3"), None) == (None, {})

@@ -1,7 +1,7 @@
 """What runs and exports of earlier releases leave unsaid, or say in another way. These lists never grow.
 
 Lower layers cannot import this, so they hold the rest: `plugin.registry.unrecorded_model_source` and
-`Shapes.carries_state` for `.keras` files, and `has_first_rules` for the readers.
+`Shapes.carries_state` for `.keras` files, `has_first_rules` for the readers, and `kinds.forecast.versions`.
 """
 
 import warnings
@@ -68,6 +68,8 @@ def former_defaults(task: Task, config: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     former = former_params(task, Settings(task=task.name))
     kept = {name: value for name, value in former.items() if params.get(name, value) == value}
+    if task.kind.name == "forecast" and params.get("version") == 2:  # Its other defaults are today's.
+        return {"params": {"version": 2}}
     return {**_FORMER_KIND_DEFAULTS.get(task.kind.name, {}), "params": kept} if kept else {}
 
 

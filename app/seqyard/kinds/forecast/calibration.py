@@ -1,6 +1,6 @@
 """Fitting the width of the interval, and the share of a network's correction, on the validation windows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -11,7 +11,7 @@ from seqyard.kinds.forecast.preprocessor import INTERVAL
 
 _HALF_TRUSTED = 20  # Separate windows times targets. So few move the width only half-way.
 _SHARES = np.linspace(0, 1, 5)
-_WIDTHS = np.geomspace(0.4, 4, 61)
+_WIDTHS: list[float] = sorted(np.geomspace(0.4, 4, 61).tolist(), key=lambda w: abs(np.log(w)))  # Near 1 first
 _MOST_VALUES = 100_000
 Outputs = Callable[[dict[str, Any]], Array]  # From features to the quantiles, not yet widened or floored
 
@@ -27,59 +27,63 @@ class Corrects(Protocol):
     temperature: Any
 
 
+class _Sample:
+    """Up to about `_MOST_VALUES` of the validation's scored values, in one row."""
+
+    def __init__(self, batches: Sequence[Batch], levels: Sequence[float]) -> None:
+        weights = [batch.mask * batch.y["error_weight"][:, None] for batch in batches]
+        stride, rng = 1 + sum(map(np.count_nonzero, weights)) // _MOST_VALUES, np.random.default_rng(0)
+        self._chosen = [(weight > 0) & (rng.random(weight.shape) * stride < 1) for weight in weights]
+        self._batches, self._levels = batches, np.array(levels, np.float32)
+        self._labels, self._weights = self._gathered(b.labels for b in batches), self._gathered(weights)
+        self._floor = self._gathered(np.broadcast_to(b.x["floor"][:, None], b.mask.shape) for b in batches)
+        self._low, self._middle, self._high = map(list(levels).index, INTERVAL)
+
+    def quantiles(self, outputs: Outputs) -> Array:
+        """`[N, Q]`"""
+        return self._gathered(outputs(dict(batch.x)) for batch in self._batches)
+
+    def loss(self, quantiles: Array) -> float:
+        floored = np.maximum(quantiles, self._floor[:, None])
+        return float(self._weights @ pinball(self._labels, floored, self._levels))
+
+    def best_width(self, quantiles: Array, slack: float) -> float:
+        """Of the widths whose loss is within `slack` of the least, the one that covers nearest to 80%.
+
+        The loss alone hardly tells such widths apart. Coverage alone would misjudge counts, which often
+        equal their lower quantile.
+        """
+        median = quantiles[:, [self._middle]]
+        distances = quantiles - median
+
+        def miscoverage(width: float) -> float:
+            low, high = np.maximum((median + width * distances[:, [self._low, self._high]]).T, self._floor)
+            return abs(int(((low <= self._labels) & (self._labels <= high)).sum()) - 0.8 * len(low))
+
+        losses = {width: self.loss(median + width * distances) for width in _WIDTHS}
+        allowed = (1 + slack) * min(losses.values())
+        return min((width for width in _WIDTHS if losses[width] <= allowed), key=miscoverage, default=1.0)
+
+    def _gathered(self, parts: Iterable[Array]) -> Array:
+        return np.concatenate([part[which] for part, which in zip(parts, self._chosen, strict=True)])
+
+
 def calibrate(
     model: Any, outputs: Outputs, validation: Sequence[Batch], levels: Sequence[float], slack: float
 ) -> None:
-    """Of the widths whose loss is within `slack` of the least, takes the one that covers nearest to 80%.
-
-    The loss alone hardly tells such widths apart. Coverage alone would misjudge counts, which often equal
-    their lower quantile.
-    """
-    batches = list(validation)
-    weights = [batch.mask * batch.y["error_weight"][:, None] for batch in batches]
-    stride = 1 + sum(map(np.count_nonzero, weights)) // _MOST_VALUES
-    rng = np.random.default_rng(0)
-    chosen = [(weight > 0) & (rng.random(weight.shape) * stride < 1) for weight in weights]
-
-    def gathered(parts: Sequence[Array]) -> Array:
-        return np.concatenate([part[which] for part, which in zip(parts, chosen, strict=True)])
-
-    def quantiles() -> Array:
-        return gathered([outputs(dict(batch.x)) for batch in batches])
-
-    labels, weight = gathered([batch.labels for batch in batches]), gathered(weights)
-    floor = gathered([np.broadcast_to(batch.x["floor"][:, None], batch.mask.shape) for batch in batches])
-
-    def loss(found: Array) -> float:
-        return float(
-            weight @ pinball(labels, np.maximum(found, floor[:, None]), np.array(levels, np.float32))
-        )
-
-    if isinstance(model, Corrects):
-        model.caution.assign(1.0)
-        model.correction.assign(0.0)
-        plain = quantiles()
-        model.correction.assign(1.0)
-        correction = quantiles() - plain
-        model.correction.assign(share := min(_SHARES, key=lambda share: loss(plain + share * correction)))
-        found = plain + np.float32(share) * correction
-    else:
-        found = quantiles()
-    low, middle, high = map(list(levels).index, INTERVAL)
-
-    def widened(width: float) -> Array:
-        return np.asarray(found[:, [middle]] + width * (found - found[:, [middle]]))
-
-    def miscoverage(width: float) -> float:
-        ends = np.maximum(widened(width)[:, [low, high]].T, floor)
-        return abs(float(((ends[0] <= labels) & (labels <= ends[1])).sum()) - 0.8 * len(labels))
-
-    nearest_first = sorted(_WIDTHS.tolist(), key=lambda width: abs(np.log(width)))
-    losses = {width: loss(widened(width)) for width in nearest_first}
-    allowed = (1 + slack) * min(losses.values())
-    width = min((width for width in losses if losses[width] <= allowed), key=miscoverage, default=1.0)
-    model.temperature.assign(_trusted(width, batches, model.span if isinstance(model, Corrects) else 1))
-    if isinstance(model, Corrects) and model.season > 1:
+    sample = _Sample(batches := list(validation), levels)
+    if not isinstance(model, Corrects):
+        model.temperature.assign(_trusted(sample.best_width(sample.quantiles(outputs), slack), batches))
+        return
+    model.caution.assign(1.0)
+    model.correction.assign(0.0)
+    plain = sample.quantiles(outputs)
+    model.correction.assign(1.0)
+    correction = sample.quantiles(outputs) - plain
+    model.correction.assign(share := min(_SHARES, key=lambda share: sample.loss(plain + share * correction)))
+    width = sample.best_width(plain + np.float32(share) * correction, slack)
+    model.temperature.assign(_trusted(width, batches, model.span))
+    if model.season > 1:
         _fit_caution(model, outputs, batches[:: 1 + len(batches) // 3], levels)
 
 

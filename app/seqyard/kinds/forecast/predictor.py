@@ -49,14 +49,14 @@ class ForecastPredictor(Predictor):
         windows = ((batch, row, values[row]) for batch, values in batches for row in range(len(batch)))
         for number, (batch, row, values) in enumerate(windows):
             is_closed = recent.is_closed[number]
-            own = data.rows(batch.rows(slice(row, row + 1)), values, np.flatnonzero(~is_closed), recent.style)
+            own = data.rows(batch.row(row), values, np.flatnonzero(~is_closed), recent.style)
             notices = [*([] if rows else recent.notices[None]), *recent.notices[number]]
             if own and notices:
                 own[0]["notices"] = list(map(asdict, notices))
             rows += own
             if own and len(plots) < _PLOTS:
                 shown = np.where(is_closed[:, None, None], np.nan, values[:steps])
-                plots += self._plots(batch.rows(slice(row, row + 1)), shown)
+                plots += self._plots(batch.row(row), shown)
         return ForecastRows(rows, plots[:_PLOTS])
 
     def forecasts_at(self, series: Series, origins: Array) -> Iterator[tuple[Batch, Array]]:
@@ -98,7 +98,7 @@ class ForecastPredictor(Predictor):
         """Each window, with its mean squared error."""
         outcomes = []
         for at in range(len(batch)):
-            row = batch.rows(slice(at, at + 1))
+            row = batch.row(at)
             median = self.data.interval(predictions[at])[..., 1]
             error = float(np.square(median - row.labels[0])[row.mask[0] > 0].mean())
             line, expected = self.data.describe(row)
@@ -157,5 +157,5 @@ def _spread_over(batches: Sequence[Batch], count: int) -> list[Batch]:
     rows = []
     for share in (np.arange(count) + 0.5) / count:
         batch, within = batches[int(share * len(batches))], share * len(batches) % 1
-        rows.append(batch.rows(np.array([int(within * len(batch))])))
+        rows.append(batch.row(int(within * len(batch))))
     return rows

@@ -12,9 +12,7 @@ class Method(NamedTuple):
     sizes_constants: bool = True  # A constant column is scaled by its size, and not by 1.
     aligns_series: bool = True  # It heeds whether series end together, and what their absent rows mean.
     has_doubts: bool = True  # `hybrid` trusts a short history, a short table and a few horizons less.
-    shortened: float = (
-        0.1  # The share of the training windows that lose some history, to teach what that costs
-    )
+    shortened: float = 0.1  # The share of training windows that lose some history, to teach what that costs
     slack: float = 0.01  # The share of the validation loss that may be given up for a truer coverage
     pace: int = 30  # Training takes this many steps, times the root of the steps in an epoch.
     fewest_validated: int = 500  # Windows
