@@ -37,11 +37,17 @@ def test_a_constructors_arguments_are_its_settings():
     @register_mixer("mine")
     class Cell(keras.layers.SimpleRNNCell):
         def __init__(self, units, rate=0.5, sizes: tuple[int, ...] = (1,), squash=ops.tanh, **options):
-            super().__init__(units, **options)
+            super().__init__(units, activation=squash, **options)
             self.given = rate, sizes
 
     section = resolve_model({"name": "stack", "mixer": "mine, gru", "layers": 3, "mine": {"sizes": [2, 3]}})
-    assert section["mine"] == {"defined_by": "plugin", "rate": 0.5, "sizes": [2, 3]}
+    wanted = {
+        "defined_by": "plugin",
+        "rate": 0.5,
+        "sizes": [2, 3],
+        "use_bias": True,
+    }  # The last is its base's.
+    assert wanted.items() <= section["mine"].items() and not {"squash", "dtype"} & section["mine"].keys()
     first, second, third = (b.mixer for b in build_model(section, Shapes(None, 3, 1, 3)).stack.blocks)
     assert first.cell.given == third.cell.given == (0.5, (2, 3)) and type(second).__name__ == "Gru"
     assert "mine" not in resolve_model({**section, "mixer": "gru"})  # As when a run's config is used again
@@ -83,8 +89,10 @@ def test_what_cannot_be_registered():
         register_mixer("made")(lambda units: keras.layers.GRUCell(units))
     with pytest.raises(InputError, match=r'write @register_mixer\("name"\)'):
         register_mixer(Half)
-    with pytest.raises(InputError, match="LSTM is not a cell"):
+    with pytest.raises(InputError, match="Register its cell"):
         trial_of(keras.layers.LSTM)
+    with pytest.raises(InputError, match="Dense is not a cell"):
+        trial_of(keras.layers.Dense)
     with pytest.raises(InputError, match="should take its width as the argument `units`"):
         register_mixer("wide")(type("Wide", (keras.layers.Layer,), {"__init__": lambda self, width: None}))
     register_mixer("units")(keras.layers.GRUCell)

@@ -53,7 +53,7 @@ class Stack(SequenceModel):
     def for_machine(cls, settings: StackSettings, shapes: Shapes) -> StackSettings:
         own = cls.class_for(shapes)
         rates = [key for key, rate in settings if key.endswith("dropout") and rate is None]
-        sections = [name for name in settings.names if settings.arguments(name).get("context", 0) is None]
+        sections = [name for name in settings.names if getattr(getattr(settings, name), "context", 0) is None]
         return settings.model_copy(
             update={key: own.dropouts.get(key, 0.0) for key in rates}
             | {name: getattr(settings, name).model_copy(update={"context": own.context}) for name in sections}

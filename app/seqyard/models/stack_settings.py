@@ -1,26 +1,18 @@
 """The settings of `stack`. Each of its mixers has a section there, read from the mixer's constructor."""
 
-import inspect
 from collections.abc import Mapping
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, create_model, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, create_model, field_validator
 
 from seqyard.config.schema import Depth, Options, Rate
 from seqyard.config.validation import validate
 from seqyard.errors import InputError
 from seqyard.models.building import mixers
+from seqyard.plugin.arguments import arguments_schema
 from seqyard.plugin.registry import Entry, Source
 
-_PLAIN = (bool, int, float, str, list, tuple, dict, type(None))  # What a run can store
-_GIVEN = ("units", "name", "dtype")  # The arguments that are no settings
-
-
-class MixerSettings(Options):
-    model_config = ConfigDict(arbitrary_types_allowed=True)  # As in `str | Initializer`
-
-    # A run stores this, so that it keeps its mixer when a plugin or a later release takes the same name.
-    defined_by: Source | None = None
+_NO_SETTINGS = ("units", "activity_regularizer", "autocast", "dtype", "name", "trainable")
 
 
 class StackSettings(Options):
@@ -53,8 +45,9 @@ class StackSettings(Options):
         return mixers().entry(name, getattr(self, name).defined_by)
 
     def arguments(self, name: str) -> dict[str, Any]:
-        """Those of the mixer `name`, beside `units`."""
-        return {key: value for key, value in getattr(self, name) if key != "defined_by"}
+        """Those of the mixer `name`, beside `units`, that are not at their defaults."""
+        own: Options = getattr(self, name)
+        return own.model_dump(exclude={"defined_by"}, exclude_defaults=True)
 
 
 def read_settings(section: Mapping[str, Any]) -> StackSettings:
@@ -76,7 +69,7 @@ def read_settings(section: Mapping[str, Any]) -> StackSettings:
         own = {} if values.get(name) is None else values[name]
         is_section = isinstance(own, Mapping)
         entry = mixers().entry(name, own.get("defined_by") if is_section else None)
-        fields[name] = (mixer_settings(entry.value), ...)
+        fields[name] = (_schema(entry.value), ...)
         values[name] = {**own, "defined_by": entry.source} if is_section else own
     for name, (schema, _) in fields.items():
         if misplaced := (values.keys() - {*fields, *StackSettings.model_fields}) & schema.model_fields.keys():
@@ -91,17 +84,7 @@ def read_settings(section: Mapping[str, Any]) -> StackSettings:
     return settings
 
 
-def mixer_settings(cls: Any) -> type[MixerSettings]:
-    """A setting for each argument of the constructor but `units`, of its annotation's or default's type."""
-    hints = get_type_hints(cls.__init__, include_extras=True)
-    fields: dict[str, Any] = {}
-    for name, argument in list(inspect.signature(cls.__init__).parameters.items())[1:]:
-        default = argument.default
-        if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD) or name in _GIVEN:
-            continue
-        if default is argument.empty:
-            fields[name] = (hints.get(name, Any), ...)
-        elif isinstance(default, _PLAIN):
-            wanted = hints.get(name, Any if default is None else type(default))
-            fields[name] = (wanted | None if default is None else wanted, default)
-    return create_model("MixerSettings", __base__=MixerSettings, **fields)
+def _schema(mixer: type) -> type[Options]:
+    """A run stores `defined_by`, to keep its mixer when a plugin or a later release takes the same name."""
+    arguments = arguments_schema(mixer, without=_NO_SETTINGS)
+    return create_model("MixerSettings", __base__=arguments, defined_by=(Source, ...))

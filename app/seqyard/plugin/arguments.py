@@ -1,4 +1,4 @@
-"""The arguments of a function or a class as settings, for optimizers and callbacks."""
+"""The arguments of a function or a class as settings, for optimizers, callbacks and mixers."""
 
 import inspect
 from collections.abc import Callable, Container

@@ -98,6 +98,8 @@ def register_mixer(name: str) -> Callable[[LayerClass], LayerClass]:
 def _why_not_mixer(cls: Any) -> str | None:
     if keras.layers.Layer not in getattr(cls, "__mro__", ()):
         return f"should be a class: a Keras RNN cell, or a subclass of seqyard.Mixer; found {cls!r}"
+    if keras.layers.RNN in cls.__mro__:
+        return "is a whole RNN layer. Register its cell, or wrap it in a seqyard.Mixer"
     if Mixer not in cls.__mro__ and hasattr(cls, "initial_state"):
         return "has an `initial_state`, so it should subclass seqyard.Mixer"
     for method in ("initial_state", "call"):

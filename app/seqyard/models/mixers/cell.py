@@ -16,7 +16,7 @@ class Unrolled(Mixer):
 
     def __init__(self, units: int, cell: keras.layers.Layer) -> None:
         super().__init__(units)
-        if isinstance(cell, keras.layers.RNN) or not hasattr(cell, "state_size"):
+        if not hasattr(cell, "state_size"):
             raise InputError(
                 f"{type(cell).__name__} is not a cell, which has a `state_size` and reads one step. A layer "
                 "for whole sequences should be a subclass of seqyard.Mixer."
