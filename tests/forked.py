@@ -14,7 +14,7 @@ from pathlib import Path
 
 # Each process is forked from one that has imported TensorFlow but not started it.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["preloaded"])
+PROCESSES.set_forkserver_preload(["preloaded", "seqyard.serving.server", "onnxruntime"])
 # Python 3.11 does not give that process this one's `sys.path`.
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [os.getenv("PYTHONPATH"), str(Path(__file__).parent)])
@@ -30,6 +30,7 @@ def _main(arguments, streams, folder, environment, limits, scope):
     for number, name in enumerate(("stdin", "stdout", "stderr")):
         os.dup2(os.open(streams[name], os.O_RDWR | os.O_NOCTTY), number)
         setattr(sys, name, open(number, "w" if number else "r", buffering=1, closefd=False))  # noqa: SIM115
+    sys.dont_write_bytecode |= bool(limits)  # Python would leave a cut file, and fail on it from then on.
     for kind, most in limits.items():
         resource.setrlimit(kind, (most, most))
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -8,7 +8,11 @@ import subprocess
 import time
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
+from forked import Forked
 from support import COMMAND
 
 
@@ -56,11 +60,28 @@ class Server:
 
 
 @contextmanager
-def serving(place, *options, **environment):
-    command = [*COMMAND, "serve", str(place), "--port", "0", *options]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
-    ) as process:
+def _forked(arguments, environment):
+    """Gives the two parts of a `Popen` that tests use."""
+    with TemporaryDirectory() as folder:
+        os.mkfifo(pipe := Path(folder, "stderr"))
+        command = Forked(*arguments, devices={"stderr": pipe}, **environment)
+        with pipe.open() as stderr:
+            try:
+                yield SimpleNamespace(stderr=stderr, terminate=command.process.terminate)
+            finally:
+                command.process.join()
+
+
+def _in_new_interpreter(arguments, environment):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment)
+
+
+@contextmanager
+def serving(place, *options, fork=True, **environment):
+    """A fork starts sooner, but skips what an interpreter does as it exits."""
+    start = _forked if fork else _in_new_interpreter
+    with start(["serve", place, "--port", 0, *options], environment) as process:
         try:
             yield Server(process)
         finally:

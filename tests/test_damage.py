@@ -135,6 +135,9 @@ def test_a_run_in_training_can_be_read_but_not_trained(run, recwarn):
         with pytest.raises(InputError, match=r"already exists\. Add --resume"):
             seqyard.train("addition", run=run)
         loaded = [seqyard.load(run, checkpoint="latest") for _ in range(3)]
+        while loaded[-1].step == loaded[0].step:
+            assert first.process.is_alive()
+            loaded.append(seqyard.load(run, checkpoint="latest"))
         assert 16 <= loaded[0].step < loaded[-1].step
         assert len(loaded[-1].predict(["1 + 2", "3"])) == 2
         assert not [warning for warning in recwarn if "cannot load" in str(warning.message)]

@@ -32,6 +32,7 @@ def options(unit, folder):
 def run(request, tmp_path_factory):
     """It is compared with its own whole-sequence call, so it need not learn."""
     given = options(request.param, tmp_path_factory.mktemp("text"))
+    given["data"] = [given["data"], f"valid={write(given['run'].parent / 'valid.txt', 'the dog runs')}"]
     with eagerly():
         return seqyard.load(seqyard.train("text", steps=1, quiet=True, **given).path)
 
@@ -110,7 +111,8 @@ def test_the_commands(run):
     assert cli("score", run.path, stdin="\n".join(lines)).stdout.split() == [
         f"{s:.4f}" for s in run.score(lines)
     ]
-    record = json.loads(cli("score", run.path, "--json", "--input", write("in.txt", "the cat")).stdout)
+    with eagerly():
+        record = json.loads(cli("score", run.path, "--json", "--input", write("in.txt", "the cat")).stdout)
     assert (record["input"], record["tokens"]) == ("the cat", 8)
     for options in ({"top_p": 0}, {"temperature": -1}, {"tokens": -1}):
         with pytest.raises(InputError, match=f"{next(iter(options))} should be"):

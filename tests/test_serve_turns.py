@@ -51,7 +51,7 @@ def test_a_sliced_request_keeps_its_order_and_its_line_numbers(server):
 
 
 def test_sigterm_finishes_what_it_can_and_refuses_the_rest():
-    with serving(EXPORTS / "transformer") as server:
+    with serving(EXPORTS / "transformer", fork=False) as server:
         huge = server.sent(request("/predict", HUGE))
         server.wait_for(WAITING, bool)
         late = server.sent((whole := request("/predict", {"inputs": ["ab"]}))[:-1])

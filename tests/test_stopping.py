@@ -18,7 +18,13 @@ from seqyard.signals import HeldSignals
 from support import ROOT, TINY, Killed, cli, logged, outcome, write
 
 pytestmark = pytest.mark.eager
-OVERRIDES = {**TINY, "training.eval_every": 4, "training.log_every": 3, "optimizer.average_decay": 0.9}
+OVERRIDES = {
+    **TINY,
+    "training.eval_examples": 8,
+    "training.eval_every": 4,
+    "training.log_every": 3,
+    "optimizer.average_decay": 0.9,
+}
 # While the file `trouble` is there, it does what that says at the place that it names.
 PLUGIN = """
     import os, signal, time

@@ -18,7 +18,7 @@ from seqyard.models.building import build_model
 from seqyard.plugin.contract import to_batch
 from seqyard.runs.settings import resolve_settings
 from seqyard.training.optimizers import learning_rate
-from support import PARITY, TINY, log_softmax, logged, task_data, train_step, train_until, write
+from support import PARITY, TINY, eagerly, log_softmax, logged, task_data, train_step, train_until, write
 
 SHORT = {"params.max_length": 3, "training.eval_examples": 8}
 OFTEN = {
@@ -73,7 +73,8 @@ def test_a_moved_run_evaluates_as_it_trained_at_any_batch_size(run):
     wanted = {key: value for key, value in run.metrics.items() if key != "best_step"} | {"step": run.step}
     for overrides in ({}, {"training.batch_size": 7}):
         assert loaded.evaluate(overrides=overrides, interval=False) == wanted
-    assert loaded.evaluate("test")["loss"] != wanted["loss"]
+    with eagerly():
+        assert loaded.evaluate("test", interval=False)["loss"] != pytest.approx(wanted["loss"], rel=1e-4)
     with pytest.raises(InputError, match="'model' is fixed by the run"):
         loaded.evaluate(overrides={"model.units": 3})
     with pytest.raises(InputError, match="'y' has 10 classes; the model was built for 11"):
@@ -161,19 +162,20 @@ def test_a_run_repeats_from_its_config_and_differs_by_seed():
     assert not np.allclose(first, weights(config=path / "config.yaml", seed=1)[1])
 
 
+@pytest.mark.eager
 def test_the_best_checkpoint_is_kept_when_later_ones_are_worse():
     # Validation wants the opposite of what training teaches.
     write("plugins/p.py", PARITY.replace("bits.cumsum(axis=1) % 2", "bits if training else 1 - bits"))
-    every = {"training.eval_every": 5, "training.checkpoint_every": 5}
-    run = seqyard.train("parity", steps=40, overrides=TINY | every, quiet=True)
+    every = {"training.eval_every": 2, "training.checkpoint_every": 2, "optimizer.learning_rate": 0.02}
+    run = seqyard.train("parity", steps=10, overrides=TINY | every, quiet=True)
     records = logged(run.path, "valid")
     best = min(records, key=lambda record: (record["sequence_error"], record["loss"]))
-    assert (run.metrics["step"], run.metrics["best_step"]) == (40, best["step"])
+    assert (run.metrics["step"], run.metrics["best_step"]) == (10, best["step"])
     assert best["loss"] < records[-1]["loss"]
     assert run.evaluate()["loss"] == seqyard.load(run.path).evaluate()["loss"] == best["loss"]
     assert seqyard.load(run.path, checkpoint="latest").evaluate()["loss"] == records[-1]["loss"]
     assert {file.name for file in run.path.glob("checkpoints/*.h5")} == {
-        f"step-{n}.weights.h5" for n in (best["step"], 35, 40)
+        f"step-{n}.weights.h5" for n in (best["step"], 8, 10)
     }
 
 
