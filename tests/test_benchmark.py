@@ -2,7 +2,10 @@
 
 import csv
 import json
+import os
+import re
 import shutil
+import subprocess
 import threading
 import time
 from contextlib import closing
@@ -18,7 +21,7 @@ from seqyard import InputError
 from seqyard.experiments.benchmark import figure, scores, work
 from seqyard.experiments.benchmark.sizes import matched_width
 from seqyard.experiments.study import Trials
-from support import EXAMPLE_DATA, ROOT, cli, eagerly, logged, write
+from support import COMMAND, EXAMPLE_DATA, ROOT, cli, eagerly, logged, write
 
 pytestmark = [pytest.mark.eager, pytest.mark.filterwarnings("ignore:.*(unknown|also in the training)")]
 STORED = ROOT / "tests/benchmarks/parity"
@@ -130,6 +133,14 @@ def test_validation_chooses_the_rate_and_a_diverged_one_loses(made):
     assert [one.learning_rate for one in found.results] == [best, best, 0.01, 0.01]
     assert {run.name for run in runs.glob("*-seed-1")} == {f"rate-{best}-seed-1"}
     assert not (runs / "rate-1e+38-seed-0/checkpoints/index.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("errors", "best"), [([1, 1, 1], 3), ([0.2, 0.1, 0.3], 2), ([0, 0, 0], 2), ([0.1, 0, 0], 2), ([0, 0], 2)]
+)
+def test_the_loss_breaks_a_tie_unless_the_rates_are_flawless(errors, best):
+    ranks = {rate: (error, 1 / rate) for rate, error in enumerate(errors, 1)}
+    assert work.best_rate(list(ranks), ranks, flawless=0) == best
 
 
 def test_it_resumes_and_takes_more_models_and_lengths(made, copy, trained):
@@ -338,3 +349,21 @@ def test_a_stored_benchmark_keeps_its_figures_and_takes_another_seed(trained):
     assert trained == ["gru/rate-0.01-seed-1"]
     assert (then.accuracy, then.accuracy_beyond) == (float(row["accuracy"]), float(row["accuracy_beyond"]))
     assert now.weights == then.weights == int(row["weights"])
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_and_its_figures_hold():
+    """As written, but for one seed and one of its rates."""
+    page = (ROOT / "docs/new-layer.md").read_text(encoding="utf-8")
+    for path, text in re.findall(r"`([\w/]+\.(?:py|yaml))`:\n\n```\w+\n(.*?)```", page, re.DOTALL):
+        write(path, text)
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    script = script.replace("seqyard benchmark", "seqyard benchmark --seeds 1 --set learning_rates=0.02")
+    env = {**os.environ, "PATH": f"{Path(COMMAND[0]).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(["bash", "-ec", script], env=env, capture_output=True, text=True, check=False)
+    assert (done.returncode, "warning" in done.stderr.lower()) == (0, False), done.stderr
+    rows = list(csv.DictReader(Path("runs/parity/results.csv").read_text("utf-8").splitlines()))
+    solved = {row["model"]: float(row["accuracy_beyond"]) > 0.8 for row in rows}
+    assert solved == {"minimal": False, "gru": True, "attention": False, "flipping": True}
+    assert all(re.search(rf"\n{row['model']} +{int(row['weights']):,} ", page) for row in rows)
+    assert Path("runs/parity/lengths.png").exists()

@@ -89,10 +89,12 @@ def _by_length(axes: Any, models: Models) -> None:
         low, high = (low / 1.15, high * 1.15) if low == high else (low, high)
     else:
         axes.xaxis.set_major_locator(
-            MaxNLocator(6, steps=[1, 2, 4, 5, 10], integer=longest > 2, min_n_ticks=1)
+            MaxNLocator(7, steps=[1, 2, 4, 5, 10], integer=longest > 2, min_n_ticks=1)
         )
         margin = 0.02 * longest * (low == high)
         low, high = low - margin, high + margin
+        axes.update_datalim([(1.02 * longest, 1)], updatey=False)
+        axes.margins(x=0.01)
     axes.axvspan(low, high, color="0.92", linewidth=0, zorder=0)
     axes.annotate(
         "trained", (low, 0), (2, 3), axes.get_xaxis_transform(), "offset points", color="0.35", fontsize=8
