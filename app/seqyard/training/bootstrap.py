@@ -99,7 +99,9 @@ def difference_of_means(
     ]
     gain = float(groups[1].mean() - groups[0].mean())
     # Each part of the variance, with its degrees of freedom
-    parts = [(values.var(ddof=1) / len(values), len(values) - 1) for values in groups]
+    parts: list[tuple[float, float]] = [
+        (values.var(ddof=1) / len(values), len(values) - 1) for values in groups
+    ]
     gains = found[len(first) :].mean(axis=0) - found[: len(first)].mean(axis=0)
     parts.append((gains.var(), math.inf))  # The draws have been widened for few units.
     if (error := math.sqrt(sum(variance for variance, _ in parts))) < 1e-12:

@@ -46,7 +46,7 @@ class BenchmarkConfig:
             noun: _entries(noun, self._shared.pop(f"{noun}s", None)) for noun in ("task", "model")
         }
         self._task = self._shared.pop("task", None)
-        self.texts, own = list[str](), []
+        self.texts, own = list[str](), list[str]()
         for text in as_texts(overrides):
             key = text.partition("=")[0].strip()
             if key in ("task", "model.name", "model.mixer"):

@@ -21,7 +21,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _MARKERS, _DASHES = "os^Dv<>P", ("-", "--", "-.", ":")
 _ACROSS = 3
 _LOG_FROM = 8  # Times the longest trained length
-_STYLE = {"font.size": 9, "pdf.fonttype": 42, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {"font.size": 9, "pdf.fonttype": 42, "axes.spines.top": False, "axes.spines.right": False}
 
 Models = Mapping[str, Sequence[Result]]
 

@@ -17,7 +17,7 @@ from seqyard.experiments.benchmark.sizes import state_size
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.examples.dataset import ExampleDataset
 from seqyard.kinds.examples.metrics import METRICS
-from seqyard.kinds.metrics import Metric
+from seqyard.kinds.metrics import Metric, MetricSet
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.settings import Data
 from seqyard.training.scoring import Scoring
@@ -33,7 +33,7 @@ _LONGEST_WHOLE = 2**14  # For a model that cannot be fed in pieces, whose time m
 
 def headline(data: Dataset, best_metric: str | None) -> Metric:
     """The metric in a task's table."""
-    metrics = data.task.kind.metrics_for(data.task, data)
+    metrics: MetricSet = data.task.kind.metrics_for(data.task, data)
     accuracy = next((metric for metric in metrics if metric.name in _ACCURACIES), None)
     return accuracy if accuracy and isinstance(data, ExampleDataset) else metrics.main(best_metric)
 

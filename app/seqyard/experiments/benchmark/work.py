@@ -176,7 +176,7 @@ class Work:
         )
 
 
-def best_rate(rates: Sequence[float], ranks: Mapping[float, Sequence[float]], flawless: float) -> float:
+def best_rate(rates: Sequence[float], ranks: Mapping[float, list[float]], flawless: float) -> float:
     """Of several rates that make no mistake, the middle one.
 
     The loss would nearly always choose the highest of those, at which other seeds are likeliest to fail.
