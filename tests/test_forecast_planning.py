@@ -242,6 +242,14 @@ def test_series_of_different_periods_are_each_split_by_their_own_rows():
     assert not data.preprocessor.fitted["end_together"]
 
 
+def test_series_that_end_early_in_the_validation_period_are_validated_as_fully_as_the_others():
+    steps = np.concatenate([np.arange(length) for length in (100, 100, 74, 74)])
+    rows = table(step=steps, name=np.repeat(list("abcd"), (100, 100, 74, 74)), units=steps % 7)
+    for version, validated in ((3, [15, 15, 11, 11]), (2, [15, 15, 4, 4])):
+        cuts = opened("forecast", rows, id="name", version=version).divided("valid").cuts
+        assert np.diff(cuts)[:, 1].tolist() == validated
+
+
 @pytest.mark.parametrize(
     ("header", "times"),
     [

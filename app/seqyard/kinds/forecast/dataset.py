@@ -159,7 +159,7 @@ class ForecastDataset(Dataset):
                 )
             self._columns, has_test = list(tables[given[0]].columns), "test" in self._sources
             width = len(data.roles.targets)
-            return divide(tables, rows, width, data.clock, data.params, has_test, data.method.aligns_series)
+            return divide(tables, rows, width, data.clock, data.params, has_test, data.method)
 
     @cached_property
     def _sources(self) -> dict[str, list[str]]:

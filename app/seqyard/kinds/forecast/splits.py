@@ -15,6 +15,7 @@ from seqyard.kinds.forecast.clock import Clock
 from seqyard.kinds.forecast.columns import ForecastParams
 from seqyard.kinds.forecast.gaps import end_together
 from seqyard.kinds.forecast.series import Rows, Series
+from seqyard.kinds.forecast.versions import Method
 
 _NEVER = np.iinfo(np.int32).max
 _MOST = 2 / 3  # Of the series
@@ -63,12 +64,12 @@ def divide(
     clock: Clock,
     params: ForecastParams,
     has_test: bool,
-    may_cut_apart: bool,
+    method: Method,
 ) -> Divided:
     """From each split's table and its rows. If `valid` has none, `params.split` cuts up the training rows.
 
-    All series are cut at the same times. If that leaves many on one side of the cut, and it `may_cut_apart`,
-    each is cut by the shares of its own rows.
+    All series are cut at the same times. If that leaves many with no training rows, or with little of the
+    validation, each is cut by the shares of its own rows. Otherwise the others would speak for them.
     """
     starts = list(accumulate(map(len, tables.values()), initial=0))
 
@@ -99,8 +100,10 @@ def divide(
         own, positions = own[is_trained], positions[is_trained]
         ends = _ends(np.unique(positions), clock, sizes)
         begins[:, 1 : 1 + len(ends)] = ends
-        has_both = np.intersect1d(own[positions < ends[0]], own[positions >= ends[0]])
-        if may_cut_apart and _are_shares(sizes) and len(has_both) < _MOST * len(np.unique(own)):
+        validated = (ends[1] if len(ends) > 1 else positions.max() + 1) - ends[0]
+        is_far_enough = positions >= ends[0] + int(method.least_reach * validated)
+        has_both = np.intersect1d(own[positions < ends[0]], own[is_far_enough])
+        if method.aligns_series and _are_shares(sizes) and len(has_both) < _MOST * len(np.unique(own)):
             begins[:, 1 : 1 + len(ends)] = _own_ends(own, positions, len(series.ids), sizes)[:, : len(ends)]
     return Divided(series, series.places_of(np.minimum.accumulate(begins[:, ::-1], axis=1)[:, ::-1]))
 

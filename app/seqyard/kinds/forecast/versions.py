@@ -13,6 +13,7 @@ class Method(NamedTuple):
     aligns_series: bool = True  # It heeds whether series end together, and what their absent rows mean.
     has_doubts: bool = True  # `hybrid` trusts a short history, a short table and a few horizons less.
     shortened: float = 0.1  # The share of training windows that lose some history, to teach what that costs
+    least_reach: float = 0.5  # How far into a common validation period most series must go on
     slack: float = 0.01  # The share of the validation loss that may be given up for a truer coverage
     pace: int = 30  # Training takes this many steps, times the root of the steps in an epoch.
     fewest_validated: int = 500  # Windows
@@ -32,7 +33,7 @@ _METHODS = {
         fewest_validated=100,
         most_validated=30_000,
     ),
-    2: Method(has_doubts=False, slack=0.0),
+    2: Method(has_doubts=False, least_reach=0.0, slack=0.0),
     3: Method(),
 }
 
