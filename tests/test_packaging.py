@@ -74,3 +74,9 @@ def test_every_dependency_is_pinned_within_its_range():
     pins = {pin.name: str(pin.specifier)[2:] for pin in listed if not pin.marker or pin.marker.evaluate()}
     for text in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]:
         assert pins[Requirement(text).name] in Requirement(text).specifier
+
+
+def test_every_package_is_listed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {".".join(file.parent.relative_to(ROOT / "app").parts) for file in ROOT.glob("app/**/*.py")}
+    assert set(listed) == {*found, "seqyard.configs", "seqyard.plugins"}
