@@ -243,12 +243,12 @@ def test_long_examples_score_the_same_in_pieces_and_a_growing_state_has_a_limit(
     # An LSTM has two vectors. Attention keeps each step's key and value, and a mark that it is real.
     assert (found["state_size"], found["state_growth"]) == ((16, 0) if model["name"] == "rnn" else (0, 17))
     monkeypatch.setattr(scores, "_LONGEST_WHOLE", 10)
-    error = scores.scores_of(run, "test", harder, 100)["error"]
-    assert (
-        error is None
-        if model["name"] == "rnn"
-        else "at most 10 steps, and the harder examples have 11" in error
-    )
+    limited = scores.scores_of(run, "test", harder, 100)
+    if model["name"] == "rnn":
+        assert limited == found
+    else:
+        assert "at most 10 steps, and the harder examples have 11" in limited["error"]
+        assert (limited["accuracy_beyond"], limited["by_length"]) == (None, found["by_length"][:-1])
 
 
 def test_a_stream_has_its_own_metric_and_the_first_models_size(trained):

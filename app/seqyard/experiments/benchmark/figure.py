@@ -43,7 +43,7 @@ def draw(found: Benchmark) -> Figure:
     names = list(next(iter(tasks.values())))
     for at, (task, models) in enumerate(tasks.items(), 1):
         axes = figure.add_subplot(down, across, at)
-        has_lengths = any(one.by_length for seeds in models.values() for one in seeds)
+        has_lengths = any(len(one.by_length) > 1 for seeds in models.values() for one in seeds)
         (_by_length if has_lengths else _by_model)(axes, models)
         axes.title.set(**as_typed(task), fontsize=10)
     handles = [Line2D([], [], **_look(at)) for at in range(len(names))]
@@ -97,9 +97,9 @@ def _by_length(axes: Any, models: Models) -> None:
         axes.margins(x=0.01)
     axes.axvspan(low, high, color="0.92", linewidth=0, zorder=0)
     axes.annotate(
-        "trained", (low, 0), (2, 3), axes.get_xaxis_transform(), "offset points", color="0.35", fontsize=8
+        "trained", (low, 1), (0, 2), axes.get_xaxis_transform(), "offset points", color="0.35", fontsize=8
     )
-    axes.set(xlabel=fullest.axis, ylabel=fullest.metric.replace("_", " "), ylim=(0, 1.04))
+    axes.set(xlabel=fullest.axis, ylabel=fullest.metric.replace("_", " "), ylim=(-0.02, 1.04))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y", color="0.85", linewidth=0.5)

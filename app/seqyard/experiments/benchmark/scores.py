@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import islice
 from typing import Any
@@ -45,7 +45,7 @@ def scores_of(
     scoring = Scoring(run, split, data)
     metric = headline(scoring.data, run.settings.training.best_metric)
     beyond = list(_harder_batches(scoring.data, harder, split, examples))
-    axis = _axis(scoring.batches, beyond)
+    axis = _axis(scoring.batches, beyond) if isinstance(scoring.data, ExampleDataset) else "length"
     if metric.name in _ACCURACIES and isinstance(scoring.data, ExampleDataset):
         bins, metrics = _Bins(scoring.batches, axis, _BINS), list(dict.fromkeys([*scoring.metrics, _BY_BIN]))
         values = scoring.evaluator(list(map(bins.marked, scoring.batches)), split, only=metrics)
@@ -83,17 +83,19 @@ def _score_beyond(scores: Scores, scoring: Scoring, metric: Metric, batches: lis
         and "stream" in model.kinds
         and not (model.feeds_back or scores.state_size is None or scores.state_growth)
     )
-    if not is_streamed and (longest := max(batch.seq_length.max() for batch in batches)) > _LONGEST_WHOLE:
-        raise InputError(
+    longest = max(batch.seq_length.max() for batch in batches)
+    if not is_streamed and longest > _LONGEST_WHOLE:
+        scores.error = (
             f"it has no state of a fixed size, so it is scored on at most {_LONGEST_WHOLE:,} steps, and the "
             f"harder examples have {longest:,}."
         )
+        batches = list(map(_trimmed, _rows(batches, lambda batch: batch.seq_length <= _LONGEST_WHOLE)))
     pieces = [piece for batch in batches for piece in _pieces(batch, is_streamed)]
     values = scoring.evaluator(pieces, "harder", only=[metric, _BY_BIN] if scores.by_length else [metric])
-    scores.value_beyond = values.get(metric.name)
-    if scores.by_length:
-        scores.accuracy_beyond = values[metric.name]
-        scores.by_length += bins.points(values, is_beyond=True)
+    scores.by_length += bins.points(values, is_beyond=True)
+    if not scores.error:
+        scores.value_beyond = values.get(metric.name)
+        scores.accuracy_beyond = scores.value_beyond if metric.name in _ACCURACIES else None
 
 
 def _harder_batches(
@@ -109,11 +111,19 @@ def _harder_batches(
     for batch in data.batches_with(changes, split, min(left, 100, max(1, _DRAWN // steps))):
         order = np.argsort(batch.seq_length[:left], kind="stable")
         for start in range(0, len(order), rows):
-            which = order[start : start + rows]
-            end = _PIECE * math.ceil(batch.seq_length[which].max() / _PIECE)
-            yield (_steps(batch, 0, end) if isinstance(batch, StepBatch) else batch).rows(which)
+            yield _trimmed(batch.rows(order[start : start + rows]))
         if (left := left - len(order)) == 0:
             return
+
+
+def _trimmed(batch: Batch) -> Batch:
+    """A copy, so that the padding is freed."""
+    end = _PIECE * math.ceil(batch.seq_length.max() / _PIECE)
+    return _steps(batch, 0, end).rows(np.arange(len(batch))) if isinstance(batch, StepBatch) else batch
+
+
+def _rows(batches: Sequence[Batch], is_kept: Callable[[Batch], Array]) -> list[Batch]:
+    return [batch.rows(which) for batch in batches if len(which := np.flatnonzero(is_kept(batch)))]
 
 
 def _pieces(batch: Batch, is_streamed: bool) -> list[Batch]:
@@ -144,8 +154,10 @@ def _highest(batches: Sequence[Batch], axis: str) -> float:
 
 
 def _axis(trained: Sequence[Batch], beyond: Sequence[Batch]) -> str:
-    is_longer = not beyond or _highest(beyond, "length") > _highest(trained, "length")
-    return "length" if is_longer or trained[0].difficulty is None else "difficulty"
+    """The length, if the harder examples are longer, or with none if the lengths vary."""
+    least = _highest(trained, "length") if beyond else min(batch.seq_length.min() for batch in trained)
+    varies = _highest(beyond or trained, "length") > least
+    return "length" if varies or trained[0].difficulty is None else "difficulty"
 
 
 def _past(trained: Sequence[Batch], beyond: list[Batch], axis: str) -> list[Batch]:
@@ -153,8 +165,7 @@ def _past(trained: Sequence[Batch], beyond: list[Batch], axis: str) -> list[Batc
     top = _highest(trained, axis)
     if _highest(beyond, axis) <= top:  # They are harder in some other way.
         return beyond
-    rows = (np.flatnonzero(_levels(batch, axis) > top) for batch in beyond)
-    return [batch.rows(which) for batch, which in zip(beyond, rows, strict=True) if len(which)]
+    return _rows(beyond, lambda batch: _levels(batch, axis) > top)
 
 
 class _Bins:
@@ -174,5 +185,5 @@ class _Bins:
         bins = np.searchsorted(self._tops, self._levels)
         return [
             Point(self._levels[bins == int(at)].min().item(), self._tops[int(at)].item(), accuracy, is_beyond)
-            for at, accuracy in values[_BY_BIN.name].items()
+            for at, accuracy in values.get(_BY_BIN.name, {}).items()
         ]
