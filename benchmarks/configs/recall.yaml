@@ -1,0 +1,6 @@
+model: {feed_forward: 0}
+training: {steps: 700, eval_examples: 500}
+learning_rates: [0.004, 0.012]
+harder_examples: 300
+tasks: [recall]
+models: [attention, deltanet, lstm]
