@@ -84,9 +84,8 @@ def _for_keras(batch: Batch, features: str | Sequence[str], shapes: Shapes) -> t
         y = np.where(weights > 0, y, 0).astype(y.dtype)  # Keras's losses take no -1, even at a weight of 0.
     if isinstance(batch, StepBatch):  # What a decoder reads
         arrays["previous"] = np.concatenate([np.zeros_like(y[:, :1]), y[:, :-1]], axis=1)
-    if (
-        y.dtype.kind == "f" and y.shape == weights.shape
-    ):  # Keras averages a loss over the last axis, then weighs.
+    if y.dtype.kind == "f" and y.shape == weights.shape:
+        # Keras averages a loss over the last axis, and then weighs it.
         y, weights = (y, weights.min(axis=-1)) if y.ndim > 2 - shapes.pooled else (y[..., None], weights)
     for name in [features] if isinstance(features, str) else features:
         if name not in arrays:

@@ -39,10 +39,8 @@ def _parts(value: Any) -> Iterator[tuple[Any, Any]]:
     elif isinstance(value, keras.Layer):
         attributes = vars(value)
         yield from ((key, part) for key, part in attributes.items() if key[0] != "_" and key != "optimizer")
-        for (
-            key,
-            part,
-        ) in attributes.items():  # Keras's private lists and a Sequential's twin repeat the parts.
+        # Keras's private lists, and the functional model inside a Sequential, only repeat the parts.
+        for key, part in attributes.items():
             if isinstance(part, keras.Layer | keras.Variable) and key != "_functional":
                 yield key.lstrip("_"), part
         for place, layer in enumerate(getattr(value, "layers", None) or all_layers(value)[1:]):
