@@ -323,11 +323,11 @@ def test_a_process_waits_for_a_held_trial_and_takes_it_over_if_it_is_dropped():
 
 @pytest.mark.slow
 def test_two_processes_and_a_kill_give_the_figures_of_one():
-    command = ["benchmark", "--tasks=parity", "--models=rnn", "--seeds=2", "--steps=300", "--json"]
+    command = ["benchmark", "--tasks=parity", "--models=rnn", "--seeds=2", "--steps=12", "--json"]
     command += [
         f"--set={text}" for text in ("model.units=4", "params.max_length=4", "training.eval_examples=100")
     ]
-    command += ["--set=training.checkpoint_every=20", "--set=learning_rates=0.01,0.03"]
+    command += ["--set=training.checkpoint_every=2", "--set=learning_rates=0.01,0.03"]
     killed = Forked(*command, "--run=shared")
     while not any(Path("shared").glob("*/*/*/checkpoints/index.json")):
         time.sleep(0.01)
