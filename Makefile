@@ -7,8 +7,9 @@ QUICK := answer_table benchmark_tables columns contract decoding discovery gener
 	pair_batches pair_files rows settings splits stored_runs tables text text_files tuned_step
 QUICK_FILES := $(QUICK:%=tests/test_%.py)
 # The slow tests of what is promised: the docs' examples, installing, resuming, crashes, exports and stored runs
-PROMISES := benchmark callbacks commands damage devices docs export export_check jax kills kinds onnx open_loop \
-	optimizers packaging pretrained resume saved_files serve stopping sweep tag
+PROMISES := benchmark callbacks commands damage devices docs export export_check forecast \
+	forecast_planning jax kills kinds onnx open_loop optimizers packaging pretrained resume saved_files serve \
+	stopping sweep tag
 ON_JAX := tests/test_models.py tests/test_whole_models.py
 SLOW_ON_JAX := callbacks linear_mixers micro_batches mixers open_loop optimizers own_mixers pretrained_models
 JAX_PYTEST := KERAS_BACKEND=jax $(JAX_BIN)/pytest

@@ -3,17 +3,16 @@
 import os
 import re
 import shutil
-import subprocess
 from contextlib import contextmanager
 
 from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
-from support import COMMAND
+from servers import started
 
 _FLAGS = (
     "--headless --disable-quic --no-first-run --disable-background-networking --disable-component-update "
-    "--disable-sync --disable-dev-shm-usage --enable-unsafe-swiftshader"
+    "--disable-sync --disable-dev-shm-usage --enable-unsafe-swiftshader --disable-gpu-compositing"
 )
 # TensorBoard's dashboards are nested in shadow roots and frames, which a selector does not enter.
 _FIND = """
@@ -33,18 +32,10 @@ def has_browser():
 
 
 @contextmanager
-def board(folder):
+def board(folder, fork=True):
     """Yields its address."""
-    command = [*COMMAND, "board", str(folder), "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            yield next(found[0] for line in server.stderr if (found := re.search(r"http://\S+:\d+/", line)))
-        finally:
-            server.terminate()
-            try:
-                assert server.wait(60) == 0
-            finally:
-                server.kill()
+    with started("board", folder, "--port", 0, fork=fork) as server:
+        yield next(found[0] for line in server.stderr if (found := re.search(r"http://\S+:\d+/", line)))
 
 
 class Page:
@@ -56,10 +47,11 @@ class Page:
         for flag in [*_FLAGS.split(), *as_root, only_loopback, "--window-size=1400,1000", *flags]:
             options.add_argument(flag)
         self.driver = webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
+        self.driver.set_script_timeout(120)  # A page that is drawing runs no script.
         self._address = address
 
     def open(self, dashboard):
-        self.driver.get("about:blank")
+        """After the first, only the fragment changes, so TensorBoard is not loaded again."""
         self.driver.get(f"{self._address}#{dashboard}")
 
     def each(self, selector, expression="e.textContent.trim()"):

@@ -1,4 +1,4 @@
-"""A real `seqyard serve` on a free port of the loopback address."""
+"""A real `seqyard serve` or `seqyard board` on a free port of the loopback address."""
 
 import json
 import os
@@ -60,29 +60,35 @@ class Server:
 
 
 @contextmanager
-def _forked(arguments, environment):
-    """Gives the two parts of a `Popen` that tests use."""
+def started(*arguments, fork=True, **environment):
+    """A command that serves until the scope ends, as a `Popen`.
+
+    A fork starts sooner, but skips what an interpreter does as it exits, and has only `stderr`.
+    """
+    if not fork:
+        options = {"stderr": subprocess.PIPE, "text": True, "env": os.environ | environment}
+        with subprocess.Popen([*COMMAND, *map(str, arguments)], **options) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+                try:
+                    assert process.wait(60) == 0
+                finally:
+                    process.kill()
+        return
     with TemporaryDirectory() as folder:
         os.mkfifo(pipe := Path(folder, "stderr"))
         command = Forked(*arguments, devices={"stderr": pipe}, **environment)
         with pipe.open() as stderr:
             try:
-                yield SimpleNamespace(stderr=stderr, terminate=command.process.terminate)
+                yield SimpleNamespace(stderr=stderr)
             finally:
-                command.process.join()
-
-
-def _in_new_interpreter(arguments, environment):
-    command = [*COMMAND, *map(str, arguments)]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment)
+                command.process.terminate()
+                command.ended(0, 60)
 
 
 @contextmanager
-def serving(place, *options, fork=True, **environment):
-    """A fork starts sooner, but skips what an interpreter does as it exits."""
-    start = _forked if fork else _in_new_interpreter
-    with start(["serve", place, "--port", 0, *options], environment) as process:
-        try:
-            yield Server(process)
-        finally:
-            process.terminate()
+def serving(place, *options, **more):
+    with started("serve", place, "--port", 0, *options, **more) as process:
+        yield Server(process)

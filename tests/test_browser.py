@@ -32,7 +32,7 @@ def site(tmp_path_factory):
     overrides = {**TINY_LM, **ALL, **common, "params.unit": "word", "params.min_count": 1}
     overrides |= {"board.profile": 3, "model.units": 192}  # Unrolled, as XProf finds no steps among loops.
     seqyard.train("text", data=text, steps=30, run=runs / "text", overrides=overrides, quiet=True)
-    with board(runs) as address, closing(Page(address)) as page:
+    with board(runs, fork=False) as address, closing(Page(address)) as page:
         yield page, sort, address
 
 
@@ -71,8 +71,9 @@ def test_custom_scalars_put_train_beside_validation(page):
 
 def test_images(page):
     page.open("images")
-    page.wait("#main-image-container img", lambda widths: sum(w > 200 for w in widths) == 2, "e.naturalWidth")
-    assert sorted(page.each("tf-image-loader", "e.tag")) == ["difficulty/error", "pointer/1"]
+    page.wait("#main-image-container img", lambda widths: sum(w > 200 for w in widths) == 3, "e.naturalWidth")
+    tags = sorted(page.each("tf-image-loader", "e.tag"))
+    assert tags == ["difficulty/error", "difficulty/token_accuracy", "pointer/1"]
 
 
 def test_histograms_and_distributions(page):

@@ -8,6 +8,8 @@ import sys
 import unicodedata
 from pathlib import Path
 
+import pytest
+
 from forked import Forked
 from seqyard.console import escaped
 from support import CURVES, ROOT, cli
@@ -37,6 +39,7 @@ def test_nothing_prints_but_through_the_console():
     assert printing == {"console.py"}
 
 
+@pytest.mark.eager
 def test_labels_tokens_columns_and_file_names():
     rows = [{"text\x1b[1m": f"word\x1b[{n % 7}m {n}", "label": LABELS[n % 2]} for n in range(40)]
     (data := Path("da\x1b[5mta.jsonl")).write_text("\n".join(map(json.dumps, rows)))

@@ -40,7 +40,9 @@ def test_the_python_page(capsys):
     assert "['-1.2 0.3 7']" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("steps", [["--steps", 2], slow([])], ids=["briefly", "as written"])
+@pytest.mark.parametrize(
+    "steps", [pytest.param(["--steps", 2], marks=pytest.mark.eager), slow([])], ids=["briefly", "as written"]
+)
 @pytest.mark.parametrize("page", ["classify", "forecast", "tag"])
 def test_a_tasks_page(page, steps):
     text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")

@@ -6,9 +6,9 @@ import keras
 import numpy as np
 import pytest
 
+from seqyard.backend import for_few_calls
 from seqyard.config.schema import Settings
 from seqyard.models.building import build_model
-from seqyard.models.compiling import outputs_of
 from seqyard.training.step import TrainStep
 from support import CHECKPOINTS, EXAMPLE_DATA, SEED, opened
 
@@ -42,6 +42,21 @@ def made(name):
     keras.utils.set_random_seed(SEED)
     rows = np.linspace(0, len(data.valid[0]) - 1, 3).astype(int)
     return build_model(section, data.shapes), data.valid[0].rows(rows), section, data
+
+
+@cache
+def evaluating(model):
+    """On JAX it is compiled once for each shape."""
+
+    def outputs(features, labels):
+        state = model.initial_state(len(labels))
+        return keras.tree.flatten(model.for_loss(features, labels, state, training=False)[0])[0]
+
+    return for_few_calls(outputs, model.variables)
+
+
+def outputs_of(model, batch):
+    return evaluating(model)(batch.features(), batch.labels)
 
 
 @pytest.mark.parametrize("name", CASES)
