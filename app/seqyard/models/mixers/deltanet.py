@@ -41,8 +41,8 @@ def chunked(
     u_i + beta_i sum_(j<i) between_ij (k_i . k_j) u_j = beta_i (v_i - from_start_i k_i^T S)
     """
     steps = beta.shape[-1]
-    rows = (*ops.shape(q)[:3], ops.shape(q)[3] * steps)  # One for each correction. Only the first decays.
-    log_decay = log_decay * np.eye(1, steps, dtype="float32")
+    rows = (*ops.shape(q)[:3], ops.shape(q)[3] * steps)  # One for each correction
+    log_decay = log_decay * np.eye(1, steps, dtype="float32")  # An input decays the state only once.
     k, v, beta, log_decay = (ops.reshape(x, (*rows, x.shape[-1] // steps)) for x in (k, v, beta, log_decay))
     between, from_start = decays(log_decay)
     solve = inverse(beta * between * (k @ transposed(k)), max(_CHUNK, steps)) * transposed(beta)
