@@ -8,9 +8,9 @@ import ssl
 import subprocess
 from pathlib import Path
 
-from support import ROOT
+from support import ROOT, write
 
-VARIANT = os.environ.get("VARIANT", "cpu")
+VARIANTS = os.environ.get("VARIANT", "cpu").split()
 MIRROR = os.environ.get("SEQYARD_DEBIAN_MIRROR", "http://deb.debian.org/debian")
 
 
@@ -27,15 +27,6 @@ def run(engine, *arguments, status=0, stdin="", **options):
     return done
 
 
-def engine_for(variant, scratch):
-    if shutil.which("docker") and subprocess.run(["docker", "info"], capture_output=True).returncode == 0:
-        return Docker(variant)
-    assert shutil.which("buildah") and shutil.which("debootstrap") and os.geteuid() == 0, (
-        "the image needs a Docker engine, or else buildah and debootstrap, run as root"
-    )
-    return Buildah(variant, scratch)
-
-
 def _options(volumes, user):
     mounts = [f"--volume={Path(host).resolve()}:{inside}" for host, inside in volumes.items()]
     return [*mounts, *([f"--user={user}"] if user else [])]
@@ -43,7 +34,7 @@ def _options(volumes, user):
 
 class Docker:
     def __init__(self, variant):
-        self.image = f"seqyard-test:{variant}"
+        self.variant, self.image = variant, f"seqyard-test:{variant}"
         self._name = f"seqyard-test-{os.getpid()}"
         output("docker", "build", f"--build-arg=VARIANT={variant}", "--tag", self.image, ROOT)
         self.health_check = json.loads(output("docker", "inspect", self.image))[0]["Config"]["Healthcheck"][
@@ -61,23 +52,52 @@ class Docker:
         output("docker", "rmi", self.image)
 
 
-class Buildah:
-    """Keeps its images under `scratch`, and makes its own Debian base, so it needs no registry."""
+class ImageStore:
+    """Buildah's images under `scratch`, with a Debian base of its own making, so it needs no registry."""
 
-    def __init__(self, variant, scratch):
-        places = [f"--root={scratch / 'images'}", f"--runroot={scratch / 'state'}"]
-        self._buildah = ["buildah", "--storage-driver=vfs", *places]
+    def __init__(self, scratch):
+        self.buildah = ["buildah", f"--root={scratch / 'images'}", f"--runroot={scratch / 'state'}"]
         self._make_base(scratch / "debian")
+
+    def __call__(self, *arguments):
+        return output(*self.buildah, *arguments)
+
+    def clear(self):
+        self("rm", "--all")
+        self("rmi", "--all", "--force")
+
+    def _make_base(self, folder):
+        # As in Docker's own Debian images, dpkg does not wait for the disk, and there are no manuals.
+        write(folder / "etc/dpkg/dpkg.cfg.d/unsafe-io", "force-unsafe-io\n")
+        output("debootstrap", "--variant=minbase", "--include=ca-certificates", "bookworm", folder, MIRROR)
+        for unused in ("var/cache/apt", "var/lib/apt/lists", "usr/share/doc", "usr/share/locale"):
+            shutil.rmtree(folder / unused)
+        # The base trusts what this machine trusts, which a package proxy may need.
+        trusted = folder / "usr/local/share/ca-certificates/host.crt"
+        shutil.copy(ssl.get_default_verify_paths().cafile, trusted)
+        shutil.copy(trusted, folder / "etc/ssl/certs/ca-certificates.crt")
+        container = self("from", "scratch")
+        self("add", container, folder, "/")
+        self("config", "--env=PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", container)
+        self("commit", "--rm", container, "base")
+        shutil.rmtree(folder)
+
+
+class Buildah:
+    def __init__(self, store, variant):
+        self.variant, self._store = variant, store
         arguments = ["--build-arg=BASE=localhost/base", f"--build-arg=VARIANT={variant}"]
-        options = ["--isolation=chroot", "--pull-never", "--format=docker", "--tag=app"]
-        self._do("bud", *options, *arguments, ROOT)
-        config = json.loads(self._do("inspect", "--type=image", "app"))["Docker"]["config"]
+        # With --layers, the variants share the step that installs Debian's packages.
+        options = ["--isolation=chroot", "--pull-never", "--format=docker", "--layers", f"--tag={variant}"]
+        store("bud", *options, *arguments, ROOT)
+        config = json.loads(store("inspect", "--type=image", variant))["Docker"]["config"]
         self._entrypoint, self.health_check = config["Entrypoint"], config["Healthcheck"]["Test"][1:]
-        self._container = self._do("from", "--pull-never", "app")
+        self._container = store("from", "--pull-never", variant)
 
     def command(self, *arguments, volumes=(), user=None, program=None):
         options = ["--isolation=chroot", *_options(dict(volumes), user), self._container, "--"]
-        return [*self._buildah, "run", *options, *([program] if program else self._entrypoint), *arguments]
+        start = [program] if program else self._entrypoint
+        return [*self._store.buildah, "run", *options, *start, *arguments]
 
     def stop(self, process):
         """Signals the image's entry point, as Docker does. A signal to buildah itself would kill it."""
@@ -88,27 +108,4 @@ class Buildah:
         os.kill(family[0], signal.SIGTERM)
 
     def remove(self):
-        self._do("rm", "--all")
-        self._do("rmi", "--all", "--force")
-
-    def _make_base(self, folder):
-        output("debootstrap", "--variant=minbase", "--include=ca-certificates", "bookworm", folder, MIRROR)
-        for unused in (
-            "var/cache/apt",
-            "var/lib/apt/lists",
-            "usr/share/doc",
-            "usr/share/locale",
-        ):  # As in slim
-            shutil.rmtree(folder / unused)
-        # The base trusts what this machine trusts, which a package proxy may need.
-        trusted = folder / "usr/local/share/ca-certificates/host.crt"
-        shutil.copy(ssl.get_default_verify_paths().cafile, trusted)
-        shutil.copy(trusted, folder / "etc/ssl/certs/ca-certificates.crt")
-        container = self._do("from", "scratch")
-        self._do("add", container, folder, "/")
-        self._do("config", "--env=PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", container)
-        self._do("commit", "--rm", container, "base")
-        shutil.rmtree(folder)
-
-    def _do(self, *arguments):
-        return output(*self._buildah, *arguments)
+        self._store("rm", self._container)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from engines import VARIANT, run
+from engines import run
 from support import PARITY, write
 
-pytestmark = pytest.mark.skipif(VARIANT == "serve", reason="that variant cannot train")
+pytestmark = pytest.mark.parametrize("engine", ["cpu", "gpu"], indirect=True)
 
 
 def folder_of_a_user(name):
@@ -36,7 +36,7 @@ def test_it_runs_as_no_root_and_holds_no_compiler(engine):
 
 def test_a_missing_gpu_is_explained(engine):
     done = run(engine, "train", "--task", "addition", "--require-gpu", status=2)
-    assert {"cpu": "VARIANT=gpu", "gpu": "--gpus all"}[VARIANT] in done.stderr
+    assert {"cpu": "VARIANT=gpu", "gpu": "--gpus all"}[engine.variant] in done.stderr
 
 
 def test_a_plugin_file_trains_into_a_host_folder_and_a_stop_saves_it(engine):
@@ -67,8 +67,9 @@ def test_a_whole_project_folder_with_its_data(engine):
     assert Path("project/runs/text/checkpoints/step-3.weights.h5").is_file()
 
 
-@pytest.mark.skipif(VARIANT != "gpu", reason="only the GPU variant holds CUDA")
 def test_every_cuda_library_that_tensorflow_opens_resolves(engine):
+    if engine.variant != "gpu":
+        pytest.skip("only the GPU variant holds CUDA")
     script = Path(__file__).with_name("cuda_libraries.py").read_text()
     found = json.loads(run(engine, "-", stdin=script, program="python").stdout)
     print(json.dumps(found, indent=1))

@@ -5,10 +5,10 @@ import shlex
 
 import pytest
 
-from engines import VARIANT, run
+from engines import run
 from support import ROOT
 
-pytestmark = pytest.mark.skipif(VARIANT != "serve", reason="it is for the serve variant")
+pytestmark = pytest.mark.parametrize("engine", ["serve"], indirect=True)
 FREE_PORT = 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'
 EXPORTS = {"volumes": {ROOT / "tests/exports/format-1": "/workspace/served"}}
 
