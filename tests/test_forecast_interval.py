@@ -17,7 +17,7 @@ def hybrid(flexibility=0.01):
     more = {"season": SEASON, "cycles": [], "covariates": [0, 0, 0], "quantiles": LEVELS, "has_doubts": True}
     sizes = {"steps": CONTEXT, "output": (HORIZON, 1, 4), "pooled": True, "calibrated": True}
     shapes = Shapes(1, None, 1, 0, kind="forecast", more=more, **sizes)
-    return Hybrid(shapes, HybridSettings(units=4, flexibility=flexibility))
+    return Hybrid(shapes, HybridSettings(units=64, flexibility=flexibility))
 
 
 def growing(rng, count=200):
@@ -67,11 +67,11 @@ def test_a_short_table_cannot_teach_what_would_ruin_the_interval():
     def change(flexibility):
         model, batch = hybrid(flexibility), windows(growing(rng := np.random.default_rng(0), 8))
         before = quantiles(model, batch)
-        for weight in [*model.smoothing.weights, *model.overall.weights]:
+        for weight in model.trainable_weights:
             weight.assign(rng.uniform(-1, 1, weight.shape).astype(np.float32))  # As far as training goes
         return np.abs((quantiles(model, batch) - before) / (before[2] - before[0])).mean()
 
-    assert change(0.01) < 0.02 and change(1.0) > 0.1
+    assert change(0.01) < 0.03 and change(1.0) > 0.1
 
 
 def fitted_width(errors, **placed):

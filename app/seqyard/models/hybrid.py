@@ -171,7 +171,12 @@ class Hybrid(SequenceModel):
         overall = self.overall(ops.stop_gradient(summary))[:, None]
         linear = ops.reshape(self.linear(squashed), (-1, self.horizon, 2)) / math.sqrt(self.context)
         shifts = outputs[..., :2] + self.settings.flexibility * (overall[..., :2] + linear)
-        return shifts, outputs[..., 2:] + self._freedom * overall[..., 2:]
+        stretches = outputs[..., 2:] + self._freedom * overall[..., 2:]
+        if self._freedom == 1:
+            return shifts, stretches
+        # A small factor is no limit: the weights would grow until they knew a short table by heart.
+        most = 2 * self._freedom / (1 - self._freedom)
+        return ops.clip(shifts, -most, most), ops.clip(stretches, -most, most)
 
     def _setting(self, features: Features) -> Tensor:
         """`[N, F]`: the point of the season, and the covariates at the last step of the history."""
