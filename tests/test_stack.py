@@ -11,6 +11,7 @@ import seqyard
 from seqyard import Shapes
 from seqyard.backend import for_few_calls
 from seqyard.models.building import build_model
+from seqyard.plugin.discovery import discover
 from support import CURVES, EXAMPLE_DATA, ROOT, reversals, train_until, write, write_corpus, write_pairs
 
 CELL = re.search(r"```python\n(.*?)```", (ROOT / "docs/mixers.md").read_text("utf-8"), re.DOTALL)[1]
@@ -57,6 +58,19 @@ def test_it_reads_ahead_only_where_the_task_or_the_user_allows(looks_ahead, bidi
     model = build_model(section, Shapes(None, 5, 1, 2, looks_ahead=looks_ahead))
     first, second = outputs(model, [[1, 2], [1, 3]], [2, 2])[:, 0]
     assert np.allclose(first, second) != reads_ahead
+
+
+def test_a_label_for_a_whole_sequence_ignores_padding_and_survives_mixed_precision():
+    write("plugins/minimal.py", CELL)
+    discover()
+    section = {"name": "stack", "mixer": ["minimal", "lstm", "attention"], "units": 4}
+    shapes = Shapes(None, 5, 1, 3, output=(3,), pooled=True, looks_ahead=True)
+    model, mixed = (build_model(section, shapes, precision=one) for one in ("float32", "mixed_float16"))
+    mixed.set_weights(model.get_weights())
+    alone = outputs(model, [[1, 2]], [2])
+    assert alone.shape == (1, 3)
+    np.testing.assert_allclose(outputs(model, [[1, 2, 4]], [2]), alone, atol=1e-5)
+    np.testing.assert_allclose(outputs(mixed, [[1, 2, 4]], [2]), alone, atol=0.03)
 
 
 @pytest.mark.eager
