@@ -33,6 +33,7 @@ def chunked(state: Tensor, q: Tensor, k: Tensor, v: Tensor, log_decay: Tensor) -
         return kept * before + transposed(keys) @ values, queries @ before
 
     chunks = q, k, transposed(between[..., -1:, :]) * v, from_start[..., -1:, :]
+    state = ops.reshape(state, (*ops.shape(v)[1:3], *state.shape[2:]))  # A graph may not know its H.
     after, read = scan(across, (state, ops.zeros_like(v[0])), chunks)
     return (q @ transposed(k) * between) @ v + from_start * read, after[-1]
 
