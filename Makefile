@@ -39,7 +39,8 @@ test-quick: .venv/installed-dev
 
 test-promises: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) --dist worksteal -m slow $(PROMISES:%=tests/test_%.py) \
-		tests/test_pairs.py::test_the_tutorial_runs_as_written tests/test_experiments.py::test_an_ensemble_is_exported $(ARGS)
+		tests/test_pairs.py::test_the_tutorial_runs_as_written tests/test_experiments.py::test_an_ensemble_is_exported \
+		tests/test_stack.py::test_a_users_cell_serves_each_kind_and_its_exports $(ARGS)
 
 test-slow: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) -m slow $(ARGS)
