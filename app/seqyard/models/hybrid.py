@@ -110,10 +110,8 @@ class Hybrid(SequenceModel):
         median, mean = ops.unstack(smoothed.forecast[..., None] + shifts * errors[..., None], axis=-1)
         # Where a value is more often zero than not, the median is zero, and smoothing gives only the mean.
         above_zero = ops.stop_gradient(ops.clip(smoothed.forecast - history.zero, 0, 2 * errors))
-        is_sparse, is_small = (
-            ops.clip(4 * history.zeros - 1, 0, 1),
-            ops.clip(4 - 4 * above_zero / errors, 0, 1),
-        )
+        is_sparse = ops.clip(4 * history.zeros - 1, 0, 1)
+        is_small = ops.clip(4 - 4 * above_zero / errors, 0, 1)
         median -= above_zero * is_sparse * is_small
         distances = ops.matmul(ops.exp(ops.clip(stretches, -8, 4)), _gaps(self.shapes.more["quantiles"]))
         if not training:

@@ -74,10 +74,8 @@ class Gradients:
                 outputs, labels, state = model.for_loss(features, given, batch.state, training=True)
             loss = self._objective(outputs, {**batch.targets, "labels": labels}, batch.weights, training=True)
             terms = [ops.sum(ops.cast(term, "float32")) for term in model.losses]
-            own, added = (
-                sum(terms),
-                {name: term * batch.scales[2] for name, term in self._named(terms).items()},
-            )
+            own = sum(terms)
+            added = {name: term * batch.scales[2] for name, term in self._named(terms).items()}
             forward = Forward(loss.values, loss.checks, state if model.shapes.carries_state else (), added)
             return ops.sum(loss.values) * batch.scales[0] + own * batch.scales[1], forward
 

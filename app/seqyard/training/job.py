@@ -197,10 +197,9 @@ class Job:
         trainer.run()
         best = cluster.gather(folder and Checkpoints(folder.checkpoints).load_weights(model))[0]
         cluster.share_weights(model)
-        if cluster.is_chief and (
-            text := metrics.baseline_warning(trainer.best, settings.training.best_metric)
-        ):
-            warnings.warn(text, stacklevel=1)
+        shortfall = cluster.is_chief and metrics.baseline_warning(trainer.best, settings.training.best_metric)
+        if shortfall:
+            warnings.warn(shortfall, stacklevel=1)
         figures = cluster.gather(folder and folder.held_out_figures())[0]
         values = {"step": trainer.step, **trainer.best, **figures}
         return Trained(path, best, values, trainer.examples, trainer.stopped_by)

@@ -47,9 +47,7 @@ class Smoothed(NamedTuple):
     errors: Tensor  # [N, 2], the backtest's typical error, one step and `lead` steps ahead
     tested: Tensor  # [N, 2], how many values each of those errors rests on
     swing: Tensor  # [N, H], the season as a factor
-    doubt: (
-        Tensor  # [N, H], the variance that a backtest cannot see: of the choice of smoother, and of the slope
-    )
+    doubt: Tensor  # [N, H], the variance that no backtest sees: of the choice of smoother, and of the slope
     unripe: Tensor  # [N, 1], from 1 with half a season of history to 0 with one and a half
 
 
