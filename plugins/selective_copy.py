@@ -37,12 +37,9 @@ class SelectiveCopyParams(LengthParams):
 
 def parse(line: str, params: SelectiveCopyParams) -> dict[str, list[int]]:
     ids = {".": NOISE} | {str(token): token for token in range(1, params.blank)}
-    words = line.split()
-    n = len(words) - words.count(".")
-    if not n or not set(words) <= set(ids):
-        raise ValueError(
-            f"wanted numbers from 1 to {params.blank - 1} among dots, such as . 2 . . 1; found {line[:40]!r}"
-        )
+    words, n = line.split(), params.tokens
+    if len(words) - words.count(".") != n or not set(words) <= set(ids):
+        raise ValueError(f"wanted {n} numbers from 1 to {params.blank - 1} among dots; found {line[:40]!r}")
     inputs = [ids[word] for word in words] + [params.blank] * n
     return {"inputs": inputs, "target_mask": [0] * len(words) + [1] * n}
 

@@ -163,7 +163,7 @@ def test_parameters_that_disagree(name, params, message):
     ("name", "lines"),
     [
         ("recall", ["7:130 2 ? 2", "7:130", "? 7", "a:b ? a"]),
-        ("selective_copy", [". . .", ". 15", "0 1"]),
+        ("selective_copy", [". . .", ". 4 . 9", "1 " * 9, "1 " * 7 + "15", "1 " * 7 + "0"]),
         ("induction", ["1 2 *", "* 1 * 2", "1 * *", "* 16 *"]),
         ("modular_arithmetic", ["1 +", "5", "1 2 3", "1 / 2", "+ 1 +"]),
         ("brackets", ["( a )"]),
