@@ -107,7 +107,7 @@ def test_the_worked_example_of_each_plugin_is_right(name):
     [
         ("parity", {"max_length": 4, "harder_length": 6}, {1, 2, 3, 4}, {5, 6}),
         ("parity", {"min_length": None, "max_length": 2}, {2}, {3, 4, 5, 6, 7, 8}),
-        ("induction", {"harder_length": 1024}, {64}, {128, 256, 512, 1024}),
+        ("induction", {"min_length": None, "harder_length": 1024}, {64}, {128, 256, 512, 1024}),
         ("recall", {"max_length": 3, "vocab_size": 10}, {3}, {4, 5}),
     ],
 )
