@@ -1,6 +1,6 @@
 """Importing this loads the engine and most of Seqyard, for a process that runs tests or is forked for them.
 
-It also spares the engine some work that no test looks at.
+It also spares JAX some work that no test looks at.
 """
 
 import gc
@@ -9,14 +9,6 @@ from importlib import import_module
 import numpy as np
 
 from seqyard.startup import load_engine
-
-
-def trace_without_stacks():
-    """TensorFlow spends a seventh of its tracing on noting where each operation was made."""
-    from tensorflow.python.util import tf_stack
-
-    here = tf_stack.extract_stack()
-    tf_stack.extract_stack = lambda stacklevel=1: here
 
 
 def draw_weights_with_numpy():
@@ -50,7 +42,5 @@ gc.freeze()  # Otherwise each full collection would read all of that, and a fork
 gc.set_threshold(100_000)
 gc.enable()
 
-if import_module("seqyard.backend").ON_TENSORFLOW:
-    trace_without_stacks()
-else:
+if not import_module("seqyard.backend").ON_TENSORFLOW:
     draw_weights_with_numpy()
