@@ -30,6 +30,7 @@ else:
 Compiled: TypeAlias = core.Compiled
 Update: TypeAlias = update.Update
 affine = kernels.affine
+matmul = kernels.matmul
 reversed_rows = kernels.reversed_rows
 sparse_cross_entropy = kernels.sparse_cross_entropy
 sums_by_id = kernels.sums_by_id

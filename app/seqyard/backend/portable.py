@@ -22,8 +22,13 @@ def while_set(switch: ContextVar[bool], value: bool) -> Iterator[None]:
         switch.reset(token)
 
 
+def matmul(a: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
+    """`a @ b` over the last two axes, which `transposed` swaps in `b`."""
+    return ops.matmul(a, ops.swapaxes(b, -1, -2) if transposed else b)
+
+
 def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = False) -> Tensor:
-    product = ops.matmul(x, ops.transpose(kernel) if transposed else kernel)
+    product = matmul(x, kernel, transposed)
     return product if bias is None else ops.add(product, bias)
 
 
@@ -60,9 +65,8 @@ class Update:
         self.optimizer = optimizer
         self._variables = list(variables)
         self._clip_norm = clip_norm
-        if not hasattr(
-            optimizer, "_exclude_from_weight_decay"
-        ):  # A user's optimizer may have its own choice.
+        # A user's optimizer may have its own choice.
+        if not hasattr(optimizer, "_exclude_from_weight_decay"):
             optimizer.exclude_from_weight_decay([one for one in variables if not self.decays(one)])
         optimizer.build(variables)
 

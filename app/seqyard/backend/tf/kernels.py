@@ -20,6 +20,11 @@ _HAS_AVX512 = not {"AVX512F", "X86_V4"}.isdisjoint(
 )
 
 
+def matmul(a: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
+    """`a @ b` over the last two axes, which `transposed` swaps in `b`."""
+    return tf.matmul(a, b, transpose_b=transposed)
+
+
 def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = False) -> Tensor:
     """`x @ kernel + bias` as one product of matrices. A small one is fused with its bias."""
     if len(x.shape) > 2 and not FOR_ONNX.get():
