@@ -11,7 +11,7 @@ time, and scales them by the training rows.
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from seqyard import ForecastParams, InputError, TableParams, read_table, register
+from seqyard import ForecastParams, TableParams, read_table, register
 
 
 class FileParams(ForecastParams, TableParams):
@@ -21,6 +21,4 @@ class FileParams(ForecastParams, TableParams):
 @register("forecast", kind="forecast", params=FileParams)
 def input_fn(data_sources: list[str], params: FileParams, training: bool) -> Iterator[Mapping[str, Any]]:
     """Forecast the next rows of a table that has a time column."""
-    if not data_sources:
-        raise InputError("there are no rows to read. Give a table with --data.")
     return read_table(data_sources, keep_missing=True, **params.layout)

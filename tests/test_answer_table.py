@@ -158,7 +158,10 @@ def test_a_full_disk_is_one_line_and_leaves_nothing(suffix):
 
 @pytest.mark.parametrize(
     ("content", "advice"),
-    [("id,text2,word2\n1,x,y\n", "--column="), ("word\ncafé\n".encode("cp1252"), "--encoding=")],
+    [
+        ("id,text2,word2\n1,x,y\n", "as in column=1"),
+        ("word\ncafé\n".encode("cp1252"), "as in encoding='cp1252'"),
+    ],
 )
 def test_advice_names_the_options_of_predict(content, advice):
     with pytest.raises(InputError, match=advice) as caught:

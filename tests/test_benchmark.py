@@ -161,7 +161,7 @@ def test_it_resumes_and_takes_more_models_and_lengths(made, copy, trained):
     ("changes", "message"),
     [
         ({"steps": 4, "models": "attention"}, "training.steps is 3 there, and 4 now"),
-        ({"weights": 950}, "--weights is 900 there, and 950 now"),
+        ({"weights": 950}, "`weights` is 900 there, and 950 now"),
         ({"config": CONFIG | {"models": {"elman": {"dropout": 0.1}}}}, "model.dropout is not set there"),
         ({"overrides": "params.max_length=3"}, "for short, params.max_length is 2 there"),
         (
@@ -187,7 +187,7 @@ def test_the_figures_of_an_edited_mixer_are_not_given_again(copy):
         ({"models": "lstn"}, "not an entry of the config, a mixer or a model. Did you mean 'lstm'"),
         ({"tasks": "party"}, "Did you mean 'parity'"),
         ({"models": None}, "no model is named"),
-        ({"seeds": 0}, "--seeds should be from 1"),
+        ({"seeds": 0}, "`seeds` should be from 1"),
         (
             {"weights": 10},
             "rnn on parity: it has .* weights, not 10 within 10%. That is its nearest, at 1 units",

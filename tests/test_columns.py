@@ -71,12 +71,12 @@ def test_an_unused_column_is_named_with_the_way_to_join_it():
     rows = [(1, "shout", "cat", "CAT"), (2, "greet", None, "hello")]
     table("a.jsonl", ("id", "instruction", "input", "output"), rows)
     with pytest.raises(
-        InputError, match=r"'instruction' may be .*source=\[instruction, input\].*source=input"
+        InputError, match=r"'instruction' may be .*source': \['instruction', 'input'\].*source': 'input'"
     ):
         logged("a.jsonl")
     assert logged("a.jsonl", source="input")[0] == [("cat", "CAT")]
     pairs, notes = logged(saved("b.csv", "source,target,remark\ncat,cats,easy"))
-    assert (pairs, "params.source=[source, remark]" in notes) == ([("cat", "cats")], True)
+    assert (pairs, "'params.source': ['source', 'remark']" in notes) == ([("cat", "cats")], True)
     assert list(read_pairs(["a.jsonl"], ["instruction", 3])) == [("shout cat", "CAT"), ("greet", "hello")]
     assert next(read_pairs(["a.jsonl"], [3, 2], joiner=" | ")) == ("cat | shout", "CAT")
 
@@ -98,7 +98,7 @@ def test_columns_of_one_name_are_kept_apart():
 
 @pytest.mark.parametrize("target", [None, "target"])
 def test_one_name_for_two_columns_is_a_question(target):
-    with pytest.raises(InputError, match=r"columns 2, 3 are all named 'target'.*params\.target=2"):
+    with pytest.raises(InputError, match=r"columns 2, 3 are all named 'target'.*params\.target': 2"):
         logged(saved("a.csv", "source,target,target\na,b,c"), target=target)
     assert logged("a.csv", target=3)[0] == [("a", "c")]
 

@@ -132,7 +132,7 @@ def test_a_run_in_training_can_be_read_but_not_trained(run, recwarn):
         first.wait_for("validation")
         with pytest.raises(InputError, match="run is being trained by another process"):
             seqyard.train(run=run, resume=True)
-        with pytest.raises(InputError, match=r"already exists\. Add --resume"):
+        with pytest.raises(InputError, match=r"already exists\. Add resume=True"):
             seqyard.train("addition", run=run)
         loaded = [seqyard.load(run, checkpoint="latest") for _ in range(3)]
         while loaded[-1].step == loaded[0].step:

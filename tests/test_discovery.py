@@ -97,13 +97,13 @@ def test_a_broken_plugin_is_reported_by_line_and_leaves_the_rest(tail, cause):
 
 def test_an_unknown_task_lists_the_known_ones():
     with pytest.raises(
-        InputError, match=rf"Did you mean 'addition'\? Known tasks: {', '.join(BUILT_IN)}\..*--plugins"
+        InputError, match=rf"Did you mean 'addition'\? Known tasks: {', '.join(BUILT_IN)}\..*`plugins`"
     ):
         TASKS.get("adition")
 
 
 def test_a_missing_plugin_path_is_an_error():
-    with pytest.raises(InputError, match="--plugins nowhere: there is no such"):
+    with pytest.raises(InputError, match="plugins='nowhere': there is no such"):
         discover("nowhere")
 
 

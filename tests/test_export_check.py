@@ -76,7 +76,7 @@ def test_an_encoder_that_negates_is_converted_rightly_and_checked_with_no_data(m
     count_windows_by_negating(monkeypatch)
     export = without_data("bert").export("out", "onnx")
     assert str(export.check) == "16 of 16 answers to made-up inputs are the run's"
-    assert "give --data FILE" in export.notes[0]
+    assert "give `data`" in export.notes[0]
 
 
 def test_the_first_exports_of_an_encoder_refuse_only_long_texts():

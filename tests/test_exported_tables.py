@@ -171,7 +171,7 @@ def test_advice_says_when_a_plugins_task_lacks_the_setting():
     saved("a.csv", "a;b,c\n")
     with pytest.raises(InputError, match=r"This task has no params\.separator"):
         logged("a.csv", ReadLog(params=["encoding"]))
-    with pytest.raises(InputError, match=r"params\.separator=';'\.$"):
+    with pytest.raises(InputError, match=r"params\.separator': ';'}\.$"):
         logged("a.csv", ReadLog(params=["separator"]))
 
 

@@ -188,7 +188,7 @@ def demand(count):
 def test_absent_rows_are_asked_about_and_can_be_zeros():
     whole = demand(20)
     export = table("b.csv", **whole[whole.sold > 0])
-    with pytest.raises(InputError, match=r"have no row, and no row has a 0.*params\.absent=zero"):
+    with pytest.raises(InputError, match=r"have no row, and no row has a 0.*params\.absent': 'zero'"):
         opened("forecast", export)
     assert (
         opened("forecast", export, absent="zero").fingerprints

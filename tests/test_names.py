@@ -91,7 +91,7 @@ def test_a_run_remembers_its_task_and_its_model(capsys):
     assert keras.models.load_model("mine.keras").settings.width == 3
     for plugins, noun in (("mine/model.py", "task"), ("mine/sort_reader.py", "model")):
         for use in (seqyard.load, lambda run, plugins: seqyard.train(run=run, plugins=plugins, resume=True)):
-            with pytest.raises(InputError, match=f"trained on another .* than the {noun} of .*--plugins"):
+            with pytest.raises(InputError, match=f"trained on another .* than the {noun} of .*`plugins`"):
                 use("a", plugins=plugins)
 
     write("mine/parity_reader.py", PARITY)

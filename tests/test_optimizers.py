@@ -154,7 +154,7 @@ def test_a_run_resumes_exactly(name):
         assert Path("whole/source/signum.py.txt").read_text() == Path("plugins/signum.py").read_text()
         Path("plugins/signum.py").unlink()
         assert seqyard.load("whole").predict(["1 0"]) == whole.predict(["1 0"])
-        with pytest.raises(InputError, match=r"unknown optimizer 'signum'.*--plugins"):
+        with pytest.raises(InputError, match=r"unknown optimizer 'signum'.*`plugins`"):
             seqyard.train(run="whole", steps=5, resume=True)
 
 

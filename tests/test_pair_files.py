@@ -61,7 +61,7 @@ def test_json_numbers_and_quoted_line_ends_stay_as_written():
         ("a.tsv", TSV + "\nlonely\n", {}, "a.tsv, line 5: found 1 column, and line 1 has 2"),
         ("a.tsv", TSV + "a\tb\tc\n", {}, "line 4: found 3 columns"),
         ("a.csv", "My words,\n" + CSV, {}, "line 1: only one cell is filled.*title"),
-        ("a.tsv", "a\tb\tc\n", {}, "there are 3 columns.*params.source=1"),
+        ("a.tsv", "a\tb\tc\n", {}, "there are 3 columns.*params.source': 1"),
         ("a.tsv", TSV, {"source": 3}, "params.source is 3, and the columns are 1 to 2"),
         ("a.csv", "word,ipa\n", {"target": "ipaa"}, "Did you mean 'ipa'"),
         ("a.csv", 'a,b\n"c,d\ne,f\n', {}, "a.csv, line 2: not valid CSV"),

@@ -100,7 +100,7 @@ def test_a_model_of_one_length_pads_shorter_lines_and_refuses_longer_ones(declar
     assert run.predict(list(map(" ".join, words))) == wanted and len(set(wanted)) > 4
     with pytest.raises(InputError, match="line 1: it has 5 steps, and flat was built for at most 4"):
         run.predict(["1 1 0 1 1"])
-    with pytest.raises(InputError, match=r"unknown model 'flat'.*--plugins"):
+    with pytest.raises(InputError, match=r"unknown model 'flat'.*`plugins`"):
         seqyard.load(run.path)
 
 

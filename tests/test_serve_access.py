@@ -77,7 +77,7 @@ def test_no_token_lets_programs_in_but_no_page():
 
 def test_no_token_does_not_silently_undo_a_chosen_one(monkeypatch):
     monkeypatch.setenv("SEQYARD_TOKEN", "sesame")
-    with pytest.raises(seqyard.InputError, match="--no-token was given, but SEQYARD_TOKEN is set"):
+    with pytest.raises(seqyard.InputError, match="no_token=True was given, but SEQYARD_TOKEN is set"):
         seqyard.serve(EXPORTS / "tagger", port=0, no_token=True)
 
 

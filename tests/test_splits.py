@@ -34,7 +34,7 @@ def test_splits_are_told_by_whole_words_in_file_names():
     }
     assert sources("train=d/README", "train=d/latest.txt", "d")["train"] == ["README", "latest.txt"]
     assert sources("d/README", unnamed="test") == {"test": ["README"]}
-    with pytest.raises(InputError, match="--data train=d/README"):
+    with pytest.raises(InputError, match=r"data={'train': 'd/README"):
         sources("d/README")
 
 
@@ -163,5 +163,5 @@ def test_notes_say_what_went_where_and_stay_short():
         "Train data: d/train-0.tsv, d/train-1.tsv, d/train-2.tsv, d/train-3.tsv and 296 more",
         "Valid data: d/dev.tsv",
         "Passed over: d/eval.tsv (the valid split has other data)",
-        "Passed over: d/extra.tsv (the name tells no split; --data train=FILE adds a file)",
+        "Passed over: d/extra.tsv (the name tells no split; data={'train': FILE} adds a file)",
     ]

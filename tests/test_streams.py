@@ -83,7 +83,7 @@ def test_predict_needs_no_data(run):
     try:
         loaded = seqyard.load(run.path)
         assert loaded.predict(["the dog"]) == ["runs"]
-        with pytest.raises(InputError, match=r"valid\.txt does not exist.*--data"):
+        with pytest.raises(InputError, match=r"valid\.txt does not exist.*`data`"):
             loaded.evaluate()
     finally:
         moved.rename(data)
@@ -169,7 +169,7 @@ def test_offline_it_says_which_files_to_supply():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         wanted = (
-            r"cannot be reached\. Put ptb\.train\.txt, ptb\.valid\.txt, ptb\.test\.txt in a folder .* --data"
+            r"cannot be reached\. Put ptb\.train\.txt, ptb\.valid\.txt, ptb\.test\.txt in a folder .* `data`"
         )
         with pytest.raises(InputError, match=wanted):
             seqyard.train("ptb", overrides={"params.url": f"http://127.0.0.1:{deaf.getsockname()[1]}"})

@@ -144,7 +144,7 @@ def test_any_text_gives_pairs_or_a_message(text, name):
 
 def test_two_separators_that_both_fit_are_a_question():
     saved("a.csv", "cat;cats, many\ndog;dogs, many\n")
-    with pytest.raises(InputError, match=r"both commas .* and semicolons .*params\.separator=';'"):
+    with pytest.raises(InputError, match=r"both commas .* and semicolons .*params\.separator': ';'"):
         list(read_pairs(["a.csv"]))
     assert next(read_pairs(["a.csv"], separator=";")) == ("cat", "cats, many")
     assert next(read_pairs([saved("b.csv", 'a,"b;c"\n')])) == ("a", "b;c")

@@ -15,6 +15,7 @@ from seqyard.kinds.forecast.backtest import report, window_before
 from seqyard.kinds.forecast.columns import ForecastParams
 from seqyard.plugin.discovery import Paths
 from seqyard.runs.settings import Data, changed, data_entries
+from seqyard.spelling import option
 
 
 def backtest(
@@ -41,7 +42,7 @@ def backtest(
     if not issubclass(run.task.params, ForecastParams):
         raise InputError(f"a backtest is for forecasts, and the task is '{run.task.name}'. Use evaluate.")
     if windows < 1:
-        raise InputError(f"--windows should be 1 or more; found {windows}.")
+        raise InputError(f"{option('windows')} should be 1 or more; found {windows}.")
     if not run.settings.training.steps or run.settings.training.init_from:
         raise InputError(
             f"{run.path} was not trained from scratch, so it cannot be trained again on the past."
@@ -85,4 +86,6 @@ def _trained_without(steps: int, run: Run, files: list[str], path: Path, plugins
             )
             return earlier.predictor(), whole.divided("valid").series
     except InputError as error:
-        raise InputError(f"without the last {steps} steps, {error} Or give fewer --windows.") from None
+        raise InputError(
+            f"without the last {steps} steps, {error} Or give fewer {option('windows')}."
+        ) from None

@@ -11,6 +11,7 @@ from seqyard.export.formats import Export, Format, Request, find_format
 from seqyard.lazy import backend
 from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.settings import Data, data_entries
+from seqyard.spelling import option
 
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
@@ -41,7 +42,8 @@ def export_run(
                 if entries:
                     raise
                 notes.append(
-                    f"To check it on examples too, give --data FILE. The run's cannot be read: {error}"
+                    f"To check it on examples too, give {option('data', metavar='FILE')}. "
+                    f"The run's cannot be read: {error}"
                 )
     target = Path(folder).expanduser()
     export = chosen.write(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 from seqyard.api.export import export_run
 from seqyard.config.layers import Overrides
-from seqyard.data.advice import advice_for_options, advice_for_rows
+from seqyard.data.advice import advice_for_rows
 from seqyard.data.pair_files import joined
 from seqyard.data.rows import is_rows, is_table
 from seqyard.data.tables.answers import answer_table, read_texts_to_answer, write_records
@@ -24,6 +24,7 @@ from seqyard.plugin.discovery import as_list
 from seqyard.reporting.results import forecast_cells, with_warnings
 from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.settings import Data
+from seqyard.spelling import options_for_settings
 from seqyard.training.scoring import Scoring
 
 if TYPE_CHECKING:
@@ -165,7 +166,7 @@ class Run(LoadedRun):
         """
         if not isinstance(predictor := self.predictor(), Forecasts):
             raise InputError(f"this run makes no forecasts: its task is '{self.task.name}'. Use predict.")
-        with advice_for_options({"encoding": "--encoding"}):
+        with options_for_settings({"params.encoding": "encoding"}):
             found = predictor.forecast(_recent_table(recent), encoding)
         if plot:
             from seqyard.reporting.forecasts import picture_path, save_forecasts

@@ -23,6 +23,7 @@ from seqyard.runs.settings import (
     named_task,
     resolve_settings,
 )
+from seqyard.spelling import option
 from seqyard.startup import load_engine
 from seqyard.training.distributed import join_cluster
 from seqyard.training.setup import Setup, reopened
@@ -74,9 +75,9 @@ def train(
     """
     if minutes is not None and (steps or not 0 < minutes < math.inf):
         raise InputError(
-            "give --steps or --minutes, not both."
+            f"give {option('steps')} or {option('minutes')}, not both."
             if steps
-            else f"--minutes should be above 0; found {minutes}."
+            else f"{option('minutes')} should be above 0; found {minutes}."
         )
     deadline = None if minutes is None else time.monotonic() + 60 * minutes
     overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides)

@@ -45,6 +45,7 @@ from seqyard.data.tables.in_memory import CsvLines
 from seqyard.data.tables.writers import csv_lines
 from seqyard.errors import InputError, Interrupted
 from seqyard.reporting.results import forecast_cells, metrics_table, with_warnings
+from seqyard.spelling import as_flags
 
 _WORK = {"train": "Training", "export": "The export", "sweep": "The sweep"}
 
@@ -53,7 +54,8 @@ class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         """Typer would take `Interrupted` for a plain Ctrl-C, and lose its message and its status."""
         try:
-            return super().invoke(ctx)
+            with as_flags():
+                return super().invoke(ctx)
         except Interrupted as stop:
             with suppress(OSError):  # The terminal may be gone.
                 print_message(f"{_WORK.get(ctx.invoked_subcommand, 'The command')} {stop}")
@@ -214,7 +216,7 @@ def predict(
 
 
 def _print_forecast(run: "seqyard.Run", file: str, encoding: str, as_json: bool, plot: str | None) -> None:
-    table = CsvLines(read_standard_input(encoding, setting="--encoding")) if file == "-" else file
+    table = CsvLines(read_standard_input(encoding, setting="--encoding={}".format)) if file == "-" else file
     rows = run.forecast(table, encoding=encoding, plot=plot)
     cells = forecast_cells(rows, keeps_notices=False)
     print_data(

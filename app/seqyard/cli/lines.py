@@ -36,7 +36,7 @@ class InputLines:
         self.unanswered: deque[str] = deque()
         self._is_typed = file == "-" and sys.stdin.isatty()
         read = read_standard_input if file == "-" else partial(read_lines, file)
-        self._read = partial(read, encoding, setting="--encoding")
+        self._read = partial(read, encoding, setting="--encoding={}".format)
         self._arrived: Queue[str | Exception | None] = Queue(_READ_AHEAD)
         self._next: list[str | Exception | None] = []
 

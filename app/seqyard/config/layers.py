@@ -14,6 +14,7 @@ from seqyard.config.schema import OptimizerSettings, Settings
 from seqyard.config.validation import fits, takes_text, type_at
 from seqyard.config.yaml_text import parse_yaml, read_yaml
 from seqyard.errors import InputError, suggest
+from seqyard.spelling import option, set_option
 
 Layer = dict[str, Any]
 Overrides = Mapping[str, Any] | Iterable[str]
@@ -41,7 +42,7 @@ def config_layer(config: str | PathLike[str] | Mapping[str, Any] | None) -> Laye
     path = Path(config) if Path(config).is_file() else recipes.get(str(config))
     if path is None:
         raise InputError(
-            f"--config {config}: no such file or recipe.{suggest(str(config), recipes)} "
+            f"{option('config', str(config))}: no such file or recipe.{suggest(str(config), recipes)} "
             f"Recipes: {', '.join(recipes)}."
         )
     return read_yaml(path)
@@ -77,10 +78,11 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 def _split(text: str, schemas: Mapping[str, type[BaseModel]]) -> tuple[str, Any]:
     key, equals, typed = text.partition("=")
     section, *path = key.strip().split(".")
+    given = option("overrides", text)
     if not equals or not all([section, *path]):
-        raise InputError(f"--set {text}: write it as KEY=VALUE, such as --set training.steps=500.")
+        raise InputError(f"{given}: write it as KEY=VALUE, such as {set_option({'training.steps': 500})}.")
     wanted = type_at(schemas[section], path) if section in schemas else type_at(Settings, [section, *path])
-    return key.strip(), _value(typed, wanted, f"--set {text}")
+    return key.strip(), _value(typed, wanted, given)
 
 
 def _value(typed: str, wanted: Any, source: str) -> Any:

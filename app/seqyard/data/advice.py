@@ -1,15 +1,14 @@
 """Fitting a reader's advice to its caller. Readers name each setting as the built-in tasks do: `params.X`."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
 
 from seqyard.errors import InputError
 
 _SETTING = re.compile(
-    r"(?:--set )?\bparams\."
-    r"(source|target|column|sentence|header|separator|quoting|sheet|encoding|lexicon|table|pattern)\b"
+    r"\bparams\.(source|target|column|sentence|header|separator|quoting|sheet|encoding|lexicon|table|pattern)\b"
 )
 
 
@@ -25,16 +24,6 @@ def advice_for_task(params: Collection[str] | None) -> Iterator[None]:
                 f"{error} This task has no {' or '.join(f'params.{name}' for name in lacking)}, so give that "
                 "as an argument where its plugin calls the reader.",
             )
-        raise
-
-
-@contextmanager
-def advice_for_options(options: Mapping[str, str]) -> Iterator[None]:
-    """Where an error names a setting for which a command has one of these `options`, names that instead."""
-    try:
-        yield
-    except InputError as error:
-        error.args = (_SETTING.sub(lambda found: options.get(found[1], found[0]), str(error)),)
         raise
 
 

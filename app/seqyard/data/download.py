@@ -13,6 +13,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeR
 from seqyard.console import print_message
 from seqyard.data.cache import cache_folder
 from seqyard.errors import InputError
+from seqyard.spelling import option
 
 _TIMEOUT_SECONDS = 30
 
@@ -36,7 +37,7 @@ def download(folder: str, base_url: str, sha256: Mapping[str, str]) -> Path:
                 cause = str(error) if isinstance(error, OSError) else "the file's checksum is wrong"
             raise InputError(
                 f"could not download {url}: {cause}. Put {', '.join(sha256)} in a folder "
-                "and give it with --data FOLDER."
+                f"and give it with {option('data', metavar='FOLDER')}."
             ) from None
     return target
 

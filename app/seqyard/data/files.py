@@ -3,18 +3,24 @@
 import io
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from os import PathLike, fspath
 from typing import TextIO
 
 from seqyard.data.compression import open_bytes
 from seqyard.errors import InputError
+from seqyard.spelling import set_option
 
 # In characters. A corpus for a language model may be one line, as text8's 100 million are.
 LONGEST_FILE_LINE = 250_000_000
 # Half of a character, such as a broken escape in JSON gives
 NO_CHARACTER = re.compile("[\ud800-\udfff]")
+Spelling = Callable[[str], str] | None  # From an encoding to how the user would choose it
+
+
+def _encoding_setting(encoding: str) -> str:
+    return set_option({"params.encoding": encoding})
 
 
 def read_lines(
@@ -22,7 +28,7 @@ def read_lines(
     encoding: str = "utf-8",
     *,
     longest: int = LONGEST_FILE_LINE,
-    setting: str | None = "--set params.encoding",
+    setting: Spelling = _encoding_setting,
 ) -> Iterator[str]:
     """The lines of a file, which may be compressed, without their ends or a byte-order mark.
 
@@ -34,7 +40,7 @@ def read_lines(
 
 
 def read_standard_input(
-    encoding: str = "utf-8", *, longest: int = LONGEST_FILE_LINE, setting: str | None = None
+    encoding: str = "utf-8", *, longest: int = LONGEST_FILE_LINE, setting: Spelling = None
 ) -> Iterator[str]:
     """`read_lines` for standard input, whatever the locale."""
     return _lines(sys.stdin.fileno(), "standard input", encoding, longest, setting)
@@ -50,9 +56,9 @@ def lines_of(file: TextIO, name: str, longest: int) -> Iterator[str]:
         yield line
 
 
-def _lines(source: str | int, name: str, encoding: str, longest: int, setting: str | None) -> Iterator[str]:
+def _lines(source: str | int, name: str, encoding: str, longest: int, setting: Spelling) -> Iterator[str]:
     advice = f"Save it as {encoding}" + (
-        f", or name its encoding, as in {setting}=cp1252, or {setting}=utf-16 for Excel's Unicode Text."
+        f", or name its encoding, as in {setting('cp1252')}, or {setting('utf-16')} for Excel's Unicode Text."
         if setting
         else "."
     )

@@ -29,13 +29,13 @@ from seqyard.data.split_names import (
     splits_in_name,
 )
 from seqyard.errors import InputError
+from seqyard.spelling import option, split_option
 
 Files = Literal["one", "parallel", "several", "folder"]
 _Named = dict[Path, list[str]]  # The splits that each path is named for
 
 _SPLITS = ("train", "valid", "test")
 _PROSE = (".md", ".rst")
-_NO_SPLIT = "the name tells no split; --data train=FILE adds a file"
 
 
 class Sources(dict[str, list[str]]):
@@ -164,7 +164,7 @@ def _existing(text: str) -> list[Path]:
         return [path.absolute()]
     if not any(mark in text for mark in "*?["):
         raise InputError(
-            f"the data file or folder {path.absolute()} does not exist. Give its place with --data."
+            f"the data file or folder {path.absolute()} does not exist. Give its place with {option('data')}."
         )
     matches = [Path(name).absolute() for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
     if not matches:
@@ -182,7 +182,10 @@ def _search(entry: str, given: list[Path], unnamed: str | None, files: Files, fo
         is_title = files == "folder" and _names_no_split(paths[0], given)
         splits = ([] if is_title else splits_in_name(paths[0])) or ([unnamed] if unnamed else [])
         if not splits:
-            raise InputError(f"--data {entry}: its name tells no split. Write --data train={entry}.")
+            raise InputError(
+                f"{option('data', entry)}: its name tells no split. "
+                f"Write {split_option('train', path=entry)}."
+            )
         found.seen += paths
         found.gathered.update(paths if splits == [EVAL] or is_title else ())
         for split in splits:
@@ -248,7 +251,7 @@ def _add_whole(folder: Path, paths: list[Path], unnamed: str | None, found: _Fou
     if seeming := [path.name for path in paths if is_bare(path) or (is_data(path) and splits_in_name(path))]:
         found.remarks.append(
             f"Not taken for a split, and read with the rest: {listed(seeming, 4)} "
-            "(--data SPLIT=PATH names a split)"
+            f"({split_option('SPLIT')} names a split)"
         )
 
 
@@ -276,8 +279,8 @@ def _add_unnamed(
         found.add(unnamed, rest)
     else:
         raise InputError(
-            f"--data {entry}: no file in it has train, valid, val, dev or test in its name. "
-            "Name each file's split, as in --data train=FILE --data valid=FILE."
+            f"{option('data', entry)}: no file in it has train, valid, val, dev or test in its name. "
+            f"Name each file's split, as in {split_option('train', 'valid')}."
         )
 
 
@@ -342,12 +345,12 @@ def _refuse_ambiguity(split: str, wholes: dict[Path, list[Path]], gathered: set[
     if len(rivals) > 1:
         raise InputError(
             f"there are {len(rivals)} candidates for the {split} split: {listed(rivals)}. Choose with "
-            f"--data {split}=FILE, which may be repeated or be a glob, to read more than one."
+            f"{split_option(split)}, which may be repeated or be a glob, to read more than one."
         )
     for path in named:
         if len(splits := splits_in_name(path)) > 1:
             raise InputError(
-                f"{path} could be the {' or the '.join(splits)} split. Say which: --data {split}=FILE."
+                f"{path} could be the {' or the '.join(splits)} split. Say which: {split_option(split)}."
             )
 
 
@@ -359,14 +362,14 @@ def _refuse_missing_shards(split: str, wholes: dict[Path, list[Path]], folders: 
             these = first.parent / re.sub(r"\d+(-of-\d+)(-[0-9a-f]{8,})?", r"*\1*", first.name)
             raise InputError(
                 f"{first} is one of {stated:,} shards, but {count:,} of them were found. Fetch them again, "
-                f"or to read only these, name them: --data '{split}={these}'."
+                f"or to read only these, name them: {split_option(split, path=these)}."
             )
 
 
 def _reason(path: Path, offered_for: str | None, sources: Sources) -> str:
     split = offered_for or next(iter(splits_in_name(path) if is_bare(path) else ()), None)
     if split is None:
-        return _NO_SPLIT
+        return f"the name tells no split; {split_option('train')} adds a file"
     split = split.replace(EVAL, "valid")
     return f"the {split} split has other data" if split in sources else "not like the training data"
 

@@ -17,6 +17,7 @@ from seqyard.kinds.protocols import HasUnits
 from seqyard.plugin.discovery import Paths
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.settings import Data
+from seqyard.spelling import option
 from seqyard.training.bootstrap import (
     FEWEST_SEEDS,
     FEWEST_UNITS,
@@ -83,7 +84,7 @@ def compare(
         raise InputError("compare needs two runs or more.")
     loaded = (run if isinstance(run, Run) else load(run, plugins=plugins) for _, run in given)
     first, *others = scorings = [Scoring(run, split, data, overrides) for run in loaded]
-    chosen = first.main if metric is None else first.metrics.score(metric, "--metric")
+    chosen = first.main if metric is None else first.metrics.score(metric, option("metric"))
     for other in others:
         _require_comparable(first, other, chosen.name, split)
     scored = [scoring.scored(chosen) for scoring in scorings]
@@ -95,7 +96,7 @@ def compare(
     ]
     if chosen not in shared:
         raise InputError(
-            f"not every run has a value for {chosen.name} on this data. Choose another --metric."
+            f"not every run has a value for {chosen.name} on this data. Choose another {option('metric')}."
         )
     groups = _models([place for place, _ in given], scorings)
     rows = [
@@ -173,8 +174,8 @@ def _require_comparable(first: Scoring, other: Scoring, metric: str, split: str)
     if first.fingerprint != other.fingerprint:
         raise InputError(
             f"{both} have different examples in the {split} split ({first.fingerprint.size} and "
-            f"{other.fingerprint.size}). Give both the same with --data, or for a task that makes its "
-            "own, with --set."
+            f"{other.fingerprint.size}). Give both the same with {option('data')}, or for a task that "
+            f"makes its own, with {option('overrides')}."
         )
 
 

@@ -11,6 +11,7 @@ from seqyard.config.layers import Overrides, flattened
 from seqyard.config.schema import Settings
 from seqyard.errors import InputError
 from seqyard.kinds.base import Kind
+from seqyard.spelling import option
 
 # `["KEY=A,B", "KEY=LOW..HIGH"]`, or a mapping from each key to such a text, a list, or a tuple `(low, high)`
 Vary = Mapping[str, Any] | Iterable[str]
@@ -46,13 +47,15 @@ class Space(dict[str, Range | list[str]]):
             key, _, values = (part.strip() for part in text.partition("="))
             if not key or not _ITEM.search(values) or key in space:
                 fault = "it is given twice" if key in space else "write it as KEY=A,B,C or KEY=LOW..HIGH"
-                raise InputError(f"--vary {text}: {fault}.")
+                raise InputError(f"{option('vary', text)}: {fault}.")
             if key == "training.seed":
-                raise InputError("--vary training.seed would pick a lucky seed. Use --seeds N.")
+                raise InputError(
+                    f"{option('vary', key)} would pick a lucky seed. Use {option('seeds', metavar='N')}."
+                )
             if ends := re.fullmatch(rf"{_NUMBER}\.\.{_NUMBER}", values):
                 low, high = map(float, ends.groups())
                 if not -math.inf < low < high < math.inf:
-                    raise InputError(f"--vary {text}: the first number should be the lower.")
+                    raise InputError(f"{option('vary', text)}: the first number should be the lower.")
                 space[key] = Range(low, high, all(end.lstrip("+-").isdecimal() for end in ends.groups()))
             else:
                 space[key] = list(dict.fromkeys(item.strip() for item in _ITEM.findall(values)))

@@ -12,6 +12,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from seqyard.errors import InputError
+from seqyard.spelling import option, setting_name
 
 _STAGES = 8  # A trial reports by the eighth of its steps, so that runs of any length compare.
 _PAUSE = 0.5  # Seconds between looks at the trials that other processes hold
@@ -51,7 +52,9 @@ class Trials:
         try:
             has_files = any(not path.name.endswith(".lock") for path in folder.glob("*"))
             if has_files and not journal.exists():
-                raise InputError(f"{folder} is not empty, and holds no {name}. Choose another with --run.")
+                raise InputError(
+                    f"{folder} is not empty, and holds no {name}. Choose another with {option('run')}."
+                )
             folder.mkdir(parents=True, exist_ok=True)
             self.turn = FileLock(folder / f"{name}.lock")
             with self.turn:
@@ -62,7 +65,8 @@ class Trials:
             raise InputError(f"cannot write to {folder}: {error.strerror}.") from None
         except json.JSONDecodeError:
             raise InputError(
-                f"{journal} is damaged: a line is not JSON. Delete that line, or choose another --run."
+                f"{journal} is damaged: a line is not JSON. "
+                f"Delete that line, or choose another {option('run')}."
             ) from None
 
     @property
@@ -172,8 +176,8 @@ class Study(Trials):
             if "judge" in self._study.user_attrs:
                 then, now = (one.get(keys[0]) for one in (stored, definition))
                 raise InputError(
-                    f"{self._folder} holds another sweep: {keys[0]} is {then} there, and {now} now. Give the "
-                    "same command to go on with it, or choose another --run."
+                    f"{self._folder} holds another sweep: {setting_name(keys[0])} is {then} there, and "
+                    f"{now} now. Give the same command to go on with it, or choose another {option('run')}."
                 )
             optuna.delete_study(study_name=self._name, storage=self._storage)
             self._open()

@@ -35,6 +35,7 @@ from seqyard.runs.settings import (
     with_defaults_of,
 )
 from seqyard.runs.stored import StoredRun
+from seqyard.spelling import option
 from seqyard.startup import load_engine, require_extra
 from seqyard.training.plan import planned_optimizer, rank
 from seqyard.training.setup import as_trial
@@ -101,7 +102,7 @@ def sweep(
     from seqyard.experiments.study import Study
 
     if min(seeds, 1 if trials is None else trials) < 1:
-        raise InputError("--seeds and --trials should be at least 1.")
+        raise InputError(f"{option('seeds')} and {option('trials')} should be at least 1.")
     space, texts, folder = Space.of(vary), as_texts(overrides), Path(run).expanduser()
     flags = {"training.steps": steps, "training.seed": seed, "pretrained": pretrained and fspath(pretrained)}
     texts += as_texts({key: value for key, value in flags.items() if value is not None})
@@ -201,7 +202,9 @@ def _default_space(
     fixed = [text.partition("=")[0].strip() for text in texts]
     if space := Space.around(settings.model_copy(update=filled_in), data.task.kind, fixed):
         return space
-    raise InputError("--set has fixed all that a sweep varies by default. Give --vary.")
+    raise InputError(
+        f"{option('overrides')} has fixed all that a sweep varies by default. Give {option('vary')}."
+    )
 
 
 def _run_trial(study: "Study", trial: Any, folder: Path, seeds: range, trained: Callable[..., Run]) -> None:
@@ -224,7 +227,7 @@ def _run_trial(study: "Study", trial: Any, folder: Path, seeds: range, trained: 
                 state = "pruned"
                 break
     except Interrupted as stop:
-        message = str(stop).replace("Add --resume", "Give the same command")
+        message = str(stop).replace(f"Add {option('resume', True)}", "Give the same command")
         raise Interrupted(message, stop.exit_code - 128) from None
     except (CheckFailed, InputError) as error:
         if isinstance(error, InputError) and not study.shared("judge"):

@@ -11,6 +11,7 @@ from seqyard.errors import CheckFailed
 from seqyard.export.agreement import is_near
 from seqyard.export.edge_cases.base import Case
 from seqyard.kinds.protocols import Choice
+from seqyard.spelling import option
 
 T = TypeVar("T")
 
@@ -54,9 +55,8 @@ def require_same(
             raise disagreement(case, f"the run has {ours!r}, and the export {theirs!r}")
 
 
-def disagreement(
-    case: Case, found: str, advice: str = "Try the other --format, or serve the run."
-) -> CheckFailed:
+def disagreement(case: Case, found: str, advice: str = "") -> CheckFailed:
+    advice = advice or f"Try the other {option('format')}, or serve the run."
     return CheckFailed(
         f"the export disagrees with its run, so none was written. For {case.name}, {found}. {advice}",
         "export_agrees",

@@ -10,6 +10,7 @@ from seqyard.config.schema import Settings
 from seqyard.errors import InputError
 from seqyard.export.agreement import Agreement
 from seqyard.kinds.dataset import Dataset
+from seqyard.spelling import option
 from seqyard.startup import require_extra
 
 if TYPE_CHECKING:
@@ -73,10 +74,10 @@ def find_format(name: str, options: Sequence[str]) -> Format:
     """Raises `InputError` unless that format exists, takes those options and is installed."""
     if not (found := FORMATS.get(name)):
         raise InputError(f"the format should be {' or '.join(map(repr, FORMATS))}; found {name!r}.")
-    for option in options:
-        if option not in found.options:
-            takers = " or ".join(other for other in FORMATS if option in FORMATS[other].options)
-            raise InputError(f"--{option} is for --format {takers}.")
+    for given in options:
+        if given not in found.options:
+            takers = (option("format", other) for other in FORMATS if given in FORMATS[other].options)
+            raise InputError(f"{option(given)} is for {' or '.join(takers)}.")
     if found.extra:
         require_extra(found.extra, found.title, *found.libraries)
     return found

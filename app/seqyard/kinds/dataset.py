@@ -22,6 +22,7 @@ from seqyard.data.splits import Sources, find_sources
 from seqyard.errors import InputError
 from seqyard.kinds.preprocessor import Preprocessor
 from seqyard.plugin.adapters import Seeder, preserved_random_state
+from seqyard.spelling import split_option
 from seqyard.text.tokenizer import Tokenizer
 
 # Each has its own random stream, numbered by its place here.
@@ -163,7 +164,7 @@ class Dataset(ABC):
         if self._sources and split not in self._sources:
             raise InputError(
                 f"there is no file for the {split} split, only for {' and '.join(self._sources)}. "
-                f"Give one with --data {split}=FILE."
+                f"Give one with {split_option(split)}."
             )
         return list(self._sources.get(split, []))
 

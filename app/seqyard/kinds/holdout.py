@@ -15,6 +15,7 @@ from seqyard.data.batch import Array
 from seqyard.data.fingerprint import hashed
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
+from seqyard.spelling import option, split_option
 
 T = TypeVar("T")  # A split, as a kind keeps it
 _MOST_GENERATED = 100_000
@@ -64,12 +65,13 @@ class HoldOutDataset(Dataset, Generic[T]):
         return _MOST_GENERATED if split == "train" else self.training.eval_examples
 
     def _split_name(self, split: str) -> str:
-        return f"the {split} split ({', '.join(self.paths(split)) or 'no --data was given'})"
+        files = ", ".join(self.paths(split)) or f"no {option('data')} was given"
+        return f"the {split} split ({files})"
 
     def _cannot_hold_out(self, cause: str) -> InputError:
         return InputError(
             f"nothing of {', '.join(self.paths('train'))} can be held out for validation: {cause}. "
-            "Give a validation file with --data valid=FILE."
+            f"Give a validation file with {split_option('valid')}."
         )
 
 

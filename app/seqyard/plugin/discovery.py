@@ -13,6 +13,7 @@ from seqyard.errors import InputError
 from seqyard.plugin.adapters import tf1_advice
 from seqyard.plugin.registry import BUILT_IN_TASKS, PLUGINS, Registry, is_built_in_task
 from seqyard.plugin.task import TASKS
+from seqyard.spelling import option
 from seqyard.startup import quiet_imports
 
 PACKAGE = "seqyard.plugins"
@@ -34,7 +35,7 @@ def discover(paths: Paths = ()) -> None:
     given = [Path(path).expanduser() for path in [*from_environment, *as_list(paths)]]
     for path in given:
         if not path.is_dir() and not (path.is_file() and path.suffix == ".py"):
-            raise InputError(f"--plugins {path}: there is no such folder or .py file.")
+            raise InputError(f"{option('plugins', str(path))}: there is no such folder or .py file.")
     places = [path.resolve() for path in [PLUGINS, Path("plugins"), *given] if path.exists()]
 
     _reset_package(places)

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, PositiveInt, PrivateAttr, model_validato
 from seqyard.config.schema import Options
 from seqyard.config.validation import from_defaults
 from seqyard.errors import InputError, suggest
+from seqyard.spelling import set_option
 from seqyard.text.splitter import Form
 
 Fraction = Annotated[float, Field(gt=0, lt=1)]
@@ -102,7 +103,7 @@ class OpenParams(Params):
         if name not in given:
             raise MissingParam(
                 f"the task reads params.{name}, which is not set. Give it in the config or with "
-                f"--set params.{name}=VALUE."
+                f"{set_option({f'params.{name}': 'VALUE'})}."
             )
         return given[name]
 

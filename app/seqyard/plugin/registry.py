@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar, get_args
 
 from seqyard.errors import InputError, suggest
+from seqyard.spelling import option
 
 PLUGINS = Path(str(resources.files("seqyard.plugins"))).resolve()
 # In a clone, users put their own plugins into that same folder, so the built-in ones are listed.
@@ -120,14 +121,15 @@ class Registry(Generic[T]):
             raise InputError(
                 f"unknown {self._noun} '{name}'.{suggest(name, self.names())} "
                 f"Known {self._noun}s: {', '.join(self.names())}. "
-                "If a plugin defines it, give that file or its folder with --plugins PATH."
+                "If a plugin defines it, give that file or its folder with "
+                f"{option('plugins', metavar='PATH')}."
             )
         source = source or max((entry.source for entry in claims), key=get_args(Source).index)
         found = [entry for entry in claims if entry.source == source]
         if not found:
             raise InputError(
                 f"the run was trained on another '{name}' than the {self._noun} of {claims[-1].origin.file}. "
-                "Give its file with --plugins PATH."
+                f"Give its file with {option('plugins', metavar='PATH')}."
             )
         if len(found) > 1 and source != "built-in":
             places = " and ".join(str(entry.origin) for entry in found)

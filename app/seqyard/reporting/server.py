@@ -11,6 +11,7 @@ from werkzeug import Request, Response
 from seqyard.console import print_message
 from seqyard.errors import InputError
 from seqyard.reporting.web_pages import HostNames, why_foreign_page
+from seqyard.spelling import option
 from seqyard.startup import quiet_imports
 
 # TensorBoard keeps 10 pictures and texts of each tag by default, chosen at random.
@@ -38,7 +39,7 @@ def serve(folder: Path, host: str, port: int | None) -> None:
     flags = [f"--logdir={folder}", f"--host={host}", f"--samples_per_plugin={_KEPT}"]
     board.configure(["tensorboard", *flags, *([] if port is None else [f"--port={port}"])])
     if board.main():
-        raise InputError(f"cannot serve on {host}. Choose another --port or --host.")
+        raise InputError(f"cannot serve on {host}. Choose another {option('port')} or {option('host')}.")
 
 
 def _guarded(app: WSGIApplication, hosts: HostNames) -> WSGIApplication:

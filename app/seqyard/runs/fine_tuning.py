@@ -10,6 +10,7 @@ from seqyard.kinds.base import FineTuning
 from seqyard.plugin.task import Task
 from seqyard.pretrained.families import model_settings
 from seqyard.pretrained.hub import ModelFiles
+from seqyard.spelling import option
 
 _DEFAULTS: Layer = {
     "optimizer": {"warmup_fraction": 0.06, "decay_fraction": 0.94, "beta_2": 0.999},
@@ -46,19 +47,19 @@ def fine_tuning_defaults(task: Task, recipe: Layer, model: dict[str, Any]) -> La
 def require_own_model(task: Task, settings: Settings) -> None:
     if settings.pretrained and (name := settings.model.get("name")) not in _tunings(task):
         raise InputError(
-            f"--pretrained {settings.pretrained} brings its own model, so remove model.name={name}."
+            f"{option('pretrained', settings.pretrained)} brings its own model, so remove model.name={name}."
         )
     if settings.pretrained_revision and not settings.pretrained:
-        raise InputError("pretrained_revision needs --pretrained.")
+        raise InputError(f"pretrained_revision needs {option('pretrained')}.")
     if settings.pretrained_prefix and not (settings.pretrained and settings.model["name"] == "t5"):
-        raise InputError("pretrained_prefix needs --pretrained with a T5 model.")
+        raise InputError(f"pretrained_prefix needs {option('pretrained')} with a T5 model.")
 
 
 def _tunings(task: Task) -> Mapping[str, FineTuning]:
     tunings: Mapping[str, FineTuning] = task.kind.fine_tuning
     if not tunings:
         raise InputError(
-            f"--pretrained is for tasks that read text: classify, tag, pairs and text. '{task.name}' is of "
-            f"the kind {task.kind.name}."
+            f"{option('pretrained')} is for tasks that read text: classify, tag, pairs and text. "
+            f"'{task.name}' is of the kind {task.kind.name}."
         )
     return tunings

@@ -26,6 +26,7 @@ from seqyard.plugin.registry import Source
 from seqyard.runs.assets import Assets, asset_checksums, save_assets
 from seqyard.runs.files import read_json, write_atomically, write_json, write_text
 from seqyard.runs.migrations import upgraded_run
+from seqyard.spelling import option
 
 FORMAT = 2
 _PACKAGES = ("seqyard", "keras", "tensorflow", "tensorflow-cpu", "jax", "tensorboard", "numpy")
@@ -105,7 +106,8 @@ class RunFolder:
             folder.write_settings(settings, manifest)
         except OSError as error:
             raise InputError(
-                f"cannot create the run folder {path or 'runs'}: {error.strerror}. Choose another with --run."
+                f"cannot create the run folder {path or 'runs'}: {error.strerror}. "
+                f"Choose another with {option('run')}."
             ) from None
         return folder
 
@@ -218,7 +220,7 @@ def require_valid_name(path: Path) -> None:
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "its name is not UTF-8"
         raise InputError(
-            f"cannot use the run folder {str(path)[:80]!r}: {cause}. Choose another with --run."
+            f"cannot use the run folder {str(path)[:80]!r}: {cause}. Choose another with {option('run')}."
         ) from None
 
 
@@ -227,12 +229,15 @@ def require_unused(path: Path) -> None:
     require_valid_name(path)
     if RunFolder(path).exists():
         raise InputError(
-            f"the run {path} already exists. Add --resume to continue it, or choose another --run."
+            f"the run {path} already exists. "
+            f"Add {option('resume', True)} to continue it, or choose another {option('run')}."
         )
     if not path.exists() or ((path / _LOCK).exists() and not any(path.glob("checkpoints/*"))):
         return
     if not path.is_dir() or any(path.iterdir()):
-        raise InputError(f"{path} already exists and is not an empty folder. Choose another with --run.")
+        raise InputError(
+            f"{path} already exists and is not an empty folder. Choose another with {option('run')}."
+        )
 
 
 def newest_run(task: str) -> Path | None:

@@ -35,6 +35,7 @@ from seqyard.runs.fine_tuning import (
 )
 from seqyard.runs.migrations import former_defaults
 from seqyard.runs.stored import StoredRun
+from seqyard.spelling import option
 
 FINE_TUNING = 0.1  # Of the rate that the task would have from scratch
 
@@ -95,7 +96,9 @@ def _starting_point(task: Task, asked: Layer) -> tuple[Layer, Layer]:
     if draft.training.init_from:
         start = StoredRun(draft.training.init_from).settings
         if draft.pretrained not in (None, start.pretrained):
-            raise InputError("give --pretrained or training.init_from, as each supplies the first weights.")
+            raise InputError(
+                f"give {option('pretrained')} or training.init_from, as each supplies the first weights."
+            )
         base = fine_tuning_defaults(task, recipe, start.model) if start.pretrained else base
         rate = base.get("optimizer", {}).get("learning_rate", OptimizerSettings().learning_rate)
         rate = start.optimizer.learning_rate if start.pretrained else rate
@@ -167,7 +170,7 @@ def _task(name: Any, resumed: StoredRun | None) -> Task:
     if resumed and name in (None, resumed.settings.task):
         return resumed.task()
     if name is None:
-        raise InputError(f"no task is named. Give --task with one of: {', '.join(TASKS.names())}.")
+        raise InputError(f"no task is named. Give {option('task')} with one of: {', '.join(TASKS.names())}.")
     return TASKS.get(str(name))
 
 

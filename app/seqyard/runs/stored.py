@@ -14,6 +14,7 @@ from seqyard.runs.assets import Assets, load_assets
 from seqyard.runs.checkpoints import Checkpoints, Which
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.source import edited_source
+from seqyard.spelling import option
 
 
 class StoredRun:
@@ -65,8 +66,8 @@ class StoredRun:
                 f"the model '{self.settings.model['name']}' has changed since {path} was trained. With the "
                 f"weights of step {step}, its outputs for a test batch {found}.",
                 *(edited or [unknown]),
-                "Put the earlier code back. To train the new code from these weights, choose another --run "
-                "and set training.init_from.",
+                "Put the earlier code back. To train the new code from these weights, "
+                f"choose another {option('run')} and set training.init_from.",
             ]
         )
 

@@ -24,6 +24,7 @@ from seqyard.serving.guard import Guard
 from seqyard.serving.metrics import Metrics
 from seqyard.serving.routes import application
 from seqyard.serving.stored import export_at
+from seqyard.spelling import option
 
 TOKEN = "SEQYARD_TOKEN"
 _LOOK_SECONDS = 1  # Between looks for a new version
@@ -34,7 +35,7 @@ def serve(place: Path, load: Callable[[Path], Any], host: str, port: int, no_tok
     """Until SIGTERM or SIGINT. `load` opens a run or an export."""
     token, metrics = os.environ.get(TOKEN, "").strip(), Metrics()
     if token and no_token:
-        raise InputError(f"--no-token was given, but {TOKEN} is set. Remove one of the two.")
+        raise InputError(f"{option('no_token', True)} was given, but {TOKEN} is set. Remove one of the two.")
     with _bound(host, port) as listener, warnings_to_calls():
         batcher = Batcher(_warmed(load(place)), metrics.batch.observe)
         address, port = listener.getsockname()[:2]
@@ -70,7 +71,8 @@ def _greeting(path: Path, address: str, port: int, made_token: str) -> str:
         "Other machines can reach this address, so each request needs this header:\n"
         f"  Authorization: Bearer {made_token}\n"
         f"To try the model, open {page}#token={made_token}\n"
-        f"The token is new at each start. Set {TOKEN} to choose one, or give --no-token to let anyone in."
+        f"The token is new at each start. Set {TOKEN} to choose one, "
+        f"or give {option('no_token', True)} to let anyone in."
     )
 
 
@@ -89,7 +91,7 @@ def _bound(host: str, port: int) -> socket.socket:
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", "it is no address")
         raise InputError(
-            f"cannot serve on {host}:{port}: {cause}. Choose another --port or --host."
+            f"cannot serve on {host}:{port}: {cause}. Choose another {option('port')} or {option('host')}."
         ) from None
     return listener
 

@@ -11,6 +11,7 @@ from seqyard.errors import InputError
 from seqyard.models.limits import Limits
 from seqyard.runs.files import checksum, read_json
 from seqyard.runs.folder import Manifest, RunFolder, parse_manifest
+from seqyard.spelling import option
 
 FORMAT = 2  # Format 1 has the same files, but its graphs divide whole numbers toward zero.
 MANIFEST, WEIGHTS = "export.json", "weights.bin"
@@ -54,7 +55,7 @@ def export_at(place: str | PathLike[str]) -> Path | None:
         if (path / "saved_model.pb").exists():
             raise InputError(
                 f"{path} is a SavedModel, which is for TensorFlow Serving. Give its run, or an export that "
-                "was made with --format onnx."
+                f"was made with {option('format', 'onnx')}."
             )
         return path if (path / MANIFEST).exists() or (path / WEIGHTS).exists() else None
     except OSError as error:

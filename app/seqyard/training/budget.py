@@ -10,6 +10,7 @@ from seqyard.data.batch import Batch
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.models.base import SequenceModel
+from seqyard.spelling import option
 from seqyard.training.distributed.devices import Devices
 from seqyard.training.evaluation import Evaluator
 from seqyard.training.step import TrainStep
@@ -57,7 +58,7 @@ def steps_that_fit(
     left = deadline - time.monotonic()
     if not (steps := bisect_right(range(1, 2**31), left, key=seconds)):
         raise InputError(
-            "--minutes leaves no time to train: starting and validating take "
+            f"{option('minutes')} leaves no time to train: starting and validating take "
             f"{seconds(1) - left:.0f} seconds more."
         )
     return steps

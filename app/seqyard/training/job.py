@@ -31,6 +31,7 @@ from seqyard.runs.probe import Prober
 from seqyard.runs.settings import name_notices
 from seqyard.runs.source import keep_source
 from seqyard.runs.stored import StoredRun
+from seqyard.spelling import option
 from seqyard.training.budget import steps_that_fit
 from seqyard.training.callback_checks import prepare_monitors, require_supported
 from seqyard.training.distributed.choice import choose_devices
@@ -117,7 +118,10 @@ class Job:
     def _fitted_into(self, deadline: float, asked: Settings, shapes: Shapes) -> TrainingSettings:
         """The `training` settings that `--steps` would give, with the steps that end by `deadline`."""
         if self._cluster.size > 1:
-            raise InputError("--minutes is for one host, since each would choose other steps. Give --steps.")
+            raise InputError(
+                f"{option('minutes')} is for one host, since each would choose other steps. "
+                f"Give {option('steps')}."
+            )
         known = self.settings.training.model_dump(include={"best_metric", "best_is"})
 
         def plan(steps: int) -> TrainingSettings:

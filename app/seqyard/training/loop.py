@@ -25,6 +25,7 @@ from seqyard.reporting.reporter import Reporter
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.probe import Prober
 from seqyard.signals import HeldSignals
+from seqyard.spelling import option
 from seqyard.training.callbacks import Callbacks
 from seqyard.training.distributed.devices import Devices
 from seqyard.training.failures import BatchFailure
@@ -122,7 +123,7 @@ class Trainer:
                 raise
             raise InputError(
                 f"there is no room to write to {self._monitor.path}: {os.strerror(error.errno)}. "
-                f"{self._monitor.last_checkpoint()} Make room, then add --resume."
+                f"{self._monitor.last_checkpoint()} Make room, then add {option('resume', True)}."
             ) from None
 
     def _fail(self, failure: CheckFailed) -> None:
@@ -167,6 +168,7 @@ class Trainer:
     @contextmanager
     def _kept(self) -> Iterator[None]:
         """Saves the steps that have been taken, whatever ends training but a failed assertion."""
+        advice = f"Add {option('resume', True)} to continue."
         try:
             yield
         except CheckFailed:
@@ -175,15 +177,13 @@ class Trainer:
             self._save()
             self._follow_chief()
             where = f"in {self._monitor.path}" if self._monitor else "by the chief"
-            stop.args = (f"stopped at step {self.step} and saved {where}. Add --resume to continue.",)
+            stop.args = (f"stopped at step {self.step} and saved {where}. {advice}",)
             raise
         except (Exception, SystemExit) as error:
             with suppress(OSError, CheckFailed):  # The first fault is the one to report.
                 self._save()
                 if self._monitor and self._saved == self.step:
-                    error.add_note(
-                        f"Step {self.step} is saved in {self._monitor.path}. Add --resume to continue."
-                    )
+                    error.add_note(f"Step {self.step} is saved in {self._monitor.path}. {advice}")
             raise
 
     def _log(self, rate: float) -> None:

@@ -15,6 +15,7 @@ from seqyard.reporting.reporter import Reporter
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.stored import StoredRun
+from seqyard.spelling import option
 
 _CALIBRATED = ("temperature", "correction", "caution")  # The weights that are fitted on validation data
 
@@ -48,7 +49,7 @@ def to_score(run: LoadedRun, split: str) -> LoadedRun:
     if not (path := RunFolder(run.path).calibration).exists():
         raise InputError(
             f"{run.path} was refitted on its validation data, so it has no validation figure. "
-            "Score it on a test file, or give other examples with --data."
+            f"Score it on a test file, or give other examples with {option('data')}."
         )
     from seqyard.models.building import build_model  # It needs Keras, which an export does without.
 

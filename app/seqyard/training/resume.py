@@ -13,9 +13,9 @@ from seqyard.kinds.dataset import Dataset
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.migrations import warn_if_data_unrecorded
 from seqyard.runs.stored import StoredRun
+from seqyard.spelling import option
 from seqyard.training.distributed.cluster import Cluster
 
-_OTHERWISE = "To start from its weights instead, choose another --run and set training.init_from."
 _STEPS = "training.steps"
 # The data may move, since it is recognised by its content, and the run may move to other hardware.
 _FREE = (
@@ -37,7 +37,7 @@ def require_same_settings(folder: RunFolder, stored: Settings, asked: Settings) 
     if not lines and now[_STEPS] < then[_STEPS]:
         lines = [f"  {_STEPS}: {then[_STEPS]} in the run, {now[_STEPS]} now; it may only grow"]
     if lines:
-        raise InputError("\n".join([f"cannot resume {folder.path} with other settings:", *lines, _OTHERWISE]))
+        raise InputError(_refusal(folder, "settings", lines))
 
 
 def require_same_data(run: StoredRun, data: Dataset, read_again: Callable[[], Dataset]) -> None:
@@ -55,7 +55,7 @@ def require_same_data(run: StoredRun, data: Dataset, read_again: Callable[[], Da
         for name in changed
         if again.fingerprints.get(name) == now.get(name)
     ]:
-        raise InputError("\n".join([f"cannot resume {folder.path} with other data:", *lines, _OTHERWISE]))
+        raise InputError(_refusal(folder, "data", lines))
     warnings.warn(
         f"the task '{data.task.name}' gives other data each time, so the run will not continue exactly. "
         "Draw from the `rng` argument, `random` or `np.random`, which are seeded.",
@@ -100,3 +100,8 @@ def _difference(data: Dataset, name: str, then: Fingerprint) -> str:
     size = data.fingerprints[name].size if name in data.fingerprints else "none"
     now = "as many but with other content" if size == then.size else size
     return f"  the {split} {part or 'split'} ({source}): {then.size} in the run, {now} now"
+
+
+def _refusal(folder: RunFolder, other: str, differences: list[str]) -> str:
+    advice = f"To start from its weights instead, choose another {option('run')} and set training.init_from."
+    return "\n".join([f"cannot resume {folder.path} with other {other}:", *differences, advice])

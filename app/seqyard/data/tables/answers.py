@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from seqyard.data.advice import advice_for_options
 from seqyard.data.names import PARQUET_SUFFIXES, suffix_of
 from seqyard.data.pair_files import JOINER, joined
 from seqyard.data.reading import note_loss
@@ -18,6 +17,7 @@ from seqyard.data.tables.table import SOURCE_WORDS, TARGET_WORDS, Table, doubt_f
 from seqyard.data.tables.writers import Sheet, require_writable, unused_name, write_table
 from seqyard.errors import InputError
 from seqyard.signals import HeldSignals
+from seqyard.spelling import option, options_for_settings
 
 LineOf = Callable[[Mapping[str, Sequence[str | None]], str], str]
 _AS_FOUND = Layout()
@@ -43,7 +43,7 @@ def answer_table(
     """
 
     def answered() -> Sheet:
-        with advice_for_options({"source": "--column", "encoding": "--encoding"}):
+        with options_for_settings({"params.source": "column", "params.encoding": "encoding"}):
             texts, original = read_texts_to_answer(source, layout, column, columns, roles, line_of)
         asked = [at for at, text in enumerate(texts) if text.strip()]
         if len(asked) < len(texts):
@@ -84,7 +84,7 @@ def _write_new(target: Path, make: Callable[[], Sheet]) -> int:
 
 def _refuse_existing(target: Path) -> None:
     if target.exists() or target.is_symlink():
-        raise InputError(f"{target} exists already. Remove it, or give --output another name.")
+        raise InputError(f"{target} exists already. Remove it, or give {option('output')} another name.")
 
 
 def read_texts_to_answer(

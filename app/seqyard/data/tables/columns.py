@@ -9,6 +9,7 @@ from seqyard.data.reading import listed, note, refuse_to_guess
 from seqyard.data.tables.cells import Row, as_text, is_number
 from seqyard.data.tables.table import Expected, Table, folded
 from seqyard.errors import InputError, suggest
+from seqyard.spelling import set_option, setting_name
 
 Column = int | str  # A number from 1, or a name
 Choice = Column | Sequence[Column] | None  # None leaves it to be guessed.
@@ -129,7 +130,7 @@ def _only(table: Table, role: str, namesakes: Sequence[int]) -> int:
         refuse_to_guess(
             f"{table.where()}: columns {listed(at + 1 for at in namesakes)} are all named "
             f"{table.names[namesakes[0]]!r}. Choose one by its number, as in "
-            f"--set params.{role}={namesakes[0] + 1}, or rename the others."
+            f"{set_option({f'params.{role}': namesakes[0] + 1})}, or rename the others."
         )
     return namesakes[0]
 
@@ -144,7 +145,7 @@ def _among_the_rest(table: Table, request: Request, roles: Sequence[str], free: 
     if len(free) == len(roles):
         return {role: [at] for role, at in zip(roles, free, strict=True)}
     labels = [label_of(table.names, at) for at in free or range(table.width)]
-    example = " ".join(f"--set params.{r}={_typed(c)}" for r, c in zip(roles, labels, strict=False))
+    example = set_option({f"params.{role}": label for role, label in zip(roles, labels, strict=False)})
     shown = table.names or [as_text(cell)[:30] for cell in table.head[0][1]]
     raise InputError(
         f"{table.where()}: there are {table.width} columns, {listed(map(repr, shown), 12)}. "
@@ -169,7 +170,7 @@ def _place(table: Table, role: str, column: Column) -> int:
         return int(column) - 1
     known = listed(map(repr, table.names), 20) if table.names else f"1 to {table.width}"
     raise InputError(
-        f"{table.where()}: params.{role} is {column!r}, and the columns are {known}."
+        f"{table.where()}: {setting_name(f'params.{role}')} is {column!r}, and the columns are {known}."
         f"{suggest(str(column), map(folded, table.names))}"
     )
 
@@ -285,13 +286,13 @@ def _report(table: Table, request: Request, places: Places) -> None:
 
 def _offer_to_join(table: Table, source: list[int], unused: list[int], is_guess: bool) -> None:
     inputs = [at for at in unused if table.names and folded(table.names[at]) in _PART_OF_THE_INPUT]
-    joined = ", ".join(str(label_of(table.names, at)) for at in sorted([*(inputs or unused[:1]), *source]))
-    join = f"--set 'params.source=[{joined}]'"
+    joined = [label_of(table.names, at) for at in sorted([*(inputs or unused[:1]), *source])]
+    join = set_option({"params.source": joined})
     if inputs and is_guess:
-        alone = _typed(label_of(table.names, source[0]))
+        alone = set_option({"params.source": label_of(table.names, source[0])})
         refuse_to_guess(
             f"{table.path}: {listed(_title(table, at) for at in inputs)} may be part of the source. "
-            f"Add {join} if so, and otherwise --set params.source={alone}."
+            f"Add {join} if so, and otherwise {alone}."
         )
     else:
         titles = listed(_title(table, at) for at in unused)
@@ -332,7 +333,3 @@ def _roles(table: Table, places: Places) -> str:
     return ", ".join(
         f"{role} = {' + '.join(_title(table, at) for at in ats)}" for role, ats in places.items()
     )
-
-
-def _typed(column: Column) -> str:
-    return str(column) if re.fullmatch(r"[\w.-]+", str(column)) else f"'{column}'"

@@ -13,6 +13,7 @@ from seqyard.data.names import suffix_of
 from seqyard.data.reading import note, note_loss, refuse_to_guess
 from seqyard.data.tables.cells import Grid, Layout, Row, is_number
 from seqyard.errors import InputError
+from seqyard.spelling import set_option
 
 _LINES_SNIFFED = 200
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs"}
@@ -176,10 +177,10 @@ def _sniffed(name: str, head: list[str], fewest_columns: int) -> str:
         return ","
     first, *others = [separator for separator in fits if fits[separator] == best]
     if others:
-        other = "'params.separator=\"\\t\"'" if others[0] == "\t" else f"params.separator='{others[0]}'"
         raise InputError(
             f"{name}: both {_SEPARATORS[first]} ({first!r}) and {_SEPARATORS[others[0]]} ({others[0]!r}) "
-            f"part its rows into columns. Say which is meant, as in --set {other}."
+            f"part its rows into columns. Say which is meant, "
+            f"as in {set_option({'params.separator': others[0]})}."
         )
     return first
 

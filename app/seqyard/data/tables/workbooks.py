@@ -18,6 +18,7 @@ from seqyard.data.compression import require_within_limit
 from seqyard.data.reading import has_first_rules, listed, note_loss
 from seqyard.data.tables.cells import Formula, Grid, Layout, Merged, Row, is_blank
 from seqyard.errors import InputError, suggest
+from seqyard.spelling import set_option
 
 _ADVICE = "clear any cells far outside the table, or save the sheet as CSV"
 # How a workbook holds a control character or an underscore. The likes of _x1024_ are text.
@@ -136,7 +137,7 @@ def _chosen_sheet(path: Path, sheets: list[Any], choice: int | str | None) -> An
     if rivals:
         raise InputError(
             f"{path} has several sheets of data: {listed(repr(s.title) for s in [chosen, *rivals])}. "
-            f"Choose one, as in --set params.sheet='{chosen.title}'."
+            f"Choose one, as in {set_option({'params.sheet': chosen.title})}."
         )
     if others := [repr(sheet.title) for sheet in sheets if sheet is not chosen and widths.get(sheet, 1)]:
         note_loss(f"{path}: read the sheet {chosen.title!r}, not {listed(others)}; params.sheet chooses")

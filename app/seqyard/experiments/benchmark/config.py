@@ -11,6 +11,7 @@ from seqyard.config.validation import validate
 from seqyard.errors import InputError, suggest
 from seqyard.experiments.search_space import as_texts
 from seqyard.runs.settings import Config
+from seqyard.spelling import option
 
 Names = str | Iterable[str] | None
 
@@ -51,7 +52,8 @@ class BenchmarkConfig:
             key = text.partition("=")[0].strip()
             if key in ("task", "model.name", "model.mixer"):
                 raise InputError(
-                    f"--set {key} would be the same for all. Name them with --tasks and --models."
+                    f"{option('overrides', key)} would be the same for all. "
+                    f"Name them with {option('tasks')} and {option('models')}."
                 )
             text = text.replace("optimizer.learning_rate", "learning_rates")
             is_own = key == "optimizer.learning_rate" or key.split(".")[0] in _OWN
@@ -65,7 +67,9 @@ class BenchmarkConfig:
         if not names and noun == "task" and self._task:
             return [str(self._task)]
         if not names:
-            raise InputError(f"no {noun} is named. Give --{noun}s A,B, or a config with `{noun}s:`.")
+            raise InputError(
+                f"no {noun} is named. Give {option(f'{noun}s', metavar='A,B')}, or a config with `{noun}s:`."
+            )
         return list(dict.fromkeys(names))
 
     def of_task(self, name: str) -> Layer:
@@ -96,7 +100,8 @@ class BenchmarkConfig:
             known = [*self._entries["model"], *mixers().names(), *models().names()]
             raise InputError(
                 f"'{name}' is not an entry of the config, a mixer or a model.{suggest(name, known)} Mixers: "
-                f"{', '.join(mixers().names())}. If a plugin defines it, give that with --plugins PATH."
+                f"{', '.join(mixers().names())}. "
+                f"If a plugin defines it, give that with {option('plugins', metavar='PATH')}."
             )
         return layer | {"model": {**named, **model}}
 

@@ -33,6 +33,7 @@ from seqyard.plugin.registry import BUILT_IN_TASKS
 from seqyard.runs.files import checksum
 from seqyard.runs.settings import named_task, open_data, sources_of, with_defaults_of
 from seqyard.runs.stored import StoredRun
+from seqyard.spelling import option
 from seqyard.training.plan import planned, planned_optimizer
 
 if TYPE_CHECKING:
@@ -121,7 +122,7 @@ class Planner:
         ]:
             raise InputError(
                 f"its {unlike[0]} are not those that {of_task['model']} had, so the figures would not "
-                "compare. Give all models the same data and params, or choose another --run."
+                f"compare. Give all models the same data and params, or choose another {option('run')}."
             )
         if "config" not in of_model:
             has_width = "units" in merge(layer, override_layer(self.config.texts)).get("model", {})
@@ -184,13 +185,14 @@ class Planner:
 
         section = section_with()
         if not isinstance(units := section.get("units"), int):
-            found, why = count(), "It has no setting `units` to vary. Resize it, or leave out --weights."
+            found = count()
+            why = f"It has no setting `units` to vary. Resize it, or leave out {option('weights')}."
         elif wanted:
             units, found = matched_width(lambda units: count(units=units), units, wanted)
             section = section_with(units=units)
-            why = f"That is its nearest, at {units} units. Change --weights, or its other sizes."
+            why = f"That is its nearest, at {units} units. Change {option('weights')}, or its other sizes."
         else:
-            found, why = count(), "Its settings fix its width; leave out `units`, or --weights."
+            found, why = count(), f"Its settings fix its width; leave out `units`, or {option('weights')}."
         if self.weights and not is_near(found, self.weights):
             raise InputError(f"it has {found:,} weights, not {self.weights:,} within {TOLERANCE:.0%}. {why}")
         return section, found

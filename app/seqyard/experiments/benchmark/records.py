@@ -15,6 +15,7 @@ from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Metric
 from seqyard.kinds.protocols import HasUnits
+from seqyard.spelling import option, setting_name
 
 Record = dict[str, Any]
 
@@ -49,6 +50,7 @@ def require_same(folder: Path, key: str, then: Mapping[str, Any] | None, now: Ma
     if name := next((name for name in {**stored, **now} if stored.get(name) != now.get(name)), None):
         there, here = ("not set" if one.get(name) is None else one[name] for one in (stored, now))
         raise InputError(
-            f"{folder} holds another benchmark: for {' on '.join(reversed(json.loads(key)))}, {name} is "
-            f"{there} there, and {here} now. Give the same settings to go on, or choose another --run."
+            f"{folder} holds another benchmark: for {' on '.join(reversed(json.loads(key)))}, "
+            f"{setting_name(name)} is {there} there, and {here} now. "
+            f"Give the same settings to go on, or choose another {option('run')}."
         )

@@ -18,6 +18,7 @@ from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.discovery import Paths, discover
 from seqyard.runs.folder import require_valid_name
 from seqyard.runs.settings import Config, Data, data_entries, named_task
+from seqyard.spelling import option
 from seqyard.startup import load_engine, require_extra
 
 _MOST_SEEDS = 1000
@@ -88,9 +89,9 @@ def benchmark(
 
 def _require_sizes(seeds: int, weights: int | None, steps: int | None, minutes: float | None) -> None:
     if not 1 <= seeds <= _MOST_SEEDS:
-        raise InputError(f"--seeds should be from 1 to {_MOST_SEEDS:,}; found {seeds}.")
-    for flag, value in (("--weights", weights), ("--steps", steps), ("--minutes", minutes)):
+        raise InputError(f"{option('seeds')} should be from 1 to {_MOST_SEEDS:,}; found {seeds}.")
+    for name, value in (("weights", weights), ("steps", steps), ("minutes", minutes)):
         if value is not None and not 0 < value < math.inf:
-            raise InputError(f"{flag} should be above 0; found {value}.")
+            raise InputError(f"{option(name)} should be above 0; found {value}.")
     if steps and minutes:
-        raise InputError("give --steps or --minutes, not both.")
+        raise InputError(f"give {option('steps')} or {option('minutes')}, not both.")

@@ -12,6 +12,7 @@ from seqyard.experiments.benchmark.results import Benchmark, Point, Result
 from seqyard.experiments.benchmark.sizes import TOLERANCE, is_near
 from seqyard.reporting.results import one_line
 from seqyard.runs.files import write_text
+from seqyard.spelling import split_option
 
 Rows = list[list[str]]
 _Column = tuple[Callable[[Result], float | None], str]  # A seed's figure, and its format
@@ -124,7 +125,7 @@ def _task_notes(task: str, models: Mapping[str, Sequence[Result]]) -> Iterator[s
     if first.split == "valid":
         yield (
             f"{task} has no test split, so its figures are of the validation split, which also chose the "
-            "rates and checkpoints. Give one with --data test=FILE."
+            f"rates and checkpoints. Give one with {split_option('test')}."
         )
     sizes = [one.weights for one in firsts]
     if not is_near(max(sizes), (min(sizes) + max(sizes)) // 2):

@@ -22,6 +22,7 @@ from seqyard.experiments.benchmark.records import require_same
 from seqyard.experiments.benchmark.results import Point, Result
 from seqyard.experiments.benchmark.scores import scores_of
 from seqyard.lazy import backend
+from seqyard.spelling import option
 from seqyard.training.plan import rank
 from seqyard.training.setup import as_trial
 
@@ -63,7 +64,8 @@ class Work:
                     load(checkpoint.parents[1], plugins=self._options["plugins"])
                 except InputError as error:
                     raise InputError(
-                        f"{error}\nTo benchmark a changed model, give it another name or another --run."
+                        f"{error}\nTo benchmark a changed model, "
+                        f"give it another name or another {option('run')}."
                     ) from None
 
     def do(self, trial: Any) -> str:
@@ -76,7 +78,7 @@ class Work:
             with backend.graphs_released(), as_trial(), self._warning_once():
                 outcome, said = (self._score if "scoring" in settings else self._train)(pairing, rate, seed)
         except Interrupted as stop:
-            message = str(stop).replace("Add --resume", "Give the same command")
+            message = str(stop).replace(f"Add {option('resume', True)}", "Give the same command")
             raise Interrupted(message, stop.exit_code - 128) from None
         except CheckFailed as error:
             state, outcome, said = "diverged", {"error": str(error).splitlines()[0]}, "diverged"

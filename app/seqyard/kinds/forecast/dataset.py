@@ -22,6 +22,7 @@ from seqyard.kinds.forecast.series import Rows
 from seqyard.kinds.forecast.splits import Divided, divide
 from seqyard.kinds.forecast.summary import summary, warn_of_stray_ids
 from seqyard.kinds.forecast.windows import Windows
+from seqyard.spelling import option
 
 _MOST_GENERATED = 1_000_000
 _EVAL_COLUMNS = 1024  # Windows times targets, in a batch
@@ -139,9 +140,8 @@ class ForecastDataset(Dataset):
                 raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
             cells = Cells(given if self._sources else islice(given, _MOST_GENERATED), wanted)
         if not len(cells):
-            raise InputError(
-                f"the {split} split ({', '.join(self.paths(split)) or 'no --data was given'}) has no rows."
-            )
+            files = ", ".join(self.paths(split)) or f"no {option('data')} was given"
+            raise InputError(f"the {split} split ({files}) has no rows.")
         return cells
 
     def divided(self, last: str) -> Divided:

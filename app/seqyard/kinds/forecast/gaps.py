@@ -5,6 +5,7 @@ import numpy as np
 from seqyard.data.batch import Array
 from seqyard.errors import InputError
 from seqyard.kinds.forecast.series import Series
+from seqyard.spelling import set_option
 
 _MANY_ABSENT = 0.1  # Of the times within the series
 _MOST = 0.8  # Of the series
@@ -23,8 +24,8 @@ def require_absent_rule(series: Series, closed: Array, file: str) -> None:
     if lowest <= np.nanmedian(values) / 4 or (lowest <= 2 and not np.nansum(values % 1)):
         raise InputError(
             f"{file}: {absent:,} of {is_open.sum():,} times have no row, and no row has a 0. If those times "
-            "were zero, as in an export of sales, add --set params.absent=zero. If their values are "
-            "unknown, add --set params.absent=missing."
+            f"were zero, as in an export of sales, add {set_option({'params.absent': 'zero'})}. "
+            f"If their values are unknown, add {set_option({'params.absent': 'missing'})}."
         )
 
 

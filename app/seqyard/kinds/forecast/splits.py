@@ -16,6 +16,7 @@ from seqyard.kinds.forecast.columns import ForecastParams
 from seqyard.kinds.forecast.gaps import end_together
 from seqyard.kinds.forecast.series import Rows, Series
 from seqyard.kinds.forecast.versions import Method
+from seqyard.spelling import split_option
 
 _NEVER = np.iinfo(np.int32).max
 _MOST = 2 / 3  # Of the series
@@ -52,7 +53,7 @@ class Divided(NamedTuple):
         if not len(origins):
             raise InputError(
                 f"the {split} split has no value to forecast, of a series with training rows. Give it rows "
-                f"in params.split, or a file with --data {split}=FILE."
+                f"in params.split, or a file with {split_option(split)}."
             )
         return origins
 

@@ -23,6 +23,7 @@ from seqyard.kinds.stored_split import stored_split, stored_tokenizers, tokenize
 from seqyard.kinds.stream.corpus import BLOCK, Text, encoded, packed
 from seqyard.kinds.stream.overlap import repeated_tokens
 from seqyard.kinds.stream.preprocessor import StreamParams, StreamPreprocessor
+from seqyard.spelling import option
 from seqyard.text.pretrained import END_OF_DOCUMENT, PretrainedTokenizer
 from seqyard.text.tokenizer import Tokenizer
 
@@ -224,7 +225,7 @@ class StreamDataset(HoldOutDataset[Text]):
 
     def _with_text(self, text: Text, split: str) -> Text:
         if not any(map(str.strip, text.blocks())):
-            files = ", ".join(self.files_of(split)) or "no --data was given"
+            files = ", ".join(self.files_of(split)) or f"no {option('data')} was given"
             raise InputError(f"the {split} split of '{self.task.name}' has no text ({files}).")
         return text
 

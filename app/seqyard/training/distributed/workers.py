@@ -14,6 +14,7 @@ from seqyard.backend import has_gpu
 from seqyard.console import print_message
 from seqyard.data.batch import Array
 from seqyard.errors import CheckFailed, InputError, Interrupted, WorkerLost
+from seqyard.spelling import option
 from seqyard.training.distributed.cluster import Cluster
 
 # Apart from the keys that the strategy numbers from 1 for its own collectives
@@ -57,7 +58,7 @@ class Workers(Cluster):
         except _PEER_ERRORS as error:
             raise WorkerLost(
                 f"{self._workers[self.rank]} has lost another worker ({type(error).__name__}). "
-                "Start all of them again with --resume."
+                f"Start all of them again with {option('resume', True)}."
             ) from None
         except Interrupted:
             raise
