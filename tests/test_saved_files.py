@@ -101,7 +101,7 @@ def test_an_odd_character_shifts_no_pair_and_the_vocabulary_reloads(odd, unit, t
             table().encode("cp1252"),
             r"a\.tsv, line 31: .*0xe9.*overrides={'params\.encoding': 'cp1252'}",
         ),
-        ("text", "a.txt", table().encode("utf-16"), r"a\.txt, line 1: .*not utf-8.*encoding=utf-16"),
+        ("text", "a.txt", table().encode("utf-16"), r"a\.txt, line 1: .*not utf-8.*encoding': 'utf-16"),
         (
             "pairs",
             "a.csv",
