@@ -13,7 +13,7 @@ from onnx import TensorProto
 from tf2onnx import utils
 from tf2onnx.onnx_opset.tensor import GatherV2, OneHot, StridedSlice
 
-from seqyard.backend.tf.onnx_recurrent import MARKER, convert_marker
+from seqyard.backend.tf.onnx_operators import MARKER, convert_marker
 
 _PAST_THE_END = 2**31 - 1  # An index
 

@@ -7,11 +7,13 @@ from unittest.mock import patch
 
 import onnx
 import tensorflow as tf
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 from tf2onnx import optimizer, tf_loader, tfonnx
 
 from seqyard.errors import InputError
 from seqyard.export.onnx.handlers import HANDLERS
 
+MICROSOFT = "com.microsoft"  # The domain of onnxruntime's own operators
 _OPSET = 18
 # Not ReshapeOptimizer, which errs where sizes are 0 or change places, or BackToBackOptimizer, which drops
 # casts that matter.
@@ -38,6 +40,7 @@ def converted(function: Any, model_name: str) -> Any:
             imported,
             continue_on_error=True,
             opset=_OPSET,
+            extra_opset=[onnx.helper.make_opsetid(MICROSOFT, 1)],
             custom_op_handlers={name: (handler, []) for name, handler in HANDLERS.items()},
             input_names=list(inputs),
             output_names=list(outputs),
@@ -45,7 +48,8 @@ def converted(function: Any, model_name: str) -> Any:
         )
         proto = optimizer.optimize_graph(graph, False, _SIMPLIFIERS).make_model("")
     nodes = (node for part in subgraphs(proto.graph) for node in part.node)
-    if foreign := sorted({node.op_type for node in nodes if not onnx.defs.has(node.op_type, node.domain)}):
+    known = {(schema.domain, schema.name) for schema in get_all_operator_schema()}
+    if foreign := sorted({node.op_type for node in nodes if (node.domain, node.op_type) not in known}):
         raise InputError(
             f"ONNX has nothing for {', '.join(foreign)}, which {model_name} uses. "
             "Write that part another way, or use --format savedmodel."
