@@ -7,6 +7,7 @@ from typing import Any
 from seqyard.api.run import Run
 from seqyard.config.layers import Overrides
 from seqyard.errors import InputError, memory_errors
+from seqyard.kinds.answer_options import require_options
 from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.discovery import Paths, discover
 from seqyard.runs.assets import load_assets
@@ -46,7 +47,7 @@ def load(
     with preserved_random_state():  # Keras seeds its initializers from `random`.
         model = build_model(settings.model, stored.manifest.shapes, (), precision, source)
     step = stored.load_weights(model, checkpoint)
-    return Run(stored.folder.path, task, settings, stored.manifest, model, assets, step)
+    return _checked(Run(stored.folder.path, task, settings, stored.manifest, model, assets, step))
 
 
 def _load_export(version: Path, plugins: Paths, checkpoint: Which, overrides: Overrides) -> Run:
@@ -58,4 +59,11 @@ def _load_export(version: Path, plugins: Paths, checkpoint: Which, overrides: Ov
         raise InputError(f"{version} is an export, whose {fixed} was chosen when it was made.")
     assets = load_assets(version, manifest.checksums)
     model: Any = ExportedModel(version, manifest)
-    return Run(version, task, settings, manifest, model, assets, manifest.step)
+    return _checked(Run(version, task, settings, manifest, model, assets, manifest.step))
+
+
+def _checked(run: Run) -> Run:
+    """A server should not start with a threshold that every request would be refused for."""
+    if (min_probability := run.settings.decoding.min_probability) is not None:
+        require_options(run.predictor(), min_probability)
+    return run

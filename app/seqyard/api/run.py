@@ -17,8 +17,17 @@ from seqyard.data.tables.columns import Choice
 from seqyard.data.tables.in_memory import CsvLines, InMemory, Rows
 from seqyard.data.tables.writers import csv_lines
 from seqyard.errors import InputError
+from seqyard.kinds.answer_options import explaining_words, finishing, require_options
 from seqyard.kinds.predictor import Answer, WorkedExample
-from seqyard.kinds.protocols import Forecasts, GeneratesText, GivesAlternatives, LineScore, ReadsColumns
+from seqyard.kinds.protocols import (
+    Explains,
+    Forecasts,
+    GeneratesText,
+    GivesAlternatives,
+    LineScore,
+    ReadsColumns,
+    can_abstain,
+)
 from seqyard.notices import notices_cell
 from seqyard.plugin.discovery import as_list
 from seqyard.reporting.results import forecast_cells, with_warnings
@@ -68,6 +77,16 @@ class Run(LoadedRun):
         return isinstance(self.predictor(), GivesAlternatives)
 
     @property
+    def can_abstain(self) -> bool:
+        """Whether it takes `min_probability`."""
+        return can_abstain(self.predictor())
+
+    @property
+    def explains(self) -> bool:
+        """Whether it takes `explain`."""
+        return isinstance(self.predictor(), Explains)
+
+    @property
     def generates(self) -> bool:
         """Whether it is a language model, with `generate` and `score`."""
         return isinstance(self.predictor(), GeneratesText)
@@ -77,17 +96,26 @@ class Run(LoadedRun):
         """Whether it answers a table as a whole, with `forecast`."""
         return isinstance(self.predictor(), Forecasts)
 
-    def predict(self, lines: Iterable[str], batch_size: int = 64, *, beam: int | None = None) -> list[str]:
+    def predict(
+        self,
+        lines: Iterable[str],
+        batch_size: int = 64,
+        *,
+        beam: int | None = None,
+        min_probability: float | None = None,
+    ) -> list[str]:
         """The model's answer to each line. `beam` is for pairs, where 1 is greedy search.
 
         A frame or a list of rows gets an answer for each row, from the columns that training read. A missing
         text gets a blank answer. For a forecast, the lines are those of a CSV file, and so is the answer.
         """
+        require_options(self.predictor(), min_probability)
         if self.forecasts:
             _require_lines(lines, batch_size)
             rows = self.forecast(lines if is_table(lines) else CsvLines(lines))
             return csv_lines(forecast_cells(rows, keeps_notices=False))
-        return [answers[0].text for answers in with_warnings(self.answers(lines, batch_size, beam=beam))]
+        found = self.answers(lines, batch_size, beam=beam, min_probability=min_probability)
+        return [answers[0].text for answers in with_warnings(found)]
 
     def answers(
         self,
@@ -96,9 +124,14 @@ class Run(LoadedRun):
         *,
         beam: int | None = None,
         nbest: int = 1,
+        min_probability: float | None = None,
+        explain: bool = False,
         read_ahead: bool = False,
     ) -> Iterator[list[Answer]]:
         """Up to `nbest` answers to each line, best first, with their scores and notices.
+
+        A label or a span that is less likely than `min_probability` is left out. With `explain`, the best
+        answer's `details` have the words that mattered most as `explanation`.
 
         It reads one batch ahead. For pairs, given a list or `read_ahead`, it reads several and groups
         them by length, which is faster.
@@ -114,7 +147,9 @@ class Run(LoadedRun):
         if not 1 <= nbest <= width:
             raise InputError(f"nbest should be from 1 to the beam's width, {width}; found {nbest}.")
         ahead = predictor.batches_ahead if read_ahead or isinstance(lines, Sequence) else 1
-        return (found[:nbest] for found in predictor.predict(lines, batch_size, ahead))
+        least = self.settings.decoding.min_probability if min_probability is None else min_probability
+        finished = finishing(predictor, least, explain)
+        return (finished(*found)[:nbest] for found in predictor.numbered_answers(lines, batch_size, ahead))
 
     def predict_table(
         self,
@@ -126,6 +161,8 @@ class Run(LoadedRun):
         encoding: str = "utf-8",
         beam: int | None = None,
         nbest: int | None = None,
+        min_probability: float | None = None,
+        explain: bool = False,
         plot: str | PathLike[str] | None = None,
     ) -> int:
         """Writes the rows of `table` to the new table `output`, with an `answer` each. Returns their number.
@@ -134,6 +171,7 @@ class Run(LoadedRun):
         it adds that many answers and their scores. A forecast writes its own rows instead, and takes `plot`.
         """
         source, target = Path(table).expanduser(), Path(output).expanduser()
+        require_options(self.predictor(), min_probability, explain)
         if self.forecasts:
             return write_records(
                 target,
@@ -143,7 +181,15 @@ class Run(LoadedRun):
             )
 
         def cells(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
-            found = self.answers(lines, batch_size, beam=beam, nbest=nbest or 1, read_ahead=True)
+            found = self.answers(
+                lines,
+                batch_size,
+                beam=beam,
+                nbest=nbest or 1,
+                min_probability=min_probability,
+                explain=explain,
+                read_ahead=True,
+            )
             return (_cells(one, nbest) | notices_cell(one[0].notices) for one in with_warnings(found))
 
         return answer_table(
@@ -212,6 +258,8 @@ class Run(LoadedRun):
         cache: int = 0,
         interval: bool = True,
         dynamic: bool = False,
+        precision: float | None = None,
+        min_probability: float | None = None,
     ) -> dict[str, Any]:
         """The metrics on `valid` or `test`.
 
@@ -225,13 +273,20 @@ class Run(LoadedRun):
             interval: whether to report `NAME_interval`, the main metric's 95% interval.
             dynamic: for a language model, also report `dynamic`, the perplexity as it goes on learning from
                 what it has scored, with the `cache` if there is one. The run itself is not changed.
+            precision: for labels and spans, the precision for which `abstaining` gives a threshold.
+            min_probability: a threshold whose figures `abstaining` gives too.
         """
         if errors and (Path(errors).exists() or not Path(errors).parent.is_dir()):
             raise InputError(f"the wrong examples need a new file in an existing folder; found {errors}.")
         if not 0 <= cache <= _LARGEST_CACHE:
             raise InputError(f"the cache should hold from 0 to {_LARGEST_CACHE:,} tokens; found {cache}.")
+        if precision is not None and not 0 < precision < 1:
+            raise InputError(f"the precision should be between 0 and 1, such as 0.95; found {precision}.")
+        require_options(self.predictor(), precision if min_probability is None else min_probability)
         scoring = Scoring(self, split, data, overrides)
-        return scoring.report(Path(errors) if errors else None, cache, interval, dynamic)
+        return scoring.report(
+            Path(errors) if errors else None, cache, interval, dynamic, precision, min_probability
+        )
 
     def export(
         self,
@@ -293,13 +348,15 @@ def _recent_table(recent: Data) -> list[str] | InMemory:
 
 def _cells(answers: Sequence[Answer], nbest: int | None) -> dict[str, Any]:
     """`answer`, or for an n-best list `answer`, `score`, `answer_2`, `score_2`, ..."""
+    words = explaining_words(answers[0])
+    explanation = {} if words is None else {"explanation": words}
     if nbest is None:
-        return {"answer": answers[0].text, **(answers[0].details or {})}
+        return {"answer": answers[0].text, **(answers[0].details or {}), **explanation}
     cells: dict[str, Any] = {}
     for rank, answer in zip_longest(range(1, nbest + 1), answers):
         suffix = f"_{rank}" if rank > 1 else ""
         cells |= {f"answer{suffix}": answer and answer.text, f"score{suffix}": answer and answer.score}
-    return cells
+    return cells | explanation
 
 
 def _require_lines(lines: Iterable[str], batch_size: int) -> None:

@@ -25,6 +25,7 @@ from seqyard.cli.options import (
     Encoding,
     Input,
     Json,
+    MinProbability,
     Minutes,
     Plugins,
     Pretrained,
@@ -44,6 +45,7 @@ from seqyard.data.splits import require_entries
 from seqyard.data.tables.in_memory import CsvLines
 from seqyard.data.tables.writers import csv_lines
 from seqyard.errors import InputError, Interrupted
+from seqyard.kinds.answer_options import require_options
 from seqyard.reporting.results import forecast_cells, metrics_table, with_warnings
 from seqyard.spelling import as_flags
 
@@ -147,6 +149,13 @@ def evaluate(
     dynamic: Annotated[
         bool, Option("--dynamic", help="For a language model, also score while learning from the text.")
     ] = False,
+    precision: Annotated[
+        float | None,
+        Option(metavar="P", help="Find the --min-probability at which P of the answers are right."),
+    ] = None,
+    min_probability: Annotated[
+        float | None, Option(metavar="P", help="Also show what this threshold would give.")
+    ] = None,
     checkpoint: Checkpoint = "best",
     plugins: Plugins = None,
     as_json: Json = False,
@@ -154,7 +163,15 @@ def evaluate(
     """Score a trained run."""
     require_entries(data or ())  # Before the model is loaded, which takes seconds
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
-    values = loaded.evaluate(split, data=data or (), errors=errors, cache=cache, dynamic=dynamic)
+    values = loaded.evaluate(
+        split,
+        data=data or (),
+        errors=errors,
+        cache=cache,
+        dynamic=dynamic,
+        precision=precision,
+        min_probability=min_probability,
+    )
     metrics = loaded.task.kind.metrics_for(loaded.task)
     print_report(json.dumps(values) if as_json else metrics_table(metrics, values, split, loaded.step))
 
@@ -176,6 +193,10 @@ def predict(
     nbest: Annotated[
         int | None, Option(metavar="N", help="For pairs and labels, write N answers with their scores.")
     ] = None,
+    min_probability: MinProbability = None,
+    explain: Annotated[
+        bool, Option("--explain", help="For a classifier, add the words that mattered most.")
+    ] = False,
     plot: Annotated[str | None, Option(metavar="FILE", help="Draw a forecast, as PNG, SVG or PDF.")] = None,
     batch_size: Annotated[int, Option(metavar="N", help="How many lines to answer at once.")] = 64,
     set_: Set = None,
@@ -192,16 +213,17 @@ def predict(
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
     if plot and not loaded.forecasts:
         raise InputError(f"--plot is for forecasts, and the task is '{loaded.task.name}'.")
+    require_options(loaded.predictor(), min_probability, explain)
+    asked: dict[str, Any] = {"beam": beam, "min_probability": min_probability, "explain": explain}
     if output:
         names = [int(name) if name.isdecimal() else name for name in column or []]
         options: dict[str, Any] = {
             "column": names[0] if len(names) == 1 else names or None,
             "encoding": encoding,
-            "beam": beam,
             "nbest": nbest,
             "plot": plot,
         }
-        rows = loaded.predict_table(file, output, batch_size, **options)
+        rows = loaded.predict_table(file, output, batch_size, **options, **asked)
         print_message(f"Wrote {rows:,} rows to {output}")
         return
     if loaded.forecasts:
@@ -209,7 +231,7 @@ def predict(
         return
     lines.start(loaded.task.kind.longest_line)
     found = loaded.answers(
-        lines, batch_size, beam=beam, nbest=1 if nbest is None else nbest, read_ahead=lines.is_file
+        lines, batch_size, nbest=1 if nbest is None else nbest, read_ahead=lines.is_file, **asked
     )
     for answers in with_warnings(found):
         print_data(answer_line(lines.unanswered.popleft(), answers, nbest is not None, as_json))
@@ -297,6 +319,7 @@ def serve(
     no_token: Annotated[
         bool, Option("--no-token", help="Let anyone who can reach --host use the model.")
     ] = False,
+    min_probability: MinProbability = None,
     set_: Set = None,
     checkpoint: Checkpoint = "best",
     plugins: Plugins = None,
@@ -307,6 +330,7 @@ def serve(
         host=host,
         port=port,
         no_token=no_token,
+        min_probability=min_probability,
         plugins=plugins or (),
         checkpoint=checkpoint,
         overrides=set_ or (),

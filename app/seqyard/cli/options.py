@@ -36,4 +36,7 @@ RequireGpu = Annotated[bool, Option("--require-gpu", help="Fail rather than trai
 Checkpoint = Annotated[Literal["best", "latest"], Option(help="The checkpoint to use.")]
 Input = Annotated[str, Option("--input", metavar="FILE", help="Lines of text; - is standard input.")]
 Encoding = Annotated[str, Option(metavar="NAME", help="The input's encoding. The output is UTF-8.")]
+MinProbability = Annotated[
+    float | None, Option(metavar="P", help="Give no label or span that is less likely than this.")
+]
 Json = Annotated[bool, Option("--json", help="Write JSON.")]

@@ -4,6 +4,7 @@ import json
 import shlex
 from typing import TYPE_CHECKING
 
+from seqyard.kinds.answer_options import explaining_words
 from seqyard.kinds.predictor import Answer
 from seqyard.reporting.results import answer_record, examples_list, metrics_table, one_line
 
@@ -53,14 +54,17 @@ def _next_commands(run: "Run", plugins: list[str]) -> str:
 
 
 def answer_line(line: str, answers: list[Answer], nbest: bool, as_json: bool) -> str:
-    """Always one line. A plain n-best list is answer, score, answer, score, ... between tabs."""
+    """Always one line. A plain n-best list is answer, score, answer, score, ... between tabs.
+
+    An explanation comes last, after a tab.
+    """
     if as_json:
         return json.dumps(answer_record(line, answers, nbest), ensure_ascii=False)
+    cells = [one_line(answers[0].text)]
     if nbest and answers[0].score is not None:
-        return "\t".join(
-            one_line(answer.text).replace("\t", "\\t") + f"\t{answer.score:.4f}" for answer in answers
-        )
-    return one_line(answers[0].text)
+        cells = [one_line(answer.text).replace("\t", "\\t") + f"\t{answer.score:.4f}" for answer in answers]
+    words = explaining_words(answers[0])
+    return "\t".join(cells if words is None else [*cells, words])
 
 
 def export_report(run: "Run", export: "Export", format: str) -> str:

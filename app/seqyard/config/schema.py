@@ -128,6 +128,7 @@ class DecodingSettings(Options):
     beam: int = Field(default=4, ge=1, le=100)
     length_penalty: float = Field(default=1.0, ge=0, le=4)
     allow_unknown: bool = False
+    min_probability: float | None = Field(default=None, ge=0, le=1)
 
 
 class BoardSettings(Options):

@@ -137,6 +137,12 @@ class Predictor(ABC):
 
         It reads `batches_ahead` batches at a time and regroups them by length, which saves padding.
         """
+        return (answers for _, _, answers in self.numbered_answers(lines, batch_size, batches_ahead))
+
+    def numbered_answers(
+        self, lines: Iterable[str], batch_size: int, batches_ahead: int
+    ) -> Iterator[tuple[int, str, list[Answer]]]:
+        """`predict`, with each line and its number."""
 
         def parse(line: str) -> tuple[Any, int]:
             return self.parse(line) if line.strip() else (None, 0)
@@ -150,7 +156,11 @@ class Predictor(ABC):
                 numbers, texts, parsed, _ = map(list, zip(*(asked[row] for row in rows), strict=True))
                 found |= zip(numbers, self.answer(texts, parsed), strict=True)
             for number, line, *_ in read:
-                yield self._with_notices(line, found[number]) if number in found else [Answer("")]
+                yield (
+                    number,
+                    line,
+                    self._with_notices(line, found[number]) if number in found else [Answer("")],
+                )
 
     def notices(self, line: str, best: Answer) -> Iterable[Notice]:
         """The kind's own reasons to doubt an answer."""

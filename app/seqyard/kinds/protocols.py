@@ -7,7 +7,7 @@ from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
 from seqyard.data.tables.in_memory import InMemory
 from seqyard.kinds.metrics import Results
-from seqyard.kinds.predictor import Outcome, WorkedExample
+from seqyard.kinds.predictor import Answer, Outcome, WorkedExample
 
 # Preprocessors
 
@@ -92,6 +92,30 @@ class GivesAlternatives(Protocol):
     """It takes `--beam` and `--nbest`."""
 
     width: int  # The most answers that a line gets
+
+
+@runtime_checkable
+class Abstains(Protocol):
+    """It takes `--min-probability`."""
+
+    @property
+    def can_abstain(self) -> bool:
+        """Whether this run's answers have probabilities. A number has none."""
+
+    def at_least(self, answers: list[Answer], min_probability: float) -> list[Answer]:
+        """A line's answers without the labels or spans that are less likely than that."""
+
+
+def can_abstain(predictor: object) -> bool:
+    return isinstance(predictor, Abstains) and predictor.can_abstain
+
+
+@runtime_checkable
+class Explains(Protocol):
+    """It takes `--explain`."""
+
+    def explanation(self, line: str, best: Answer) -> list[dict[str, Any]]:
+        """The parts of a line that mattered most, each with its `text` and `weight`. Raises ValueError."""
 
 
 @runtime_checkable

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from seqyard.data.files import NO_CHARACTER
 from seqyard.data.tables.in_memory import CsvLines
 from seqyard.errors import InputError
+from seqyard.kinds.answer_options import require_options
 from seqyard.notices import Notice
 from seqyard.reporting.results import answer_record
 
@@ -14,6 +15,7 @@ MOST_LINES = 1000
 MOST_TOKENS = 20_000  # To generate, over all of a request's prompts
 WIDEST_BEAM = 32
 _TOKEN_COST = 64  # Tokens are generated one by one, where a line's characters are read all at once.
+_EXPLAINING_COST = 64  # The line is read again without each of its words.
 Width = Annotated[int, Field(ge=1, le=WIDEST_BEAM)]
 
 
@@ -50,18 +52,36 @@ class Lines(BaseModel):
 class Predict(Lines):
     beam: Width | None = None
     nbest: Width | None = None
+    min_probability: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        None, description="A label or a span that is less likely is left out."
+    )
+    explain: bool = Field(False, description="Adds the words that mattered most, as `explanation`.")
+
+    def require(self, run: Any) -> None:
+        super().require(run)
+        require_options(run.predictor(), self.min_probability, self.explain)
 
     def costs(self, run: Any) -> list[int]:
         width = self.beam or max(run.settings.decoding.beam, self.nbest or 1)
-        return [cost * width for cost in super().costs(run)]
+        return [cost * (_EXPLAINING_COST if self.explain else width) for cost in super().costs(run)]
 
     def group(self, run: Any) -> object:
-        return None if self.is_table(run) else ("predict", self.beam, self.nbest)
+        return (
+            None
+            if self.is_table(run)
+            else ("predict", self.beam, self.nbest, self.min_probability, self.explain)
+        )
 
     def outputs(self, run: Any, lines: list[str]) -> list[Any]:
         if self.is_table(run):
             return list(run.forecast(CsvLines(lines)))
-        found = run.answers(lines, beam=self.beam, nbest=self.nbest or 1)
+        found = run.answers(
+            lines,
+            beam=self.beam,
+            nbest=self.nbest or 1,
+            min_probability=self.min_probability,
+            explain=self.explain,
+        )
         return [answer_record(*both, self.nbest is not None) for both in zip(lines, found, strict=True)]
 
 

@@ -11,7 +11,7 @@ from seqyard.data.batch import Array, Batch
 from seqyard.errors import ContractError
 from seqyard.kinds.base import Kind
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.metrics import Metric, Results, Values
+from seqyard.kinds.metrics import Metric, MetricSet, Results, Values
 from seqyard.kinds.predictor import Outcome, WorkedExample
 from seqyard.kinds.protocols import Calibrates
 from seqyard.models.base import Features, SequenceModel, State
@@ -65,7 +65,8 @@ class Evaluator:
                 )
                 mistakes += (outcome for outcome in placed if not outcome.is_right)
                 seen += len(results.outcomes)
-        values = {name: self._metrics.of(name).value(entries) for name, entries in totals.items() if entries}
+        metrics = MetricSet(only) if only else self._metrics
+        values = {name: metrics.of(name).value(entries) for name, entries in totals.items() if entries}
         return {name: value for name, value in values.items() if value is not None}
 
     def validate(self, batches: Sequence[Batch]) -> tuple[Values, list[WorkedExample]]:

@@ -3,6 +3,8 @@
 import json
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from seqyard.config.layers import Overrides
 from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.splits import entries_for
 from seqyard.errors import InputError
+from seqyard.kinds.abstaining import ABSTAINING, thresholds
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import INTERVAL, Metric, MetricSet, Values
 from seqyard.kinds.predictor import Outcome
@@ -57,14 +60,25 @@ class Scoring:
         breakdown = Breakdown(metric, self.data, self.batches, keeps_outcomes=True)
         return self.evaluator(self.batches, self._split, breakdown=breakdown), breakdown
 
-    def report(self, errors: Path | None, cache: int, with_interval: bool, dynamic: bool = False) -> Values:
+    def report(
+        self,
+        errors: Path | None,
+        cache: int,
+        with_interval: bool,
+        dynamic: bool = False,
+        precision: float | None = None,
+        min_probability: float | None = None,
+    ) -> Values:
         """What `Run.evaluate` returns."""
         predictor, mistakes = self.evaluator.predictor, list[Outcome]()
         more: Values = {"data_changed": True} if self._has_changed else {}
         if dynamic or cache:
             more |= self._with_cache_or_dynamic(cache, dynamic)
         breakdown = Breakdown(self.main, self.data, self.batches, False) if with_interval else None
-        values = self.evaluator(self.batches, self._split, mistakes if errors else None, breakdown)
+        given = self._settings.decoding.min_probability if min_probability is None else min_probability
+        table = partial(thresholds, precision=precision, min_probability=given)
+        metrics = [replace(one, value=table) if one.name == ABSTAINING else one for one in self.metrics]
+        values = self.evaluator(self.batches, self._split, mistakes if errors else None, breakdown, metrics)
         if breakdown and self.main.name in values and (ends := interval(self.main, breakdown.entries)):
             values.setdefault(self.main.name + INTERVAL, list(ends))
         if errors:

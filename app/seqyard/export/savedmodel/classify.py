@@ -23,7 +23,7 @@ def signature(model: SequenceModel, data: ClassifyPreprocessor, decoding: Decodi
         def of_ids(inputs: Tensor, seq_length: Tensor, segments: Tensor = None) -> dict[str, Tensor]:
             features = {"inputs": inputs, "seq_length": seq_length}
             features |= {} if segments is None else {"segments": segments}
-            return _answers(data.labels, predicted(features))
+            return answer_tensors(data.labels, predicted(features))
 
         inputs = {"inputs": IDS, "seq_length": COUNTS, **({"segments": IDS} if data.two_texts else {})}
         return Signature(of_ids, inputs, notes=[TAKES_IDS, *notes])
@@ -45,7 +45,7 @@ def signature(model: SequenceModel, data: ClassifyPreprocessor, decoding: Decodi
         else:
             words = words_of(text)
         empty = tf.zeros([0, *(model.shapes.output or ())])
-        found = _answers(labels, by_length(outputs_of, words, empty, _TOKENS_AT_ONCE))
+        found = answer_tensors(labels, by_length(outputs_of, words, empty, _TOKENS_AT_ONCE))
         if "label" in found:
             found["label"] = tf.where(words.row_lengths() > int(data.two_texts), found["label"], "")
         return found
@@ -53,7 +53,7 @@ def signature(model: SequenceModel, data: ClassifyPreprocessor, decoding: Decodi
     return Signature(answer, {"text": ([None], "string")}, coder, notes)
 
 
-def _answers(labels: Labels, outputs: Tensor) -> dict[str, Tensor]:
+def answer_tensors(labels: Labels, outputs: Tensor) -> dict[str, Tensor]:
     if isinstance(labels, Number):
         return {"value": tf.cast(outputs, tf.float64) * labels.spread + labels.center}
     names = tf.broadcast_to(tf.constant(labels.names), tf.shape(outputs))  # Serving wants a row each.

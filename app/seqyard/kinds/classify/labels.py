@@ -6,7 +6,7 @@ Each turns a plugin's targets into arrays, and a model's outputs into answers.
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Annotated, Any, Literal
@@ -41,6 +41,7 @@ from seqyard.data.values.numbers import (
     require_one_unit,
 )
 from seqyard.errors import InputError
+from seqyard.kinds.abstaining import one_label
 from seqyard.kinds.predictor import Answer
 from seqyard.plugin.params import Params
 
@@ -112,6 +113,14 @@ class OneLabel:
     def answers(self, logits: Array, count: int) -> list[Answer]:
         logs = logits.astype(np.float64) - np.logaddexp.reduce(logits.astype(np.float64))
         return [_answer(self.names[at], logs[at]) for at in np.argsort(-logs, kind="stable")[:count]]
+
+    def at_least(self, answers: list[Answer], min_probability: float) -> list[Answer]:
+        return one_label(answers, min_probability)
+
+    def log_odds(self, name: str, logits: Array) -> Array:
+        """`[B]`, of one label. Unlike its probability, they still move when the model is sure."""
+        at = self.ids[name]
+        return np.asarray(logits[:, at] - np.logaddexp.reduce(np.delete(logits, at, axis=1), axis=1))
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -195,6 +204,35 @@ class SeveralLabels(OneLabel):
             _answer(self.written(names), log, labels=names, probabilities=each)
             for log, names in named[:count]
         ]
+
+    def at_least(self, answers: list[Answer], min_probability: float) -> list[Answer]:
+        """The best set without its unlikely labels, and then the other sets that have none."""
+        best, *others = answers
+        details = dict(best.details or {})
+        each = details["probabilities"]
+        likely = {name for name, probability in each.items() if probability >= min_probability}
+        kept = [name for name in details["labels"] if name in likely]
+        left_out = np.array([each[name] for name in details["labels"] if name not in likely])
+        log = (best.log_probability or 0) + float(np.sum(np.log1p(-left_out) - np.log(left_out)))
+        details |= {
+            "probability": math.exp(log),
+            "labels": kept,
+            "abstained": bool(len(left_out) and not kept),
+        }
+        if details["abstained"]:
+            details["best_guess"] = best.text
+        if "explanation" in details and kept:
+            details["explanation"] = [entry for entry in details["explanation"] if entry["label"] in likely]
+        first = replace(
+            best, text=self.written(kept), score=math.exp(log), log_probability=log, details=details
+        )
+        return [
+            first,
+            *(o for o in others if o.text != first.text and likely >= {*(o.details or {})["labels"]}),
+        ]
+
+    def log_odds(self, name: str, logits: Array) -> Array:
+        return logits[:, self.ids[name]]
 
     @cached_property
     def joiner(self) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from seqyard.data.batch import Array
+from seqyard.kinds import abstaining
+from seqyard.kinds.abstaining import Claim
 from seqyard.kinds.base import AnswerFormat
 from seqyard.kinds.classify.calibration import calibration_error, gaps
 from seqyard.kinds.metrics import LOSS, ROWS, Metric, Results
@@ -103,6 +105,23 @@ def _confusion_text(matrix: Confusion) -> str:
     return "\n".join(["", "A row for each expected label, and a column for each answer:", heading, *rows])
 
 
+def confusion(applies: Callable[[Any], Any]) -> Metric:
+    def pairs(results: Results) -> Iterator[tuple[str, str]]:
+        return ((outcome.expected, outcome.answer.text) for outcome in results.outcomes)
+
+    return Metric("confusion", pairs, _confusion, role="detail", text=_confusion_text, applies=applies)
+
+
+def _claims(results: Results) -> Iterator[Claim]:
+    data = results.predictor.data
+    for outcome, target in zip(results.outcomes, _targets(results), strict=True):
+        details = outcome.answer.details or {}
+        if data.label_type == "one":
+            yield Claim(details["probability"], outcome.is_right, target in data.labels.ids)
+        else:
+            yield from (Claim(details["probabilities"][name], name in target) for name in details["labels"])
+
+
 def _wrong_pairs(data: Any, batch: WordBatch) -> Iterator[tuple[str, str]]:
     answers = list(dict.fromkeys(data.preprocessor.written(e.target) for e in batch.examples))[:20]
     return ((wrong, right) for right in answers for wrong in answers if wrong != right)
@@ -138,12 +157,6 @@ METRICS = (
     LOSS,
     ROWS,
     per_class(_hits, _LABELS),
-    Metric(
-        "confusion",
-        lambda r: ((o.expected, o.answer.text) for o in r.outcomes),
-        _confusion,
-        role="detail",
-        text=_confusion_text,
-        applies=_has("one"),
-    ),
+    confusion(_has("one")),
+    abstaining.metric(_LABELS, _claims),
 )

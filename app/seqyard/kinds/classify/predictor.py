@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqyard.data.batch import Array
+from seqyard.data.batching import by_length
 from seqyard.kinds.classify.calibration import fitted_temperature
+from seqyard.kinds.classify.charts import confusion_charts
+from seqyard.kinds.classify.explanation import MOST_TRIES, Omissions
 from seqyard.kinds.classify.graphs import calibrated
-from seqyard.kinds.classify.metrics import classes_in, confusions
+from seqyard.kinds.classify.labels import Number
 from seqyard.kinds.classify.preprocessor import ClassifyPreprocessor
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.predictor import Answer, Outcome
@@ -24,7 +28,7 @@ from seqyard.objectives.base import Objective
 if TYPE_CHECKING:
     from seqyard.models.base import Features, SequenceModel
 
-_MOST_PICTURED = 30  # Classes
+_WORDS_AT_ONCE = 4096
 
 
 class ClassifyPredictor(WordPredictor):
@@ -44,6 +48,27 @@ class ClassifyPredictor(WordPredictor):
         if self.data.is_cut(line):
             read = f"only the first {self.data.params.max_length} {self.data.units} of a text are read"
             yield Notice("input_cut", f"{read}. With params.max_length=null it is read whole.")
+
+    @property
+    def can_abstain(self) -> bool:
+        return not isinstance(self.data.labels, Number)
+
+    def at_least(self, answers: list[Answer], min_probability: float) -> list[Answer]:
+        labels = self.data.labels
+        return answers if isinstance(labels, Number) else labels.at_least(answers, min_probability)
+
+    def explanation(self, line: str, best: Answer) -> list[dict[str, Any]]:
+        omissions, labels = Omissions(line, self._outputs), self.data.labels
+        if isinstance(labels, Number):
+            return omissions.weightiest(lambda outputs: outputs * labels.spread, signed=True)
+        if self.data.label_type == "one":
+            return omissions.weightiest(partial(labels.log_odds, best.text))
+        entries = [
+            {**entry, "label": name}
+            for name in (best.details or {})["labels"]
+            for entry in omissions.weightiest(partial(labels.log_odds, name))
+        ]
+        return sorted(entries, key=lambda entry: -entry["weight"])
 
     def calibrate(self, validation: Sequence[WordBatch]) -> None:
         if not self.model.shapes.calibrated:
@@ -72,11 +97,14 @@ class ClassifyPredictor(WordPredictor):
     def charts(
         self, values: Mapping[str, Any], validation: Sequence[Any]
     ) -> dict[str, HeatMap | ForecastPlot]:
-        """The share of each class that gets each answer. Of many classes, those that are most confused."""
-        if not (matrix := values.get("confusion")):
-            return {}
-        confused = [name for _, *both in confusions(matrix) for name in both]
-        names = sorted(list(dict.fromkeys([*confused, *classes_in(matrix)]))[:_MOST_PICTURED])
-        rows = [matrix.get(name, {}) for name in names]
-        shares = np.array([[row.get(name, 0) / (sum(row.values()) or 1) for name in names] for row in rows])
-        return {"confusion_matrix": HeatMap(shares, names, names, ("expected", "answer"))}
+        return confusion_charts(values)
+
+    def _outputs(self, lines: list[str]) -> Array:
+        """A text with no words left gets zeros, which favour no answer."""
+        texts = list(map(self.data.words, lines))
+        outputs = np.zeros((len(lines), *(self.model.shapes.output or ())))
+        if filled := [at for at, words in enumerate(texts) if words]:
+            for rows in by_length(np.array([[len(texts[at])] for at in filled]), MOST_TRIES, _WORDS_AT_ONCE):
+                places = [filled[row] for row in rows]
+                outputs[places] = self._predictions(self.data.question([texts[at] for at in places]))
+        return outputs
