@@ -31,6 +31,7 @@ CASES = {
     "forecaster": ("forecast", {}),
     "gpt2": ("ptb", {}),
     "hybrid": ("forecast", {}),
+    "llama": ("ptb", {}),
     "lstm_lm": ("ptb", {"embedding": 8, "softmax_samples": 2, "weight_dropout": 0.1}),
     "pointer": ("sort", {}),
     "rnn": ("reverse", {"cell": "gru", "dropout": 0.1}),

@@ -96,6 +96,10 @@ CASES = {
     ),
     "t5": ({"name": "t5", **PRETRAINED, "layers": 1, "decoder_layers": 1, "head_units": 8}, pair_batch),
     "gpt2": ({"name": "gpt2", **PRETRAINED, "layers": 1, "positions": 8}, stream_batch),
+    "llama": (
+        {"name": "llama", **PRETRAINED, "layers": 1, "positions": 8, "key_heads": 1, "head_units": 8},
+        stream_batch,
+    ),
     "stack": ({"name": "stack", "mixer": ["lstm", "attention"]}, columns_batch),
     "stack-gru-stream": (
         {"name": "stack", "mixer": ["attention", "gru"], "attention": {"context": 3}},

@@ -68,7 +68,7 @@ def test_a_constructors_arguments_are_its_settings():
         ({"mixer": "attention", "attention": {"heads": 3, "key_heads": 2}}, r"model.attention: heads \(3\)"),
         ({"attention": {"heads": 2}}, "model.attention has no effect, as model.mixer is lstm"),
         ({"mixer": ["gru", "lstm"], "layers": 1}, "lists 2 mixers, and model.layers is only 1"),
-        ({"name": "rnn", "mixer": "gru"}, "Add --set model.name=stack"),
+        ({"name": "rnn", "mixer": "gru"}, "Add overrides=.'model.name': 'stack'"),
         ({"bidirectional": True}, "would see the tokens that it has to predict"),
         ({"word_dropout": 0.1}, "only for classify and tag"),
     ],

@@ -402,7 +402,7 @@ def test_with_no_network_the_cache_serves_and_otherwise_one_line_says_so(hub, mo
         unused.bind(("127.0.0.1", 0))
         use_hub(monkeypatch, unused.getsockname()[1])
         assert settings_of("classify", "tiny/bert") == wanted
-        with pytest.raises(InputError, match="tiny/roberta: the hub cannot be reached"):
+        with pytest.raises(InputError, match="tiny/roberta': the hub cannot be reached"):
             settings_of("classify", "tiny/roberta")
     assert capfd.readouterr().err == ""
 
@@ -410,15 +410,38 @@ def test_with_no_network_the_cache_serves_and_otherwise_one_line_says_so(hub, mo
 @pytest.mark.parametrize(
     ("task", "config", "message"),
     [
-        ("classify", {"model_type": "llama"}, "its architecture is llama, and these are supported: bert, "),
+        ("classify", {"model_type": "mamba"}, "its architecture is mamba, and these are supported: bert, "),
         ("classify", {"position_embedding_type": "relative_key"}, "'relative_key' is not supported"),
         ("classify", {"model_type": "distilbert"}, "its config.json does not give 'n_layers'"),
-        ("sort", {}, "--pretrained is for tasks that read text"),
+        ("sort", {}, "`pretrained` is for tasks that read text"),
     ],
 )
 def test_an_unsupported_model_is_refused(task, config, message):
     with pytest.raises(InputError, match=message):
         settings_of(task, copied(**config))
+
+
+@pytest.mark.parametrize(
+    ("config", "found"),
+    [
+        ({"rope_scaling": {"type": "linear", "factor": 2}}, "rope_type='linear'"),
+        ({"rope_parameters": {"rope_type": "yarn"}}, "rope_type='yarn'"),
+        ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor=0.5"),
+        ({"use_sliding_window": True}, "use_sliding_window=True"),
+        ({"layer_types": ["full_attention", "sliding_attention"]}, "layer_types='sliding_attention'"),
+        ({"attention_bias": True}, "attention_bias=True"),
+        ({"hidden_act": "relu2"}, "hidden_act='relu2'"),
+    ],
+)
+def test_an_option_that_is_not_implemented_is_refused(config, found):
+    with pytest.raises(InputError, match=f"qwen3 with {found} is not supported"):
+        settings_of("text", copied("qwen3", **config))
+
+
+def test_the_former_names_of_the_rotary_options_mean_the_same():
+    rope = json.loads((CHECKPOINTS / "llama3/config.json").read_text())["rope_parameters"]
+    former = copied("llama3", rope_parameters=None, rope_theta=rope.pop("rope_theta"), rope_scaling=rope)
+    assert settings_of("text", former).model == settings_of("text", CHECKPOINTS / "llama3").model
 
 
 def without_a_weight(path):

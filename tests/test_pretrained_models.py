@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from seqyard.backend import for_few_calls
 from seqyard.config.schema import DecodingSettings
 from seqyard.data.batch import StepBatch
 from seqyard.models.building import build_model
@@ -87,14 +88,50 @@ def log_probabilities(model, ids):
 
 
 @pytest.mark.parametrize("name", names("lines"))
-def test_gpt2_agrees(name):
+def test_a_decoder_agrees(name):
     wanted, (model, data, predictor) = ORACLE[name], language_model(name)
-    ids = [data.preprocessor.encode([line])[:-1].tolist() for line in wanted["lines"]]
+    ids = [data.preprocessor.opening(data.preprocessor.encode([line])[:-1]) for line in wanted["lines"]]
     assert ids == wanted["ids"]
     assert_agree(
         log_probabilities(model, [row + [5] * (len(ids[0]) - len(row)) for row in ids]), wanted["outputs"]
     )
     assert [predictor.generate(line, 12, 0, 1, None) for line in wanted["lines"]] == wanted["greedy"]
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama3"])
+@pytest.mark.eager
+def test_padding_on_either_side_is_unseen_and_takes_no_position(name):
+    model, wanted = language_model(name)[0], ORACLE[name]
+    rows = [np.array(row, np.int32) for row in wanted["ids"]]
+    width = len(rows[0]) + 4
+    ids = np.stack(
+        [np.pad(row, (left, width - left - len(row))) for left, row in zip((1, 3), rows, strict=True)]
+    )
+    real = np.stack([np.arange(width) - left for left in (1, 3)])
+    real = (real >= 0) & (real < np.array([[len(row)] for row in rows]))
+
+    def in_two(ids, real):
+        first, state = model.read(ids[:, :5], real=real[:, :5])
+        return model.logits(first), model.logits(model.read(ids[:, 5:], state, real[:, 5:])[0])
+
+    found = log_softmax(np.concatenate(for_few_calls(in_two, model.variables)(ids, real), axis=1))
+    assert_agree([row[own] for row, own in zip(found, real, strict=True)], wanted["outputs"])
+
+
+@pytest.mark.parametrize("name", ["gpt2", "qwen3"])
+@pytest.mark.eager
+def test_each_row_extends_its_own_cache(name):
+    model, wanted = language_model(name)[0], ORACLE[name]
+    ids, lengths = np.array([wanted["ids"][0][:5], [*wanted["ids"][1][:2], 7, 7, 7]]), np.array([5, 2])
+    following = np.array([[row[length]] for row, length in zip(wanted["ids"], lengths, strict=True)])
+
+    def in_two(ids, lengths, following):
+        first, cache = model.extend(ids, lengths, model.empty_cache(2, 8))
+        return first, model.extend(following, lengths // lengths, cache)[0]
+
+    found = for_few_calls(in_two, model.variables)(*map(np.int32, (ids, lengths, following)))
+    outputs = [row[length - 1 : length + 1] for row, length in zip(wanted["outputs"], lengths, strict=True)]
+    assert_agree(log_softmax(np.stack(found, axis=1)), outputs)
 
 
 def test_past_its_length_gpt2_starts_again_from_the_last_half():

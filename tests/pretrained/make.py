@@ -3,7 +3,7 @@
     make .venv/peers/installed && .venv/peers/bin/python tests/pretrained/make.py
 
 The tiny ones have random weights, and tokenizers that are learnt from the docs' example files. A checkpoint
-that exists is left as it is.
+that exists is left as it is, and so are its outputs.
 """
 
 import json
@@ -24,10 +24,26 @@ HUB = [
     "google-t5/t5-small",
     "google/flan-t5-small",
     "distilbert/distilgpt2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
 ]
 TEXTS = ["My card hasn't come, Zoë.", "Oslo"]
 SOURCES = ["translate English to German: The card came late.", "fly to Oslo " * 50, "Oslo"]
 COLUMNS = 6  # Of each output vector
+CHAT = {
+    "chatml": {
+        "eos_token": "<|im_end|>",
+        "pad_token": "<|endoftext|>",
+        "chat_template": "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n"
+        "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}",
+    },
+    "llama3": {
+        "bos_token": "<|begin_of_text|>",
+        "eos_token": "<|eot_id|>",
+        "chat_template": "{{ bos_token }}{% for m in messages %}<|start_header_id|>{{ m.role }}"
+        "<|end_header_id|>\n\n{{ m.content | trim }}<|eot_id|>{% endfor %}"
+        "{% if add_generation_prompt %}<|start_header_id|>assistant<|end_header_id|>\n\n{% endif %}",
+    },
+}
 
 
 def tokenizer(style):
@@ -38,10 +54,19 @@ def tokenizer(style):
         made.train(FILES, trainers.WordPieceTrainer(vocab_size=250, special_tokens=special))
         made.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
         return made
-    special = {"gpt2": ["<|endoftext|>"], "t5": ["<pad>", "</s>", "<unk>"]}.get(
-        style, ["<s>", "<pad>", "</s>", "<unk>"]
-    )
-    if style in ("gpt2", "roberta"):
+    special = {
+        "gpt2": ["<|endoftext|>"],
+        "chatml": ["<|endoftext|>", "<|im_start|>", "<|im_end|>"],
+        "llama3": [
+            "<|begin_of_text|>",
+            "<|end_of_text|>",
+            "<|start_header_id|>",
+            "<|end_header_id|>",
+            "<|eot_id|>",
+        ],
+        "t5": ["<pad>", "</s>", "<unk>"],
+    }.get(style, ["<s>", "<pad>", "</s>", "<unk>"])
+    if style in ("gpt2", "roberta", *CHAT):
         made = Tokenizer(models.BPE())
         made.pre_tokenizer, made.decoder = pre_tokenizers.ByteLevel(False), decoders.ByteLevel()
         alphabet = pre_tokenizers.ByteLevel.alphabet()
@@ -55,7 +80,11 @@ def tokenizer(style):
         made.train(FILES, trainers.UnigramTrainer(vocab_size=200, special_tokens=special, unk_token="<unk>"))
     if style == "t5":
         made.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 1)])
-    elif style != "gpt2":
+    elif style == "llama3":
+        made.post_processor = processors.TemplateProcessing(
+            f"{special[0]} $A", special_tokens=[(special[0], 0)]
+        )
+    elif style not in ("gpt2", "chatml"):
         made.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0), add_prefix_space=False)
     return made
 
@@ -66,6 +95,22 @@ DISTILBERT = {"dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 24, "max_pos
 T5 = {"d_model": 16, "d_kv": 6, "d_ff": 24, "num_heads": 2, "num_layers": 2, "decoder_start_token_id": 0}
 FLAN = {**T5, "num_decoder_layers": 1, "feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
 GPT2 = {"n_embd": 16, "n_layer": 2, "n_head": 2, "n_inner": 24, "n_positions": 32}
+LLAMA = {**BERT, "num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 256}
+CHATML = {**LLAMA, "bos_token_id": None, "eos_token_id": 2, "tie_word_embeddings": True}
+# Of its four frequencies one is kept, one is blended and two are slowed.
+SCALING = {
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
+LLAMA3 = {
+    **LLAMA,
+    "head_dim": 8,
+    "rope_parameters": {"rope_type": "llama3", "rope_theta": 100.0, **SCALING},
+    "bos_token_id": 0,
+    "eos_token_id": [1, 4],
+}
 TINY = {
     "bert": (hf.BertModel, {**BERT, "max_position_embeddings": 48}, "wordpiece"),
     "distilbert": (hf.DistilBertForMaskedLM, DISTILBERT, "wordpiece"),
@@ -74,6 +119,10 @@ TINY = {
     "t5": (hf.T5ForConditionalGeneration, T5, "t5"),
     "flan-t5": (hf.T5ForConditionalGeneration, FLAN, "t5"),
     "gpt2": (hf.GPT2LMHeadModel, {**GPT2, "bos_token_id": 0, "eos_token_id": 0}, "gpt2"),
+    "llama": (hf.LlamaForCausalLM, {**CHATML, "rms_norm_eps": 0.01}, "chatml"),
+    "llama3": (hf.LlamaForCausalLM, LLAMA3, "llama3"),
+    "qwen2": (hf.Qwen2ForCausalLM, {**CHATML, "num_key_value_heads": 1}, "chatml"),
+    "qwen3": (hf.Qwen3ForCausalLM, {**CHATML, "head_dim": 6}, "chatml"),
 }
 
 
@@ -87,9 +136,12 @@ def make(name):
     with torch.no_grad():
         for weight in model.parameters():  # Far from the usual start, so that every weight matters.
             weight += 0.2 * torch.randn_like(weight)
-    # DistilBERT's is in bfloat16, and in several files.
-    model = model.bfloat16() if name == "distilbert" else model
-    model.save_pretrained(HERE / name, max_shard_size="10KB" if name == "distilbert" else "1GB")
+    shard = {"distilbert": "10KB", "llama3": "25KB"}.get(name, "1GB")
+    model = model.bfloat16() if name == "distilbert" or style in CHAT else model
+    model.save_pretrained(HERE / name, max_shard_size=shard)
+    if style in CHAT:
+        config = {"tokenizer_class": "PreTrainedTokenizerFast", **CHAT[style]}
+        (HERE / name / "tokenizer_config.json").write_text(json.dumps(config, indent=2) + "\n")
     (HERE / name / "generation_config.json").unlink(missing_ok=True)
     own.save(str(HERE / name / "tokenizer.json"), pretty=False)
 
@@ -105,7 +157,7 @@ def encoded(place, *texts):
     else:
         reader = hf.PreTrainedTokenizerFast(tokenizer_file=f"{place}/tokenizer.json")
     reader.pad_token = reader.pad_token or next(
-        t for t in ("[PAD]", "<pad>", "<|endoftext|>") if t in reader.vocab
+        t for t in ("[PAD]", "<pad>", "<|endoftext|>", "<|end_of_text|>") if t in reader.vocab
     )
     return reader, reader(*texts, padding=True, return_tensors="pt", return_token_type_ids=True)
 
@@ -130,8 +182,11 @@ def encoder(place):
 
 def greedy(model, reader, texts):
     """With no token that the tokenizer lacks, nor the unknown one."""
-    unknown = reader.vocab.get("<unk>", reader.vocab.get("<|endoftext|>"))
+    unknown = next(
+        reader.vocab[t] for t in ("<unk>", "<|endoftext|>", "<|end_of_text|>") if t in reader.vocab
+    )
     options = {"do_sample": False, "num_beams": 1, "max_new_tokens": 12}
+    options |= {} if model.config.is_encoder_decoder else {"eos_token_id": unknown}
     banned = [unknown, *range(len(reader), model.config.vocab_size)]
     return [
         model.generate(torch.tensor([reader(text)["input_ids"]]), suppress_tokens=banned, **options)[
@@ -153,15 +208,15 @@ def t5(place):
     }
 
 
-def gpt2(place):
-    model = hf.AutoModelForCausalLM.from_pretrained(place).eval()
+def decoder(place):
+    model = hf.AutoModelForCausalLM.from_pretrained(place, dtype=torch.float32).eval()
     reader, batch = encoded(place, TEXTS)
     logits = model(batch["input_ids"], attention_mask=batch["attention_mask"]).logits[..., : len(reader)]
     return {
         "lines": TEXTS,
         "ids": unpadded(batch, batch["input_ids"].tolist()),
         "outputs": unpadded(batch, rounded(logits.double().log_softmax(-1))),
-        "greedy": [reader.decode(ids) for ids in greedy(model, reader, TEXTS)],
+        "greedy": [reader.decode(ids, skip_special_tokens=True) for ids in greedy(model, reader, TEXTS)],
     }
 
 
@@ -169,11 +224,11 @@ if __name__ == "__main__":
     for name in TINY:
         if not (HERE / name).exists():
             make(name)
-    lines = []
+    lines, known = [], json.loads((HERE / "oracle.json").read_text())
     for name in [*TINY, *HUB]:
+        is_decoder = any(part in name for part in ("gpt2", "llama", "qwen", "SmolLM"))
+        outputs = t5 if "t5" in name else decoder if is_decoder else encoder
         with torch.no_grad():
-            values = (t5 if "t5" in name else gpt2 if "gpt2" in name else encoder)(
-                name if name in HUB else str(HERE / name)
-            )
+            values = known.get(name) or outputs(name if name in HUB else str(HERE / name))
         lines.append(f"{json.dumps(name)}: {json.dumps(values, separators=(',', ':'))}")
     (HERE / "oracle.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -15,6 +15,7 @@ from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.models.protocols import FitsMachine, IsFamily
 from seqyard.plugin.registry import MIXERS, MODELS, Registry, Source
+from seqyard.spelling import set_option
 
 _BUILT_IN = (
     "act",
@@ -29,6 +30,7 @@ _BUILT_IN = (
     "pointer",
     "pretrained.bert",
     "pretrained.gpt2",
+    "pretrained.llama",
     "pretrained.t5",
     "rnn",
     "stack",
@@ -107,7 +109,9 @@ def build_model(
 def _settings(cls: Any, section: Mapping[str, Any]) -> Options:
     own = {key: value for key, value in section.items() if key != "name"}
     if "mixer" in own and "mixer" not in cls.Settings.model_fields:
-        raise InputError(f"the model '{section['name']}' has no mixer. Add --set model.name=stack.")
+        raise InputError(
+            f"the model '{section['name']}' has no mixer. Add {set_option({'model.name': 'stack'})}."
+        )
     settings: Options = (
         cls.read_settings(own) if isinstance(cls, IsFamily) else validate(cls.Settings, own, "model")
     )

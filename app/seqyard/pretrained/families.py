@@ -70,6 +70,33 @@ def _gpt2(config: Config) -> dict[str, Any]:
     }
 
 
+def _llama(config: Config) -> dict[str, Any]:
+    heads, rope, is_qwen3 = config["num_attention_heads"], _rope(config), config["model_type"] == "qwen3"
+    scaling = ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings")
+    return {
+        "layers": config["num_hidden_layers"],
+        "units": config["hidden_size"],
+        "heads": heads,
+        "key_heads": config.get("num_key_value_heads") or heads,
+        "head_units": config.get("head_dim") or (128 if is_qwen3 else config["hidden_size"] // heads),
+        "feed_forward": config["intermediate_size"],
+        "activation": config.get("hidden_act", "silu"),
+        "epsilon": config.get("rms_norm_eps", 1e-6),
+        "positions": config["max_position_embeddings"],
+        "tied": config.get("tie_word_embeddings", False),
+        "qkv_biases": config["model_type"] == "qwen2",
+        "qk_norms": is_qwen3,
+        "theta": rope.get("rope_theta", config.get("rope_theta", 10_000.0)),
+        "rope_scaling": {key: rope[key] for key in scaling} if rope["rope_type"] == "llama3" else None,
+    }
+
+
+def _rope(config: Config) -> dict[str, Any]:
+    """Its options have had two names, and so has their type."""
+    rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
+    return {"rope_type": rope.get("type", "default"), **rope}
+
+
 def _t5(config: Config) -> dict[str, Any]:
     gate, _, activation = config.get("feed_forward_proj", "relu").rpartition("-")
     return {
@@ -129,6 +156,16 @@ _GPT2_BLOCK = {
     "feed_forward.up": "mlp.c_fc",
     "feed_forward.down": "mlp.c_proj",
 }
+_LLAMA_BLOCK = {
+    "attention.norm": "input_layernorm",
+    "attention.project": "self_attn.q_proj+self_attn.k_proj+self_attn.v_proj",
+    "attention.query_norm": "self_attn.q_norm",
+    "attention.key_norm": "self_attn.k_norm",
+    "attention.out": "self_attn.o_proj",
+    "feed_forward.norm": "post_attention_layernorm",
+    "feed_forward.up": "mlp.gate_proj+mlp.up_proj",
+    "feed_forward.down": "mlp.down_proj",
+}
 _T5_OWN = {
     "norm": "layer_norm",
     "project": "SelfAttention.q+SelfAttention.k+SelfAttention.v",
@@ -161,6 +198,8 @@ _T5 = {
 _BERT = _BERT_EMBEDDINGS | _within("blocks.{}", "encoder.layer.{}", _BERT_BLOCK)
 _DISTILBERT = _BERT_EMBEDDINGS | _within("blocks.{}", "transformer.layer.{}", _DISTILBERT_BLOCK)
 _GPT2 = {"table": "wte", "position_table": "wpe", "norm": "ln_f", **_within("blocks.{}", "h.{}", _GPT2_BLOCK)}
+_LLAMA_ENDS = {"table": "embed_tokens", "output_table": "lm_head", "norm": "norm"}
+_LLAMA = Family("llama", _llama, _LLAMA_ENDS | _within("blocks.{}", "layers.{}", _LLAMA_BLOCK), "model.")
 _ROBERTA = Family(
     "bert", lambda config: _bert(config, _after_padding(config)), _BERT, "roberta.", _after_padding
 )
@@ -170,18 +209,37 @@ FAMILIES = {
     "bert": Family("bert", _bert, _BERT, "bert."),
     "distilbert": Family("bert", _distilbert, _DISTILBERT, "distilbert."),
     "gpt2": Family("gpt2", _gpt2, _GPT2, "transformer.", inputs_first=True),
+    "llama": _LLAMA,
+    "qwen2": _LLAMA,
+    "qwen3": _LLAMA,
     "roberta": _ROBERTA,
     "t5": Family("t5", _t5, _T5),
     "xlm-roberta": _ROBERTA,
 }
-# Options that would change what is computed, with the only value that is supported
-_ONLY = {
-    "position_embedding_type": "absolute",
-    "add_cross_attention": False,
-    "is_decoder": False,
-    "scale_attn_weights": True,
-    "scale_attn_by_inverse_layer_idx": False,
-    "quantization_config": None,
+# Options that would change what is computed, with the values that are supported
+_SUPPORTED: dict[str, tuple[Any, ...]] = {
+    "position_embedding_type": ("absolute",),
+    "add_cross_attention": (False,),
+    "is_decoder": (False,),
+    "scale_attn_weights": (True,),
+    "scale_attn_by_inverse_layer_idx": (False,),
+    "quantization_config": (),
+    "per_layer_config": (),
+    "hidden_act": ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu", "silu"),
+}
+_SUPPORTED_BY_MODEL: dict[str, dict[str, tuple[Any, ...]]] = {
+    "gpt2": {"tie_word_embeddings": (True,)},
+    "llama": {
+        "attention_bias": (False,),
+        "mlp_bias": (False,),
+        "is_causal": (True,),
+        "is_decoder": (False, True),
+        "layer_types": ("full_attention",),
+        "use_sliding_window": (False,),
+        "rope_type": ("default", "llama3"),
+        "rope_interleaved": (False,),
+        "partial_rotary_factor": (1,),
+    },
 }
 
 
@@ -189,9 +247,11 @@ def family_of(files: ModelFiles) -> Family:
     config = files.config()
     if (name := str(config.get("model_type"))) not in FAMILIES:
         raise files.error(f"its architecture is {name}, and these are supported: {', '.join(FAMILIES)}.")
-    only = _ONLY | ({"tie_word_embeddings": True} if name == "gpt2" else {})
-    if odd := [key for key, value in only.items() if config.get(key) not in (value, None)]:
-        raise files.error(f"{name} with {odd[0]}={config[odd[0]]!r} is not supported.")
+    options = config | _rope(config)
+    for key, supported in (_SUPPORTED | _SUPPORTED_BY_MODEL.get(FAMILIES[name].model, {})).items():
+        for value in options[key] if isinstance(options.get(key), list) else [options.get(key)]:
+            if value not in (*supported, None):
+                raise files.error(f"{name} with {key}={value!r} is not supported.")
     return FAMILIES[name]
 
 

@@ -1,19 +1,28 @@
 """A pretrained model's files, from huggingface.co or from a folder.
 
-Only JSON, a vocabulary and safetensors are ever asked for, so nothing that is downloaded can run.
+Only JSON, a vocabulary, a chat template and safetensors are ever asked for, so no code is downloaded.
 """
 
 import json
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from seqyard.console import only_errors_from
 from seqyard.errors import InputError
+from seqyard.spelling import option
 from seqyard.startup import require_extra
 from seqyard.text.pretrained import TOKENIZER_CONFIG, TOKENIZER_FILE, WORD_PIECES_FILE
 
 _CONFIG, _WEIGHTS, _SHARDS = "config.json", "model.safetensors", "model.safetensors.index.json"
+_DECODERS = ("gpt2", "llama", "qwen2", "qwen3")
+# What a chat model's turns look like, and which tokens end them
+_BESIDE_TOKENIZER = (
+    TOKENIZER_CONFIG,
+    "special_tokens_map.json",
+    "generation_config.json",
+    "chat_template.jinja",
+)
 
 
 class MissingFile(InputError):
@@ -50,6 +59,9 @@ class ModelFiles:
         convert = "Save it again with transformers' AutoTokenizer, which writes one."
         if not (path := self._first_of(TOKENIZER_FILE, WORD_PIECES_FILE)):
             raise self.error(f"it has no {TOKENIZER_FILE}. {convert}")
+        for name in _BESIDE_TOKENIZER if self.config().get("model_type") in _DECODERS else ():
+            with suppress(Unreachable):  # A cache that an earlier release filled has none of them.
+                self._first_of(name)
         if path.name == WORD_PIECES_FILE:
             config = self.config() | (
                 self._json(TOKENIZER_CONFIG) if self._first_of(TOKENIZER_CONFIG) else {}
@@ -74,7 +86,7 @@ class ModelFiles:
         return [self._path(name, quiet) for name in shards]
 
     def error(self, cause: str, kind: type[InputError] = InputError) -> InputError:
-        return kind(f"--pretrained {self.name}: {cause}")
+        return kind(f"{option('pretrained', self.name)}: {cause}")
 
     def _json(self, name: str) -> dict[str, Any]:
         path = self._path(name)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +16,9 @@ from seqyard.startup import require_extra
 
 TOKENIZER_FILE, WORD_PIECES_FILE, TOKENIZER_CONFIG = "tokenizer.json", "vocab.txt", "tokenizer_config.json"
 END_OF_DOCUMENT = "<|endoftext|>"
-_UNKNOWN = ("[UNK]", "<unk>", END_OF_DOCUMENT)  # GPT-2 can spell any text, so it has none of its own.
+_UNKNOWN = ("[UNK]", "<unk>")
+# A model that can spell any text needs no unknown token, so the one that ends its documents stands in.
+_DOCUMENT_ENDS = (END_OF_DOCUMENT, "<|end_of_text|>", "</s>")
 
 
 class PretrainedTokenizer:
@@ -33,7 +36,7 @@ class PretrainedTokenizer:
         require_extra("pretrained", "this run", "tokenizers")
         import tokenizers
 
-        self._prefix, self._format, self._ends_documents = prefix, format, False
+        self._prefix, self._format, self._document_end = prefix, format, ""
         try:
             self._file = _from_word_pieces(path) if path.name == WORD_PIECES_FILE else path.read_bytes()
             self._own = tokenizers.Tokenizer.from_buffer(self._file)
@@ -44,12 +47,14 @@ class PretrainedTokenizer:
         self._own.no_padding()
         self._own.no_truncation()
         self._own.encode_special_tokens = True
-        ids = [self._own.token_to_id(token) for token in _UNKNOWN]
+        spells_all = getattr(self._own.model, "byte_fallback", False)
+        names = (*_DOCUMENT_ENDS, *_UNKNOWN) if spells_all else (*_UNKNOWN, *_DOCUMENT_ENDS)
+        ids = list(map(self._own.token_to_id, names))
         if all(id_ is None for id_ in ids):
-            raise InputError(f"{path} has none of the special tokens {', '.join(_UNKNOWN)}.")
+            raise InputError(f"{path} has none of the special tokens {', '.join(names)}.")
         self.unknown: int = next(id_ for id_ in ids if id_ is not None)
         # A model with no token that closes a text reads running text, where a line end does that.
-        self.end: int = (self._own.encode("").ids or self._own.encode("\n").ids)[-1]
+        self.end: int = self._own.encode("\n").ids[-1]
         # Only a Unigram model holds its special tokens as pieces that a text can match.
         can_match = format > 1 and isinstance(self._own.model, tokenizers.models.Unigram)
         added = self._own.get_added_tokens_decoder().values()
@@ -63,7 +68,8 @@ class PretrainedTokenizer:
     def for_corpus(self) -> Self:
         """The same, but that it reads `END_OF_DOCUMENT` as the model's own token."""
         reader = copy(self)
-        reader._ends_documents = self._format > 1 and self._own.token_to_id(END_OF_DOCUMENT) is not None
+        known = (token for token in _DOCUMENT_ENDS if self._own.token_to_id(token) is not None)
+        reader._document_end = next(known, "") if self._format > 1 else ""
         return reader
 
     @cached_property
@@ -74,10 +80,10 @@ class PretrainedTokenizer:
     def split(self, text: str) -> list[str]:
         """A character that it does not know is a token too, which `encode` turns into the unknown one."""
         text = (self._prefix + text).encode(errors="replace").decode()  # It refuses lone surrogates.
-        first, *others = text.split(END_OF_DOCUMENT) if self._ends_documents else [text]
+        first, *others = text.split(END_OF_DOCUMENT) if self._document_end else [text]
         tokens = self._pieces(first)
         for document in others:
-            tokens += [END_OF_DOCUMENT, *self._pieces(document)]
+            tokens += [self._document_end, *self._pieces(document)]
         return tokens
 
     def _pieces(self, text: str) -> list[str]:
@@ -115,6 +121,11 @@ class PretrainedTokenizer:
             ids += (added := texts[~part] if part < 0 else [part])
             segments += [segment] * len(added)
         return ids, segments
+
+    @cached_property
+    def begin(self) -> list[int]:
+        """The ids that stand before a text."""
+        return list(takewhile(lambda part: part >= 0, (part for part, _ in self._frames[1])))
 
     @cached_property
     def _frames(self) -> dict[int, list[tuple[int, int]]]:

@@ -25,6 +25,11 @@ def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _llama_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
+    """Its cache would take gigabytes at the longest context that it knows."""
+    return {**_pretrained_defaults(model), "model": {"positions": min(1024, model["positions"])}}
+
+
 class Stream(Kind):
     name = "stream"
     dataset = StreamDataset
@@ -40,7 +45,10 @@ class Stream(Kind):
         "model.dropout": "0.0..0.5",
         "model.input_dropout": "0.0..0.5",
     }
-    fine_tuning = {"gpt2": FineTuning("distilbert/distilgpt2", _pretrained_defaults)}
+    fine_tuning = {
+        "gpt2": FineTuning("distilbert/distilgpt2", _pretrained_defaults),
+        "llama": FineTuning("HuggingFaceTB/SmolLM2-135M", _llama_defaults),
+    }
     commands = ("seqyard generate {run} --prompt {line}", "echo {line} | seqyard score {run}")
 
     def predictor(self, model: "SequenceModel", data: Any, decoding: DecodingSettings) -> Predictor:

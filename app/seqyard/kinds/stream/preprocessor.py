@@ -97,9 +97,10 @@ class StreamPreprocessor(Preprocessor):
     def opening(self, ids: Sequence[int]) -> list[int]:
         """What a model reads in order to continue `ids`, which begin a line.
 
-        A pretrained model gets no line end first, as other libraries give it none.
+        A pretrained model gets no line end first, but any token that its tokenizer begins a text with.
         """
-        return list(ids) if ids and self.is_pretrained else [self.tokenizer.end, *ids]
+        own = self.tokenizer
+        return ([*own.begin, *ids] if isinstance(own, PretrainedTokenizer) else [own.end, *ids]) or [own.end]
 
     def question(self, line: str, shapes: Shapes) -> StepBatch:
         """A batch of one that asks for the line's next token."""

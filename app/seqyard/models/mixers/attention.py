@@ -16,6 +16,7 @@ from pydantic import PositiveFloat, PositiveInt
 from seqyard.backend import Tensor, scan
 from seqyard.errors import InputError
 from seqyard.models.layers.core import Linear, attention_weights
+from seqyard.models.layers.rotary import frequencies, turned
 from seqyard.models.mixers.base import Mixer, register_mixer
 from seqyard.objectives.base import RULED_OUT
 
@@ -46,7 +47,7 @@ class Attention(Mixer):
         if self.heads % self.key_heads:
             raise InputError(f"heads ({self.heads}) should be a multiple of key_heads ({self.key_heads}).")
         self.size = 2 * math.ceil(units / self.heads / 2)
-        self.frequencies = (theta ** -np.linspace(0, 1, self.size // 2, endpoint=False)).astype(np.float32)
+        self.frequencies = frequencies(self.size, theta)
         self.query = Linear(self.heads * self.size, use_bias=False)
         self.key, self.value = (Linear(self.key_heads * self.size, use_bias=False) for _ in range(2))
         self.out = Linear(units, use_bias=False, gain=0.5)
@@ -111,9 +112,7 @@ class Attention(Mixer):
 
     def _turned(self, x: Tensor, positions: Tensor) -> Tensor:
         turns = ops.cast(positions, "float32")[:, None, None] * self.frequencies  # [T, 1, size / 2]
-        cos, sin = ops.cos(turns), ops.sin(turns)
-        first, second = ops.split(x, 2, axis=-1)
-        return ops.concatenate([first * cos - second * sin, first * sin + second * cos], axis=-1)
+        return turned(x, ops.cos(turns), ops.sin(turns))
 
     def _blank(self, batch_size: Tensor, slots: int) -> Cache:
         zeros = ops.zeros((batch_size, slots, self.key_heads, self.size))

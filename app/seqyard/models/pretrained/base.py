@@ -35,10 +35,21 @@ class PretrainedSettings(Options):
     dropout: Rate = 0.1
     frozen_layers: NonNegativeInt | Literal["all"] | None = None
     train_embeddings: bool = False
+    lora_rank: NonNegativeInt | None = None  # 0 trains the weights themselves.
+    lora_alpha: PositiveFloat | None = None  # None is 8 times the rank.
 
     @property
     def head_size(self) -> int:
         return self.units // self.heads
+
+    @property
+    def key_head_count(self) -> int:
+        return self.heads
+
+    @property
+    def biases_projection(self) -> bool:
+        """Whether the queries, keys and values have biases."""
+        return self.has_biases
 
     @property
     def depth(self) -> int:

@@ -22,6 +22,7 @@ from seqyard.models.pretrained.base import PretrainedModel, PretrainedSettings
 from seqyard.models.pretrained.layers import Block, LayerNorm, only, table
 from seqyard.models.registry import register_model
 from seqyard.models.tagger import MOST_LINKED
+from seqyard.spelling import option
 
 _PIECES_AT_ONCE = 4096
 
@@ -64,7 +65,7 @@ class Bert(PretrainedModel):
     @classmethod
     def why_unsupported(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
         return (
-            "it reads a pretrained model's word pieces, so give --pretrained"
+            f"it reads a pretrained model's word pieces, so give {option('pretrained')}"
             if "pieces" in shapes.more
             else None
         )

@@ -1,4 +1,4 @@
-"""The parts of BERT, GPT-2 and T5. Between blocks, a batch is one matrix `[B * T, H]`."""
+"""The parts of BERT, GPT-2, Llama and T5. Between blocks, a batch is one matrix `[B * T, H]`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,10 +7,11 @@ from typing import Any
 import keras
 from keras import ops
 
-from seqyard.backend import Tensor
-from seqyard.models.layers.core import Dropout, Embedding, Linear, attention_weights
+from seqyard.backend import Tensor, matmul
+from seqyard.models.layers.core import Dropout, Embedding, attention_weights
 from seqyard.models.layers.transformer import Norm
 from seqyard.models.pretrained.base import PretrainedSettings
+from seqyard.models.pretrained.lora import linear
 from seqyard.objectives.base import RULED_OUT
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -38,7 +39,9 @@ class LayerNorm(keras.layers.Layer):
 
 
 def norm_for(settings: PretrainedSettings) -> Any:
-    return LayerNorm(settings.epsilon) if settings.norm == "layer" else Norm(settings.epsilon)
+    layer = LayerNorm(settings.epsilon) if settings.norm == "layer" else Norm(settings.epsilon)
+    layer.trainable = not settings.lora_rank
+    return layer
 
 
 def table(rows: int, width: int, settings: PretrainedSettings, spread: float = 0.2) -> Embedding:
@@ -62,39 +65,54 @@ class Part(keras.layers.Layer):
 
 
 class Attention(Part):
-    """One product makes the queries, the keys and the values. Across sequences, queries have their own."""
+    """One product makes the queries, the keys and the values. Across sequences, queries have their own.
+
+    With fewer `key_heads` than heads, each serves a group of queries (Ainslie et al. 2023).
+    """
 
     def __init__(self, settings: PretrainedSettings, frozen: bool, across: bool = False) -> None:
         super().__init__(settings, frozen)
-        self.heads, self.size = settings.heads, settings.head_size
+        self.heads, self.key_heads, self.size = settings.heads, settings.key_head_count, settings.head_size
         self.scale = self.size**-0.5 if settings.scales_attention else 1.0
         width, gain = self.heads * self.size, 1.0 if settings.scales_attention else self.size**-0.25
-        self.query = Linear(width, settings.has_biases, gain) if across else None
-        self.project = Linear((2 if across else 3) * width, settings.has_biases, gain)
-        self.out = Linear(settings.units, settings.has_biases)
+        projected = (0 if across else width) + 2 * self.key_heads * self.size
+        self.query = linear(settings, frozen, width, settings.biases_projection, gain) if across else None
+        self.project = linear(settings, frozen, projected, settings.biases_projection, gain)
+        self.out = linear(settings, frozen, settings.units, settings.has_biases)
 
     def split(self, projected: Tensor, batch: Tensor) -> list[Tensor]:
-        """`[B * T, n * heads * size]` to n of `[B, heads, T, size]`."""
-        parts = ops.split(projected, projected.shape[-1] // (self.heads * self.size), axis=-1)
-        return [ops.swapaxes(ops.reshape(part, (batch, -1, self.heads, self.size)), 1, 2) for part in parts]
+        """`[B * T, n]` to the queries, keys and values that it holds, each `[B, heads, T, size]`."""
+        ends = range(self.heads * self.size, projected.shape[-1], self.key_heads * self.size)
+        return [
+            ops.swapaxes(ops.reshape(part, (batch, -1, part.shape[-1] // self.size, self.size)), 1, 2)
+            for part in (ops.split(projected, list(ends), axis=-1) if ends else [projected])
+        ]
 
     def weights_of(self, queries: Tensor, keys: Tensor, bias: Tensor) -> Tensor:
         """`[B, heads, T, S]`. `bias` is added to the scores, and rules out what may not be seen."""
-        return attention_weights(ops.einsum("bhtd,bhsd->bhts", queries * self.scale, keys) + bias)
+        return attention_weights(self._product(queries * self.scale, keys, transposed=True) + bias)
 
     def call(
         self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, training: bool = False
     ) -> Tensor:
-        mixed = ops.swapaxes(ops.matmul(self.weights_of(queries, keys, bias), values), 1, 2)
+        mixed = ops.swapaxes(self._product(self.weights_of(queries, keys, bias), values), 1, 2)
         return self.dropout(self.out(ops.reshape(mixed, (-1, self.heads * self.size))), training=training)
+
+    def _product(self, each: Tensor, shared: Tensor, transposed: bool = False) -> Tensor:
+        """`each` `[B, heads, T, n]` times `shared`. A group's rows are stacked, so that nothing is copied."""
+        if self.key_heads == self.heads:
+            return matmul(each, shared, transposed)
+        batch, _, steps, width = ops.shape(each)
+        product = matmul(ops.reshape(each, (batch, self.key_heads, -1, width)), shared, transposed)
+        return ops.reshape(product, (batch, self.heads, steps, ops.shape(product)[-1]))
 
 
 class FeedForward(Part):
     def __init__(self, settings: PretrainedSettings, frozen: bool, gated: bool = False) -> None:
         super().__init__(settings, frozen)
         self.activation, self.gated = _ACTIVATIONS[settings.activation], gated
-        self.up = Linear((1 + gated) * settings.feed_forward, settings.has_biases)
-        self.down = Linear(settings.units, settings.has_biases)
+        self.up = linear(settings, frozen, (1 + gated) * settings.feed_forward, settings.has_biases)
+        self.down = linear(settings, frozen, settings.units, settings.has_biases)
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         hidden, gate = ops.split(self.up(x), 2, axis=-1) if self.gated else (self.up(x), None)
@@ -106,14 +124,20 @@ class Block(keras.layers.Layer):
     """Holds the parts. Each model joins them in its own order."""
 
     def __init__(
-        self, settings: PretrainedSettings, depth: int, cross: bool = False, gated: bool = False
+        self,
+        settings: PretrainedSettings,
+        depth: int,
+        cross: bool = False,
+        gated: bool = False,
+        attention: type[Attention] = Attention,
     ) -> None:
         super().__init__(dtype="float32")
         frozen = depth < settings.frozen
-        self.attention = Attention(settings, frozen)
+        self.attention = attention(settings, frozen)
         self.cross: Any = Attention(settings, frozen, across=True) if cross else None
         self.feed_forward = FeedForward(settings, frozen, gated)
-        self.trainable = not frozen
+        if frozen:
+            self.trainable = False
         self.built = True
 
 

@@ -72,7 +72,7 @@ class T5(PretrainedModel):
         blocks = [Block(settings, at, at >= settings.layers, settings.gated) for at in range(settings.depth)]
         self.encoder, self.decoder = blocks[: settings.layers], blocks[settings.layers :]
         self.encoder_norm, self.decoder_norm = norm_for(settings), norm_for(settings)
-        self.encoder_norm.trainable = settings.frozen < settings.layers
+        self.encoder_norm.trainable &= settings.frozen < settings.layers
         self.dropout = Dropout(settings.dropout)
 
     def call(

@@ -8,6 +8,7 @@ import numpy as np
 
 from seqyard.data.batch import Array
 from seqyard.models.layers.core import Embedding
+from seqyard.models.pretrained.lora import own_weights
 from seqyard.pretrained.families import family_of
 from seqyard.pretrained.hub import ModelFiles
 
@@ -38,7 +39,7 @@ def load_pretrained(model: Any, files: ModelFiles, quiet: bool = False) -> None:
 
         for path, wanted in family.names.items():
             for layer, number in _layers(model, path):
-                for weight in layer.weights:
+                for weight in own_weights(layer):
                     name = wanted.replace("{}", number)
                     value = tensor(name, _ENDINGS.get(weight.name, _OTHERWISE))
                     if isinstance(layer, Embedding):  # A table may have more rows than there are tokens.
@@ -59,5 +60,5 @@ def _layers(owner: Any, path: str, number: str = "") -> Iterator[tuple[Any, str]
     if name == "{}":
         for at, block in enumerate(owner):
             yield from _layers(block, rest, str(at))
-    elif (found := getattr(owner, name)) is not None:
+    elif (found := getattr(owner, name, None)) is not None:
         yield from _layers(found, rest, number) if rest else [(found, number)]
