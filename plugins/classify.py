@@ -19,7 +19,7 @@ class FileParams(ClassifyParams, TableParams):
     target: int | str | list[int | str] | None = None  # Or a column of 0 and 1 for each label
 
 
-@register("classify", kind="classify", params=FileParams)
+@register("classify", kind="classify", params=FileParams, files="classes")
 def input_fn(data_sources: list[str], params: FileParams, training: bool) -> Iterator[tuple[Any, ...]]:
     """Give a text a label, several labels or a number, from a table."""
     return read_labelled(data_sources, params.source, params.target, **params.layout)

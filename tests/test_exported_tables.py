@@ -161,7 +161,7 @@ def test_a_run_of_the_first_release_keeps_the_guesses_that_it_was_trained_on():
 
 
 def test_only_pairs_are_advised_to_read_a_lexicon():
-    saved("a.txt", "__label__a some text\n")
+    saved("a.txt", "a some text\n")
     with pytest.raises(InputError, match=r"params\.separator") as caught:
         list(read_labelled("a.txt"))
     assert "lexicon" not in str(caught.value)

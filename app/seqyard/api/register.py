@@ -48,7 +48,8 @@ def register(
         metrics: name -> `(answer, expected)` -> a number for one example; the mean is reported. To say
             which way is better, give `(function, "highest")` or `(function, "lowest")`.
         default_data: `(params)` -> the folder to read when no `--data` is given.
-        files: what a split may consist of: `one` file, `several`, two `parallel` ones, or a whole `folder`.
+        files: what a split may consist of: `one` file, `several`, two `parallel` ones, a whole `folder`, or
+            `classes`: one file, or a folder with a subfolder for each class.
         harder: `(params)` -> the parameters to change for examples past the trained difficulties.
         hold_out: for batches, the share of the examples to validate on where no file is given for that.
         objective: for batches, `cross_entropy`, `mse`, `mae`, `quantile`, `ctc`, or an `Objective` of your

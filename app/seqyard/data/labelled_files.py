@@ -1,10 +1,14 @@
-"""Reading texts with their labels from tables."""
+"""Reading texts with their labels."""
 
 from collections.abc import Iterator, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
+from seqyard.data.class_folders import holds_classes, read_classes
+from seqyard.data.fasttext import FASTTEXT, is_fasttext, read_fasttext
 from seqyard.data.pair_files import joined
-from seqyard.data.reading import chosen_columns
+from seqyard.data.reading import chosen_columns, knows_fasttext
 from seqyard.data.tables.cells import Layout, Row, as_list, as_text, is_number
 from seqyard.data.tables.columns import Choice, Places, Request, is_id, is_like_a_name, label_of, text_columns
 from seqyard.data.tables.records import Paths, Placed, as_files, spaced, tables_of, values_of
@@ -34,14 +38,31 @@ def read_labelled(
     quoting: bool | None = None,
     sheet: int | str | None = None,
 ) -> Iterator[Placed]:
-    """Each `(text, label)` in tables of any format that `read_table` reads.
+    """Each `(text, label)` in tables that `read_table` reads, fastText's files, or a folder for each class.
 
     With a list of columns for `source` it is `(text, text, label)`, the second joining all but the first.
     A label is a list where its cell is one. A list of columns for `target` holds a yes or a no in each, and
     the label is the list of the names of those with a yes.
     """
-    if not (files := as_files(paths)):
+    given = [Path(paths)] if isinstance(paths, str | PathLike) else list(map(Path, paths))
+    folders = [path for path in given if path.is_dir() and holds_classes(path)]
+    files = as_files([path for path in given if path not in folders])
+    if not (folders or files):
         raise InputError("there are no texts to read. Give a table or a folder with --data.")
+    for folder in folders:
+        yield from read_classes(folder, encoding)
+    may_be_fasttext = knows_fasttext() and source is target is separator is None and not header
+    tables = []
+    for file in files:
+        if may_be_fasttext and is_fasttext(file, encoding):
+            chosen_columns()[FASTTEXT] = True
+            yield from read_fasttext(file, encoding)
+        else:
+            tables.append(file)
+    yield from _read_tables(tables, source, target, Layout(header, separator, encoding, quoting, sheet=sheet))
+
+
+def _read_tables(files: Sequence[Path], source: Choice, target: Choice, layout: Layout) -> Iterator[Placed]:
     headings = [name for names in _USUAL.values() for name in names]
     request = Request(
         {"source": source, "target": target},
@@ -51,7 +72,7 @@ def read_labelled(
         guess=_guess,
         is_header=_is_header,
     )
-    for table, places in tables_of(files, Layout(header, separator, encoding, quoting, sheet=sheet), request):
+    for table, places in tables_of(files, layout, request):
         if table.grid.separator == ";":
             chosen_columns()[SEMICOLONS] = True
         cut, names = len(places["source"]), [str(label_of(table.names, at)) for at in places["target"]]

@@ -16,7 +16,7 @@ from seqyard.errors import InputError
 # In `ReadLog.columns`: the version of the rules by which a run reads its files. It keeps that version for
 # good, since other rules would give it other examples, and it could not be resumed.
 RULES = "_rules"
-_FIRST_RULES, _PRESENT_RULES = 1, 2
+_FIRST_RULES, _FASTTEXT_RULES, _PRESENT_RULES = 1, 3, 3
 ROWS_PREFIX = "seqyard-rows-"  # Of a temporary folder that holds rows from Python
 
 
@@ -69,6 +69,11 @@ def stored_rules(columns: Mapping[str, Any]) -> dict[str, Any]:
 def has_first_rules() -> bool:
     """Whether the files are being read for a run that version 0.1 stored."""
     return chosen_columns().get(RULES) == _FIRST_RULES
+
+
+def knows_fasttext() -> bool:
+    """An older run has read `__label__x`, before a tab, as a table's cell."""
+    return bool(chosen_columns().get(RULES, _PRESENT_RULES) >= _FASTTEXT_RULES)
 
 
 def refuse_to_guess(question: str) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from seqyard.data.class_folders import holds_classes, split_folders
 from seqyard.data.names import (
     files_under,
     in_order,
@@ -31,7 +32,7 @@ from seqyard.data.split_names import (
 from seqyard.errors import InputError
 from seqyard.spelling import option, split_option
 
-Files = Literal["one", "parallel", "several", "folder"]
+Files = Literal["one", "parallel", "several", "folder", "classes"]
 _Named = dict[Path, list[str]]  # The splits that each path is named for
 
 _SPLITS = ("train", "valid", "test")
@@ -83,8 +84,9 @@ def find_sources(data: Iterable[str], unnamed: str | None = None, files: Files =
     Args:
         unnamed: the split of a file, or of a folder's files, whose names tell none.
         files: what a split may be, besides shards and what a glob, a subfolder or `SPLIT=PATH` gathers.
-            `one` file; one table or `parallel` files; `several`, among which the task chooses; or a
-            `folder`, which is itself a source if nothing in it is named for a split.
+            `one` file; one table or `parallel` files; `several`, among which the task chooses; a
+            `folder`, which is itself a source if nothing in it is named for a split; or `classes`, which
+            is one file or a folder with a subfolder for each class.
     """
     stated: dict[str, list[Path]] = {}
     found = _Found()
@@ -145,7 +147,12 @@ def sources_to_score(split: str, data: list[str], files: Files) -> Sources:
     """`find_sources` for `evaluate`, where files that make up one split are scored whatever their names."""
     found = find_sources(data, split, files)
     stated = any(entry.partition("=")[0] in SPLIT_OF_WORD and "=" in entry for entry in data)
-    if len(found) == 1 and not stated and all(path.is_file() for entry in data for path in _existing(entry)):
+    paths = (path for entry in data for path in _existing(entry))
+    if (
+        len(found) == 1
+        and not stated
+        and all(p.is_file() or (files == "classes" and holds_classes(p)) for p in paths)
+    ):
         found[split] = found.pop(next(iter(found)))
     return found
 
@@ -176,7 +183,9 @@ def _search(entry: str, given: list[Path], unnamed: str | None, files: Files, fo
     paths = _existing(entry)
     if not Path(entry).expanduser().exists():
         _search_glob(entry, paths, unnamed, files, found)
-    elif paths[0].is_dir():
+    elif files == "classes" and paths[0].is_dir() and (named := split_folders(paths[0])):
+        _add_named(in_order(paths[0].glob("[!.]*")), named, "folder", found)
+    elif paths[0].is_dir() and not (files == "classes" and holds_classes(paths[0])):
         _search_folder(entry, paths[0], unnamed, files, found)
     else:
         is_title = files == "folder" and _names_no_split(paths[0], given)
@@ -338,6 +347,7 @@ def _refuse_ambiguity(split: str, wholes: dict[Path, list[Path]], gathered: set[
     named = [path for path in firsts if path.is_file() and splits_in_name(path)]
     rivals = {
         "one": firsts,
+        "classes": firsts,
         "parallel": firsts if any(map(is_table, firsts)) else [],
         "several": [],
         "folder": named,

@@ -125,7 +125,7 @@ def _column_lines(files: list[Path], layout: Layout, request: Request) -> Iterat
                 yield from (line.rstrip("\r") for line in text.removesuffix("\n").split("\n"))
 
 
-def _is_binary(file: Path) -> bool:
+def is_binary(file: Path) -> bool:
     """Text has no NUL bytes, unless it is in UTF-16."""
     try:
         with open_bytes(str(file)) as raw:
@@ -144,7 +144,7 @@ def _text_lines(files: list[Path], encoding: str) -> Iterator[str]:
         except ExpandsTooFar:
             raise
         except InputError as error:
-            if not _is_binary(file):
+            if not is_binary(file):
                 refuse_to_guess(f"{error} Or leave the file out, as params.pattern can.")
             is_text = False
         if is_text:

@@ -29,9 +29,9 @@ def finishing(
     require_options(predictor, min_probability, explain)
 
     def finished(number: int, line: str, answers: list[Answer]) -> list[Answer]:
-        if not line.strip():
-            return answers
         best, *others = answers
+        if best == Answer(""):  # For a blank line
+            return answers
         if explain and isinstance(predictor, Explains):
             try:
                 explanation = predictor.explanation(line, best)

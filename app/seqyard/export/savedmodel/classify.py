@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from seqyard.backend import Tensor
 from seqyard.config.schema import DecodingSettings
+from seqyard.data.fasttext import LABEL_WORD
 from seqyard.export.savedmodel.base import COUNTS, IDS, TAKES_IDS, Signature
 from seqyard.export.savedmodel.text import WordText, by_length
 from seqyard.kinds.classify.graphs import graphs
@@ -43,7 +44,9 @@ def signature(model: SequenceModel, data: ClassifyPreprocessor, decoding: Decodi
             between = tf.fill([tf.size(text), 1], BETWEEN_TEXTS)
             words = tf.concat([words_of(first), between, words_of(second)], axis=1)
         else:
-            words = words_of(text)
+            words = words_of(
+                tf.strings.regex_replace(text, LABEL_WORD, " ") if "fasttext" in data.fitted else text
+            )
         empty = tf.zeros([0, *(model.shapes.output or ())])
         found = answer_tensors(labels, by_length(outputs_of, words, empty, _TOKENS_AT_ONCE))
         if "label" in found:

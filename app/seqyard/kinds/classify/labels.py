@@ -346,7 +346,9 @@ def fit_labels(targets: Sequence[Given], where: Where, params: LabelParams) -> t
 
 
 def _text(target: Given) -> str:
-    return target if isinstance(target, str) else str(list(target))
+    if isinstance(target, str):
+        return target
+    return target[0] if len(target) == 1 else str(list(target))
 
 
 def _decimal(texts: Sequence[str], where: Where, params: LabelParams) -> Mark | None:

@@ -38,6 +38,10 @@ class ClassifyPredictor(WordPredictor):
         super().__init__(model, data)
         self.width = width
 
+    def parse(self, line: str) -> tuple[Any, int]:
+        """A line of fastText's labels alone is blank."""
+        return super().parse(line) if self.data.without_labels(line).strip() else (None, 0)
+
     def predictions(self, features: Features, outputs: Tensor, objective: Objective) -> Tensor:
         return calibrated(self.model, outputs)
 
@@ -58,7 +62,7 @@ class ClassifyPredictor(WordPredictor):
         return answers if isinstance(labels, Number) else labels.at_least(answers, min_probability)
 
     def explanation(self, line: str, best: Answer) -> list[dict[str, Any]]:
-        omissions, labels = Omissions(line, self._outputs), self.data.labels
+        omissions, labels = Omissions(self.data.without_labels(line), self._outputs), self.data.labels
         if isinstance(labels, Number):
             return omissions.weightiest(lambda outputs: outputs * labels.spread, signed=True)
         if self.data.label_type == "one":

@@ -1,5 +1,6 @@
 """From texts to arrays, and from a classifier's outputs to labels."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,8 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
+from seqyard.data.fasttext import FASTTEXT, LABEL_WORD
+from seqyard.data.reading import chosen_columns
 from seqyard.data.values import Where
 from seqyard.data.values.labels import Given
 from seqyard.kinds.classify.labels import LABELS, LabelParams, Labels, Number, fit_labels
@@ -52,6 +55,7 @@ class ClassifyPreprocessor(WordPreprocessor):
             "type": label_type,
             "labels": asdict(labels),
             "texts": 1 + (BETWEEN_TEXTS in first_line),
+            **({"fasttext": True} if FASTTEXT in chosen_columns() else {}),
         }
 
     def fit_baseline(self, targets: Sequence[Any]) -> None:
@@ -66,6 +70,12 @@ class ClassifyPreprocessor(WordPreprocessor):
     def words(self, line: str) -> list[str]:
         first, *second = (self._split(text)[: self.params.max_length] for text in self._texts(line))
         return [*first, BETWEEN_TEXTS, *second[0]] if second else first
+
+    def without_labels(self, line: str) -> str:
+        """A line of a fastText file may be asked as it is. Spaces take the labels' place, so offsets hold."""
+        return (
+            re.sub(LABEL_WORD, lambda word: " " * len(word[0]), line) if "fasttext" in self.fitted else line
+        )
 
     def is_cut(self, line: str) -> bool:
         if (most := self.params.max_length) is None or _LONGEST_CHARACTER * len(line) <= most:
@@ -82,7 +92,7 @@ class ClassifyPreprocessor(WordPreprocessor):
     def _texts(self, line: str) -> list[str]:
         if self.two_texts and BETWEEN_TEXTS not in line:
             raise ValueError("wanted two texts with a tab between them")
-        return line.split(BETWEEN_TEXTS, 1) if self.two_texts else [line]
+        return line.split(BETWEEN_TEXTS, 1) if self.two_texts else [self.without_labels(line)]
 
     def _split(self, text: str) -> list[str]:
         return self.pretrained.split(line_of([text])) if self.pretrained else split_words(text)
