@@ -133,7 +133,7 @@ def test_the_interval_widens_with_ignorance_and_with_the_horizon(run, north):
     assert one.mean() > three.mean() > many.mean() and one.min() > 10
     walk = widths(north.assign(sales=400 + np.random.default_rng(0).normal(size=161).cumsum()))
     assert walk[-1] > 1.5 * walk[0]
-    (notice,) = run.forecast(ahead(steady[-3:]))[0]["notices"]
+    (notice,) = run.forecast(ahead(steady[-3:]).to_dict("records"))[0]["notices"]
     assert notice["code"] == "short_history" and "'north' has only 3" in notice["message"]
 
 
@@ -164,7 +164,7 @@ def test_every_live_series_is_forecast_from_the_tables_last_time(run):
     rows = sales()
     late = rows[(rows.shop == "north") | (rows.date <= "2024-07-25")]
     assert set(forecast(run, ahead(late)).groupby("shop").date.min()) == {"2024-07-29"}
-    found = run.forecast(ahead(rows[(rows.shop == "north") | (rows.date <= "2024-03-01")]))
+    found = run.forecast(ahead(rows[(rows.shop == "north") | (rows.date <= "2024-03-01")]).to_dict("records"))
     assert {row["shop"] for row in found} == {"north"}
     assert [notice["code"] for notice in found[0]["notices"]] == ["ended_series"]
 

@@ -188,12 +188,10 @@ def run(tmp_path_factory):
 def test_each_series_is_forecast_for_its_own_days(run):
     recent = shops(ahead=7)
     wanted = recent[recent.sales.isna()].sort_values(["shop", "date"])
-    assert [(row["shop"], row["date"]) for row in run.forecast(recent)] == list(
-        zip(wanted.shop, wanted.date, strict=True)
-    )
+    assert run.forecast(recent)[["shop", "date"]].values.tolist() == wanted[["shop", "date"]].values.tolist()
     wednesdays = recent[(recent.shop == "north") & (pd.to_datetime(recent.date).dt.day_of_week == 2)][-2:]
     reopened = run.forecast(pd.concat([recent, wednesdays.assign(shop="south")]))
-    assert ("south", "2024-07-10") in [(row["shop"], row["date"]) for row in reopened]
+    assert ["south", "2024-07-10"] in reopened[["shop", "date"]].values.tolist()
 
 
 @pytest.mark.eager
@@ -201,7 +199,7 @@ def test_the_exports_forecast_as_the_run_does(run):
     recent = shops(DAYS[14:42], ahead=7)
     wanted = run.forecast(recent)
     exported = seqyard.load(run.export("onnx", format="onnx").path).forecast(recent)
-    pd.testing.assert_frame_equal(pd.DataFrame(exported), pd.DataFrame(wanted), rtol=1e-4)
+    pd.testing.assert_frame_equal(exported, wanted, rtol=1e-4)
     days = recent.date.unique()
     each = [recent[recent.shop == shop].set_index("date").reindex(days) for shop in ("north", "south")]
     known = [
@@ -220,15 +218,15 @@ def test_the_exports_forecast_as_the_run_does(run):
         covariates=np.array(known),
     )["forecast"][..., 0]
     assert np.argwhere(np.isnan(found)).tolist() == [[1, 2]]
-    assert found[~np.isnan(found)] == pytest.approx([row["sales"] for row in wanted], rel=1e-4)
+    assert found[~np.isnan(found)] == pytest.approx(wanted.sales.tolist(), rel=1e-4)
 
 
 def test_a_category_matches_in_any_case_and_is_never_guessed(run):
     recent = shops(ahead=7)
     wanted = run.forecast(recent)
-    assert run.forecast(recent.assign(promo=recent.promo.str.title())) == wanted
-    assert run.forecast(recent.assign(shop=recent.shop.str.title())) == wanted
-    assert run.forecast(recent.assign(promo="sale")) != wanted
+    assert run.forecast(recent.assign(promo=recent.promo.str.title())).equals(wanted)
+    assert run.forecast(recent.assign(shop=recent.shop.str.title())).equals(wanted)
+    assert not run.forecast(recent.assign(promo="sale")).equals(wanted)
     for cell, message in (
         ("clearance", "had no 'clearance', only 'none', 'sale'"),
         ("", "the cell is empty"),
@@ -243,7 +241,7 @@ def test_a_category_matches_in_any_case_and_is_never_guessed(run):
 def test_a_few_rows_with_thousands_marks_give_the_clean_tables_forecast(run, mark):
     recent = shops(DAYS[-9:], ahead=7).query("shop == 'north'")
     sales = [f"{value:,.0f}".replace(",", mark).replace("nan", "") for value in recent.sales]
-    assert run.forecast(table(**recent.assign(sales=sales))) == run.forecast(recent)
+    assert run.forecast(table(**recent.assign(sales=sales))) == run.forecast(table(**recent))
 
 
 @pytest.mark.parametrize(

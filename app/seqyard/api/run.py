@@ -1,17 +1,20 @@
 """What can be done with a trained run."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from seqyard.api.export import export_run
+from seqyard.api.pickling import packed, unpacked
 from seqyard.config.layers import Overrides
+from seqyard.data import frames
 from seqyard.data.advice import advice_for_rows
 from seqyard.data.pair_files import joined
 from seqyard.data.rows import is_rows, is_table
-from seqyard.data.tables.answers import answer_table, read_texts_to_answer, write_records
+from seqyard.data.tables.answers import answer_rows, answer_table, read_texts_to_answer, write_records
 from seqyard.data.tables.cells import Layout
 from seqyard.data.tables.columns import Choice
 from seqyard.data.tables.in_memory import CsvLines, InMemory, Rows
@@ -28,9 +31,11 @@ from seqyard.kinds.protocols import (
     ReadsColumns,
     can_abstain,
 )
-from seqyard.notices import notices_cell
+from seqyard.notices import Notice, notices_cell
 from seqyard.plugin.discovery import as_list
+from seqyard.reporting.notebook import run_html
 from seqyard.reporting.results import forecast_cells, with_warnings
+from seqyard.runs.folder import RunFolder
 from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.settings import Data
 from seqyard.spelling import options_for_settings
@@ -40,6 +45,7 @@ if TYPE_CHECKING:
     from seqyard.export.formats import Export
 
 
+_RESULTS = ("metrics", "examples", "suggested_model", "stopped_by")
 _LARGEST_CACHE = 20_000
 _LAYOUT = ("header", "separator", "quoting", "sheet")  # The parameters that say how a table is laid out
 
@@ -112,7 +118,7 @@ class Run(LoadedRun):
         require_options(self.predictor(), min_probability)
         if self.forecasts:
             _require_lines(lines, batch_size)
-            rows = self.forecast(lines if is_table(lines) else CsvLines(lines))
+            rows = self._forecast_rows(lines if is_table(lines) else CsvLines(lines))
             return csv_lines(forecast_cells(rows, keeps_notices=False))
         found = self.answers(lines, batch_size, beam=beam, min_probability=min_probability)
         return [answers[0].text for answers in with_warnings(found)]
@@ -153,8 +159,8 @@ class Run(LoadedRun):
 
     def predict_table(
         self,
-        table: str | PathLike[str],
-        output: str | PathLike[str],
+        table: Data,
+        output: str | PathLike[str] | None = None,
         batch_size: int = 64,
         *,
         column: Choice = None,
@@ -164,21 +170,25 @@ class Run(LoadedRun):
         min_probability: float | None = None,
         explain: bool = False,
         plot: str | PathLike[str] | None = None,
-    ) -> int:
-        """Writes the rows of `table` to the new table `output`, with an `answer` each. Returns their number.
+    ) -> Any:
+        """The rows of a pandas or polars frame, as a new frame with an `answer` each.
+
+        Given `output`, it writes them to that new file and returns their number, and `table` may be a file.
 
         It reads the column that was the source in training, unless `column` names another. With `nbest`,
-        it adds that many answers and their scores. A forecast writes its own rows instead, and takes `plot`.
+        it adds that many answers and their scores. A forecast gives its own rows instead, and takes `plot`.
         """
-        source, target = Path(table).expanduser(), Path(output).expanduser()
-        require_options(self.predictor(), min_probability, explain)
-        if self.forecasts:
-            return write_records(
-                target,
-                lambda: forecast_cells(
-                    self.forecast(source, encoding=encoding, plot=plot), keeps_notices=True
-                ),
+        frame, target = frames.as_frame(table), None if output is None else Path(output).expanduser()
+        if frame is None and target is None:
+            raise InputError(
+                f"`table` is a {type(table).__name__}, so give `output`, a file to write. Or give a frame."
             )
+        require_options(self.predictor(), min_probability, explain)
+        if self.forecasts and target:
+            rows = partial(self._forecast_rows, table, encoding, plot)
+            return write_records(target, lambda: forecast_cells(rows(), keeps_notices=True))
+        if self.forecasts:
+            return self.forecast(frame, plot=plot)
 
         def cells(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
             found = self.answers(
@@ -192,33 +202,28 @@ class Run(LoadedRun):
             )
             return (_cells(one, nbest) | notices_cell(one[0].notices) for one in with_warnings(found))
 
-        return answer_table(
-            source,
-            target,
-            cells,
-            columns=self.manifest.columns,
-            roles=self._columns().input_columns(),
-            line_of=self._columns().line_of_cells,
-            column=column,
-            layout=self._layout(encoding),
-        )
+        source = Path(table).expanduser() if isinstance(table, str | PathLike) else _rows(table)
+        options: dict[str, Any] = {
+            "columns": self.manifest.columns,
+            "roles": self._columns().input_columns(),
+            "line_of": self._columns().line_of_cells,
+            "column": column,
+            "layout": self._layout(encoding) if isinstance(source, Path) else _layout_of_rows(table),
+        }
+        if target:
+            return answer_table(source, target, cells, **options)
+        answers = answer_rows(source, cells, **options)[1] if len(frame) else []
+        return frames.with_answers(frame, answers)
 
     def forecast(
         self, recent: Data, *, encoding: str = "utf-8", plot: str | PathLike[str] | None = None
-    ) -> list[dict[str, Any]]:
-        """The rows that come after `recent`, which is a table's path, a list of rows or a frame.
+    ) -> Any:
+        """The rows that come after `recent`: a frame for a frame, and dicts for a path or a list of rows.
 
         `plot` is a PNG, SVG or PDF file in which to draw the first series.
         """
-        if not isinstance(predictor := self.predictor(), Forecasts):
-            raise InputError(f"this run makes no forecasts: its task is '{self.task.name}'. Use predict.")
-        with options_for_settings({"params.encoding": "encoding"}):
-            found = predictor.forecast(_recent_table(recent), encoding)
-        if plot:
-            from seqyard.reporting.forecasts import picture_path, save_forecasts
-
-            save_forecasts(picture_path(Path(plot).expanduser()), found.plots)
-        return found.rows
+        rows, frame = self._forecast_rows(recent, encoding, plot), frames.as_frame(recent)
+        return rows if frame is None else frames.continuing(frame, list(map(_with_notices_as_text, rows)))
 
     def generate(
         self,
@@ -308,6 +313,19 @@ class Run(LoadedRun):
         """
         return export_run(self, folder, format, quantize, data)
 
+    def _forecast_rows(
+        self, recent: Data, encoding: str = "utf-8", plot: str | PathLike[str] | None = None
+    ) -> list[dict[str, Any]]:
+        if not isinstance(predictor := self.predictor(), Forecasts):
+            raise InputError(f"this run makes no forecasts: its task is '{self.task.name}'. Use predict.")
+        with options_for_settings({"params.encoding": "encoding"}):
+            found = predictor.forecast(_recent_table(recent), encoding)
+        if plot:
+            from seqyard.reporting.forecasts import picture_path, save_forecasts
+
+            save_forecasts(picture_path(Path(plot).expanduser()), found.plots)
+        return found.rows
+
     def _as_lines(self, given: Any, batch_size: int) -> Iterable[str]:
         _require_lines(given, batch_size)
         if not is_table(given):
@@ -317,7 +335,8 @@ class Run(LoadedRun):
         data = self._columns()
         columns, roles = self.manifest.columns, data.input_columns()
         with advice_for_rows():
-            return read_texts_to_answer(Rows(given), Layout(), None, columns, roles, data.line_of_cells)[0]
+            layout = _layout_of_rows(given)
+            return read_texts_to_answer(_rows(given), layout, None, columns, roles, data.line_of_cells)[0]
 
     def _columns(self) -> ReadsColumns:
         own = self.preprocessor
@@ -338,10 +357,40 @@ class Run(LoadedRun):
     def __repr__(self) -> str:
         return f"<Run of {self.settings.task} at step {self.step} in {self.path}>"
 
+    def _repr_html_(self) -> str:
+        title = f"{'Export' if self.is_export else 'Run'} of {self.settings.task}"
+        size = "" if self.is_export else f", with {self.model.count_params():,} weights"
+        facts = {"model": f"{self.settings.pretrained or self.settings.model['name']}{size}"}
+        facts |= {"step": f"{self.step:,}", "folder": str(self.path)}
+        logged = (one for one in RunFolder(self.path).records() if one["split"] == "valid")
+        values = self.metrics or next((one for one in logged if one["step"] == self.step), {})
+        return run_html(title, facts, self.task.kind.metrics_for(self.task), values, self.examples)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        results = {name: getattr(self, name) for name in _RESULTS}
+        return unpacked, (type(self), packed(self)), results
+
+
+def _with_notices_as_text(row: dict[str, Any]) -> dict[str, Any]:
+    return row | notices_cell(Notice(**notice) for notice in row.get("notices", ()))
+
+
+def _rows(given: Any) -> Rows:
+    return Rows(given if (frame := frames.as_frame(given)) is None else frames.readable(frame))
+
+
+def _layout_of_rows(given: Any) -> Layout:
+    """Each row of a frame gets an answer, even where the first looks like a header."""
+    frame = frames.as_frame(given)
+    is_unnamed = frame is not None and list(frame.columns) == list(range(len(frame.columns)))
+    return Layout(header=False) if is_unnamed else Layout()
+
 
 def _recent_table(recent: Data) -> list[str] | InMemory:
     if isinstance(recent, InMemory):
         return recent
+    if (frame := frames.as_frame(recent)) is not None:
+        return _rows(frames.index_as_columns(frame)[0])
     recent = list(recent) if isinstance(recent, Iterator) else recent
     return Rows(recent) if is_rows(recent) else [str(Path(path).expanduser()) for path in as_list(recent)]
 

@@ -36,9 +36,14 @@ def edited_source(run: Path, task: Task, model: Any) -> list[tuple[Path, Path]]:
     return [(file, copy) for file, copy in both if copy.is_file() and copy.read_bytes() != file.read_bytes()]
 
 
+def origins_of(task: Task, model: Any) -> list[Origin]:
+    """Where the code stands that a run needs in order to answer."""
+    return [task.origin, *_model_origins(model)]
+
+
 def _files(task: Task, model: Any, others: Sequence[Origin] = ()) -> dict[str, Path]:
     """The user's files that register the parts of a run, and the plugin files that they import from."""
-    origins = [origin for origin in (task.origin, *_model_origins(model), *others) if not origin.is_built_in]
+    origins = [origin for origin in (*origins_of(task, model), *others) if not origin.is_built_in]
     files = dict.fromkeys(origin.file for origin in origins)
     modules = [origin.module for origin in origins if origin.module in sys.modules]
     for module in modules:  # The list grows.

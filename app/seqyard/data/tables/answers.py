@@ -20,40 +20,47 @@ from seqyard.signals import HeldSignals
 from seqyard.spelling import option, options_for_settings
 
 LineOf = Callable[[Mapping[str, Sequence[str | None]], str], str]
+Answering = Callable[[Iterable[str]], Iterable[Mapping[str, Any]]]
 _AS_FOUND = Layout()
 
 
-def answer_table(
-    source: Path,
-    target: Path,
-    answer: Callable[[Iterable[str]], Iterable[Mapping[str, Any]]],
+def answer_table(source: Path | InMemory, target: Path, answer: Answering, **options: Any) -> int:
+    """Writes `answer_rows` to the new file `target`, and returns their number."""
+
+    def answered() -> Sheet:
+        sheet, answers = answer_rows(source, answer, **options)
+        _add(sheet, answers)
+        if isinstance(source, Path) and {suffix_of(source), suffix_of(target)} <= set(PARQUET_SUFFIXES):
+            sheet.arrow = read_arrow(source)
+        return sheet
+
+    return _write_new(target, answered)
+
+
+def answer_rows(
+    source: Path | InMemory,
+    answer: Answering,
     *,
     columns: Mapping[str, Any],
     roles: Sequence[str] = ("source",),
     line_of: LineOf = lambda cells, joiner: joined(cells["source"], joiner),
     column: Choice = None,
     layout: Layout = _AS_FOUND,
-) -> int:
-    """Writes the rows of `source` to the new file `target`, with what `answer` gives. Returns their number.
+) -> tuple[Sheet, list[Mapping[str, Any]]]:
+    """The table as it is, and the cells to add to each of its rows.
 
     Args:
         answer: yields the cells to add for each text. A row that has no text is not asked, and gets none.
         columns: the run's `ReadLog.columns`, which tell the column to read unless `column` does.
         roles: those of `columns` to read, from which `line_of` makes a row's text.
     """
-
-    def answered() -> Sheet:
-        with options_for_settings({"params.source": "column", "params.encoding": "encoding"}):
-            texts, original = read_texts_to_answer(source, layout, column, columns, roles, line_of)
-        asked = [at for at, text in enumerate(texts) if text.strip()]
-        if len(asked) < len(texts):
-            note_loss(f"{source}: rows with no text, which get no answer: {len(texts) - len(asked):,}")
-        _add(original, dict(zip(asked, answer(texts[at] for at in asked), strict=True)))
-        if suffix_of(source) in PARQUET_SUFFIXES and suffix_of(target) in PARQUET_SUFFIXES:
-            original.arrow = read_arrow(source)
-        return original
-
-    return _write_new(target, answered)
+    with options_for_settings({"params.source": "column", "params.encoding": "encoding"}):
+        texts, original = read_texts_to_answer(source, layout, column, columns, roles, line_of)
+    asked = [at for at, text in enumerate(texts) if text.strip()]
+    if len(asked) < len(texts):
+        note_loss(f"{source}: rows with no text, which get no answer: {len(texts) - len(asked):,}")
+    answers = dict(zip(asked, answer(texts[at] for at in asked), strict=True))
+    return original, [answers.get(at, {}) for at in range(len(texts))]
 
 
 def write_records(target: Path, make: Callable[[], Sequence[Mapping[str, Any]]]) -> int:
@@ -153,9 +160,9 @@ def _whole_rows(table: Table) -> list[Row]:
     return [(number, (cells + [""] * table.width)[: table.width]) for number, cells in rows]
 
 
-def _add(sheet: Sheet, answers: Mapping[int, Mapping[str, Any]]) -> None:
-    keys = list(dict.fromkeys(key for cells in answers.values() for key in cells))
+def _add(sheet: Sheet, answers: Sequence[Mapping[str, Any]]) -> None:
+    keys = list(dict.fromkeys(key for cells in answers for key in cells))
     for key in keys:
         sheet.names.append(unused_name(key, sheet.names))
-    for at, row in enumerate(sheet.rows):
-        row.extend(answers.get(at, {}).get(key) for key in keys)
+    for row, cells in zip(sheet.rows, answers, strict=True):
+        row.extend(map(cells.get, keys))
