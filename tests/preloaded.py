@@ -8,7 +8,7 @@ from importlib import import_module
 
 import numpy as np
 
-from seqyard.startup import load_engine
+from seqyard.startup import OWNS_PROCESS, load_engine
 
 
 def draw_weights_with_numpy():
@@ -31,8 +31,9 @@ def draw_weights_with_numpy():
     replace("truncated_normal", lambda rng, shape, lower, upper: rng.normal(size=shape).clip(lower, upper))
 
 
-gc.disable()
+OWNS_PROCESS.set(True)
 load_engine()
+gc.disable()
 for name in ("cli.commands", "api.check", "api.load", "api.train", "training.job"):
     import_module(f"seqyard.{name}")
 for name in ("sacrebleu", "support"):

@@ -1,18 +1,23 @@
 """Loading the engine, with its start-up notices off the terminal. `TF_CPP_MIN_LOG_LEVEL=0` shows them."""
 
+import gc
 import os
 import platform
 import re
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from importlib.util import find_spec
 
 from seqyard.errors import InputError
 from seqyard.resources import fit_threads
 
 _NOTICE = re.compile(rb"WARNING: All log messages before absl|[IW]\d{4} [\d:.]+ +\d+ \S+:\d+\] ")
+# Keras imports these if they are installed, for its wrappers, galleries and audio files.
+_OPTIONAL_FOR_KERAS = ("matplotlib", "pandas", "scipy", "sklearn")
+OWNS_PROCESS = ContextVar("OWNS_PROCESS", default=False)  # True in a command, and false in a user's program
 _INSTALL = {
     "tensorflow": "Install it, or set KERAS_BACKEND=jax.",
     "jax": "Install it with pip install '.[jax]', or set KERAS_BACKEND=tensorflow.",
@@ -60,10 +65,26 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
         raise InputError(f"{purpose} needs {' and '.join(missing)}. In a clone: pip install '.[{extra}]'")
 
 
+@contextmanager
+def _lean_imports() -> Iterator[None]:
+    """Hides Keras's optional libraries, and spares the collector the engine's million lasting objects."""
+    hidden = [name for name in _OPTIONAL_FOR_KERAS if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None makes an import fail.
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        for name in hidden:
+            del sys.modules[name]
+
+
 def load_engine() -> None:
     """Imports Keras and its backend, which takes a few seconds."""
     fit_threads()
-    with quiet_imports():
+    is_lean = OWNS_PROCESS.get() and "keras" not in sys.modules
+    with quiet_imports(), _lean_imports() if is_lean else nullcontext():
         try:
             import keras  # noqa: F401
         except ModuleNotFoundError as error:

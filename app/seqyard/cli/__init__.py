@@ -14,12 +14,14 @@ from typing import Any, NoReturn
 
 from seqyard.console import print_message
 from seqyard.errors import NO_ROOM, OUT_OF_MEMORY, CheckFailed, InputError, WorkerLost, memory_errors
+from seqyard.startup import OWNS_PROCESS
 
 _NOT_BUGS = (*NO_ROOM, errno.ENAMETOOLONG, errno.EIO)
 
 
 def main() -> None:
-    # The engine's million objects are never garbage, and searching them takes seconds: often, and at the end.
+    OWNS_PROCESS.set(True)
+    # Graphs are many objects and little garbage, and searching them takes seconds: often, and at the end.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     warnings.showwarning = _show_warning
