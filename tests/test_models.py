@@ -14,6 +14,7 @@ from seqyard.kinds.pairs.corpus import PairBatch
 from seqyard.models.answering import greedy_answers
 from seqyard.models.building import build_model, models
 from seqyard.models.compiling import compile_for
+from seqyard.models.layers.recent_inputs import RecentInputs
 from seqyard.plugin.contract import to_batch
 from support import SEED, log_softmax, slow, train_step
 
@@ -117,6 +118,7 @@ CASES = {
             "name": "lstm_lm",
             "layers": 2,
             "embedding": 24,
+            "context": 3,
             "softmax_samples": 12,
             "weight_dropout": 0.05,
             "word_dropout": 0.02,
@@ -293,6 +295,23 @@ def test_carried_state_continues_a_sequence(name):
         return model({"inputs": inputs[:, 2:]}, state=state)[0], model({"inputs": inputs})[0][:, 2:]
 
     assert_close(*for_few_calls(in_two, model.variables)(batch.inputs))
+
+
+def test_attention_over_recent_inputs_follows_its_equation():
+    rng, layer = np.random.default_rng(0), RecentInputs(embedding=5, context=2)
+    hidden, embedded = (rng.normal(size=(1, 6, width)).astype(np.float32) for width in (4, 5))
+    layer(hidden, embedded, layer.initial_state(1))
+    layer.set_weights([0.3 * rng.normal(size=weight.shape) for weight in layer.weights])
+    found, _ = layer(hidden, embedded, layer.initial_state(1))
+
+    def dense(part, x):
+        return x @ np.asarray(part.kernel) + np.asarray(part.bias)
+
+    keys = np.vstack([np.zeros((2, 64)), dense(layer.key, np.hstack([hidden[0], embedded[0]]))])
+    values = np.vstack([np.zeros((2, 5)), embedded[0]])
+    for t, h in enumerate(hidden[0]):
+        scores = keys[t : t + 3] @ dense(layer.query, h) / 8 + 4 * np.asarray(layer.bias)[::-1]
+        assert_close(found[0, t], dense(layer.gate, h) * (np.exp(log_softmax(scores)) @ values[t : t + 3]))
 
 
 def test_the_language_model_scores_with_its_embeddings_and_starts_as_a_unigram_model():

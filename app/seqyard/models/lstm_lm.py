@@ -3,7 +3,7 @@
     h[t] = LSTM(input_scale * E[x[t]], h[t-1])        logits[t] = E (W h[t] + c) + b
 
 Tying follows Press and Wolf 2017. Training may score a sample of the vocabulary; evaluation and
-answers always use all of it.
+answers always use all of it. With a `context`, a head of attention over that many inputs adds to W h[t] + c.
 """
 
 from collections.abc import Sequence
@@ -19,8 +19,9 @@ from seqyard.config.schema import Depth, Options, Rate
 from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.models.layers.core import Dropout
+from seqyard.models.layers.core import Dropout, Linear
 from seqyard.models.layers.logits import tied_logits, why_not_language_model
+from seqyard.models.layers.recent_inputs import RecentInputs
 from seqyard.models.layers.stacks import RecurrentStack
 from seqyard.models.registry import register_model
 from seqyard.objectives.sampled_softmax import sample_candidates
@@ -33,6 +34,7 @@ class LstmLmSettings(Options):
     units: PositiveInt = 256
     embedding: PositiveInt = 256
     layers: Depth = 1
+    context: NonNegativeInt = 0  # How many earlier tokens it attends to
     input_dropout: Rate = 0.15
     dropout: Rate = 0.2
     weight_dropout: Rate = 0.0  # Of the recurrent weights
@@ -63,8 +65,9 @@ class LstmLm(SequenceModel):
             "lstm", settings.units, settings.layers, settings.dropout, settings.weight_dropout
         )
         self.output_dropout = Dropout(settings.dropout, noise)
-        self.projection = keras.layers.Dense(settings.embedding)
+        self.projection = Linear(settings.embedding)
         self.seeds = keras.random.SeedGenerator()
+        self.recent = RecentInputs(settings.embedding, settings.context) if settings.context else None
 
     @classmethod
     def why_unsupported(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:
@@ -80,17 +83,19 @@ class LstmLm(SequenceModel):
         self.sampling.assign(counts**_SAMPLING_POWER)
 
     def initial_state(self, batch_size: Tensor) -> State:
-        return self.stack.initial_state(batch_size)
+        """The LSTM's, and then the attention's."""
+        recent = self.recent.initial_state(batch_size) if self.recent else ()
+        return (*self.stack.initial_state(batch_size), *recent)
 
     def call(
         self, features: Features, labels: Tensor = None, state: State = (), training: bool = False
     ) -> tuple[Tensor, State]:
-        hidden, state = self._hidden(features["inputs"], state, training)
-        return self._full_logits(hidden), state
+        outputs, _, state = self._read(features["inputs"], state, training)
+        return self._full_logits(outputs), state
 
     def with_hidden(self, features: Features, state: State) -> tuple[Tensor, Tensor, State]:
-        hidden, state = self.stack(self._embed(features["inputs"]), state=state)
-        return self._full_logits(self.projection(hidden)), hidden, state
+        outputs, hidden, state = self._read(features["inputs"], state, training=False)
+        return self._full_logits(outputs), hidden, state
 
     def for_loss(
         self, features: Features, labels: Tensor, state: State, training: bool
@@ -104,30 +109,33 @@ class LstmLm(SequenceModel):
     ) -> tuple[Tensor, Tensor, State]:
         if not 0 < self.settings.softmax_samples < self.shapes.classes:
             return super().for_loss(features, labels, state, training=True)
-        hidden, state = self._hidden(features["inputs"], state, training=True)
+        outputs, _, state = self._read(features["inputs"], state, training=True)
         chosen = sample_candidates(
             labels, self.sampling, self.settings.softmax_samples, self.seeds, all_labels
         )
         rows = ops.take(self.table, chosen.classes, axis=0)
         bias = ops.take(self.bias, chosen.classes) - chosen.log_inclusion
-        return tied_logits(hidden, rows, bias, self.product_dtype), chosen.labels, state
+        return tied_logits(outputs, rows, bias, self.product_dtype), chosen.labels, state
 
     def batch_seeds(self) -> list[Any]:
         dropout = self.stack.weight_dropout
         return [self.seeds.state, *([] if dropout is None else dropout.variables)]
 
-    def _embed(self, ids: Tensor) -> Tensor:
-        return ops.take(self.table, ids, axis=0) * self.settings.input_scale  # [B, T, E]
-
-    def _hidden(self, ids: Tensor, state: State, training: bool) -> tuple[Tensor, State]:
-        embedded = self.input_dropout(self._embed(ids), training=training)
+    def _read(self, ids: Tensor, state: State, training: bool) -> tuple[Tensor, Tensor, State]:
+        """What the table scores `[B, T, E]`, the LSTM's outputs `[B, T, H]`, and the next state."""
+        embedded = ops.take(self.table, ids, axis=0) * self.settings.input_scale  # [B, T, E]
+        embedded = self.input_dropout(embedded, training=training)
         if training and self.settings.word_dropout:
             kept = keras.random.dropout(
                 ops.ones(self.table.shape[:1]), self.settings.word_dropout, seed=self.seeds
             )
             embedded *= ops.take(kept, ids)[..., None]
-        hidden, state = self.stack(embedded, state=state, training=training)
-        return self.projection(self.output_dropout(hidden, training=training)), state  # [B, T, E]
+        hidden, after = self.stack(embedded, state=state, training=training)
+        hidden = self.output_dropout(hidden, training=training)
+        if not self.recent:
+            return self.projection(hidden), hidden, after
+        read, recent = self.recent(hidden, embedded, (state or self.initial_state(ops.shape(ids)[0]))[-2:])
+        return self.projection(hidden) + read, hidden, (*after, *recent)
 
     def _full_logits(self, hidden: Tensor) -> Tensor:
         return tied_logits(hidden, self.table[: self.shapes.classes], self.bias, self.product_dtype)
