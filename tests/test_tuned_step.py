@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from seqyard import Shapes, resources
 from seqyard.backend import Compiled
-from seqyard.backend.tf import kernels
+from seqyard.backend.tf import kernels, products
 from seqyard.backend.tf.kernels import sparse_cross_entropy
 from seqyard.backend.tf.update import Update
 from seqyard.config.schema import OptimizerSettings
@@ -128,18 +128,19 @@ def test_dropped_recurrent_weights_get_no_gradient_and_stay_as_they_are():
 
 
 @pytest.mark.parametrize("has_avx512", [False, True])
-def test_a_large_product_and_its_gradients(has_avx512, monkeypatch):
-    monkeypatch.setattr(kernels, "_HAS_AVX512", has_avx512)
-    monkeypatch.setattr(kernels, "_LARGE", 1)
+@pytest.mark.parametrize("rows", [5, 6])
+def test_a_large_product_and_its_gradients(has_avx512, rows, monkeypatch):
+    monkeypatch.setattr(products, "HAS_AVX512", has_avx512)
+    monkeypatch.setattr(products, "_is_large", lambda *_: True)
     rng = np.random.default_rng(0)
     x, kernel, bias, upstream = (
-        rng.normal(size=shape).astype("float32") for shape in ((6, 3), (3, 5), 5, (6, 5))
+        rng.normal(size=shape).astype("float32") for shape in ((rows, 3), (3, 5), 5, (rows, 5))
     )
 
     def run(*tensors):
         with tf.GradientTape() as tape:
             tape.watch(tensors)
-            result = kernels.affine(*tensors)
+            result = products.affine(*tensors)
         return result, *tape.gradient(result, tensors, tf.constant(upstream))
 
     wanted = x @ kernel + bias, upstream @ kernel.T, x.T @ upstream, upstream.sum(axis=0)

@@ -11,7 +11,7 @@ import keras
 from keras.src.backend.common import get_keras_mask, set_keras_mask
 from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
 
-from seqyard.backend.portable import ALLOWS_TF32, while_set
+from seqyard.backend.portable import ALLOWS_TF32, BFLOAT16_PRODUCTS, while_set
 from seqyard.errors import InputError
 
 Tensor: TypeAlias = Any
@@ -19,9 +19,10 @@ Tensor: TypeAlias = Any
 ON_TENSORFLOW: bool = keras.backend.backend() == "tensorflow"
 
 if TYPE_CHECKING or ON_TENSORFLOW:
-    from seqyard.backend.tf import core, datasets, kernels, update
+    from seqyard.backend.tf import core, datasets, kernels, products, update
 elif keras.backend.backend() == "jax":
     from seqyard.backend import portable as kernels
+    from seqyard.backend import portable as products
     from seqyard.backend import portable as update
     from seqyard.backend.jax import core, datasets
 else:
@@ -29,8 +30,8 @@ else:
 
 Compiled: TypeAlias = core.Compiled
 Update: TypeAlias = update.Update
-affine = kernels.affine
-matmul = kernels.matmul
+affine = products.affine
+matmul = products.matmul
 reversed_rows = kernels.reversed_rows
 sparse_cross_entropy = kernels.sparse_cross_entropy
 sums_by_id = kernels.sums_by_id
@@ -72,6 +73,32 @@ def device_name(count: int = 1) -> str:
 def tensor_float(is_allowed: bool) -> Any:
     """A scope in which compiled functions may use TensorFloat-32. Outside one, they never do."""
     return while_set(ALLOWS_TF32, is_allowed)
+
+
+def bfloat16_products(is_wanted: bool) -> Any:
+    """A scope for tracing, in which `matmul`, `affine` and the fast recurrent loops multiply in bfloat16.
+
+    They round both sides and the result, and so do their gradients. What they take and give stays float32.
+    """
+    return while_set(BFLOAT16_PRODUCTS, is_wanted)
+
+
+def gains_from_bfloat16() -> bool:
+    """Whether large products are faster in bfloat16 here. A GPU has it from Ampere on."""
+    if has_gpu():
+        return all(capability and capability >= (8, 0) for capability in gpu_capabilities())
+    return core.cpu_gains_from_bfloat16()
+
+
+@contextmanager
+def dtype_policy(name: str) -> Iterator[None]:
+    """A scope in which new Keras layers take the policy `name`."""
+    usual = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(name)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(usual)
 
 
 def keras_mask(tensor: Tensor) -> Tensor:

@@ -11,6 +11,9 @@ Tensor = Any
 
 # Whether a `Compiled` function may multiply float32 matrices with 10 bits of mantissa, as recent GPUs can
 ALLOWS_TF32 = ContextVar("ALLOWS_TF32", default=False)
+# Whether the large products that are now being traced multiply in bfloat16
+BFLOAT16_PRODUCTS = ContextVar("BFLOAT16_PRODUCTS", default=False)
+_NARROWEST = 64  # A narrower product saves less than its casts cost.
 
 
 @contextmanager
@@ -22,12 +25,20 @@ def while_set(switch: ContextVar[bool], value: bool) -> Iterator[None]:
         switch.reset(token)
 
 
+def rounded(*sides: Tensor) -> Sequence[Tensor]:
+    """The sides of a product, in the type in which it multiplies them. The last side's shape decides."""
+    if BFLOAT16_PRODUCTS.get() and all(size is None or size >= _NARROWEST for size in sides[-1].shape[-2:]):
+        return [ops.cast(side, "bfloat16") for side in sides]
+    return sides
+
+
 def matmul(a: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
-    """`a @ b` over the last two axes, which `transposed` swaps in `b`."""
-    return ops.matmul(a, ops.swapaxes(b, -1, -2) if transposed else b)
+    """`a @ b` over the last two axes, which `transposed` swaps in `b`. The result has the type of `a`."""
+    return ops.cast(ops.matmul(*rounded(a, ops.swapaxes(b, -1, -2) if transposed else b)), a.dtype)
 
 
 def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = False) -> Tensor:
+    """`x @ kernel + bias`, for `x` `[..., F]`."""
     product = matmul(x, kernel, transposed)
     return product if bias is None else ops.add(product, bias)
 

@@ -16,7 +16,7 @@ import numpy as np
 from keras import ops
 from pydantic import PositiveInt
 
-from seqyard.backend import Tensor
+from seqyard.backend import Tensor, matmul
 from seqyard.config.schema import Depth, Options, Rate
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, State, previous_labels
@@ -124,7 +124,7 @@ class Attention(EncoderDecoder):
             else:
                 hidden, last = layer(read, state=before)  # [B, T, H]
             weights = attention_weights(_scores(query(hidden), keys, real))
-            context = ops.matmul(weights, values)  # [B, T, H]
+            context = matmul(weights, values)  # [B, T, H]
             read = ops.concatenate([embedded, context], axis=-1)
             after.append(last)
         found = self.dropout(ops.concatenate([hidden, context], axis=-1), training=training)
@@ -138,5 +138,5 @@ class Attention(EncoderDecoder):
 
 def _scores(queries: Tensor, keys: Tensor, real: Tensor) -> Tensor:
     """From `keys` `[B, H, S]`, the scores `[B, T, S]` with the padding ruled out."""
-    scores = ops.matmul(queries, keys) * queries.shape[-1] ** -0.25
+    scores = matmul(queries, keys) * queries.shape[-1] ** -0.25
     return ops.where(real[:, None], scores, RULED_OUT)

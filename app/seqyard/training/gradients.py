@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from seqyard.backend import Tensor, gradients_of, losses_by_layer
+from seqyard.backend import Tensor, bfloat16_products, gradients_of, losses_by_layer
 from seqyard.config.schema import TrainingSettings
 from seqyard.data.batch import Batch
 from seqyard.models.base import Features, SequenceModel, State
@@ -42,6 +42,7 @@ class Gradients:
         self._objective = objective
         self._paths = attribute_paths(model)
         self._per_sequence = training.loss_per == "sequence"
+        self._in_bfloat16 = training.precision in ("bfloat16_products", "mixed_bfloat16")
 
     def micro_batches(
         self, batches: Sequence[Batch], states: Sequence[State], scale: float = 1.0
@@ -79,7 +80,8 @@ class Gradients:
             forward = Forward(loss.values, loss.checks, state if model.shapes.carries_state else (), added)
             return ops.sum(loss.values) * batch.scales[0] + own * batch.scales[1], forward
 
-        return gradients_of(total, model)
+        with bfloat16_products(self._in_bfloat16):
+            return gradients_of(total, model)
 
     def _named(self, terms: Sequence[Tensor]) -> dict[str, Tensor]:
         """The sum of each layer's `add_loss` terms under its path, and that of all regularizers."""

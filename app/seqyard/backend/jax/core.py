@@ -36,6 +36,7 @@ class Compiled:
         self._variables = list(variables)
         self._jitted = jax.jit(self._pure)
         self._deterministic = jax.jit(self._pure, compiler_options={"xla_gpu_deterministic_ops": True})
+        self.once = self.__call__
 
     @memory_errors()
     def __call__(self, *arguments: Any) -> Any:
@@ -177,6 +178,11 @@ def in_xla() -> bool:
 
 
 def free_shapes() -> bool:
+    return False
+
+
+def cpu_gains_from_bfloat16() -> bool:
+    """XLA's CPU kernels are not oneDNN's, and have not been seen to gain."""
     return False
 
 

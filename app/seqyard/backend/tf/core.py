@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 
 from seqyard.backend.portable import ALLOWS_TF32, while_set
+from seqyard.backend.tf.processor import cpu_gains_from_bfloat16 as cpu_gains_from_bfloat16
 from seqyard.errors import memory_errors
 
 Tensor: TypeAlias = Any
@@ -38,6 +39,7 @@ class Compiled:
     ) -> None:
         self._make = partial(tf.function, function, jit_compile=jit, autograph=autograph)
         self._graph = None if any_length else self._make(reduce_retracing=True)
+        self.once = for_few_calls(function, variables)  # For a call that is not worth a trace
         self._by_sizes: dict[tuple[Any, ...], Any] = {}
 
     @memory_errors()

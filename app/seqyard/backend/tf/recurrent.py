@@ -7,14 +7,15 @@ backward loop.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from seqyard.backend.tf.core import FOR_ONNX, Tensor
-from seqyard.backend.tf.kernels import affine, transposed_for_products
 from seqyard.backend.tf.onnx_recurrent import onnx_layer
 from seqyard.backend.tf.packing import Steps
+from seqyard.backend.tf.products import affine, repeated_product, summed_outer
 
 Tensors = Sequence[Tensor]
 
@@ -80,7 +81,7 @@ CELLS = {"lstm": Cell(_lstm_forward, _lstm_backward), "gru": Cell(_gru_forward, 
 
 @tf.autograph.experimental.do_not_convert
 def run_layer(
-    cell: str, x: Tensor, state: Tensors, weights: Tensors, mask: Tensor = None
+    cell: str, x: Tensor, state: Tensors, weights: Tensors, mask: Tensor = None, training: bool = False
 ) -> tuple[Tensor, list[Tensor]]:
     """`x` `[B, T, F]` to the outputs `[B, T, H]` and the last state.
 
@@ -94,20 +95,22 @@ def run_layer(
     steps = Steps(x, mask, recurrent.shape[0])
     read = affine(steps.pack(x), kernel, bias)  # [N, gates * H]
     first = [steps.in_order(part) for part in state]
-    states = _recurrence(CELLS[cell], steps, len(state))(read, recurrent, *first, *recurrent_bias)
+    states = _recurrence(CELLS[cell], steps, len(state), training)(read, recurrent, *first, *recurrent_bias)
     return steps.unpack(states[0]), [steps.last(*both) for both in zip(states, state, strict=True)]
 
 
-def _recurrence(cell: Cell, steps: Steps, parts: int) -> Any:
+def _recurrence(cell: Cell, steps: Steps, parts: int, training: bool) -> Any:
     """A function to each part of the state after every step, `[N, H]`."""
 
     @tf.custom_gradient
     def run(*arguments: Tensor) -> Any:
         read, recurrent, *rest = map(tf.stop_gradient, arguments)
         first, bias = rest[:parts], rest[parts:]
+        # Answering may take one step a call, which would not repay preparing the kernel.
+        recall = repeated_product(recurrent) if training else partial(tf.matmul, b=recurrent)
 
         def forward(state: Tensors, now: Tensors) -> tuple[Tensors, Tensors]:
-            recalled = tf.matmul(state[0], recurrent)
+            recalled = recall(state[0])
             after, saved = cell.forward(now[0], tf.nn.bias_add(recalled, *bias) if bias else recalled, state)
             return after, [*after, state[0], *saved]
 
@@ -115,18 +118,18 @@ def _recurrence(cell: Cell, steps: Steps, parts: int) -> Any:
         states, before, saved = results[:parts], results[parts], results[parts + 1 :]
 
         def gradient(*d_states: Tensor) -> Tensors:
-            transposed = transposed_for_products(recurrent)
+            through_recall = repeated_product(recurrent, transposed=True)
 
             def backward(d_state: Tensors, now: Tensors) -> tuple[Tensors, Tensors]:
                 d_after = [later + own for later, own in zip(d_state, now[:parts], strict=True)]
                 d_products, (direct, *others) = cell.backward(d_after, now[parts:])
-                dh = tf.matmul(d_products[-1], transposed)
+                dh = through_recall(d_products[-1])
                 return [dh if direct is None else dh + direct, *others], d_products
 
             inputs = [*map(tf.convert_to_tensor, d_states), *saved]
             d_first, d_steps = steps.sweep(backward, list(map(tf.zeros_like, first)), inputs, reverse=True)
             d_products = [steps.join(part) for part in d_steps]
-            d_recurrent = tf.matmul(steps.join(before), d_products[-1], transpose_a=True)
+            d_recurrent = summed_outer(steps.join(before), d_products[-1])
             d_bias = [tf.reduce_sum(d_products[-1], axis=0)] if bias else []
             return [d_products[0], d_recurrent, *map(steps.all_rows, d_first), *d_bias]
 

@@ -4,15 +4,14 @@ x = x + mixer(norm(x))        x = x + W (silu(U norm(x)) * V norm(x))
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from itertools import cycle, islice
 from typing import Any
 
 import keras
 from keras import ops, tree
 
-from seqyard.backend import Tensor, build_by, reversed_rows
+from seqyard.backend import Tensor, build_by, dtype_policy, reversed_rows
 from seqyard.errors import InputError
 from seqyard.models.layers.core import Dropout, Linear
 from seqyard.models.layers.transformer import BlockSettings, Heads, Norm
@@ -28,7 +27,7 @@ _NO_VALUE = frozenset(["OperatorNotAllowedInGraphError", "TracerBoolConversionEr
 def make_mixer(settings: StackSettings, name: str) -> Mixer:
     """A plugin's mixer computes in float32, so that it need not cast for mixed precision."""
     _, cls, _, source = settings.entry(name)
-    with _float32() if source == "plugin" else nullcontext():
+    with dtype_policy("float32") if source == "plugin" else nullcontext():
         try:
             layer = cls(units=settings.units, **settings.arguments(name))
         except InputError as error:
@@ -36,16 +35,6 @@ def make_mixer(settings: StackSettings, name: str) -> Mixer:
         mixer = layer if isinstance(layer, Mixer) else Unrolled(settings.units, layer)
         mixer.build((None, None, settings.units))
     return mixer
-
-
-@contextmanager
-def _float32() -> Iterator[None]:
-    usual = keras.config.dtype_policy()
-    keras.config.set_dtype_policy("float32")
-    try:
-        yield
-    finally:
-        keras.config.set_dtype_policy(usual)
 
 
 def run_mixer(mixer: Mixer, x: Tensor, state: State = (), training: bool = False) -> tuple[Tensor, State]:

@@ -4,6 +4,7 @@ import numpy as np
 from keras import ops
 
 from seqyard.backend import Tensor, affine, sums_by_id
+from seqyard.data.batch import Array
 from seqyard.data.shapes import Shapes
 from seqyard.models.outputs import why_not_step_classes
 from seqyard.objectives.base import RULED_OUT
@@ -36,6 +37,12 @@ def tied_logits(hidden: Tensor, rows: Tensor, bias: Tensor, dtype: str = "float3
         flat = ops.cast(affine(flat, ops.cast(rows, dtype), transposed=True), "float32")
         flat = flat if bias is None else ops.add(flat, bias)
     return ops.reshape(flat, (batch, steps, 1, ops.shape(rows)[0]))
+
+
+def unigram_bias(class_counts: Array) -> Array:
+    """The output bias with which a model starts as a unigram model."""
+    counts = np.maximum(class_counts, 1)
+    return np.asarray(np.log(counts / counts.sum()))
 
 
 def why_not_language_model(shapes: Shapes) -> str | None:

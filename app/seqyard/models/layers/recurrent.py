@@ -63,7 +63,7 @@ def _loop(
             else _for_cudnn(layer, keras_loop, x, state, mask, training)
         )
     if _has_fast_loop(layer, training) and (mask is None or not (in_xla() or FOR_ONNX.get())):
-        return _fast_loop(kind, layer, x, state, mask)
+        return _fast_loop(kind, layer, x, state, mask, training)
     # With a GPU in view Keras would choose cuDNN, which XLA cannot compile.
     return keras.layers.RNN.inner_loop(layer, x, state, mask, training)
 
@@ -74,19 +74,24 @@ def _has_fast_loop(layer: Any, training: bool) -> bool:
         and layer.recurrent_activation is keras.activations.sigmoid
         and layer.use_bias
         and getattr(layer, "reset_after", True)
-        and layer.compute_dtype == layer.variable_dtype
+        and layer.compute_dtype in (layer.variable_dtype, "bfloat16")
         and not (training and (layer.dropout or layer.recurrent_dropout))
     )
 
 
-def _fast_loop(kind: str, layer: Any, x: Tensor, state: Any, mask: Tensor) -> Any:
+def _fast_loop(kind: str, layer: Any, x: Tensor, state: Any, mask: Tensor, training: bool) -> Any:
     if layer.go_backwards:
         x, mask = ops.flip(x, 1), None if mask is None else ops.flip(mask, 1)
     weights = layer.cell.kernel, layer.cell.recurrent_kernel, layer.cell.bias
-    outputs, state = run_layer(kind, x, keras.tree.flatten(state), weights, mask)
+    given = _as(layer.variable_dtype, (x, keras.tree.flatten(state), weights))
+    outputs, state = _as(layer.compute_dtype, run_layer(kind, *given, mask, training))
     if mask is not None and layer.zero_output_for_mask:
         outputs = _zeroed(outputs, mask)
     return outputs[:, -1], outputs, state
+
+
+def _as(dtype: str, tensors: Any) -> Any:
+    return keras.tree.map_structure(lambda tensor: ops.cast(tensor, dtype), tensors)
 
 
 def _for_cudnn(layer: Any, keras_loop: Loop, x: Tensor, state: Any, mask: Tensor, training: bool) -> Any:
