@@ -14,7 +14,7 @@ from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 import test_models
 import test_whole_models
 from seqyard.backend import Compiled
-from seqyard.backend.tf import kernels
+from seqyard.backend.tf import products
 from seqyard.config.schema import Settings
 from seqyard.decoding.beam import beam_search, widened
 from seqyard.kinds.pairs.corpus import PairBatch
@@ -61,7 +61,7 @@ def missing(monkeypatch):
         found.update(without_kernel(graph.get_concrete_function(*tensors)))
 
     def see_gpu():
-        for module, name in ((recurrent, "has_gpu"), (kernels, "has_gpu"), (rnn, "_is_gpu_available")):
+        for module, name in ((recurrent, "has_gpu"), (products, "has_gpu"), (rnn, "_is_gpu_available")):
             monkeypatch.setattr(module, name, lambda: True)
         return found
 

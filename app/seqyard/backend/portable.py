@@ -25,16 +25,17 @@ def while_set(switch: ContextVar[bool], value: bool) -> Iterator[None]:
         switch.reset(token)
 
 
-def rounded(*sides: Tensor) -> Sequence[Tensor]:
-    """The sides of a product, in the type in which it multiplies them. The last side's shape decides."""
-    if BFLOAT16_PRODUCTS.get() and all(size is None or size >= _NARROWEST for size in sides[-1].shape[-2:]):
-        return [ops.cast(side, "bfloat16") for side in sides]
-    return sides
+def in_bfloat16(right: Tensor) -> bool:
+    """Whether a product with that right side is rounded. Its left side may have only a few rows."""
+    return BFLOAT16_PRODUCTS.get() and all(size is None or size >= _NARROWEST for size in right.shape[-2:])
 
 
 def matmul(a: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
     """`a @ b` over the last two axes, which `transposed` swaps in `b`. The result has the type of `a`."""
-    return ops.cast(ops.matmul(*rounded(a, ops.swapaxes(b, -1, -2) if transposed else b)), a.dtype)
+    b = ops.swapaxes(b, -1, -2) if transposed else b
+    if not in_bfloat16(b):
+        return ops.matmul(a, b)
+    return ops.cast(ops.matmul(ops.cast(a, "bfloat16"), ops.cast(b, "bfloat16")), a.dtype)
 
 
 def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = False) -> Tensor:

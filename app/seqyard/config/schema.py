@@ -19,7 +19,7 @@ Depth = Annotated[int, Field(gt=0, le=1000)]
 Count = Annotated[int, Field(gt=0, lt=2**63)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Direction = Literal["lowest", "highest"]
-Precision = Literal["float32", "mixed_bfloat16", "mixed_float16"]
+Precision = Literal["auto", "float32", "bfloat16_products", "mixed_bfloat16", "mixed_float16"]
 
 
 class Options(BaseModel):
@@ -102,7 +102,7 @@ class TrainingSettings(Options):
     embeddings: dict[str, str] = Field(default_factory=dict)
     callbacks: dict[str, dict[str, Any]] = Field(default_factory=dict)  # Each one's arguments, by its name
     jit: bool = False
-    precision: Precision = "float32"
+    precision: Precision = "auto"
     tf32: bool = False
     deterministic: bool = False
     accumulate: int = Field(default=1, ge=1, le=4096)
@@ -151,3 +151,6 @@ class Settings(Options):
     training: TrainingSettings = TrainingSettings()
     decoding: DecodingSettings = DecodingSettings()
     board: BoardSettings = BoardSettings()
+
+    def with_precision(self, precision: Precision) -> "Settings":
+        return self.model_copy(update={"training": self.training.model_copy(update={"precision": precision})})

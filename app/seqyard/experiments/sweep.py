@@ -27,6 +27,7 @@ from seqyard.runs.folder import RunFolder
 from seqyard.runs.settings import (
     Config,
     Data,
+    as_exact_as,
     data_entries,
     named_task,
     open_data,
@@ -131,7 +132,6 @@ def sweep(
     study, grid = Study(folder, definition, base.training.seed, prune, dict(flattened(former))), space.grid()
     count = min(trials or len(grid), len(grid)) if grid else trials or _TRIALS
     options: dict[str, Any] = {
-        "config": config,
         "data": data,
         "plugins": plugins,
         "require_gpu": require_gpu,
@@ -141,8 +141,16 @@ def sweep(
     def trained(path: Path, changes: list[str], judge: Any) -> Run:
         with as_trial(stored_rules(first_trial.manifest.columns) if first_trial else None):
             changes = [*texts, *changes]
+            own = as_exact_as(first_trial, config) if first_trial and not path.exists() else config
             return train(
-                task, run=path, overrides=changes, resume=True, quiet=True, callbacks=[judge], **options
+                task,
+                config=own,
+                run=path,
+                overrides=changes,
+                resume=True,
+                quiet=True,
+                callbacks=[judge],
+                **options,
             )
 
     with closing(study.claims(count)) as claims:

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
 
 import keras
 
+from seqyard.backend import dtype_policy
 from seqyard.config.schema import Options, Precision
 from seqyard.config.validation import validate
 from seqyard.data.batch import Batch
@@ -88,14 +90,11 @@ def build_model(
         cls = cls.class_for(shapes)
     if reason := cls.why_unsupported(shapes, settings, sample):
         raise InputError(f"the model '{name}' does not fit this task: {reason}.")
-    usual = keras.config.dtype_policy()
-    keras.config.set_dtype_policy(usual if precision == "float32" else precision)
-    try:
+    policy = precision if precision.startswith("mixed_") else "float32"  # The others leave the layers alone.
+    with nullcontext() if policy == "float32" else dtype_policy(policy):
         model = cls(shapes, settings)
         model.make_weights()
-    finally:
-        keras.config.set_dtype_policy(usual)
-    arguments = {"model": resolve_model(section, source), "precision": precision, "source": source}
+    arguments = {"model": resolve_model(section, source), "precision": policy, "source": source}
     model.built_from = json.dumps(arguments)
     # Unless a class has its own way, a `.keras` file calls it seqyard>Model and gives these arguments.
     if (

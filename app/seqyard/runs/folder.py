@@ -25,7 +25,7 @@ from seqyard.errors import InputError
 from seqyard.plugin.registry import Source
 from seqyard.runs.assets import Assets, asset_checksums, save_assets
 from seqyard.runs.files import read_json, write_atomically, write_json, write_text
-from seqyard.runs.migrations import upgraded_run
+from seqyard.runs.migrations import upgraded_run, with_former_precision
 from seqyard.spelling import option
 
 FORMAT = 2
@@ -166,7 +166,8 @@ class RunFolder:
 
     def read(self) -> tuple[Settings, Manifest]:
         manifest = self.manifest()  # First, as it refuses a newer format.
-        return self.located(validate(Settings, read_yaml(self._config)), manifest), manifest
+        settings = with_former_precision(validate(Settings, read_yaml(self._config)))
+        return self.located(settings, manifest), manifest
 
     def located(self, settings: Settings, manifest: Manifest) -> Settings:
         """With the data that the run holds itself where it is now, as the folder may have moved."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from seqyard.config.layers import merge
 from seqyard.config.schema import Settings
 from seqyard.data.tagged_files import TOKEN_ROWS
 from seqyard.errors import InputError
@@ -31,6 +32,7 @@ _FORMER_KIND_DEFAULTS: dict[str, dict[str, Any]] = {
         "training": {"batch_size": 32, "eval_every": None, "refit": False},
     }
 }
+FORMER_PRECISION: dict[str, Any] = {"training": {"precision": "float32"}}
 _ALWAYS_STORED = {"best_is", "checkpoint_every", "eval_examples", "log_every", "loss_per"}  # Under `training`
 
 
@@ -70,7 +72,14 @@ def former_defaults(task: Task, config: Mapping[str, Any]) -> dict[str, Any]:
     kept = {name: value for name, value in former.items() if params.get(name, value) == value}
     if task.kind.name == "forecast" and params.get("version") == 2:  # Its other defaults are today's.
         return {"params": {"version": 2}}
-    return {**_FORMER_KIND_DEFAULTS.get(task.kind.name, {}), "params": kept} if kept else {}
+    changed = {**_FORMER_KIND_DEFAULTS.get(task.kind.name, {}), "params": kept} if kept else {}
+    return changed if "precision" in training else merge(changed, FORMER_PRECISION)
+
+
+def with_former_precision(settings: Settings) -> Settings:
+    """The first runs stored no precision."""
+    is_stored = "precision" in settings.training.model_fields_set
+    return settings if is_stored else settings.with_precision("float32")
 
 
 def with_former_params(task: Task, settings: Settings) -> Settings:

@@ -33,7 +33,7 @@ from seqyard.runs.fine_tuning import (
     pretrained_files,
     require_own_model,
 )
-from seqyard.runs.migrations import former_defaults
+from seqyard.runs.migrations import FORMER_PRECISION, former_defaults
 from seqyard.runs.stored import StoredRun
 from seqyard.spelling import option
 
@@ -68,6 +68,8 @@ def resolve_settings(
     schemas = _schemas(task, validate(Settings, merge(base, asked)).model.get("name"))
     layers = base, file_layer, override_layer(overrides, schemas), flag_layer, fixed
     settings = validate(Settings, merge(*layers))
+    if resumed and settings.training.precision == "auto":  # It was chosen when the run began.
+        settings = settings.with_precision(resumed.settings.training.precision)
     require_own_model(task, settings)
     optimizer = resolve_optimizer(settings.optimizer, resumed.optimizer_source(settings) if resumed else None)
     return task, settings.model_copy(update={"optimizer": optimizer})
@@ -78,6 +80,12 @@ def with_defaults_of(run: StoredRun, config: Config) -> tuple[Config, Layer]:
     task = run.task()
     former = former_defaults(task, run.settings.model_dump())
     return merge(former, _recipe(task), config_layer(config)) if former else config, former
+
+
+def as_exact_as(run: StoredRun, config: Config) -> Config:
+    """`config` for a new run that will be compared with `run`, which may be older than `auto`."""
+    is_exact = run.settings.training.precision == "float32"
+    return merge(FORMER_PRECISION, config_layer(config)) if is_exact else config
 
 
 def named_task(config: Config, overrides: Overrides, flags: Mapping[str, Any]) -> Task:

@@ -9,7 +9,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from seqyard.backend import has_gpu
 from seqyard.config.schema import Settings
 from seqyard.data.batch import Batch
 from seqyard.data.shapes import Shapes
@@ -46,10 +45,6 @@ def new_model(
     settings: Settings, shapes: Shapes, validation: Sequence[Batch], source: Source | None = None
 ) -> SequenceModel:
     require_room(shapes, validation)
-    if settings.training.precision != "float32" and not has_gpu():
-        warnings.warn(
-            "mixed precision is meant for a GPU. On most CPUs it is many times slower.", stacklevel=1
-        )
     keras.utils.set_random_seed(settings.training.seed)
     # A pretrained model has counted its own weights, of which only some are trained.
     with nullcontext() if settings.pretrained else weights_that_fit(settings.optimizer):

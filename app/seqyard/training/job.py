@@ -40,6 +40,7 @@ from seqyard.training.distributed.gpu import card_notices, require_gpu
 from seqyard.training.initialization import initialise, model_section, new_model, require_outputs, start_from
 from seqyard.training.loop import Trainer
 from seqyard.training.plan import planned, planned_optimizer
+from seqyard.training.precision import with_chosen_precision
 from seqyard.training.refit import CarriedCalibration, calibration_of, held_out
 from seqyard.training.resume import require_one_run, require_same_data, require_same_settings
 from seqyard.training.setup import Setup, as_trial, reopened
@@ -102,6 +103,7 @@ class Job:
             self.settings = settings = settings.model_copy(update={"training": training})
         with self._devices.scope():
             self.model = new_model(settings, shapes, self._validation, setup.model_source)
+        self.settings = settings = with_chosen_precision(settings, self.model, cluster)
         metrics = setup.task.kind.metrics_for(setup.task, data)
         prepare_monitors(self._callbacks, metrics, settings.training, isinstance(self.model, HasMeasures))
         if setup.resumed and setup.continues:
@@ -130,7 +132,8 @@ class Job:
 
         with self._devices.scope(), warnings.catch_warnings(action="ignore"):  # The real model gives them.
             model = new_model(self.settings, shapes, self._validation, self._setup.model_source)
-        trial = model, self._data, self._validation, self.settings, self._devices
+            settings = with_chosen_precision(self.settings, model, self._cluster)
+        trial = model, self._data, self._validation, settings, self._devices
         return plan(steps_that_fit(deadline, *trial, lambda steps: plan(steps).eval_every or steps))
 
     def open_folder(self, path: Path | None, rows: Path | None, cleanup: ExitStack) -> RunFolder | None:
@@ -176,9 +179,10 @@ class Job:
         )
         reporters = board_reporters(folder.tensorboard, settings, str(path), metrics) if folder else []
         if not self._quiet:
+            how = " with bfloat16 products" if settings.training.precision == "bfloat16_products" else ""
             heading = (
                 f"Training {task.name} with the model {settings.model['name']} "
-                f"({model.count_params():,} weights) on {self._devices}, into {path}"
+                f"({model.count_params():,} weights) on {self._devices}{how}, into {path}"
             )
             reporters.append(
                 Terminal(settings.training.steps or 0, "\n".join([*self._notes, heading]), metrics)

@@ -19,14 +19,22 @@ def uses_onednn() -> bool:
     return bool(IsMklEnabled())
 
 
+def has_bfloat16_unit() -> bool:
+    """AMX, or AVX-512's instructions for bfloat16. Without oneDNN, TensorFlow uses neither."""
+    return uses_onednn() and not _flags().isdisjoint({"amx_bf16", "avx512_bf16"})
+
+
 @cache
 def cpu_gains_from_bfloat16() -> bool:
     """AMX always does. AVX-512's bfloat16 is twice as fast as float32 on some processors and slower on
-    others, so it is timed. Without oneDNN, TensorFlow uses neither."""
-    flags = set(_CPUINFO.read_text().split()) if _CPUINFO.exists() and uses_onednn() else set()
-    if "amx_bf16" in flags and not any(map(os.environ.get, _LIMITS)):
-        return True
-    return not flags.isdisjoint({"amx_bf16", "avx512_bf16"}) and _gain() >= _LEAST_GAIN
+    others, so it is timed."""
+    is_sure = "amx_bf16" in _flags() and not any(map(os.environ.get, _LIMITS))
+    return has_bfloat16_unit() and (is_sure or _gain() >= _LEAST_GAIN)
+
+
+@cache
+def _flags() -> frozenset[str]:
+    return frozenset(_CPUINFO.read_text().split() if _CPUINFO.exists() else ())
 
 
 def _gain() -> float:

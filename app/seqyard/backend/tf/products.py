@@ -4,14 +4,15 @@ Their twins in `backend/portable.py` say what they compute, and can be different
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 from keras import ops
 
-from seqyard.backend.portable import rounded
+from seqyard.backend.portable import in_bfloat16
 from seqyard.backend.tf.core import FOR_ONNX, Tensor, has_gpu, in_xla
-from seqyard.backend.tf.processor import HAS_AVX512, uses_onednn
+from seqyard.backend.tf.processor import HAS_AVX512, has_bfloat16_unit, uses_onednn
 
 _LARGE_KERNEL, _MANY_ROWS = 2**17, 256
 _PANEL = 32  # Columns
@@ -19,7 +20,7 @@ _WORTH_PANELS = 2**18  # Weights. A smaller kernel stays in a core's cache, wher
 
 
 def matmul(a: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
-    return tf.cast(tf.matmul(*rounded(a, b), transpose_b=transposed), a.dtype)
+    return _product(a, b, transpose_b=transposed)
 
 
 def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = False) -> Tensor:
@@ -27,32 +28,36 @@ def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = Fa
     if len(x.shape) > 2 and not FOR_ONNX.get():
         flat = affine(tf.reshape(x, (-1, x.shape[-1])), kernel, bias, transposed)
         return tf.reshape(flat, (*ops.shape(x)[:-1], flat.shape[-1]))
-    a, b = rounded(x, tf.convert_to_tensor(kernel))
-    if not transposed and a.dtype == tf.float32 and _is_large(a, b) and _runs_on_onednn():
-        product = _large_product(a, b)
+    kernel = tf.convert_to_tensor(kernel)
+    if _is_large(x, kernel) and _runs_on_onednn() and not (transposed or in_bfloat16(kernel)):
+        product = _large_product(x, kernel)
     else:
-        product = tf.cast(tf.matmul(a, b, transpose_b=transposed), x.dtype)
+        product = _product(x, kernel, transpose_b=transposed)
     return product if bias is None else tf.nn.bias_add(product, bias)
 
 
 def summed_outer(a: Tensor, b: Tensor) -> Tensor:
     """`[N, A]` and `[N, B]` to `[A, B]`, as a kernel's gradient is."""
-    return tf.cast(tf.matmul(*rounded(a, b), transpose_a=True), a.dtype)
+    return _product(a, b, transpose_a=True)
 
 
 def repeated_product(kernel: Tensor, transposed: bool = False) -> Callable[[Tensor], Tensor]:
-    """A function from `x` to `x @ kernel`, for a few rows at each of many steps. It has no gradient.
+    """A function from `x` to `x @ kernel`, for a few rows at each of many steps. It has no gradient."""
+    if not in_bfloat16(kernel):
+        return _prepared(kernel, transposed)
+    product = _prepared(_rounded(kernel), transposed)
+    return lambda x: _rounded_result(product(_rounded(x)), x.dtype)
 
-    oneDNN copies a wide kernel into narrow panels at every product, which for a few rows takes as long as
-    multiplying. So the kernel is rounded and cut into panels once, and those are multiplied as a batch.
-    """
-    (kernel,) = rounded(kernel)
+
+def _prepared(kernel: Tensor, transposed: bool) -> Callable[[Tensor], Tensor]:
+    """oneDNN copies a wide kernel into narrow panels at every product, which for a few rows takes as long
+    as multiplying. So the kernel is cut into panels once, and those are multiplied as a batch."""
     depth, width = kernel.shape[::-1] if transposed else kernel.shape
     if depth * width < _WORTH_PANELS or not _runs_on_onednn():
-        # With AVX-512, a product that transposes its kernel can be several times slower.
+        # Only oneDNN's kernels for AVX2 are as fast where the product itself transposes.
         if transposed and (HAS_AVX512 or not uses_onednn()):
-            kernel, transposed = _unfused(tf.transpose(kernel)), False
-        return lambda x: tf.cast(tf.matmul(tf.cast(x, kernel.dtype), kernel, transpose_b=transposed), x.dtype)
+            return partial(tf.matmul, b=_unfused(tf.transpose(kernel)))
+        return partial(tf.matmul, b=kernel, transpose_b=transposed)
 
     spare = -width % _PANEL
     if transposed:
@@ -62,11 +67,28 @@ def repeated_product(kernel: Tensor, transposed: bool = False) -> Callable[[Tens
     panels = _unfused(tf.transpose(cut, axes))  # [P, depth, _PANEL]
 
     def product(x: Tensor) -> Tensor:
-        parts = tf.raw_ops.BatchMatMulV2(x=tf.cast(x, panels.dtype), y=panels)  # [P, rows, _PANEL]
+        parts = tf.raw_ops.BatchMatMulV2(x=x, y=panels)  # [P, rows, _PANEL]
         whole = tf.reshape(tf.transpose(parts, [1, 0, 2]), [-1, width + spare])
-        return tf.cast(whole[:, :width] if spare else whole, x.dtype)
+        return whole[:, :width] if spare else whole
 
     return product
+
+
+def _product(a: Tensor, b: Tensor, **transposes: bool) -> Tensor:
+    if not in_bfloat16(b):
+        return tf.matmul(a, b, **transposes)
+    return _rounded_result(tf.matmul(_rounded(a), _rounded(b), **transposes), a.dtype)
+
+
+def _rounded(side: Tensor) -> Tensor:
+    """Without a unit for bfloat16, TensorFlow's kernel is slow, or rounds its result toward zero. There
+    the rounded values are multiplied in float32, which gives what the unit would."""
+    side = tf.cast(side, tf.bfloat16)
+    return side if has_gpu() or has_bfloat16_unit() else tf.cast(side, tf.float32)
+
+
+def _rounded_result(product: Tensor, dtype: Any) -> Tensor:
+    return tf.cast(tf.cast(product, tf.bfloat16), dtype)
 
 
 def _runs_on_onednn() -> bool:
@@ -75,7 +97,8 @@ def _runs_on_onednn() -> bool:
 
 def _is_large(x: Tensor, kernel: Tensor) -> bool:
     rows = x.shape[0]
-    return bool((kernel.shape.num_elements() or 0) >= _LARGE_KERNEL and (rows is None or rows >= _MANY_ROWS))
+    is_wide = (kernel.shape.num_elements() or 0) >= _LARGE_KERNEL
+    return bool(x.dtype == tf.float32 and is_wide and (rows is None or rows >= _MANY_ROWS))
 
 
 def _unfused(x: Tensor) -> Tensor:
