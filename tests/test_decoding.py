@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from seqyard.decoding.beam import Beams, advance, beam_search, first_beams, stepped_search, widened
+from seqyard.decoding.arrays import Arrays
+from seqyard.decoding.beam import array_turn, beam_search, continued, first_beams, stepped_search, widened
 from seqyard.decoding.sampling import sample
 from support import log_softmax
 
@@ -88,14 +89,16 @@ def test_dropping_finished_rows_and_stepping_in_python_change_nothing(seed, widt
         state = (state * 5 + previous[:, 0] + 1 + tf.repeat(memory, width)) % STATES
         return tf.gather(table, state)[:, None], state
 
-    def turn(memory, t, state, beams):
-        found = advance(partial(step, memory), t, state, Beams(*beams), end=0, length_penalty=1.0, banned=[1])
-        return tf.nest.map_structure(np.array, found)
+    def graph(memory, *arguments):
+        return tf.nest.map_structure(np.array, continued(partial(step, memory), *arguments, end=0))
 
     memory, state = rows.astype(np.int32), widened(tf.constant(rows, tf.int32), width)
     search = partial(beam_search, step, state, limits, 10, width=width, end=0, banned=[1], memory=(memory,))
     wanted, whole = search(), sum(sizes)
-    first = tf.nest.map_structure(np.array, first_beams(limits, 10, width))
+    turn, first = (
+        array_turn(graph, end=0, length_penalty=1.0, banned=[1]),
+        first_beams(Arrays, limits, 10, width),
+    )
     for way in (partial(search, drops_rows=True), partial(stepped_search, turn, memory, state, first)):
         sizes.clear()
         for part, other in zip(way(), wanted, strict=True):

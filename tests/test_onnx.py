@@ -16,6 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 import seqyard
 from seqyard import CheckFailed, InputError
 from seqyard.export.onnx import check, int8, writer
+from seqyard.export.onnx.operators import MICROSOFT
 from seqyard.kinds.registry import KINDS
 from seqyard.serving.stored import FORMAT
 from support import (
@@ -116,11 +117,18 @@ def test_the_command_answers_from_an_export_with_no_engine():
     assert {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()} & ENGINES == {"onnxruntime"}
 
 
-def test_a_transformers_export_takes_any_beam():
+@pytest.mark.parametrize("format", ["format-1", "format-3"])  # The search has moved out of the graphs.
+def test_a_transformers_export_takes_any_beam(format):
     folder = STORED / "format-2/transformer"
     lines = [*lines_of(folder), "", "a"]
     with eagerly():
-        assert_alike(seqyard.load(EXPORTS / "transformer"), seqyard.load(folder), lines, beam=7, nbest=7)
+        assert_alike(
+            seqyard.load(EXPORTS.parent / format / "transformer"),
+            seqyard.load(folder),
+            lines,
+            beam=7,
+            nbest=7,
+        )
 
 
 @pytest.mark.slow
@@ -161,7 +169,7 @@ def test_int8_is_smaller_and_near_and_an_export_that_disagrees_is_not_written(mo
 
     rounded = int8._rounded
     monkeypatch.setattr(int8, "_rounded", lambda values, axis: rounded(3 * values, axis))
-    with pytest.raises(CheckFailed, match=r"int8's numbers differ .* without --quantize"):
+    with pytest.raises(CheckFailed, match=r"int8's numbers differ .* without `quantize`"):
         run.export("out", "onnx", quantize="int8")
 
     save = writer.save_graphs
@@ -185,9 +193,9 @@ def test_an_int8_product_is_near_the_true_one_whatever_the_other_rows():
     ends = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, None])] for name in "xy")
     weights = [numpy_helper.from_array(kernel, "kernel"), numpy_helper.from_array(bias, "bias")]
     node = helper.make_node("Gemm", ["x", "kernel", "bias"], ["y"], transB=1)
-    proto = helper.make_model_gen_version(
-        helper.make_graph([node], "product", *ends, weights), opset_imports=[helper.make_opsetid("", 18)]
-    )
+    opsets = [helper.make_opsetid("", 18), helper.make_opsetid(MICROSOFT, 1)]
+    graph = helper.make_graph([node], "product", *ends, weights)
+    proto = helper.make_model(graph, opset_imports=opsets, ir_version=8)
     int8.quantize(proto)
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.x64quantprecision", "1")

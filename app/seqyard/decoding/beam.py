@@ -1,7 +1,7 @@
 """Beam search for a batch. A beam of 1 is greedy search.
 
-`advance` is the whole of the search. `beam_search` repeats it as a loop in a graph, and `stepped_search` as a
-loop in Python, for an ONNX export.
+`advance` is the whole of the search. `beam_search` repeats it on tensors, as a loop in a graph, and
+`stepped_search` on NumPy's arrays, for an ONNX export.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqyard.data.batch import Array
+from seqyard.decoding.arrays import Arrays, Tensors
 from seqyard.lazy import Tensor, backend, ops, tree
 from seqyard.nests import mapped
 from seqyard.objectives.base import RULED_OUT
@@ -36,84 +37,94 @@ class Beams(NamedTuple):
     ended: Hypotheses
 
 
-def first_beams(limits: Tensor, steps: Tensor, width: Tensor) -> Beams:
-    batch = ops.shape(limits)[0]
-    no_ids = ops.full((batch, width, steps), -1, "int32")
-    nothing = ops.full((batch, width), RULED_OUT, "float32")
+class Candidates(NamedTuple):
+    """For each of the B*W open hypotheses, the N likeliest next tokens."""
+
+    tokens: Tensor  # [B*W, N]
+    logs: Tensor  # [B*W, N], their log-probabilities
+    ending: Tensor  # [B*W, 1], that of the end token
+
+
+def first_beams(on: Any, limits: Tensor, steps: Tensor, width: Tensor) -> Beams:
+    """`on` is `Tensors` or `Arrays`."""
+    batch = on.shape(limits)[0]
+    no_ids = on.full((batch, width, steps), -1, "int32")
+    nothing = on.full((batch, width), RULED_OUT, "float32")
     return Beams(
         limits,
-        ops.zeros((batch,), "bool"),
-        ops.reshape(ops.arange(batch * width, dtype="int32"), (batch, width)),
+        on.full((batch,), False, "bool"),
+        on.reshape(on.up_to(batch * width), (batch, width)),
         no_ids[..., 0],
         no_ids,
-        ops.where(ops.equal(ops.arange(width, dtype="int32"), 0), 0.0, nothing),  # All W start alike.
+        on.where(on.up_to(width) == 0, 0.0, nothing),  # All W start alike.
         Hypotheses(no_ids, nothing, nothing),
     )
 
 
+def candidates(logits: Tensor, wanted: Tensor, end: int) -> Candidates:
+    """From `[B*W, C]` or `[B*W, 1, C]`. A search wants one more than its width and its banned tokens."""
+    logs = ops.log_softmax(ops.squeeze(logits, 1) if ops.ndim(logits) == 3 else logits)
+    classes = ops.shape(logs)[1]
+    is_static = isinstance(wanted, int) and isinstance(classes, int)
+    likeliest, tokens = ops.top_k(logs, min(wanted, classes) if is_static else ops.minimum(wanted, classes))
+    return Candidates(tokens, likeliest, logs[:, end : end + 1])
+
+
 def advance(
-    step: Step,
+    on: Any,
     t: Tensor,
-    state: Any,
+    found: Candidates,
     beams: Beams,
     *,
     end: int,
-    length_penalty: Tensor,
-    banned: Sequence[Tensor],
-) -> tuple[Any, Beams]:
+    length_penalty: float,
+    banned: Sequence[int],
+) -> Beams:
     """Makes each open hypothesis one token longer.
 
     A row is done once no open hypothesis, scored at its present length, beats the row's worst finished
     one. It then stays as it is, so its result does not depend on how long the other rows take.
     """
-    batch, width, steps = ops.shape(beams.ids)
-    first_row = ops.arange(batch, dtype="int32")[:, None]
+    (batch, width, steps), each = on.shape(beams.ids), on.shape(found.tokens)[1]
+    row = on.up_to(batch)[:, None]
 
     def picked(values: Tensor, choice: Tensor) -> Tensor:
         """`values` `[B, N, ...]` at `choice` `[B, M]`."""
-        shape = ops.shape(values)
-        return backend.gather(ops.reshape(values, (-1, *shape[2:])), first_row * shape[1] + choice)
+        return on.picked(values, row, choice)
 
-    state = _rows(state, ops.reshape(beams.parents, (-1,)))
-    logits, state = step(t, ops.reshape(beams.last, (-1, 1)), state)
-    logits = ops.squeeze(logits, 1) if ops.ndim(logits) == 3 else logits  # [B*W, C]
-    logs, tokens = _candidates(logits, (batch, width), t >= beams.limits, end, banned)
-    each = ops.shape(logs)[2]
+    tokens, logs = (on.reshape(part, (batch, width, each)) for part in found[:2])
+    for token in banned:
+        logs = on.where(tokens == token, RULED_OUT, logs)
+    must_end = (t >= beams.limits)[:, None, None]
+    ending = on.where(on.up_to(each) == 0, on.reshape(found.ending, (batch, width, 1)), RULED_OUT)
+    logs, tokens = on.where(must_end, ending, logs), on.where(must_end, end, tokens)
 
     # At most W of the best 2W end here, which leaves W to go on.
-    best, place = ops.top_k(ops.reshape(beams.totals[..., None] + logs, (batch, -1)), 2 * width)
-    best, parent = ops.maximum(best, RULED_OUT), place // each
-    chosen = picked(ops.reshape(tokens, (batch, -1)), place)
-    divisor = ops.power(ops.cast(t + 1, "float32"), length_penalty)
+    best, place = on.top_k(on.reshape(beams.totals[..., None] + logs, (batch, -1)), 2 * width)
+    best, parent = on.maximum(best, RULED_OUT), place // each
+    chosen = picked(on.reshape(tokens, (batch, -1)), place)
+    is_end, divisor = chosen == end, on.cast(t + 1, "float32") ** length_penalty
 
-    ends = ops.equal(chosen[:, :width], end) & (best[:, :width] > RULED_OUT) & ~beams.done[:, None]
-    scores = ops.where(ends, best[:, :width] / divisor, RULED_OUT)
+    ends = is_end[:, :width] & (best[:, :width] > RULED_OUT) & ~beams.done[:, None]
+    scores = on.where(ends, best[:, :width] / divisor, RULED_OUT)
     new = Hypotheses(picked(beams.ids, parent[:, :width]), best[:, :width], scores)
-    pool = Hypotheses(*(ops.concatenate(parts, axis=1) for parts in zip(beams.ended, new, strict=True)))
-    _, kept = ops.top_k(pool.score, width)
+    pool = Hypotheses(*(on.concatenate(parts, axis=1) for parts in zip(beams.ended, new, strict=True)))
+    _, kept = on.top_k(pool.score, width)
     ended = Hypotheses(*(picked(part, kept) for part in pool))
 
-    totals, going = ops.top_k(ops.where(ops.equal(chosen, end), RULED_OUT, best), width)
+    totals, going = on.top_k(on.where(is_end, RULED_OUT, best), width)
     parent, chosen = picked(parent, going), picked(chosen, going)
-    is_now = ops.equal(ops.arange(steps, dtype="int32"), t)
-    ids = ops.where(is_now, chosen[..., None], picked(beams.ids, parent))
+    ids = on.where(on.up_to(steps) == t, chosen[..., None], picked(beams.ids, parent))
     done = beams.done | (totals[:, 0] / divisor <= ended.score[:, -1]) | (totals[:, 0] <= RULED_OUT)
-    return state, Beams(beams.limits, done, first_row * width + parent, chosen, ids, totals, ended)
+    return Beams(beams.limits, done, row * width + parent, chosen, ids, totals, ended)
 
 
-def _candidates(
-    logits: Tensor, shape: tuple[Tensor, Tensor], must_end: Tensor, end: int, banned: Sequence[Tensor]
-) -> tuple[Tensor, Tensor]:
-    """From `[B*W, C]`, the few log-probabilities and tokens `[B, W, N]` that could stay in a beam."""
-    logs, wanted, classes = ops.log_softmax(logits), shape[1] + 1 + len(banned), ops.shape(logits)[1]
-    is_static = isinstance(wanted, int) and isinstance(classes, int)
-    count = min(wanted, classes) if is_static else ops.minimum(wanted, classes)
-    likeliest, tokens = (ops.reshape(part, (*shape, count)) for part in ops.top_k(logs, count))
-    for token in banned:
-        likeliest = ops.where(ops.equal(tokens, token), RULED_OUT, likeliest)
-    is_first, must_end = ops.equal(ops.arange(count, dtype="int32"), 0), must_end[:, None, None]
-    ending = ops.where(is_first, ops.reshape(logs[:, end], (*shape, 1)), RULED_OUT)
-    return ops.where(must_end, ending, likeliest), ops.where(must_end, end, tokens)
+def continued(
+    step: Step, t: Tensor, state: Any, parents: Tensor, last: Tensor, wanted: Tensor, end: int
+) -> tuple[Candidates, Any]:
+    """The model's step for the hypotheses that `Beams` describes by their `parents` and `last` tokens."""
+    logits, state = step(t, ops.reshape(last, (-1, 1)), _rows(state, ops.reshape(parents, (-1,))))
+    return candidates(logits, wanted, end), state
 
 
 def beam_search(
@@ -137,6 +148,7 @@ def beam_search(
     any limit. With `drops_rows`, a row that is done leaves the batch, which takes a graph whose B is free.
     """
     rules: dict[str, Any] = {"end": end, "length_penalty": length_penalty, "banned": banned}
+    wanted = width + 1 + len(banned)
 
     def without_done(beams: Beams, live: Tensor, memory: Any) -> Any:
         batch, kept = ops.shape(live)[0], ops.nonzero(~beams.done)[0]
@@ -148,7 +160,8 @@ def beam_search(
         return *_rows((beams, live), kept), tree.map_structure(of_kept, memory)
 
     def body(t: Tensor, state: Any, found: Hypotheses, beams: Beams, live: Tensor, memory: Any) -> Any:
-        state, beams = advance(partial(step, *memory), t, state, beams, **rules)
+        options, state = continued(partial(step, *memory), t, state, beams.parents, beams.last, wanted, end)
+        beams = advance(Tensors, t, options, beams, **rules)
         if not drops_rows:
             return t + 1, state, beams.ended, beams, live, memory
         found = tree.map_structure(
@@ -157,14 +170,14 @@ def beam_search(
         rest = beams, live, memory
         return t + 1, state, found, *ops.cond(ops.any(beams.done), lambda: without_done(*rest), lambda: rest)
 
-    beams, live = first_beams(limits, steps, width), ops.arange(ops.shape(limits)[0], dtype="int32")
+    beams, live = first_beams(Tensors, limits, steps, width), ops.arange(ops.shape(limits)[0], dtype="int32")
     start = ops.convert_to_tensor(0, "int32"), state, beams.ended, beams, live, memory
     last = ops.while_loop(lambda *now: ~ops.all(now[3].done), body, start, maximum_iterations=steps)
     return Hypotheses(*last[2])
 
 
 def stepped_search(turn: Callable[..., Any], memory: Any, state: Any, beams: Any) -> Hypotheses:
-    """`beam_search` on arrays, where `turn(memory, t, state, beams)` is `advance`. It drops rows."""
+    """`beam_search` on arrays, where `turn(memory, t, state, beams)` gives the next state and beams."""
     beams = Beams(*beams)
     found, live = Hypotheses(*map(np.copy, beams.ended)), np.arange(len(beams.done))
 
@@ -172,7 +185,7 @@ def stepped_search(turn: Callable[..., Any], memory: Any, state: Any, beams: Any
         return np.asarray(part[np.repeat(~beams.done, len(part) // len(live))])
 
     for t in range(beams.ids.shape[2]):
-        state, beams = turn(memory, np.array(t, np.int32), state, beams)
+        state, beams = turn(memory, t, state, beams)
         if (beams := Beams(*beams)).done.any():
             for all_rows, ended in zip(found, beams.ended, strict=True):
                 all_rows[live] = ended
@@ -180,6 +193,22 @@ def stepped_search(turn: Callable[..., Any], memory: Any, state: Any, beams: Any
                 break
             memory, beams, live = mapped(of_kept, (memory, beams, live))
     return found
+
+
+def array_turn(
+    step: Callable[..., Any], *, end: int, length_penalty: float, banned: Sequence[int]
+) -> Callable[..., tuple[Any, Beams]]:
+    """For `stepped_search`, where `step(memory, t, state, parents, last, wanted)` is `continued`."""
+
+    def turn(memory: Any, t: int, state: Any, beams: Any) -> tuple[Any, Beams]:
+        beams = Beams(*beams)
+        wanted = beams.last.shape[1] + 1 + len(banned)
+        found, state = step(memory, t, state, beams.parents, beams.last, wanted)
+        return state, advance(
+            Arrays, t, Candidates(*found), beams, end=end, length_penalty=length_penalty, banned=banned
+        )
+
+    return turn
 
 
 def widened(tensors: Any, width: Tensor) -> Any:

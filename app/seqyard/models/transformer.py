@@ -20,7 +20,6 @@ from seqyard.models.layers.transformer import (
     Heads,
     Norm,
     angles,
-    cached,
     first_cache,
 )
 from seqyard.models.registry import register_model
@@ -58,12 +57,10 @@ class Transformer(EncoderDecoder):
         """The last layer's attention to the source, averaged over its heads."""
         positions = ops.arange(ops.shape(labels)[1], dtype="int32")
         sources, real = memory = self._encode(features, False)
-        queries = self._decode(memory, previous_labels(labels)[..., 0], positions, None, False)[2]
-        return {
-            "attention": ops.mean(
-                self.decoder[-1][1].attention(queries, sources[-1][0], real[:, None]), axis=1
-            )
-        }
+        asking = self._decode(memory, previous_labels(labels)[..., 0], positions, None, False)[2]
+        cross = self.decoder[-1][1]
+        weights = cross.attention(cross.queries(asking), sources[-1][0], real[:, None])
+        return {"attention": ops.mean(weights, axis=1)}
 
     def start(self, features: Features) -> tuple[Any, State]:
         caches = tuple(first_cache(features, own.heads, own.size) for own, _, _ in self.decoder)
@@ -80,9 +77,7 @@ class Transformer(EncoderDecoder):
         x = self._placed(x, ops.arange(ops.shape(x)[1]), training)  # [B, S, H]
         for heads, feed_forward in self.encoder:
             normed = heads.norm(x)
-            x += heads(
-                heads.queries(normed), *heads.keys_and_values(normed), real[:, None], training=training
-            )
+            x += heads.read(normed, *heads.keys_and_values(normed), real, training)
             x = feed_forward(x, training=training)
         x = self.encoder_norm(x)
         return tuple(cross.keys_and_values(x) for _, cross, _ in self.decoder), real
@@ -90,23 +85,24 @@ class Transformer(EncoderDecoder):
     def _decode(
         self, memory: Any, previous: Tensor, positions: Tensor, caches: State | None, training: bool
     ) -> tuple[Tensor, State, Tensor]:
-        """All positions at once, or with `caches` one. Also gives the last layer's queries to the source."""
+        """All positions at once, or with `caches` one. Also gives what last looked at the source."""
         sources, real = memory
         x = self._placed(self.embed_target(previous), positions, training)  # [B, T, H]
         by_source = (ops.shape(real)[0], -1, self.settings.units)  # A beam's hypotheses share one source.
         after = []
         for depth, (own, cross, feed_forward) in enumerate(self.decoder):
             normed = own.norm(x)
-            seen = own.keys_and_values(normed)
-            after.append(seen := seen if caches is None else cached(caches[depth], seen, positions[0]))
-            earlier = (ops.arange(ops.shape(seen[0])[2], dtype="int32") <= positions[:, None])[None]
-            x += own(own.queries(normed), *seen, earlier, training=training)
-            queries = cross.queries(
-                cross.norm(x) if caches is None else ops.reshape(cross.norm(x), by_source)
-            )
-            x += ops.reshape(cross(queries, *sources[depth], real[:, None], training=training), ops.shape(x))
+            if caches is None:
+                earlier = (positions <= positions[:, None])[None]
+                x += own(own.queries(normed), *own.keys_and_values(normed), earlier, training=training)
+            else:
+                mixed, cache = own.step(normed, caches[depth], positions[0])
+                x += mixed
+                after.append(cache)
+            asking = cross.norm(x) if caches is None else ops.reshape(cross.norm(x), by_source)
+            x += ops.reshape(cross.read(asking, *sources[depth], real, training), ops.shape(x))
             x = feed_forward(x, training=training)
-        return self.target_logits(self.decoder_norm(x)), tuple(after), queries
+        return self.target_logits(self.decoder_norm(x)), tuple(after), asking
 
     def _placed(self, embedded: Tensor, positions: Tensor, training: bool) -> Tensor:
         turns = angles(positions, self.settings.units)

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from seqyard.data.batch import Batch
+from seqyard.data.batch import Array, Batch
 from seqyard.errors import OUT_OF_MEMORY, InputError
 from seqyard.nests import mapped, named, placed
 from seqyard.resources import onnx_threads
 from seqyard.runs.migrations import input_guard
 from seqyard.serving.stored import ExportManifest, GraphNames
 from seqyard.startup import require_extra
+
+_REUSED_BYTES = 31 * 2**20
 
 
 class ExportedModel:
@@ -70,6 +72,8 @@ class _Session:
         options.intra_op_num_threads = onnx_threads()
         options.enable_mem_pattern = False  # It would keep a plan for each shape that it has met.
         options.enable_cpu_mem_arena = False  # It would keep all that the largest input took.
+        # Once glibc has freed so large a block it reuses smaller ones, instead of asking for fresh pages.
+        np.empty(_REUSED_BYTES, np.uint8)
         # Each graph has threads of its own, which would otherwise go on spinning while the next one runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Without VNNI, an x86's products of signed bytes would overflow.
@@ -88,9 +92,24 @@ class _Session:
             name: np.asarray(reduce(getitem, self._keys[name], given), dtype) for name, dtype in types.items()
         }
         try:
-            found = session.run(self._outputs, inputs) if session else []
+            found = self._results(session, inputs) if session else {}
         except Exception as error:  # onnxruntime's classes have no other base in common.
             if "Failed to allocate memory" in str(error) or "bad_alloc" in str(error):
                 raise InputError(OUT_OF_MEMORY) from None
             raise
-        return mapped(dict(zip(self._outputs, found, strict=True)).__getitem__, self._graph.results)
+        return mapped(found.__getitem__, self._graph.results)
+
+    def _results(self, session: Any, inputs: dict[str, Array]) -> dict[str, Array]:
+        if not (in_place := self._graph.in_place):
+            return dict(zip(self._outputs, session.run(self._outputs, inputs), strict=True))
+        inputs |= {name: np.require(inputs[name], requirements="CW") for name in in_place.values()}
+        found = {name: inputs[source] for name, source in in_place.items()}
+        others, binding = [name for name in self._outputs if name not in found], session.io_binding()
+        for name, array in inputs.items():
+            binding.bind_cpu_input(name, array)
+        for name in others:
+            binding.bind_output(name)
+        for name, array in found.items():
+            binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+        session.run_with_iobinding(binding)
+        return found | {name: one.numpy() for name, one in zip(others, binding.get_outputs(), strict=False)}

@@ -13,7 +13,8 @@ from seqyard.runs.files import checksum, read_json
 from seqyard.runs.folder import Manifest, RunFolder, parse_manifest
 from seqyard.spelling import option
 
-FORMAT = 2  # Format 1 has the same files, but its graphs divide whole numbers toward zero.
+# Format 1 divides whole numbers toward zero. Formats 1 and 2 have the beam search of pairs in their graphs.
+FORMAT = 3
 MANIFEST, WEIGHTS = "export.json", "weights.bin"
 
 
@@ -22,6 +23,7 @@ class GraphNames(BaseModel):
 
     arguments: list[str]  # An input's name is that of its argument, and then its place within it.
     results: Any  # The outputs' names, nested as the function returns them
+    in_place: dict[str, str] = {}  # Outputs that are written into the array of an input, and those inputs
 
 
 class ExportManifest(Manifest):

@@ -19,9 +19,9 @@ from seqyard.kinds.predictor import Predictor
 from seqyard.kinds.protocols import Choice
 from seqyard.models.compiling import compile_for
 from seqyard.nests import placed
+from seqyard.spelling import option
 
 _INT8_TOLERANCE = 0.25
-_NO_INT8 = "Export it without --quantize."
 
 
 class _Call(NamedTuple):
@@ -78,6 +78,7 @@ class OnnxCheck:
     def compare_int8(self, export: Predictor) -> int:
         """Its float graphs have passed. Rounding changes some answers, but should leave most numbers near."""
         same, far = 0, list[tuple[Case, Any, Any]]()
+        advice = f"Export it without {option('quantize')}."
         for case, wanted in self._answered:
             with must_answer(case):
                 found = self._answers(export, case.given)
@@ -85,11 +86,11 @@ class OnnxCheck:
             numbers = [(ours, theirs) for (_, ours), (_, theirs) in pairs if ours is not None]
             numbers += zip(wanted.outputs(), found.outputs(), strict=True)
             if any(np.isnan(theirs).any() > np.isnan(ours).any() for ours, theirs in numbers):
-                raise disagreement(case, "int8 gives NaN", _NO_INT8)
+                raise disagreement(case, "int8 gives NaN", advice)
             far += [(case, *both) for both in numbers if not is_near(*both, _INT8_TOLERANCE)][:1]
             same += sum(is_same(*pair, is_float=False) for pair in pairs)
         if 2 * len(far) > len(self._answered):
-            raise disagreement(far[0][0], f"int8's numbers {gap(*far[0][1:])}", _NO_INT8)
+            raise disagreement(far[0][0], f"int8's numbers {gap(*far[0][1:])}", advice)
         return same
 
     def _answers(self, predictor: Predictor, given: Any) -> _Answers:

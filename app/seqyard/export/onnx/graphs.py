@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -13,12 +14,13 @@ import tensorflow as tf
 from seqyard.backend.portable import while_set
 from seqyard.backend.tf.core import FOR_ONNX
 from seqyard.errors import InputError
-from seqyard.export.onnx.operators import converted
+from seqyard.export.onnx.operators import converted, subgraphs
 from seqyard.export.onnx.outputs import with_outputs
 from seqyard.kinds.graphs import Graph, Spec
 from seqyard.models.base import SequenceModel
 from seqyard.nests import mapped, named
 from seqyard.serving.stored import WEIGHTS, GraphNames
+from seqyard.spelling import option
 
 _MOST_BYTES = 2**31  # Of a protocol buffer, which each graph is while it is converted
 _SMALL_BYTES = 1024  # A tensor under this stays in its graph.
@@ -36,7 +38,9 @@ class Converted(NamedTuple):
 
 def convert(model: SequenceModel, graphs: Sequence[Graph]) -> dict[str, Converted]:
     if 4 * model.count_params() >= _MOST_BYTES:
-        raise InputError("an ONNX export holds at most 2 GB of weights. Use --format savedmodel.")
+        raise InputError(
+            f"an ONNX export holds at most 2 GB of weights. Use {option('format', 'savedmodel')}."
+        )
     found: dict[str, Converted] = {}
     with while_set(FOR_ONNX, True):
         for graph in graphs:
@@ -62,9 +66,24 @@ def _converted(model: SequenceModel, graph: Graph, inputs: Sequence[Any]) -> Con
         flat, input_signature=signature, autograph=model.is_user_model
     ).get_concrete_function()
     results, outputs = traced
-    names = GraphNames(arguments=arguments, results=_names(results, "result"))
     proto = converted(concrete, type(model).__name__) if concrete.outputs else None
+    names = GraphNames(arguments=arguments, results=_names(results, "result"), in_place=_caches(proto))
     return Converted(graph, inputs, mapped(_spec_of, results), names, _names(outputs, "outputs"), proto)
+
+
+def _caches(proto: Any) -> dict[str, str]:
+    """The results that are an input with some of its slots filled, and those inputs."""
+    if proto is None:
+        return {}
+    inputs, results = ({one.name for one in ends} for ends in (proto.graph.input, proto.graph.output))
+    uses = Counter(name for graph in subgraphs(proto.graph) for node in graph.node for name in node.input)
+    return {
+        after: before
+        for node in proto.graph.node
+        if node.op_type == "GroupQueryAttention"
+        for before, after in zip(node.input[3:5], node.output[1:], strict=True)
+        if before in inputs and after in results and uses[before] == 1
+    }
 
 
 def _names(nest: Any, name: str) -> Any:

@@ -114,6 +114,14 @@ def _mean(add: _Builder, x: str, axes: str) -> str:
     return add("Where", add("Equal", add("Size", x), add.constant(0)), add.constant(np.nan, x), mean)
 
 
+def _product(add: _Builder, x: str, y: str) -> str:
+    """tf2onnx would store a transposed copy of a table that both embeds and scores."""
+    x_turned, y_turned = (int(add.node.get_attr_value(f"transpose_{side}", 0)) for side in "ab")
+    if y_turned and add.dtype(x) == np.float32:
+        return add("Gemm", x, y, transA=x_turned, transB=1)
+    return add("MatMul", add("Transpose", x) if x_turned else x, add("Transpose", y) if y_turned else y)
+
+
 def _top_k(add: _Builder, x: str, count: str) -> list[str]:
     """tf2onnx would round whole numbers to float32."""
     inputs = [x, add("Reshape", add.cast(count), add.constant([1]))]
@@ -203,7 +211,10 @@ def _sorted_segments(reduction: str, add: _Builder, x: str, ids: str) -> str:
 
 
 def _reshape(add: _Builder, x: str, shape: str) -> str:
-    """Without `allowzero`, a size of 0 would mean "as in the input"."""
+    """Without `allowzero`, a size of 0 would mean "as in the input". One unknown size can be -1."""
+    sizes = add.graph.get_shape(add.node.output[0])
+    if sizes and sizes.count(-1) <= 1 and 0 not in sizes:
+        return add("Reshape", x, add.constant(sizes))
     return add("Reshape", x, add.cast(shape), allowzero=1)
 
 
@@ -274,6 +285,7 @@ _REPLACED: dict[str, Callable[..., str | list[str]]] = {
     "FloorDiv": _floor_div,
     "FloorMod": _floor_mod,
     "GatherNd": _gather_nd,
+    "MatMul": _product,
     "MatrixBandPart": _band_part,
     "Mean": _mean,
     "Reshape": _reshape,

@@ -12,10 +12,9 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from seqyard.data.batch import Array
-from seqyard.export.onnx.operators import subgraphs
+from seqyard.export.onnx.operators import MICROSOFT, subgraphs
 
 _FEWEST_WEIGHTS = 4096  # A smaller matrix would lose precision and gain nothing.
-_MICROSOFT = "com.microsoft"
 
 
 def quantize(proto: Any) -> None:
@@ -24,8 +23,6 @@ def quantize(proto: Any) -> None:
     for graph in reversed(list(subgraphs(proto.graph))):  # A loop's body first, as its node is then copied.
         rewriter.rewrite(graph)
     rewriter.store_the_rest()
-    if all(opset.domain != _MICROSOFT for opset in proto.opset_import):
-        proto.opset_import.append(helper.make_opsetid(_MICROSOFT, 1))
 
 
 def _rounded(values: Array, axis: int) -> tuple[Array, Array]:
@@ -82,15 +79,18 @@ class _Rewriter:
         if node.op_type not in ("MatMul", "Gemm") or not is_plain or not self._is_matrix(node.input[1]):
             return None
         x, matrix, bias = node.input[0], self._matrices[node.input[1]], node.input[2:]
-        whole, scales = _rounded(matrix.T if options.get("transB") else matrix, 0)
+        is_table = bool(options.get("transB"))
+        whole, scales = _rounded(matrix, int(is_table))
+        # A table that also embeds is then stored once. onnxruntime transposes it as it loads it.
+        kernel = self._add("Transpose", [self._constant(whole)]) if is_table else self._constant(whole)
         step, zero = self._constant(np.float32(1 / 127)), self._constant(np.uint8(128))
         if x not in self._rows:
             largest = self._add("ReduceMax", [self._add("Abs", [x]), self._constant(np.array([-1]))])
             largest = self._add("Add", [largest, self._constant(np.float32(1e-30))])
             self._rows[x] = self._add("QuantizeLinear", [self._add("Div", [x, largest]), step, zero]), largest
         rows, largest = self._rows[x]
-        inputs = [rows, self._constant(whole), step, self._constant(scales[0]), zero]
-        product = self._add("Mul", [self._add("MatMulIntegerToFloat", inputs, domain=_MICROSOFT), largest])
+        inputs = [rows, kernel, step, self._constant(scales.ravel()), zero]
+        product = self._add("Mul", [self._add("MatMulIntegerToFloat", inputs, domain=MICROSOFT), largest])
         return self._add("Add", [product, *bias]) if bias else product
 
     def _lookup(self, node: Any) -> str | None:

@@ -12,9 +12,11 @@ from tf2onnx import optimizer, tf_loader, tfonnx
 
 from seqyard.errors import InputError
 from seqyard.export.onnx.handlers import HANDLERS
+from seqyard.spelling import option
 
 MICROSOFT = "com.microsoft"  # The domain of onnxruntime's own operators
 _OPSET = 18
+_NO_END = 10**9  # How tf2onnx ends a slice that has no end
 # Not ReshapeOptimizer, which errs where sizes are 0 or change places, or BackToBackOptimizer, which drops
 # casts that matter.
 _SIMPLIFIERS = {
@@ -46,15 +48,26 @@ def converted(function: Any, model_name: str) -> Any:
             output_names=list(outputs),
             tensors_to_rename=inputs | outputs,
         )
+        _skip_whole_slices(graph)
         proto = optimizer.optimize_graph(graph, False, _SIMPLIFIERS).make_model("")
     nodes = (node for part in subgraphs(proto.graph) for node in part.node)
     known = {(schema.domain, schema.name) for schema in get_all_operator_schema()}
     if foreign := sorted({node.op_type for node in nodes if (node.domain, node.op_type) not in known}):
         raise InputError(
             f"ONNX has nothing for {', '.join(foreign)}, which {model_name} uses. "
-            "Write that part another way, or use --format savedmodel."
+            f"Write that part another way, or use {option('format', 'savedmodel')}."
         )
     return proto
+
+
+def _skip_whole_slices(graph: Any) -> None:
+    """tf2onnx follows each `x[:, None]` with a slice of everything, which onnxruntime would copy."""
+    for node in graph.get_nodes():
+        if node.type == "Slice" and all(bound.is_const() for bound in node.inputs[1:]):
+            starts, ends, *rest = (bound.get_tensor_value() for bound in node.inputs[1:])
+            if not any(starts) and all(end >= _NO_END for end in ends) and set(*rest[1:]) <= {1}:
+                node.type = "Identity"
+                graph.replace_inputs(node, node.input[:1])
 
 
 def subgraphs(graph: Any) -> Iterator[Any]:

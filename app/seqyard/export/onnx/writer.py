@@ -22,6 +22,7 @@ from seqyard.runs.assets import asset_checksums, load_assets, save_assets
 from seqyard.runs.files import checksum, write_json
 from seqyard.serving.model import ExportedModel
 from seqyard.serving.stored import FORMAT, MANIFEST, WEIGHTS, ExportManifest, read_manifest
+from seqyard.spelling import option
 
 
 def write(request: Request) -> Export:
@@ -55,8 +56,8 @@ def write(request: Request) -> Export:
         if not request.quantize and found.share < LEAST_SHARE:
             raise CheckFailed(
                 f"the export disagrees with its run, so none was written: only {found.same:,} of "
-                f"{found.answers:,} validation answers are the run's. Use --format savedmodel, or serve "
-                "the run.",
+                f"{found.answers:,} validation answers are the run's. "
+                f"Use {option('format', 'savedmodel')}, or serve the run.",
                 "export_agrees",
             )
         path = publish(new)
@@ -109,6 +110,7 @@ def _reopened(version: Path, converted: Mapping[str, Converted], request: Reques
         model.load_graphs()
     except Exception as error:  # onnxruntime's classes have no other base in common.
         cause = str(error).replace(f"{version}/", "").splitlines()[0]
-        raise InputError(f"onnxruntime cannot run this model: {cause} Use --format savedmodel.") from None
+        advice = f"Use {option('format', 'savedmodel')}."
+        raise InputError(f"onnxruntime cannot run this model: {cause} {advice}") from None
     assets = load_assets(version, manifest.checksums)
     return model, open_preprocessor(request.data.task, request.settings, *assets, manifest.columns)

@@ -1,4 +1,4 @@
-"""The search for an answer: whole for a run, and in two graphs for an ONNX export."""
+"""The search for an answer: whole for a run, and the model's part of it for an ONNX export."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from seqyard.config.schema import DecodingSettings
-from seqyard.decoding.beam import Beams, Hypotheses, advance, beam_search, first_beams, widened
+from seqyard.decoding.beam import Candidates, Hypotheses, beam_search, continued, widened
 from seqyard.kinds.graphs import Graph, Spec
 from seqyard.kinds.pairs.preprocessor import PairPreprocessor
 from seqyard.lazy import Tensor, ops
@@ -43,21 +43,21 @@ def whole_search(
 
 
 def search_graphs(model: SequenceModel, data: PairPreprocessor) -> list[Graph]:
-    """The search's beginning, and one step of it. The decoding settings are among their inputs."""
+    """Reading the sources, and the candidates for one more token."""
 
-    def begin(features: Features, limits: Tensor, width: Tensor) -> tuple[Any, Any, Beams]:
-        steps = ops.shape(features["asked"])[1]
-        return *_started(model, features, width), first_beams(limits, steps, width)
+    def start(features: Features, width: Tensor) -> tuple[Any, Any]:
+        return _started(model, features, width)
 
-    def turn(length_penalty: Tensor, banned: Tensor, memory: Any, t: Tensor, state: Any, beams: Beams) -> Any:
-        step, end = partial(model.step, memory), data.target.end
-        return advance(step, t, state, Beams(*beams), end=end, length_penalty=length_penalty, banned=[banned])
+    def step(
+        memory: Any, t: Tensor, state: Any, parents: Tensor, last: Tensor, wanted: Tensor
+    ) -> tuple[Candidates, Any]:
+        return continued(partial(model.step, memory), t, state, parents, last, wanted, data.target.end)
 
-    def turn_inputs(results: Any) -> list[Any]:
-        memory, state, beams = results["begin"]
-        return [Spec((), "float32"), _NUMBER, memory, _NUMBER, state, beams]
+    def step_inputs(results: Any) -> list[Any]:
+        memory, state = results["start"]
+        return [memory, _NUMBER, state, _IDS, _IDS, _NUMBER]
 
-    return [Graph("begin", begin, lambda _: [_FEATURES, _ROWS, _NUMBER]), Graph("turn", turn, turn_inputs)]
+    return [Graph("start", start, lambda _: [_FEATURES, _NUMBER]), Graph("step", step, step_inputs)]
 
 
 def _started(model: SequenceModel, features: Features, width: Tensor) -> tuple[Any, Any]:

@@ -11,7 +11,8 @@ import numpy as np
 from seqyard.config.schema import DecodingSettings
 from seqyard.data.batch import Array
 from seqyard.data.batching import bucket
-from seqyard.decoding.beam import Hypotheses, stepped_search
+from seqyard.decoding.arrays import Arrays
+from seqyard.decoding.beam import Hypotheses, array_turn, first_beams, stepped_search
 from seqyard.kinds.graphs import StoredGraphs
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.pairs.corpus import Example, PairBatch
@@ -22,6 +23,7 @@ from seqyard.kinds.protocols import Choice, HeatMap
 from seqyard.models.compiling import compile_for, heat_map_weights, to_compile
 from seqyard.notices import Notice
 from seqyard.objectives.base import RULED_OUT
+from seqyard.spelling import option
 
 if TYPE_CHECKING:
     from seqyard.models.base import Features, SequenceModel
@@ -83,7 +85,8 @@ class PairPredictor(Predictor):
         if has_stray_tab and "\t" not in self.data.source.tokens:
             yield Notice(
                 "tab",
-                "it holds a tab, and is read whole. For a table, use --input with --output, or cut -f1.",
+                "it holds a tab, and is read whole. "
+                f"For a table, use {option('table')} with {option('output')}, or cut -f1.",
             )
         if best.cut:
             yield Notice(
@@ -146,7 +149,11 @@ class PairPredictor(Predictor):
     def _hypotheses(self, features: Features, limits: Array) -> Hypotheses:
         if "search" in self.graphs:
             return Hypotheses(*self.graphs["search"](features, limits))
-        decoding = self._decoding
-        banned = -1 if decoding.allow_unknown else self.data.target.unknown
-        turn = partial(self.graphs["turn"], decoding.length_penalty, banned)
-        return stepped_search(turn, *self.graphs["begin"](features, limits, decoding.beam))
+        graphs, target, penalty = self.graphs, self.data.target, self._decoding.length_penalty
+        banned = () if self._decoding.allow_unknown else (target.unknown,)
+        if "turn" in graphs:  # Up to format 2, an export's graphs hold the search too.
+            turn: Callable[..., Any] = partial(graphs["turn"], penalty, max(banned, default=-1))
+            return stepped_search(turn, *graphs["begin"](features, limits, self.width))
+        turn = array_turn(graphs["step"], end=target.end, length_penalty=penalty, banned=banned)
+        beams = first_beams(Arrays, limits, features["asked"].shape[1], self.width)
+        return stepped_search(turn, *graphs["start"](features, self.width), beams)

@@ -10,6 +10,7 @@ from seqyard.backend import Tensor
 from seqyard.backend.fused import fused
 from seqyard.data.batch import Array
 from seqyard.models.layers.core import attention_weights
+from seqyard.models.layers.rotary import turned
 from seqyard.objectives.base import RULED_OUT
 
 _FUSED_SIZE = 16  # onnxruntime's operator takes heads whose size is a multiple of this.
@@ -72,10 +73,7 @@ def _attended(
     )  # [B, heads or key_heads, T, size]
     if frequencies is not None:
         cos, sin = _turns(positions[:, None], frequencies)
-        queries, keys = (
-            ops.concatenate([first * cos - second * sin, first * sin + second * cos], axis=-1)
-            for first, second in (ops.split(x, 2, axis=-1) for x in (queries, keys))
-        )
+        queries, keys = turned(queries, cos, sin), turned(keys, cos, sin)
     axes = ops.arange(batch, dtype="int32")[:, None, None], ops.arange(key_heads, dtype="int32")[:, None]
     places = ops.stack(
         [ops.broadcast_to(x, (batch, key_heads, steps)) for x in (*axes, positions[:, None])], -1

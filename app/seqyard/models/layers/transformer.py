@@ -8,10 +8,13 @@ import numpy as np
 from keras import ops
 from pydantic import PositiveInt, model_validator
 
-from seqyard.backend import Tensor, free_shapes
+from seqyard.backend import Tensor, free_shapes, matmul
+from seqyard.backend.fused import fused
 from seqyard.config.schema import Options, Rate
 from seqyard.models.layers.core import Dropout, Linear, attention_weights
 from seqyard.objectives.base import RULED_OUT
+
+_ATTENTION = "com.microsoft.MultiHeadAttention"
 
 
 class BlockSettings(Options):
@@ -38,7 +41,8 @@ class Norm(keras.layers.Layer):
         self.gain = self.add_weight(shape=(shape[-1],), initializer="ones", name="gain")
 
     def call(self, x: Tensor) -> Tensor:
-        return x * ops.rsqrt(ops.mean(ops.square(x), axis=-1, keepdims=True) + self.epsilon) * self.gain
+        normed = x * ops.rsqrt(ops.mean(ops.square(x), axis=-1, keepdims=True) + self.epsilon) * self.gain
+        return fused("SimplifiedLayerNormalization", [x, self.gain], [normed], epsilon=self.epsilon)[0]
 
 
 class Heads(keras.layers.Layer):
@@ -65,22 +69,43 @@ class Heads(keras.layers.Layer):
         self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor = None, training: bool = False
     ) -> Tensor:
         """`[B, heads, T or S, size]` and `allowed` `[B or 1, T or 1, S]` to `[B, T, units]`."""
-        weights = self.attention(queries, keys, allowed)
-        batch, _, steps, _ = ops.shape(queries)
-        mixed = ops.reshape(
-            ops.swapaxes(ops.matmul(weights, values), 1, 2), (batch, steps, self.heads * self.size)
+        return self.dropout(self.out(self._mixed(queries, keys, values, allowed)), training=training)
+
+    def read(self, normed: Tensor, keys: Tensor, values: Tensor, real: Tensor, training: bool) -> Tensor:
+        """`call` for the queries of `normed` `[B, T, units]`, which all see the `real` `[B, S]` keys."""
+        queries = self.query(normed)
+        (mixed,) = fused(
+            _ATTENTION,
+            [queries, keys, values, None, ops.cast(real, "int32")],
+            [self._mixed(self._split(queries), keys, values, real[:, None])],
+            num_heads=self.heads,
+            mask_filter_value=RULED_OUT,
         )
         return self.dropout(self.out(mixed), training=training)
 
+    def step(self, normed: Tensor, cache: Sequence[Tensor], t: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """`call` for step `t` `[B, 1, units]`, which sees itself and `cache`. Also gives the next cache."""
+        queries, *new = given = self.query(normed), self.key(normed), self.value(normed)
+        keys, values = cached(cache, [self._split(part) for part in new], t)
+        allowed = None if free_shapes() else (ops.arange(ops.shape(keys)[2], dtype="int32") <= t)[None, None]
+        results = self._mixed(self._split(queries), keys, values, allowed), keys, values
+        mixed, *seen = fused(_ATTENTION, [*given, None, None, None, *cache], results, num_heads=self.heads)
+        return self.out(mixed), tuple(seen)
+
     def attention(self, queries: Tensor, keys: Tensor, allowed: Tensor = None) -> Tensor:
         """`[B, heads, T, S]`."""
-        scores = ops.matmul(queries, ops.swapaxes(keys, 2, 3)) * self.size**-0.5
+        scores = matmul(queries, keys, transposed=True) * self.size**-0.5
         return attention_weights(
             scores if allowed is None else scores + ops.where(allowed[:, None], 0.0, RULED_OUT)
         )
 
     def empty_cache(self, batch: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
         return (ops.zeros((batch, self.heads, steps, self.size)),) * 2
+
+    def _mixed(self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor) -> Tensor:
+        batch, _, steps, _ = ops.shape(queries)
+        mixed = matmul(self.attention(queries, keys, allowed), values)
+        return ops.reshape(ops.swapaxes(mixed, 1, 2), (batch, steps, self.heads * self.size))
 
     def _split(self, x: Tensor) -> Tensor:
         batch, steps, _ = ops.shape(x)

@@ -1,0 +1,46 @@
+"""The operations of a beam search, on tensors and on NumPy's arrays.
+
+A search's own sums are tiny and many. NumPy does them in a quarter of the time that an ONNX graph takes.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from seqyard.data.batch import Array
+from seqyard.lazy import Tensor, backend, ops
+
+
+class _Tensors:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(ops, name)
+
+    def up_to(self, count: Tensor) -> Tensor:
+        return ops.arange(count, dtype="int32")
+
+    def picked(self, values: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        shape = ops.shape(values)
+        return backend.gather(ops.reshape(values, (-1, *shape[2:])), rows * shape[1] + columns)
+
+
+class _Arrays:
+    def __init__(self) -> None:
+        self.concatenate, self.full, self.maximum = np.concatenate, np.full, np.maximum
+        self.reshape, self.shape, self.where = np.ndarray.reshape, np.shape, np.where
+
+    def up_to(self, count: int) -> Array:
+        return np.arange(count, dtype=np.int32)
+
+    def picked(self, values: Array, rows: Array, columns: Array) -> Any:
+        return values[rows, columns]
+
+    def cast(self, value: Any, dtype: str) -> Array:
+        return np.asarray(value, dtype)
+
+    def top_k(self, values: Array, count: int) -> tuple[Array, Array]:
+        """Along the second axis. Of equal values the earlier comes first, as with tensors."""
+        places = (-values).argsort(kind="stable")[:, :count]
+        return values[np.arange(len(values))[:, None], places], places
+
+
+Tensors, Arrays = _Tensors(), _Arrays()
