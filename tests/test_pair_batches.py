@@ -98,7 +98,7 @@ def test_what_is_left_out_is_counted():
     [
         ([], None, r"the train split \(.*pairs\.tsv\) has no pairs"),
         ([("a", "b")], None, "only one source"),
-        ([("a" * 1100, "b")], [("a", "b")], r"1 of 1 training pairs have more .*params\.max_length=1100 "),
+        ([("a" * 1100, "b")], [("a", "b")], r"1 of 1 training pairs have more .*params\.max_length': 1100}"),
         ([("a", "b")], [("a" * 2000, "b")], "the valid pair that begins 'a+': it has 2,000 tokens"),
     ],
 )

@@ -96,7 +96,7 @@ def test_parallel_files_by_a_word_in_their_names(names, options):
 
 
 def test_parallel_files_whose_names_tell_no_direction_are_a_question():
-    with pytest.raises(InputError, match=r"params\.source=de or --set params\.source=en"):
+    with pytest.raises(InputError, match=r"params\.source': 'de'} or .*params\.source': 'en'"):
         read_pairs([saved("t.en", "dog"), saved("t.de", "Hund")])
 
 

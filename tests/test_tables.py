@@ -153,7 +153,7 @@ def test_two_separators_that_both_fit_are_a_question():
 
 def test_a_lexicon_is_cut_at_its_first_space():
     saved("a.dict", ";;; A comment\ncat  K AE T\n\nox\tAA K S\n")
-    with pytest.raises(InputError, match=r"params\.lexicon=true"):
+    with pytest.raises(InputError, match=r"params\.lexicon': True"):
         list(read_pairs([saved("b.dict", "cat K AE T\n")]))
     assert logged("a.dict", lexicon=True)[0] == [("cat", "K AE T"), ("ox", "AA K S")]
 

@@ -1,12 +1,14 @@
 """`seqyard preview`: what a task gives, before anything is trained."""
 
+from typing import Any
+
 import numpy as np
 
 from seqyard.data.shapes import Shapes
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.protocols import HasPreview
+from seqyard.kinds.protocols import HasPreview, ScoresStretches
 from seqyard.plugin.task import TASKS
-from seqyard.reporting.results import shortened
+from seqyard.reporting.results import one_line, shortened
 
 
 def preview(data: Dataset, split: str, count: int) -> str:
@@ -30,9 +32,15 @@ def preview(data: Dataset, split: str, count: int) -> str:
         lines.append(f"  {name:<{width}}  {list(array.shape)!s:<16} {array.dtype!s:<8}{span}".rstrip())
     lines += [_sizes(shapes), "", "Examples:"]
     for row in range(min(count, len(batch))):
-        given, wanted = data.preprocessor.describe(batch.row(row))
-        lines += [f"  {shortened(given)}", f"    -> {shortened(wanted)}"]
-    return "\n".join(lines)
+        lines += _example(data.preprocessor, batch.row(row))
+    return "\n".join(lines).rstrip("\n")
+
+
+def _example(data: Any, row: Any) -> list[str]:
+    if isinstance(data, ScoresStretches):
+        return [*(f"  {use:<8}{one_line(tokens)}" for use, tokens in data.stretches(row)), ""]
+    given, wanted = data.describe(row)
+    return [f"  {shortened(given)}", f"    -> {shortened(wanted)}"]
 
 
 def _sizes(shapes: Shapes) -> str:

@@ -58,6 +58,7 @@ random_shorts = core.random_shorts
 rank = core.rank
 rows_of = core.rows_of
 scan = core.scan
+stepping = core.stepping
 stored_values = core.stored_values
 unroll = core.unroll
 

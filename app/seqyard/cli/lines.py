@@ -5,7 +5,7 @@ import stat
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -40,8 +40,8 @@ class InputLines:
         self._arrived: Queue[str | Exception | None] = Queue(_READ_AHEAD)
         self._next: list[str | Exception | None] = []
 
-    def start(self, longest: int) -> None:
-        self._lines = self._read(longest=longest)
+    def start(self, longest: int, mark: Callable[[str], str] = str) -> None:
+        self._lines = map(mark, self._read(longest=longest))
         if self._is_typed:
             print_message("Type a line and press Enter; Ctrl-D ends.")
         if not self.is_file:

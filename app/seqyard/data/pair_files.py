@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 
+from seqyard.data.chat_files import chat_pairs, open_chats
 from seqyard.data.files import read_lines
 from seqyard.data.names import is_table, join_shards, suffix_of, unpacked
 from seqyard.data.reading import chosen_columns, listed, refuse_to_guess
@@ -14,6 +15,7 @@ from seqyard.data.tables.columns import Choice, Request
 from seqyard.data.tables.records import Paths, Placed, as_files, spaced, tables_of, values_of
 from seqyard.data.tables.table import SOURCE_WORDS, TARGET_WORDS
 from seqyard.errors import InputError
+from seqyard.spelling import option, set_option, split_option
 
 JOINER = "_joiner"  # In `ReadLog.columns`: what stands between the columns of a source
 
@@ -37,14 +39,19 @@ def read_pairs(
     `source` and `target` choose a table's columns, by name or by number from 1, or parallel files,
     by a word in their names such as `de`. A list of columns is joined by `joiner`. In a `lexicon`,
     a line's first word is the source, and the rest the target. With the column or columns of a table's
-    `features`, each pair has those as a third text.
+    `features`, each pair has those as a third text. Of a chat, the source is the list of messages before the
+    last answer, which is the target.
     """
     files = as_files(paths)
     if not files:
-        raise InputError("there are no pairs to read. Give a file or a folder with --data.")
+        raise InputError(f"there are no pairs to read. Give a file or a folder with {option('data')}.")
     layout = Layout(header, separator, encoding, quoting, lexicon, sheet)
     wholes = join_shards(files)
     if _are_tables(files, wholes, layout):
+        if features is None and (first := open_chats(files[0], layout, source, target)):
+            return chain(
+                chat_pairs(*first), *(_more_chats(file, layout, source, target) for file in files[1:])
+            )
         return _from_tables(files, source, target, layout, joiner, features)
     if features is not None:
         raise InputError(
@@ -79,6 +86,12 @@ def _are_tables(files: list[Path], wholes: dict[Path, list[Path]], layout: Layou
     return (len(wholes) == 1 or alike) and all((layout.separator or "\t") in line for line in firsts if line)
 
 
+def _more_chats(file: Path, layout: Layout, source: Choice, target: Choice) -> Iterator[Placed]:
+    """A file that follows one of chats may have plain pairs."""
+    found = open_chats(file, layout, source, target)
+    yield from chat_pairs(*found) if found else _from_tables([file], source, target, layout, " ", None)
+
+
 def _from_tables(
     files: list[Path], source: Choice, target: Choice, layout: Layout, joiner: str, features: Choice
 ) -> Iterator[Placed]:
@@ -88,7 +101,7 @@ def _from_tables(
         {"source": SOURCE_WORDS, "target": TARGET_WORDS},
         joins=True,
         if_narrow="If each line is a word, a space and the rest, as in a pronouncing dictionary, add "
-        "--set params.lexicon=true.",
+        f"{set_option({'params.lexicon': True})}.",
     )
     for table, places in tables_of(files, layout, request, "a pair"):
         file, cut, flat = table.path, len(places["source"]), places["source"] + places["target"]
@@ -109,8 +122,9 @@ def _sides(files: list[Path], source: Choice, target: Choice) -> tuple[Path, Pat
     """Which of `files` holds the sources, and which the targets."""
     names = listed(files)
     unclear = InputError(
-        f"there are {len(files)} candidates for one split: {names}. Choose a table with --data SPLIT=FILE, "
-        "or two parallel files by a word in their names, as in --set params.source=de --set params.target=en."
+        f"there are {len(files)} candidates for one split: {names}. Choose a table with "
+        f"{split_option('SPLIT')}, or two parallel files by a word in their names, as in "
+        f"{set_option({'params.source': 'de', 'params.target': 'en'})}."
     )
     words = {file: set(re.findall(r"[^\W_]+", file.name.lower())) for file in files}
     common = set.intersection(*words.values())
@@ -139,7 +153,7 @@ def _sides(files: list[Path], source: Choice, target: Choice) -> tuple[Path, Pat
         others.sort(key=lambda file: file.suffix)
         refuse_to_guess(
             f"the names {names} do not tell which file is the source. "
-            f"Add --set params.source={first} or --set params.source={second}."
+            f"Add {set_option({'params.source': first})} or {set_option({'params.source': second})}."
         )
     return left or others.pop(0), right or others.pop(0)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from seqyard.data.chats import is_chat
 from seqyard.data.files import NO_CHARACTER
 from seqyard.data.reading import ROWS_PREFIX, without_temporary_paths
 from seqyard.data.split_names import EVAL, SPLIT_OF_WORD
@@ -55,6 +56,7 @@ def as_records(name: str, given: Any) -> list[Any]:
             record = _plain(row._asdict() if hasattr(row, "_asdict") else row)
         except TypeError as error:
             raise InputError(f"{name}, row {number}: {error}") from None
+        record = {"messages": record} if is_chat(record) else record
         if not isinstance(record, dict | list) or (records and type(record) is not type(records[0])):
             raise InputError(
                 f"{name}, row {number}: found {repr(row)[:60]}. "

@@ -28,14 +28,18 @@ def sample(
     tokens = prompt
     while True:
         logits, state = step(tokens, state)
-        logits = logits.astype(np.float64)
+        logits = logits.copy()
         logits[list(banned)] = -np.inf
-        tokens = [int(logits.argmax()) if temperature == 0 else _draw(logits, temperature, top_p, rng)]
+        tokens = [draw(logits, temperature, top_p, rng)]
         yield tokens[0]
 
 
-def _draw(logits: Array, temperature: float, top_p: float, rng: np.random.Generator) -> int:
+def draw(logits: Array, temperature: float, top_p: float, rng: np.random.Generator) -> int:
+    if temperature == 0:
+        return int(logits.argmax())
+    logits = logits.astype(np.float64)
     order = np.argsort(-logits, kind="stable")
-    weights = np.exp((logits[order] - logits.max()) / temperature)
+    with np.errstate(over="ignore"):  # At a tiny temperature
+        weights = np.exp((logits[order] - logits.max()) / temperature)
     weights[weights.cumsum() - weights >= top_p * weights.sum()] = 0
     return int(rng.choice(order, p=weights / weights.sum()))

@@ -23,6 +23,14 @@ class ReadsColumns(Protocol):
         """The line to answer, from a row's cells by role."""
 
 
+@runtime_checkable
+class ScoresStretches(Protocol):
+    """Only some stretches of an example are scored, and `preview` shows which."""
+
+    def stretches(self, row: Any) -> Sequence[tuple[str, str]]:
+        """Each stretch of a batch of one, as what is done with it and its tokens."""
+
+
 # Datasets
 
 
@@ -136,6 +144,20 @@ class GeneratesText(Protocol):
         self, trained: Any, fitted_on: Sequence[Any], scored: Sequence[Any], cache: int
     ) -> dict[str, Any]:
         """The perplexity of `scored` under dynamic evaluation. `trained` is the run's own dataset."""
+
+
+@runtime_checkable
+class Replies(Protocol):
+    def reply(
+        self,
+        messages: Sequence[Any],
+        tokens: int | None,
+        temperature: float,
+        top_p: float,
+        seed: int | None,
+        stops: Sequence[str],
+    ) -> Iterable[str]:
+        """The assistant's next message in a chat, in pieces as it is written."""
 
 
 class ForecastRows(NamedTuple):

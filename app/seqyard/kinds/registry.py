@@ -1,17 +1,19 @@
 """The table of kinds."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from seqyard.config.schema import Settings
 from seqyard.data.reading import stored_rules
 from seqyard.errors import InputError
 from seqyard.kinds.base import Kind
+from seqyard.kinds.chat import Chat
 from seqyard.kinds.classify import Classify
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.examples import Examples
 from seqyard.kinds.forecast import Forecast
-from seqyard.kinds.pairs import Pairs
+from seqyard.kinds.pairs import DECODERS, Pairs
 from seqyard.kinds.preprocessor import Preprocessor
 from seqyard.kinds.stream import Stream
 from seqyard.kinds.tag import Tag
@@ -38,6 +40,12 @@ register_kind(Forecast)
 register_kind(Pairs)
 register_kind(Stream)
 register_kind(Tag)
+
+
+def for_model(task: Task, settings: Settings) -> Task:
+    """A pretrained decoder reads a task's pairs as chats."""
+    is_chat = isinstance(task.kind, Pairs) and settings.pretrained and settings.model["name"] in DECODERS
+    return replace(task, kind=Chat()) if is_chat else task
 
 
 def open_dataset(

@@ -22,7 +22,7 @@ from seqyard.data.rows import is_rows, rows_as_files
 from seqyard.data.splits import find_sources
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.registry import open_dataset
+from seqyard.kinds.registry import for_model, open_dataset
 from seqyard.plugin.discovery import Paths, as_list, discover
 from seqyard.plugin.optimizers import resolve_optimizer
 from seqyard.plugin.registry import BUILT_IN_TASKS, MIXERS, MODELS, Source
@@ -72,7 +72,7 @@ def resolve_settings(
         settings = settings.with_precision(resumed.settings.training.precision)
     require_own_model(task, settings)
     optimizer = resolve_optimizer(settings.optimizer, resumed.optimizer_source(settings) if resumed else None)
-    return task, settings.model_copy(update={"optimizer": optimizer})
+    return for_model(task, settings), settings.model_copy(update={"optimizer": optimizer})
 
 
 def with_defaults_of(run: StoredRun, config: Config) -> tuple[Config, Layer]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from seqyard.config.schema import Settings
 from seqyard.errors import InputError
+from seqyard.kinds.registry import for_model
 from seqyard.plugin.registry import Source, unrecorded_model_source
 from seqyard.plugin.task import TASKS, Task
 from seqyard.runs import migrations
@@ -28,7 +29,7 @@ class StoredRun:
         source = manifest.sources.get("task") or migrations.task_source(name, manifest.replaceable_task)
         task = TASKS.get(name, source)
         self.settings = migrations.with_former_params(task, self.settings)
-        return task
+        return for_model(task, self.settings)
 
     def model_source(self, name: str) -> Source | None:
         """Where the model `name` came from, if it is this run's."""

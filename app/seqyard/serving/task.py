@@ -2,7 +2,7 @@
 
 from pydantic import create_model
 
-from seqyard.kinds.registry import KINDS
+from seqyard.kinds.registry import KINDS, for_model
 from seqyard.plugin.discovery import Paths, discover, discover_built_in
 from seqyard.plugin.params import TableParams
 from seqyard.plugin.registry import Origin
@@ -20,5 +20,6 @@ def task_of(manifest: ExportManifest, plugins: Paths) -> Task:
     else:
         kind = KINDS.get(manifest.shapes.kind, "built-in")
         params = create_model("Params", __base__=(TableParams, kind.params))
-        return Task(name, "", Origin.of_caller(), source, kind, None, params, objective=manifest.objective)
-    return TASKS.get(name, source)
+        task = Task(name, "", Origin.of_caller(), source, kind, None, params, objective=manifest.objective)
+        return for_model(task, manifest.settings)
+    return for_model(TASKS.get(name, source), manifest.settings)

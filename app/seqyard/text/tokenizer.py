@@ -10,6 +10,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from seqyard.text.chat import ChatTokenizer
 from seqyard.text.pretrained import PretrainedTokenizer
 from seqyard.text.splitter import Splitter
 from seqyard.text.vocabulary import Vocabulary
@@ -117,7 +118,11 @@ class FittedTokenizer:
 
 
 # The classes that a run's tokenizers may have, by the `type` of their entry in `vocabulary.json`.
-TOKENIZERS: dict[str, type[Tokenizer]] = {"fitted": FittedTokenizer, "pretrained": PretrainedTokenizer}
+TOKENIZERS: dict[str, type[Tokenizer]] = {
+    "fitted": FittedTokenizer,
+    "pretrained": PretrainedTokenizer,
+    "chat": ChatTokenizer,
+}
 
 
 def as_json(tokenizer: Tokenizer) -> dict[str, Any]:

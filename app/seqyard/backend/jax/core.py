@@ -58,6 +58,10 @@ class Compiled:
         return result, {index: value for index, value in after if value is not before[index]}
 
 
+def stepping(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
+    return Compiled(function, variables=variables)
+
+
 def for_few_calls(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
     """Run eagerly, each operation would be compiled by itself."""
     return Compiled(function, variables=variables)

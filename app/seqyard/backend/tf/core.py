@@ -67,6 +67,30 @@ class Compiled:
         return self._by_sizes[sizes], tensors
 
 
+def stepping(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
+    """As `Compiled`, for a function that is given its own results again, which therefore stay tensors.
+
+    It is traced once. Every size is free, but for the heads and the size of a cache `[B, heads, S, size]`.
+    """
+    graphs = []
+
+    def spec(tensor: Tensor) -> Any:
+        shape = tensor.shape
+        return tf.TensorSpec(
+            [None, shape[1], None, shape[3]] if len(shape) == 4 else [None] * len(shape), tensor.dtype
+        )
+
+    @memory_errors()
+    def run(*arguments: Any) -> Any:
+        tensors = tf.nest.map_structure(tf.convert_to_tensor, arguments)
+        if not graphs:
+            graphs.append(tf.function(function, tf.nest.map_structure(spec, tensors), autograph=False))
+        with _float32_products(), while_set(_IN_COMPILED, True):
+            return graphs[0](*tensors)
+
+    return run
+
+
 def for_few_calls(function: Callable[..., Any], variables: Sequence[Any]) -> Callable[..., Any]:
     """As `Compiled`, for a few calls on small arrays. Running those eagerly is quicker than tracing."""
 

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 from seqyard.config.schema import DecodingSettings
 from seqyard.export.edge_cases.base import EdgeCases
+from seqyard.export.edge_cases.chat import ChatCases
 from seqyard.export.edge_cases.forecast import ForecastCases
 from seqyard.export.edge_cases.lines import LabelCases, PairCases, TagCases
 from seqyard.export.edge_cases.tensors import ExampleCases, GraphInputs, LanguageCases, TensorCases
+from seqyard.kinds.chat import Chat
 from seqyard.kinds.classify import Classify
 from seqyard.kinds.examples import Examples
 from seqyard.kinds.forecast import Forecast
@@ -16,6 +18,7 @@ from seqyard.kinds.stream import Stream
 from seqyard.kinds.tag import Tag
 
 _BY_KIND: dict[type, Callable[[Predictor, DecodingSettings], EdgeCases]] = {
+    Chat: ChatCases,
     Classify: LabelCases,
     Examples: ExampleCases,
     Forecast: ForecastCases,

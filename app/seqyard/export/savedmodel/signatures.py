@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from seqyard.config.schema import DecodingSettings
+from seqyard.errors import InputError
 from seqyard.export.savedmodel import classify, examples, forecast, pairs, stream, tag
 from seqyard.export.savedmodel.base import Signature
 from seqyard.kinds.base import Kind
+from seqyard.kinds.chat import Chat
 from seqyard.kinds.classify import Classify
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.examples import Examples
@@ -16,6 +18,7 @@ from seqyard.kinds.stream import Stream
 from seqyard.kinds.tag import Tag
 from seqyard.models.base import SequenceModel
 from seqyard.objectives.base import Objective
+from seqyard.spelling import option
 
 # Each takes the model, the preprocessor and the decoding settings.
 _BY_KIND: dict[type[Kind], Callable[[Any, Any, DecodingSettings], Signature]] = {
@@ -30,6 +33,11 @@ _BY_KIND: dict[type[Kind], Callable[[Any, Any, DecodingSettings], Signature]] = 
 
 def signature_of(model: SequenceModel, data: Dataset, decoding: DecodingSettings) -> Signature:
     kind = data.task.kind
+    if isinstance(kind, Chat):
+        raise InputError(
+            "a SavedModel cannot hold a chat template. "
+            f"Use {option('format', 'onnx')} or {option('format', 'transformers')}."
+        )
     for built_in, signature in _BY_KIND.items():
         if isinstance(kind, built_in):
             return signature(model, data.preprocessor, decoding)

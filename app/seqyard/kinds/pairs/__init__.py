@@ -11,6 +11,7 @@ from seqyard.kinds.pairs.graphs import search_graphs
 from seqyard.kinds.pairs.metrics import ANSWERS, METRICS
 from seqyard.kinds.pairs.predictor import PairPredictor
 from seqyard.kinds.pairs.preprocessor import PairPreprocessor
+from seqyard.kinds.pairs.splits import CHAT_MODEL
 from seqyard.kinds.predictor import Predictor
 from seqyard.text.choice import MOST_SYMBOLS
 
@@ -18,10 +19,21 @@ if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
 
 
-def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
+DECODERS = {"llama": CHAT_MODEL, "gpt2": "distilbert/distilgpt2"}  # Each with a small checkpoint
+
+
+def _t5_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "optimizer": {"learning_rate": round(0.25 / model["units"], 6)},
         "training": {"batch_size": 16, "batch_tokens": 1024, "label_smoothing": 0.1},
+    }
+
+
+def _decoder_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "optimizer": {"learning_rate": round(0.15 / model["units"], 6)},
+        "training": {"batch_size": 8, "batch_tokens": 1024},
+        "decoding": {"beam": 1},
     }
 
 
@@ -44,7 +56,10 @@ class Pairs(Kind):
         "training.label_smoothing": "0.0..0.2",
     }
     any_length = True
-    fine_tuning = {"t5": FineTuning("google-t5/t5-small", _pretrained_defaults)}
+    fine_tuning = {
+        "t5": FineTuning("google-t5/t5-small", _t5_defaults),
+        **{name: FineTuning(example, _decoder_defaults) for name, example in DECODERS.items()},
+    }
 
     def predictor(
         self, model: "SequenceModel", data: PairPreprocessor, decoding: DecodingSettings

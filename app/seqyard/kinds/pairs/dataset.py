@@ -1,13 +1,11 @@
-"""Reading a plugin's pairs, holding some out, and batching them by length."""
+"""Choosing the tokens of pairs, and batching them by length."""
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import astuple, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
@@ -15,31 +13,28 @@ from seqyard.data import quality
 from seqyard.data.batch import Array, Batch
 from seqyard.data.batching import batches_after, bucket, by_length, objects
 from seqyard.data.cache import Arrays, Cache
-from seqyard.data.fingerprint import Fingerprint
-from seqyard.data.passes import with_progress
-from seqyard.data.reading import warn
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Defaults
-from seqyard.kinds.holdout import HoldOutDataset, by_hash
 from seqyard.kinds.pairs.corpus import SIDES, PairBatch, PairCorpus, SplitPairs, encoded, examples_of
 from seqyard.kinds.pairs.fitting import LONGEST_TEXT, MOST_FITTED, fit_length_limit, fit_tokenizers
 from seqyard.kinds.pairs.metrics import bleu_tokenizer, has_bleu
 from seqyard.kinds.pairs.preprocessor import PairPreprocessor
-from seqyard.kinds.pairs.stored import CHUNK, Row, StoredPairs, packed
-from seqyard.kinds.stored_split import stored_split, stored_tokenizers, tokenize, tokenized_cache
+from seqyard.kinds.pairs.splits import PairSplits
+from seqyard.kinds.pairs.stored import CHUNK, StoredPairs
+from seqyard.kinds.stored_split import stored_tokenizers, tokenize, tokenized_cache
+from seqyard.spelling import set_option
 from seqyard.text.choice import sample
 from seqyard.text.tokenizer import Tokenizer
 
 _MAX_LENGTHS = (256, 512, LONGEST_TEXT)  # What is tried where max_length is not set
-_MOST_HELD_OUT = 2000
 _MOST_FINE_TUNING_EPOCHS = 20
 _FEW = 0.01  # Of the training pairs
 _SHARED = 0.9  # Of the target's tokens
 _EVAL_ROWS, _EVAL_TOKENS = 100, 2048
 
 
-class PairDataset(HoldOutDataset[StoredPairs]):
+class PairDataset(PairSplits):
     preprocessor: PairPreprocessor
     _train: PairCorpus
     _cache: Cache  # Of what follows from `_train`
@@ -91,24 +86,6 @@ class PairDataset(HoldOutDataset[StoredPairs]):
 
     def preview_arrays(self, split: str, batch: Batch) -> Mapping[str, Array]:
         return {name: values for name, values in batch.arrays().items() if name != "copy_ids"}
-
-    def comparable(self, split: str, batches: Sequence[Any]) -> Iterable[str]:
-        if split == "train":
-            return self._training_inputs()
-        return (source for batch in batches for source, _ in batch.pairs)
-
-    def _training_inputs(self) -> Iterable[str]:
-        self._note("train", pairs := self._split("train"))
-        return (source for source, _ in pairs)
-
-    def _note(self, split: str, pairs: StoredPairs) -> None:
-        def fingerprint() -> Any:
-            return astuple(Fingerprint.of(f"{len(pairs):,} pairs", chain.from_iterable(pairs)))
-
-        self.fingerprints[split] = Fingerprint(*pairs.cache.value("fingerprint", fingerprint))
-
-    def units_of(self, batches: Sequence[PairBatch]) -> Iterable[Sequence[str]]:
-        return ([source for source, _ in batch.pairs] for batch in batches)
 
     def basis(self, metric: str) -> Mapping[str, Any]:
         target = self.tokenizers["target"]
@@ -184,8 +161,8 @@ class PairDataset(HoldOutDataset[StoredPairs]):
         else:
             raise InputError(
                 f"{over:,} of {len(pairs):,} training pairs have more than {limit:,} tokens, and the longest "
-                f"has {longest.max():,}. Use --set params.max_length={longest.max()} to train on all, which "
-                f"takes more memory, or params.max_length={limit} to leave those out."
+                f"has {longest.max():,}. Use {set_option({'params.max_length': int(longest.max())})} to "
+                f"train on all, which takes more memory, or params.max_length={limit} to leave those out."
             )
         dropped = (
             f"{over:,} of {len(pairs):,} training pairs are longer than params.max_length ({limit} tokens)"
@@ -218,24 +195,13 @@ class PairDataset(HoldOutDataset[StoredPairs]):
 
     def _examine(self, others: Mapping[str, StoredPairs]) -> None:
         """Notes what is wrong with the training pairs and with those of the `others` splits."""
-        pairs = self._train.pairs
         corpora = {split: self.preprocessor.corpus(found) for split, found in others.items()}
         for side in SIDES:
             shares = {split: corpus.unknown_share(side) for split, corpus in corpora.items()}
             shares = {"train": self._train.unknown_share(side, self._usable), **shares}
             unit = self.tokenizers[side].unit
             self.notes.append(quality.unknown_shares(f"{side} tokens", shares, unit, f"params.{side}_unit"))
-        self.notes += self._cache.value("repeats", lambda: quality.repeats(pairs, "train", "pairs"))
-        for split, found in others.items():
-            self.notes += quality.repeats(found, split, "pairs")
-        wanted = {source for found in others.values() for source, _ in found}
-        cache = self._cache.given(sorted(wanted))
-        sources = set(cache.value("leaks", lambda: list(wanted.intersection(source for source, _ in pairs))))
-        for split, found in others.items():
-            numbers = {example.number for example in examples_of(found, found.places())}
-            asked = [source for number, (source, _) in enumerate(found) if number in numbers]
-            if leaked := sum(source in sources for source in asked):
-                self._note_leak(split, leaked, len(asked))
+        self._note_repeats(self._train.pairs, self._cache, others)
         targets = [target for _, target in others["valid"]]
         if self.training.best_metric == "bleu" and not has_bleu(targets, self.params.bleu_tokenizer):
             warnings.warn(
@@ -283,58 +249,3 @@ class PairDataset(HoldOutDataset[StoredPairs]):
             replace(b, info={**b.info, "examples": examples[rows], "leads": leads[rows]})
             for b, rows in batches
         ]
-
-    def _divided(self, whole: StoredPairs) -> tuple[StoredPairs, StoredPairs]:
-        share = self._share(min(0.1, _MOST_HELD_OUT / len(whole)))
-        if not (held := by_hash(whole.hashes(), share)).any():
-            raise self._cannot_hold_out("it has only one source")
-        return whole.where(~held, share), whole.where(held, -share)
-
-    def _read(self, split: str) -> StoredPairs:
-        def chunks(rows: Iterator[Row]) -> Iterator[Arrays]:
-            return with_progress(
-                packed(rows), lambda n: f"Reading {split}: {n * CHUNK:,} pairs", self.log.is_shown
-            )
-
-        return StoredPairs(*stored_split(self, split, partial(self._rows, split), chunks))
-
-    def _rows(self, split: str, given: Any) -> Iterator[Row]:
-        most, where = self._most_examples(split), self._split_name(split)
-        taken = no_source = no_target = 0
-        for row in self._checked(given):
-            if taken == most:
-                warn(f"only the task's first {most:,} pairs are used for the {split} split.")
-                break
-            if row.source:
-                taken, no_target = taken + 1, no_target + (not row.target)
-                yield row
-            else:
-                no_source += bool(row.target)
-        if not taken:
-            raise InputError(f"{where} has no pairs.")
-        if no_source:
-            warn(f"{where}: pairs left out for their empty source: {no_source:,}.")
-        if no_target:
-            warn(f"{where}: pairs with an empty target, which are kept: {no_target:,}.")
-
-    def _checked(self, given: Any) -> Iterator[Row]:
-        """What the input function gave, stripped and in NFC."""
-        wanted = f"the task '{self.task.name}' ({self.task.origin}) should yield (source, target) strings"
-        if not isinstance(given, Iterable):
-            raise InputError(f"{wanted}; it returned a {type(given).__name__}.")
-        for number, pair in enumerate(given, 1):
-            match pair:
-                case [str(source), str(target)]:
-                    features = None
-                case [str(source), str(target), str(features)]:
-                    pass
-                case [str(source), str(target), tuple(symbols) | list(symbols)]:
-                    features = ";".join(map(str, symbols))
-                case _:
-                    raise InputError(f"{wanted}; it yielded {repr(pair)[:80]}.")
-            source, target = normalize("NFC", source.strip()), normalize("NFC", target.strip())
-            if features is not None and source:
-                source += "\t" + normalize("NFC", features.strip()).replace("\t", ";")
-            file, line = getattr(pair, "file", None), getattr(pair, "line", None)
-            line = line if isinstance(line, int) else number
-            yield Row(source, target, file and str(file), line, features is not None)

@@ -6,13 +6,14 @@ Training and evaluation read each window by itself. Only generating and scoring 
 are filled `[B, S]`, and each layer's keys and values `[B, key_heads, S, size]`, with the newest last.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from keras import ops, tree
 from pydantic import Field
 
 from seqyard.backend import Tensor, free_shapes, gather
+from seqyard.config.validation import validate
 from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, State
@@ -31,7 +32,7 @@ class DecoderSettings(PretrainedSettings):
 class Decoder(PretrainedModel):
     """With `frequencies` its positions are rotary, and otherwise learnt. `block` has each block's options."""
 
-    kinds: ClassVar[tuple[str, ...]] = ("stream",)
+    kinds: ClassVar[tuple[str, ...]] = ("stream", "pairs")
 
     def __init__(
         self, shapes: Shapes, settings: DecoderSettings, frequencies: Array | None = None, **block: Any
@@ -46,6 +47,10 @@ class Decoder(PretrainedModel):
         self.blocks = [Block(settings, depth, **block) for depth in range(settings.layers)]
         self.norm = norm_for(settings)
         self.output_table: Any = None  # Unless `table` scores the outputs too
+
+    @classmethod
+    def read_settings(cls, section: Mapping[str, Any]) -> Any:
+        return validate(cls.Settings, section, "model")
 
     @classmethod
     def why_unsupported(cls, shapes: Shapes, settings: Any, sample: Sequence[Batch]) -> str | None:

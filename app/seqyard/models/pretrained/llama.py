@@ -13,6 +13,7 @@ from seqyard.config.schema import Options, Rate
 from seqyard.data.batch import Array
 from seqyard.data.shapes import Shapes
 from seqyard.models.layers.rotary import frequencies
+from seqyard.models.pretrained.chat import ChatDecoder
 from seqyard.models.pretrained.decoder import Decoder, DecoderSettings
 from seqyard.models.pretrained.layers import Attention, norm_for, table
 from seqyard.models.registry import register_model
@@ -94,3 +95,11 @@ class Llama(Decoder):
         super().__init__(shapes, settings, own, gated=True, attention=attention)
         if not settings.tied:
             self.output_table = table(self.table.input_dim, settings.units, settings)
+
+    @classmethod
+    def class_for(cls, shapes: Shapes) -> type[Decoder]:
+        return ChatLlama if shapes.kind == "pairs" else Llama
+
+
+class ChatLlama(ChatDecoder, Llama):
+    pass
