@@ -12,6 +12,7 @@ from seqyard.api.pickling import packed, unpacked
 from seqyard.config.layers import Overrides
 from seqyard.data import frames
 from seqyard.data.advice import advice_for_rows
+from seqyard.data.chats import messages_of
 from seqyard.data.pair_files import joined
 from seqyard.data.rows import is_rows, is_table
 from seqyard.data.tables.answers import answer_rows, answer_table, read_texts_to_answer, write_records
@@ -29,6 +30,7 @@ from seqyard.kinds.protocols import (
     GivesAlternatives,
     LineScore,
     ReadsColumns,
+    Replies,
     can_abstain,
 )
 from seqyard.notices import Notice, notices_cell
@@ -96,6 +98,11 @@ class Run(LoadedRun):
     def generates(self) -> bool:
         """Whether it is a language model, with `generate` and `score`."""
         return isinstance(self.predictor(), GeneratesText)
+
+    @property
+    def chats(self) -> bool:
+        """Whether it answers lists of messages too, and has `reply`."""
+        return isinstance(self.predictor(), Replies)
 
     @property
     def forecasts(self) -> bool:
@@ -235,15 +242,34 @@ class Run(LoadedRun):
         seed: int | None = None,
     ) -> str:
         """A language model's continuation of `prompt`, with the prompt. A temperature of 0 is greedy."""
-        for name, wanted, value, ok in (
-            ("tokens", "at least 0", tokens, tokens >= 0),
-            ("temperature", "finite and at least 0", temperature, 0 <= temperature < float("inf")),
-            ("top_p", "above 0 and at most 1", top_p, 0 < top_p <= 1),
-            ("seed", "at least 0", seed, seed is None or seed >= 0),
-        ):
-            if not ok:
-                raise InputError(f"{name} should be {wanted}; found {value}.")
+        _require_sampling(tokens, 0, temperature, top_p, seed)
         return self._language_model().generate(prompt, tokens, temperature, top_p, seed)
+
+    def reply(
+        self,
+        messages: str | Sequence[Mapping[str, Any]],
+        *,
+        tokens: int | None = None,
+        temperature: float = 0.0,
+        top_p: float = 1.0,
+        seed: int | None = None,
+        stop: str | Sequence[str] = (),
+    ) -> Iterable[str]:
+        """A chat model's next message, in pieces as it is written. A text stands for one user's message.
+
+        It ends by itself, after `tokens`, or before a text of `stop`. A temperature of 0 is greedy.
+        """
+        if not isinstance(predictor := self.predictor(), Replies):
+            raise InputError(f"this run is no chat model: its task is '{self.task.name}'. Use predict.")
+        _require_sampling(1 if tokens is None else tokens, 1, temperature, top_p, seed)
+        try:
+            chat = messages_of(
+                [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+            )
+        except ValueError as error:
+            raise InputError(f"{error}.") from None
+        stops = list(filter(None, [stop] if isinstance(stop, str) else stop))
+        return predictor.reply(chat, tokens, temperature, top_p, seed, stops)
 
     def score(self, lines: Iterable[str], batch_size: int = 16) -> list[float]:
         """A language model's natural log-probability of each line, its end included."""
@@ -418,3 +444,14 @@ def _require_lines(lines: Iterable[str], batch_size: int) -> None:
         )
     if batch_size < 1:
         raise InputError(f"the batch size should be positive; found {batch_size}.")
+
+
+def _require_sampling(tokens: int, fewest: int, temperature: float, top_p: float, seed: int | None) -> None:
+    for name, wanted, value, ok in (
+        ("tokens", f"at least {fewest}", tokens, tokens >= fewest),
+        ("temperature", "finite and at least 0", temperature, 0 <= temperature < float("inf")),
+        ("top_p", "above 0 and at most 1", top_p, 0 < top_p <= 1),
+        ("seed", "at least 0", seed, seed is None or seed >= 0),
+    ):
+        if not ok:
+            raise InputError(f"{name} should be {wanted}; found {value}.")

@@ -40,6 +40,7 @@ from seqyard.cli.options import (
 )
 from seqyard.cli.output import answer_line, export_report, training_report
 from seqyard.console import print_data, print_message, print_report
+from seqyard.data.chat_files import marked_line
 from seqyard.data.files import read_standard_input
 from seqyard.data.splits import require_entries
 from seqyard.data.tables.in_memory import CsvLines
@@ -229,7 +230,7 @@ def predict(
     if loaded.forecasts:
         _print_forecast(loaded, file, encoding, as_json, plot)
         return
-    lines.start(loaded.task.kind.longest_line)
+    lines.start(loaded.task.kind.longest_line, marked_line if loaded.chats else str)
     found = loaded.answers(
         lines, batch_size, nbest=1 if nbest is None else nbest, read_ahead=lines.is_file, **asked
     )

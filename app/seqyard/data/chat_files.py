@@ -77,6 +77,10 @@ class ChatColumns:
         except ValueError as error:
             raise InputError(f"{self._table.where(number)}: {error}.") from None
 
+    def line(self, number: int, cells: list[Any]) -> str:
+        """A row as a line to answer."""
+        return ChatLine.of(messages) if (messages := self.messages(number, cells)) else ""
+
     def parsed(self, cells: list[Any]) -> list[Message]:
         """A row's messages, or none if it is blank. Raises ValueError for a fault."""
         if self.chat is None:
@@ -149,14 +153,10 @@ def chat_pairs(table: Table, columns: ChatColumns) -> Iterator[Placed]:
         note_loss(f"{table.path}: {_LOSSES[loss]}: {count:,}, the first at {table.grid.unit} {firsts[loss]}")
 
 
-def chat_lines(table: Table, column: Choice) -> list[str] | None:
-    """Each row as a line to answer, if the table has chats."""
+def chats_to_answer(table: Table, column: Choice) -> ChatColumns | None:
     if {"role", "content"} <= set(map(folded, table.names)) and column is None:
         raise InputError(f"{table.path} is one chat, and wanted a list of chats. Put it into a list.")
-    if not (columns := ChatColumns.find(table, column)):
-        return None
-    chats = (columns.messages(*row) for row in table.rows)
-    return [ChatLine.of(messages) if messages else "" for messages in chats]
+    return ChatColumns.find(table, column)
 
 
 def marked_line(line: str) -> str:

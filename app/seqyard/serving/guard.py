@@ -8,10 +8,11 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from seqyard.reporting.web_pages import HostNames, why_foreign_page
+from seqyard.serving import chat_routes
 from seqyard.serving.connections import CLIENT_LEFT
 from seqyard.serving.metrics import Metrics
 
@@ -19,7 +20,7 @@ MOST_BYTES = 1_000_000
 _UNANSWERED = 499  # The status under which a request is counted if its client has left, as in nginx
 _BODY_SECONDS = 30
 _OPEN = {"/", "/health", "/docs", "/openapi.json"}  # These need no token.
-_COUNTED = {*_OPEN, "/predict", "/generate", "/score", "/metrics"}
+_COUNTED = {*_OPEN, "/predict", "/generate", "/score", "/metrics", "/v1/chat/completions", "/v1/models"}
 _UNNAMED_TYPES = ("", "application/x-www-form-urlencoded")  # What urllib and `curl -d` send by default
 
 
@@ -51,11 +52,12 @@ class Guard:
                 _require_json(headers)
             await self._app(scope, again, noting)
         except HTTPException as refusal:
-            response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
-            await response(scope, receive, noting)
+            await _response(scope["path"], refusal)(scope, receive, noting)
         except asyncio.CancelledError as cancelled:
             if CLIENT_LEFT not in cancelled.args:
-                await JSONResponse({"detail": "the server is stopping."}, 503)(scope, receive, noting)
+                await _response(scope["path"], HTTPException(503, "the server is stopping."))(
+                    scope, receive, noting
+                )
         except ClientDisconnect:
             pass
         finally:
@@ -78,6 +80,12 @@ class Guard:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         is_given = bool(self._token) and scheme.lower() == "bearer"
         return is_given and hmac.compare_digest(given.encode("latin-1"), self._token)
+
+
+def _response(path: str, refusal: HTTPException) -> Response:
+    if path.startswith(chat_routes.PREFIX):
+        return chat_routes.refusal(refusal.status_code, refusal.detail, refusal.headers)
+    return JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
 
 
 def _require_json(headers: dict[str, str]) -> None:

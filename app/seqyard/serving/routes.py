@@ -16,6 +16,7 @@ from seqyard.console import print_message
 from seqyard.errors import OUT_OF_MEMORY, CheckFailed, InputError
 from seqyard.notices import Notice
 from seqyard.serving.batcher import QUEUE_LINES, Batcher, Busy
+from seqyard.serving.chat_routes import chat_routes
 from seqyard.serving.metrics import Metrics
 from seqyard.serving.requests import WIDEST_BEAM, Generate, Outputs, Predict, Score
 
@@ -70,6 +71,7 @@ def application(batcher: Batcher, metrics: Metrics) -> FastAPI:
         return await _response(batcher, body)
 
     app.include_router(posts)
+    app.include_router(chat_routes(batcher))
 
     @app.get("/health")
     async def health() -> dict[str, Any]:

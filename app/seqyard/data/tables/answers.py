@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from seqyard.data.chat_files import MESSAGES, chats_to_answer
 from seqyard.data.names import PARQUET_SUFFIXES, suffix_of
 from seqyard.data.pair_files import JOINER, joined
 from seqyard.data.reading import note_loss
@@ -117,25 +118,30 @@ def read_texts_to_answer(
 
     usual = (*SOURCE_WORDS, "text")
     request = Request(
-        {**dict.fromkeys(roles), "source": column}, {"source": usual}, likeliest, headings=usual
+        {role: None for role in roles if role != MESSAGES} | {"source": column},
+        {"source": usual},
+        likeliest,
+        headings=(*usual, MESSAGES) if MESSAGES in roles else usual,
     )
     expected = request.expected(chosen)
     if (table := open_table(path, layout, expected)) is None:
         raise InputError(f"{path} has no rows to answer.")
-    places = find_columns(table, request, chosen)
-    flat, spans = (
-        [at for ats in places.values() for at in ats],
-        dict(zip(places, spans_of(places), strict=True)),
-    )
-    doubt_first_row(table, flat, "a text to answer")
+    if MESSAGES in roles and (chats := chats_to_answer(table, column)):
+        rows = _whole_rows(table)
+        texts = [chats.line(*row) for row in rows]
+    else:
+        places = find_columns(table, request, chosen)
+        flat = [at for ats in places.values() for at in ats]
+        spans = dict(zip(places, spans_of(places), strict=True))
+        doubt_first_row(table, flat, "a text to answer")
 
-    rows = _whole_rows(table)
-    table.rows = iter(rows)
-    joiner = trained.get(JOINER, " ")
-    texts = [
-        line_of({role: list(map(spaced, values[span])) for role, span in spans.items()}, joiner)
-        for _, values in values_of(table, flat, required=(), lists=True, sparse=True)
-    ]
+        rows = _whole_rows(table)
+        table.rows = iter(rows)
+        joiner = trained.get(JOINER, " ")
+        texts = [
+            line_of({role: list(map(spaced, values[span])) for role, span in spans.items()}, joiner)
+            for _, values in values_of(table, flat, required=(), lists=True, sparse=True)
+        ]
 
     if table.grid.names:  # Again, so that nested objects stay nested.
         table = open_table(path, layout, expected, nested=True) or table
