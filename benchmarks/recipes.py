@@ -74,6 +74,7 @@ def _sort_length(n: int, examples: int) -> str:
 
 _LONG_SUMS = "params.min_difficulty=100 params.max_difficulty=100 params.min_digits=100 params.num_digits=100"
 _MINILM, _T5 = "--pretrained sentence-transformers/all-MiniLM-L6-v2", "--pretrained google-t5/t5-small"
+_NO_LORA = "--set model.lora_rank=0"
 _UNTUNED = "--steps 1 --set optimizer.learning_rate=1e-20"
 _ONE_ROW = "params.eval_rows=1"
 _TAKES = ("train={}/*_??.wav", "valid={}/*_[5-9].wav", "test={}/*_[0-4].wav")
@@ -179,7 +180,7 @@ RECIPES = {
         f"--task tag {_MINILM}", [Target("names", "span_f1", at_least=0.263)], "wnut17", 4000
     ),
     "1000-pairs-t5": Recipe(
-        f"--task pairs {_T5}", [Target("beam 4", "bleu", at_least=20)], "multi30k", 6000, part=_thousand_pairs
+        f"--task pairs {_T5} {_NO_LORA}", [Target("beam 4", "bleu", at_least=20)], "multi30k", 6000, part=_thousand_pairs
     ),
     "1000-pairs-t5-untuned": Recipe(
         f"--task pairs {_T5} {_UNTUNED} --set 'pretrained_prefix=translate English to German:'",
@@ -189,7 +190,7 @@ RECIPES = {
         part=_thousand_pairs,
     ),
     "shakespeare-gpt2": Recipe(
-        "--task text --pretrained distilbert/distilgpt2",
+        f"--task text --pretrained distilbert/distilgpt2 {_NO_LORA}",
         [Target("last tenth", "perplexity", 70, split="valid")],
         "shakespeare",
         6000,

@@ -144,7 +144,7 @@ def test_a_run_resumes_exactly_and_answers_with_the_hub_gone(hub, task, frozen):
     overrides = {"model.frozen_layers": frozen, "training.checkpoint_every": 2, "decoding.beam": 1}
     options = {"task": task, "pretrained": f"tiny/{FAMILIES[task]}", "overrides": overrides, "steps": 4}
     whole = train(run="whole", **options)
-    assert set(hub) == {"config.json", "tokenizer.json", "model.safetensors"}
+    assert {name for name in hub if not name.endswith((".json", ".jinja"))} == {"model.safetensors"}
     assert f"pretrained_revision: {COMMIT}" in Path("whole/config.yaml").read_text()
     assert logged("whole", "valid")[0]["step"] == (0 if task in ("pairs", "text") else 4)
     with killed_at(3):
@@ -478,19 +478,27 @@ def test_a_missing_library_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("gigabytes", "gpu", "frozen"), [(20, False, 6), (20, True, 0), (2.7, False, 10), (1, False, None)]
+    ("gigabytes", "gpu", "asked", "frozen_and_rank"),
+    [
+        (20, False, {}, (0, 16)),
+        (20, True, {}, (0, 0)),
+        (20, False, {"layers": 2}, (0, 0)),
+        (1.6, False, {"layers": 2}, (0, 16)),
+        (20, False, {"lora_rank": 0}, (6, 0)),
+        (2.7, False, {"lora_rank": 0}, (10, 0)),
+        (20, False, {"frozen_layers": 6}, (6, None)),  # As a run from before there was LoRA has it
+        (1, False, {}, "with LoRA"),
+        (1, False, {"lora_rank": 0}, "with 12 of its 12 layers frozen"),
+    ],
 )
-def test_layers_are_frozen_to_suit_the_machine(monkeypatch, gigabytes, gpu, frozen):
+def test_what_is_trained_suits_the_machine(monkeypatch, gigabytes, gpu, asked, frozen_and_rank):
     """BERT-base has 108 million weights, of which a layer has 7 million."""
     monkeypatch.setattr("seqyard.models.pretrained.base.spare_memory", lambda: gigabytes * 1e9)
     monkeypatch.setattr("seqyard.models.pretrained.base.has_gpu", lambda: gpu)
-    base = (
-        {"name": "bert", "layers": 12, "units": 768, "feed_forward": 3072},
-        None,
-        Shapes(None, 30_522, 1, 2),
-    )
-    if frozen is not None:
-        assert resolve_model(*base)["frozen_layers"] == frozen
-        return
-    with pytest.raises(InputError, match=r"too large for memory: with 12 of its 12 layers frozen.* 2\.3 GB"):
-        resolve_model(*base)
+    section = {"name": "bert", "layers": 12, "units": 768, "feed_forward": 3072, **asked}
+    if isinstance(frozen_and_rank, str):
+        with pytest.raises(InputError, match=rf"too large for memory: {frozen_and_rank}, .* 2\.3 GB"):
+            resolve_model(section, None, Shapes(None, 30_522, 1, 2))
+    else:
+        chosen = resolve_model(section, None, Shapes(None, 30_522, 1, 2))
+        assert (chosen["frozen_layers"], chosen["lora_rank"]) == frozen_and_rank

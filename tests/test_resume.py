@@ -224,4 +224,4 @@ def test_a_run_of_format_1_is_resumed_into_the_present_format():
     assert train(steps=old.step + 1, resume=True).metrics["step"] == old.step + 1
     assert logged("run", "valid")[:-1] == before
     assert logged("run", "valid")[-1]["loss"] == pytest.approx(before[-1]["loss"], rel=0.05)
-    assert '"format": 2' in Path("run/run.json").read_text()
+    assert '"format": 3' in Path("run/run.json").read_text()

@@ -83,7 +83,7 @@ def test_a_moved_run_evaluates_as_it_trained_at_any_batch_size(run):
 
 def test_the_run_folder(run):
     manifest = json.loads((run.path / "run.json").read_text())
-    assert (manifest["format"], manifest["versions"]["tensorflow"]) == (2, tf.__version__)
+    assert (manifest["format"], manifest["versions"]["tensorflow"]) == (3, tf.__version__)
     assert seqyard.load(run.path).settings == run.settings
     assert run.settings.params["num_digits"] == 5
     assert run.settings.model["cell"] == "lstm"
@@ -132,7 +132,7 @@ def test_an_existing_run_is_refused_and_untouched(run):
 @pytest.mark.parametrize(
     ("file", "text", "message"),
     [
-        ("run.json", '{"format": 99}', "has run format 99, and this Seqyard reads up to format 2"),
+        ("run.json", '{"format": 99}', "has run format 99, and this Seqyard reads up to format 3"),
         ("run.json", "{", r"run\.json is missing or damaged"),
         ("run.json", '{"format": 2}', r"run\.json is damaged: shapes: Field required"),
         (

@@ -54,11 +54,14 @@ def export_run(
 
 
 def _to_ship(model: "SequenceModel") -> "SequenceModel":
-    """In float32, as most CPUs are very slow in 16 bits, and with no path in its settings."""
+    """In float32, as most CPUs are very slow in 16 bits, with its adapters merged, and with no path."""
+    from seqyard.models.pretrained.lora import merged_values, without_adapters
+
     config = model.get_config()
-    wanted = config | {"precision": "float32", "model": kept_model(config["model"])}
+    wanted = config | {"precision": "float32", "model": without_adapters(kept_model(config["model"]))}
     if wanted == config:
         return model
     copy = model.from_config(wanted)
-    copy.set_weights(model.get_weights())
+    for weight, value in zip(copy.weights, merged_values(model), strict=True):
+        weight.assign(value)
     return copy

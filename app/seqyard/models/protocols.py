@@ -69,6 +69,12 @@ class HasFrozenEncoder(Protocol):
 
 
 @runtime_checkable
+class HasFrozenWeights(Protocol):
+    def frozen_weights(self) -> list[Any]:
+        """The float32 weights that training leaves alone, which a run stores only once."""
+
+
+@runtime_checkable
 class ReadsWholeBatch(Protocol):
     def for_part(
         self, features: Features, labels: Tensor, state: State, all_labels: Tensor

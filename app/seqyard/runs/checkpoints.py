@@ -2,6 +2,7 @@
 
 A checkpoint is a step's weights and the rest of the trainer's state. It exists once `step-N.json`, which
 holds their checksums, has been written after them. The weights' file also holds the arrays of `probe.py`.
+A pretrained model's frozen weights are in `base.npz`, whose checksum the weights' file holds.
 """
 
 import io
@@ -15,10 +16,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from seqyard.errors import InputError
+from seqyard.models.protocols import HasFrozenWeights
+from seqyard.runs.base_weights import beside_base, load_with_base, write_base
 from seqyard.runs.files import checksum, read_json, write_atomically, write_json
 
 Which = Literal["best", "latest"]
-_PROBE = "probe"
+_PROBE, _OWN = "probe", "beside_base"
 
 
 class _Record(BaseModel):
@@ -46,6 +49,7 @@ class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._index = folder / "index.json"
+        self._base, self._base_checksum = folder / "base.npz", ""
         # Newest first. A trainer keeps them in memory, so that a failed read cannot make it prune them.
         self._kept: list[_Record] = []
         self._chosen: int | None = None
@@ -66,6 +70,8 @@ class Checkpoints:
         sizes: list[int] = []
         try:
             with h5py.File(self._weights(self.steps()["latest"]), locking=False) as file:
+                if _OWN in file:
+                    return int(file.attrs["weights"])
                 for part in file.keys() - {_PROBE}:
                     file[part].visititems(lambda _, found: sizes.append(getattr(found, "size", 0)))
         except (KeyError, OSError):
@@ -153,9 +159,17 @@ class Checkpoints:
     def _write_weights(self, step: int, model: Any, probe: Mapping[str, Any]) -> None:
         import h5py  # Answering from an export imports this module, and has no h5py.
 
-        model.save_weights(weights := _WeightsInMemory())
-        with h5py.File(weights, "r+") as file:
+        weights, has_base = _WeightsInMemory(), isinstance(model, HasFrozenWeights) and model.frozen_weights()
+        if not has_base:
+            model.save_weights(weights)
+        elif not _is_whole(self._base, self._base_checksum, []):
+            write_base(self._base, model)  # With the same bytes as before, if it has been damaged
+            self._base_checksum = checksum(self._base)
+        with h5py.File(weights, "w" if has_base else "r+") as file:
             file.create_group(_PROBE).update(probe)
+            if has_base:
+                file.create_group(_OWN).update(beside_base(self._base, model))
+                file.attrs.update(base=self._base_checksum, weights=model.count_params())
         write_atomically(self._weights(step), lambda path: path.write_bytes(weights.getbuffer()))
 
     def _prune(self) -> None:
@@ -209,7 +223,15 @@ class Checkpoints:
         try:
             with h5py.File(self._weights(step)) as file:
                 self.probe = {name: np.asarray(values) for name, values in file.get(_PROBE, {}).items()}
-            model.load_weights(self._weights(step))
+                own = {name: np.asarray(values) for name, values in file.get(_OWN, {}).items()}
+                base = file.attrs.get("base")
+            if not base:
+                model.load_weights(self._weights(step))
+            elif _is_whole(self._base, base, faults):
+                load_with_base(self._base, model, own)
+                self._base_checksum = base
+            else:
+                return False
         except (OSError, ValueError) as error:
             faults.append(
                 f"{self._weights(step)}: it is missing or damaged, or the settings describe another model, "
@@ -221,7 +243,7 @@ class Checkpoints:
     def _none_whole(self, faults: list[str]) -> InputError:
         if not faults:
             return InputError(f"{self._folder.parent} has no checkpoint yet.")
-        return InputError(f"cannot load {'; nor '.join(faults)}.")
+        return InputError(f"cannot load {'; nor '.join(dict.fromkeys(faults))}.")
 
     def _files(self, step: int) -> tuple[Path, Path, Path]:
         return self._folder / f"step-{step}.json", self._weights(step), self._state(step)

@@ -11,6 +11,8 @@ from seqyard.errors import InputError
 from seqyard.models.base import SequenceModel
 from seqyard.resources import spare_memory
 
+# A model whose blocks have more weights than this gets adapters.
+_ADAPTED_ON_A_CPU, _ADAPTED_ON_A_GPU, _RANK = 20_000_000, 300_000_000, 16
 _QUICK_ON_A_CPU = 45_000_000  # Trained weights
 # Bytes a weight: itself and two copies while it is saved; if it is trained, also its gradient and Adam's two
 # moments with their copies.
@@ -19,7 +21,7 @@ _ACTIVATIONS = 1e9
 
 
 class PretrainedSettings(Options):
-    """The sizes come from the checkpoint. `frozen_layers` counts from the input; None is chosen."""
+    """The sizes come from the checkpoint. `frozen_layers` counts from the input. What is None is chosen."""
 
     has_biases: ClassVar[bool] = True  # In its linear layers
     scales_attention: ClassVar[bool] = True  # Whether scores are divided by the root of a head's size
@@ -36,7 +38,7 @@ class PretrainedSettings(Options):
     frozen_layers: NonNegativeInt | Literal["all"] | None = None
     train_embeddings: bool = False
     lora_rank: NonNegativeInt | None = None  # 0 trains the weights themselves.
-    lora_alpha: PositiveFloat | None = None  # None is 8 times the rank.
+    lora_alpha: PositiveFloat | None = None
 
     @property
     def head_size(self) -> int:
@@ -59,6 +61,11 @@ class PretrainedSettings(Options):
     def frozen(self) -> int:
         return self.depth if self.frozen_layers == "all" else self.frozen_layers or 0
 
+    @property
+    def alpha(self) -> float:
+        """It is large, so that adapters learn well at the rate that suits the weights themselves."""
+        return self.lora_alpha or 8.0 * (self.lora_rank or 0)
+
     def block_weights(self) -> list[int]:
         """About how many weights each block has."""
         return [self.units * (4 * self.units + 2 * self.feed_forward)] * self.layers
@@ -80,28 +87,36 @@ class PretrainedSettings(Options):
 class PretrainedModel(SequenceModel):
     @classmethod
     def for_machine(cls, settings: Any, shapes: Shapes) -> Any:
-        """On a CPU, up to half of a large model is frozen for speed. More is frozen where memory is short."""
+        """Adapters are trained where that is faster, or memory is short. Without them, layers are frozen."""
         blocks, tables = settings.block_weights(), settings.table_weights(shapes.tokens or 0)
         spare, on_gpu = spare_memory(), has_gpu()
 
-        def needed(frozen: int) -> float:
-            trained = sum(blocks[frozen:]) + tables * settings.train_embeddings
+        def needed(frozen: int, rank: int | None) -> float:
+            trained = (0 if rank else sum(blocks[frozen:])) + tables * settings.train_embeddings
             more = 0 if on_gpu else (_TRAINED - _FROZEN) * trained + _ACTIVATIONS
             return float(_FROZEN * (sum(blocks) + tables) + more)
 
         is_open = settings.frozen_layers is None and not settings.train_embeddings
-        choices = range(len(blocks) + settings.has_new_head) if is_open else [settings.frozen]
-        if is_open and not on_gpu:
-            choices = [n for n in choices if sum(blocks[n:]) <= _QUICK_ON_A_CPU or 2 * n >= len(blocks)]
-        if not (fitting := [frozen for frozen in choices if needed(frozen) <= spare]):
-            advice = (
-                "Choose a smaller model"
-                if is_open
-                else "Raise model.frozen_layers, or choose a smaller model"
-            )
+        rank, choices = settings.lora_rank, [settings.frozen]
+        if is_open and rank is None:
+            is_large = sum(blocks) > (_ADAPTED_ON_A_GPU if on_gpu else _ADAPTED_ON_A_CPU)
+            rank = _RANK if is_large or needed(0, 0) > spare else 0
+        if is_open and not rank:
+            choices = [
+                n
+                for n in range(len(blocks) + settings.has_new_head)
+                if on_gpu or sum(blocks[n:]) <= _QUICK_ON_A_CPU or 2 * n >= len(blocks)
+            ]
+        if not (fitting := [frozen for frozen in choices if needed(frozen, rank) <= spare]):
+            how = "with LoRA" if rank else f"with {choices[-1]} of its {len(blocks)} layers frozen"
+            advice = "Choose" if is_open or rank else f"Set model.lora_rank={_RANK}, or choose"
             raise InputError(
-                f"the model is too large for memory: with {choices[-1]} of its {len(blocks)} layers frozen, "
-                f"training needs {needed(choices[-1]) / 1e9:.1f} GB, and there are {spare / 1e9:.1f} GB. "
-                f"{advice}."
+                f"the model is too large for memory: {how}, training needs "
+                f"{needed(choices[-1], rank) / 1e9:.1f} GB, and there are {spare / 1e9:.1f} GB. "
+                f"{advice} a smaller model."
             )
-        return settings.model_copy(update={"frozen_layers": fitting[0]}) if is_open else settings
+        chosen = settings.model_copy(update={"frozen_layers": fitting[0], "lora_rank": rank} if is_open else {})
+        return chosen.model_copy(update={"lora_alpha": chosen.alpha} if rank else {})
+
+    def frozen_weights(self) -> list[Any]:
+        return [weight for layer in self.layers for weight in layer.non_trainable_weights]

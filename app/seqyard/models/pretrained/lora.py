@@ -5,11 +5,13 @@
 B starts at 0. The products are taken in that order, so that no gradient of W's size is ever made.
 """
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
 
-from seqyard.backend import Tensor, affine
+from seqyard.backend import Tensor, affine, all_layers
+from seqyard.data.batch import Array
 from seqyard.models.layers.core import Linear
 from seqyard.models.pretrained.base import PretrainedSettings
 
@@ -44,10 +46,25 @@ def linear(
 ) -> Linear:
     if frozen or not settings.lora_rank:
         return Linear(units, use_bias, gain)
-    return Adapted(units, use_bias, gain, settings.lora_rank, settings.lora_alpha or 8 * settings.lora_rank)
+    return Adapted(units, use_bias, gain, settings.lora_rank, settings.alpha)
 
 
-def own_weights(layer: Any) -> list[Any]:
-    """Without those of an adapter."""
-    adapter = layer.adapter.weights if isinstance(layer, Adapted) else []
-    return [weight for weight in layer.weights if not any(weight is one for one in adapter)]
+def own_weights(owner: Any) -> list[Any]:
+    """Those of a layer or a model, but for any adapters'."""
+    added = {id(weight) for layer in all_layers(owner) if isinstance(layer, Adapter) for weight in layer.weights}
+    return [weight for weight in owner.weights if id(weight) not in added]
+
+
+def merged_values(owner: Any) -> Iterator[Array]:
+    """The values of `own_weights` with which it computes the same without its adapters."""
+    adapters = {id(layer.kernel): layer.adapter for layer in all_layers(owner) if isinstance(layer, Adapted)}
+    for weight in own_weights(owner):
+        one = adapters.get(id(weight))
+        yield weight.numpy() + (one.scale * one.down.numpy()) @ one.up.numpy() if one else weight.numpy()
+
+
+def without_adapters(model: Mapping[str, Any]) -> dict[str, Any]:
+    """The `model` section that `merged_values` fit."""
+    if model["name"] == "ensemble":
+        return {**model, "members": [{**one, "model": without_adapters(one["model"])} for one in model["members"]]}
+    return {**model, "lora_rank": 0, "lora_alpha": None} if model.get("lora_rank") else dict(model)
