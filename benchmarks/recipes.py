@@ -180,7 +180,11 @@ RECIPES = {
         f"--task tag {_MINILM}", [Target("names", "span_f1", at_least=0.263)], "wnut17", 4000
     ),
     "1000-pairs-t5": Recipe(
-        f"--task pairs {_T5} {_NO_LORA}", [Target("beam 4", "bleu", at_least=20)], "multi30k", 6000, part=_thousand_pairs
+        f"--task pairs {_T5} {_NO_LORA}",
+        [Target("beam 4", "bleu", at_least=20)],
+        "multi30k",
+        6000,
+        part=_thousand_pairs,
     ),
     "1000-pairs-t5-untuned": Recipe(
         f"--task pairs {_T5} {_UNTUNED} --set 'pretrained_prefix=translate English to German:'",

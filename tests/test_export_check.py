@@ -12,7 +12,6 @@ import tensorflow as tf
 import seqyard
 from seqyard import CheckFailed, InputError
 from seqyard.export.edge_cases import edge_cases
-from seqyard.export.formats import FORMATS
 from seqyard.export.onnx import handlers
 from seqyard.export.onnx.check import OnnxCheck
 from seqyard.export.savedmodel import forecast as forecast_export
@@ -180,7 +179,7 @@ def test_an_export_holds_no_path_and_no_example():
     folders = [shutil.copytree(STORED / "classifier", f"secret-folder/{name}") for name in "ab"]
     with eagerly():
         both = seqyard.ensemble(folders, "secret-folder/both")
-    found = b"".join(contents(both.export("out", format).path) for format in FORMATS)
+    found = b"".join(contents(both.export("out", format).path) for format in ("savedmodel", "onnx"))
     first_row = json.loads((STORED / "classifier/run.json").read_text())["columns"]["_first_row"][0]
     for secret in ("secret-folder", str(Path.cwd()), str(ROOT), first_row, "trivial"):
         assert secret.encode() not in found

@@ -103,7 +103,9 @@ def test_a_damaged_base_is_named_and_the_trainers_next_save_mends_it():
     step, _ = trainer.restore(model)
     base = Path("run/checkpoints/base.npz")
     base.write_bytes((whole := base.read_bytes())[:-300] + bytes(300))
-    with pytest.raises(InputError, match=r"^cannot load run/checkpoints/base.npz: it is missing or damaged.$"):
+    with pytest.raises(
+        InputError, match=r"^cannot load run/checkpoints/base.npz: it is missing or damaged.$"
+    ):
         seqyard.load("run")
     trainer.save(step + 1, model, {}, is_best=False)
     assert base.read_bytes() == whole and seqyard.load("run").step == step

@@ -29,7 +29,7 @@ def export_run(
 ) -> Export:
     run.refuse_export("exported")
     chosen = require_export_options(format, quantize, data)
-    if not backend.ON_TENSORFLOW:
+    if chosen.needs_tensorflow and not backend.ON_TENSORFLOW:
         raise InputError(f"{chosen.title} needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
     batches: Sequence[Any] = []
     dataset, notes = run.dataset(), []

@@ -83,4 +83,8 @@ def export_report(run: "Run", export: "Export", format: str) -> str:
             lines.append(
                 f"  {name}: {before:.4f} for the run, {after:.4f} for the export ({after - before:+.4f})"
             )
-    return "\n".join([*lines, *notes, "Next:", f"  seqyard serve {shlex.quote(str(path.parent))}"])
+    if format == "transformers":
+        following = f"transformers.{signatures['model']}.from_pretrained({str(path)!r})"
+    else:
+        following = f"seqyard serve {shlex.quote(str(path.parent))}"
+    return "\n".join([*lines, *notes, "Next:", f"  {following}"])

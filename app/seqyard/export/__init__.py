@@ -1,1 +1,1 @@
-"""Writing a trained run as a SavedModel or as ONNX."""
+"""Writing a trained run as a SavedModel, as ONNX, or for transformers."""

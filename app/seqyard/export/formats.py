@@ -34,8 +34,8 @@ class Export:
     """What `Run.export` wrote.
 
     Attributes:
-        path: the new version's folder.
-        signatures: what each of its functions takes and gives.
+        path: the new version's folder, or for transformers the folder that was given.
+        signatures: what each of its functions takes and gives. For transformers, `model` names its class.
         notes: what else is needed to use it.
         check: how its answers compare with the run's.
     """
@@ -52,6 +52,7 @@ class Format(NamedTuple):
     options: tuple[str, ...] = ()  # Those of `Run.export` that it takes
     extra: str | None = None  # pip's extra that it needs
     libraries: tuple[str, ...] = ()  # What the extra installs
+    needs_tensorflow: bool = True
 
     @property
     def write(self) -> Callable[[Request], Export]:
@@ -66,6 +67,13 @@ FORMATS = {
         ("quantize", "data"),
         "onnx",
         ("tf2onnx", "onnxruntime"),
+    ),
+    "transformers": Format(
+        "a transformers folder",
+        "seqyard.export.transformers.writer",
+        extra="pretrained",
+        libraries=("safetensors",),
+        needs_tensorflow=False,
     ),
 }
 

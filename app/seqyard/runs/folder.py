@@ -28,7 +28,7 @@ from seqyard.runs.files import read_json, write_atomically, write_json, write_te
 from seqyard.runs.migrations import upgraded_run, with_former_precision
 from seqyard.spelling import option
 
-FORMAT = 2
+FORMAT = 3
 _PACKAGES = ("seqyard", "keras", "tensorflow", "tensorflow-cpu", "jax", "tensorboard", "numpy")
 _RUNS, _LOCK = Path("runs"), "run.lock"
 

@@ -19,6 +19,7 @@ from seqyard.kinds.protocols import CountsClasses
 from seqyard.models.base import SequenceModel
 from seqyard.models.building import build_model, models, resolve_model
 from seqyard.models.outputs import require_output_shapes, sample_batch
+from seqyard.models.pretrained.lora import merged_values, own_weights
 from seqyard.models.pretrained.weights import load_pretrained
 from seqyard.models.protocols import HasOutputBias, embedding_tables
 from seqyard.objectives.ctc import CTC
@@ -85,9 +86,10 @@ def start_from(model: SequenceModel, files: ModelFiles, quiet: bool) -> str:
     load_pretrained(model, files, quiet)
     settings, revision = model.settings, f" at revision {files.revision[:10]}" if files.revision else ""
     trained = sum(math.prod(weight.shape) for weight in model.trainable_weights)
+    adapters = f" through LoRA adapters of rank {settings.lora_rank}" if settings.lora_rank else ""
     return (
         f"Starting from {files.name}{revision}, and training {settings.depth - settings.frozen} of its "
-        f"{settings.depth} layers ({trained:,} weights)"
+        f"{settings.depth} layers{adapters} ({trained:,} weights)"
     )
 
 
@@ -100,7 +102,7 @@ def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> 
             )
     notes = []
     if start:
-        step = Checkpoints(start.checkpoints).load_weights(model)
+        step = _load_run(model, start)
         notes.append(
             f"Starting from step {step} of {start.path}"
             + (", with its vocabulary" if data.tokenizers else "")
@@ -112,6 +114,18 @@ def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> 
     ):
         model.init_output_bias(counts)
     return notes + load_embeddings(model, data.tokenizers, data.training.embeddings)
+
+
+def _load_run(model: SequenceModel, start: RunFolder) -> int:
+    """Returns the step. The run's adapters are merged, so `model` may have any new ones, or none."""
+    checkpoints, section = Checkpoints(start.checkpoints), start.read()[0].model
+    if not (section.get("lora_rank") or getattr(model.settings, "lora_rank", None)):
+        return checkpoints.load_weights(model)
+    earlier = build_model(section, model.shapes)
+    step = checkpoints.load_weights(earlier)
+    for weight, value in zip(own_weights(model), merged_values(earlier), strict=True):
+        weight.assign(value)
+    return step
 
 
 def load_embeddings(

@@ -115,7 +115,9 @@ class PretrainedModel(SequenceModel):
                 f"{needed(choices[-1], rank) / 1e9:.1f} GB, and there are {spare / 1e9:.1f} GB. "
                 f"{advice} a smaller model."
             )
-        chosen = settings.model_copy(update={"frozen_layers": fitting[0], "lora_rank": rank} if is_open else {})
+        chosen = settings.model_copy(
+            update={"frozen_layers": fitting[0], "lora_rank": rank} if is_open else {}
+        )
         return chosen.model_copy(update={"lora_alpha": chosen.alpha} if rank else {})
 
     def frozen_weights(self) -> list[Any]:

@@ -51,7 +51,9 @@ def linear(
 
 def own_weights(owner: Any) -> list[Any]:
     """Those of a layer or a model, but for any adapters'."""
-    added = {id(weight) for layer in all_layers(owner) if isinstance(layer, Adapter) for weight in layer.weights}
+    added = {
+        id(weight) for layer in all_layers(owner) if isinstance(layer, Adapter) for weight in layer.weights
+    }
     return [weight for weight in owner.weights if id(weight) not in added]
 
 
@@ -66,5 +68,8 @@ def merged_values(owner: Any) -> Iterator[Array]:
 def without_adapters(model: Mapping[str, Any]) -> dict[str, Any]:
     """The `model` section that `merged_values` fit."""
     if model["name"] == "ensemble":
-        return {**model, "members": [{**one, "model": without_adapters(one["model"])} for one in model["members"]]}
+        return {
+            **model,
+            "members": [{**one, "model": without_adapters(one["model"])} for one in model["members"]],
+        }
     return {**model, "lora_rank": 0, "lora_alpha": None} if model.get("lora_rank") else dict(model)

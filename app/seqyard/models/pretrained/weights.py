@@ -1,4 +1,4 @@
-"""Copying a checkpoint's tensors into a model's layers."""
+"""Copying a checkpoint's tensors into a model's layers, and back."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -9,7 +9,7 @@ import numpy as np
 from seqyard.data.batch import Array
 from seqyard.models.layers.core import Embedding
 from seqyard.models.pretrained.lora import own_weights
-from seqyard.pretrained.families import family_of
+from seqyard.pretrained.families import Family, family_of
 from seqyard.pretrained.hub import ModelFiles
 
 # Older checkpoints call a norm's weights gamma and beta.
@@ -52,6 +52,32 @@ def load_pretrained(model: Any, files: ModelFiles, quiet: bool = False) -> None:
                             f"model's settings need {list(weight.shape)}."
                         )
                     weight.assign(value.astype(np.float32, copy=False))
+
+
+def checkpoint_tensors(model: Any, family: Family) -> dict[str, Array]:
+    """What `load_pretrained` would fill the model from, named as in a checkpoint that has a head."""
+    settings, tensors = model.settings, {}
+    for path, wanted in family.names.items():
+        choices = wanted.split("|")
+        names = choices[-1 if "+" in choices[-1] and getattr(settings, "gated", True) else 0].split("+")
+        for layer, number in _layers(model, path):
+            for weight in layer.weights:
+                value = (
+                    weight.numpy()
+                    if isinstance(layer, Embedding) or family.inputs_first
+                    else weight.numpy().T
+                )
+                keys = settings.key_head_count * settings.head_size
+                parts = np.split(
+                    value, [-2 * keys, -keys] if len(names) == 3 else len(names)
+                )  # Queries come first.
+                for name, part in zip(names, parts, strict=True):
+                    prefix, ending = (
+                        family.prefix * (name != "lm_head"),
+                        _ENDINGS.get(weight.name, _OTHERWISE)[0],
+                    )
+                    tensors[f"{prefix}{name.replace('{}', number)}.{ending}"] = part
+    return tensors
 
 
 def _layers(owner: Any, path: str, number: str = "") -> Iterator[tuple[Any, str]]:

@@ -1,0 +1,95 @@
+task: text
+data:
+- train=book.txt
+pretrained: llama3
+pretrained_revision: null
+pretrained_prefix: ''
+params:
+  encoding: utf-8
+  normalization: auto
+  vocab_size: null
+  unit: subword
+  min_count: null
+  num_steps: 16
+  eval_rows: 4
+  valid_fraction: 0.1
+  pattern: '*'
+  column: null
+  table: null
+  header: null
+  separator: null
+  quoting: null
+  sheet: null
+model:
+  name: llama
+  layers: 2
+  units: 16
+  heads: 4
+  feed_forward: 24
+  activation: silu
+  epsilon: 1.0e-06
+  dropout: 0.0
+  frozen_layers: 0
+  train_embeddings: false
+  lora_rank: 2
+  lora_alpha: 16.0
+  positions: 256
+  key_heads: 2
+  head_units: 8
+  tied: false
+  qkv_biases: false
+  qk_norms: false
+  theta: 100.0
+  rope_scaling:
+    factor: 8.0
+    low_freq_factor: 1.0
+    high_freq_factor: 4.0
+    original_max_position_embeddings: 32
+optimizer:
+  name: adamw
+  learning_rate: 0.009375
+  schedule: linear
+  warmup_fraction: 0.06
+  decay_fraction: 0.94
+  level_epochs: 1
+  epoch_decay: 0.5
+  weight_decay: 0.0
+  clip_norm: 1.0
+  beta_1: 0.9
+  beta_2: 0.999
+  momentum: 0.0
+  average_decay: 0.0
+training:
+  steps: 60
+  epochs: null
+  batch_size: 4
+  batch_tokens: 2048
+  seed: 0
+  label_smoothing: 0.0
+  loss_per: token
+  log_every: 50
+  eval_every: 60
+  eval_examples: 2000
+  checkpoint_every: 60
+  best_metric: loss
+  best_is: lowest
+  patience: 4
+  refit: false
+  init_from: null
+  embeddings: {}
+  callbacks: {}
+  jit: false
+  precision: float32
+  tf32: false
+  deterministic: false
+  accumulate: 1
+  devices: null
+decoding:
+  beam: 4
+  length_penalty: 1.0
+  allow_unknown: false
+  min_probability: null
+board:
+  show: nothing
+  pictures_every: 500
+  profile: 0
