@@ -285,10 +285,13 @@ def score(
 @app.command()
 def export(
     run: RunPath,
-    folder: Annotated[str, Argument(metavar="DIR", help="Gets a new numbered version: DIR/1, DIR/2, ...")],
+    folder: Annotated[
+        str,
+        Argument(metavar="DIR", help="Gets a new version, DIR/1, DIR/2, ..., or for transformers the files."),
+    ],
     format: Annotated[
-        Literal["savedmodel", "onnx"],
-        Option(help="For TensorFlow Serving; or for predict and serve with no TensorFlow."),
+        Literal["savedmodel", "onnx", "transformers"],
+        Option(help="For TensorFlow Serving; for predict and serve with no TensorFlow; or for transformers."),
     ] = "savedmodel",
     quantize: Annotated[
         Literal["int8"] | None, Option(help="For ONNX: a quarter of the size, and faster.")
@@ -301,7 +304,7 @@ def export(
     checkpoint: Checkpoint = "best",
     plugins: Plugins = None,
 ) -> None:
-    """Write a model to ship: a SavedModel with a .keras file, or ONNX."""
+    """Write a model to ship: a SavedModel with a .keras file, ONNX, or a folder for transformers."""
     require_export_options(format, quantize, data or ())
     require_entries(data or ())
     loaded = seqyard.load(run, plugins=plugins or (), checkpoint=checkpoint, overrides=set_ or ())
