@@ -43,6 +43,7 @@ class LlamaSettings(DecoderSettings):
     tied: bool = True  # Whether the embeddings also score the outputs
     qkv_biases: bool = False  # As in Qwen 2
     qk_norms: bool = False  # As in Qwen 3
+    trained_positions: PositiveInt | None = None  # The checkpoint's own, which `positions` may be under
     theta: PositiveFloat = 10_000.0
     rope_scaling: RopeScaling | None = None
 
