@@ -158,7 +158,7 @@ def test_the_fast_loop(in_panels, masked, monkeypatch):
     shown = mask[..., None].astype("float32") if masked else 1.0
 
     def layer(x, *weights):
-        return run_layer("lstm", x, [ops.zeros((3, 70))] * 2, weights, mask, training=True)[0] * shown
+        return run_layer("lstm", x, [ops.zeros((3, 70))] * 2, weights, mask)[0] * shown
 
     def oracle(times):
         outputs, *gradients = lstm_oracle(times, *arrays, upstream * shown)

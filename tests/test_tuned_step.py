@@ -1,5 +1,6 @@
 """The trainer's fused pieces against their portable twins."""
 
+import math
 import os
 
 import keras
@@ -9,7 +10,7 @@ import tensorflow as tf
 
 from seqyard import Shapes, resources
 from seqyard.backend import Compiled
-from seqyard.backend.tf import kernels, products
+from seqyard.backend.tf import activations, kernels, products
 from seqyard.backend.tf.kernels import sparse_cross_entropy
 from seqyard.backend.tf.update import Update
 from seqyard.config.schema import OptimizerSettings
@@ -125,6 +126,40 @@ def test_dropped_recurrent_weights_get_no_gradient_and_stay_as_they_are():
     for kept in (0.25, 0.25**2):
         step(to_batch(({"inputs": ids}, ids)), 10.0)
         assert (kernel.numpy() == before).mean() == pytest.approx(kept, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("activation", "share"),
+    [
+        (lambda x: activations.gelu(x, False), np.vectorize(lambda x: (1 + math.erf(x / 2**0.5)) / 2)),
+        (
+            lambda x: activations.gelu(x, True),
+            lambda x: (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2,
+        ),
+        (activations.silu, lambda x: (1 + np.tanh(x / 2)) / 2),
+    ],
+)
+def test_an_activation_and_its_gradient(activation, share):
+    x = np.array([-1e4, -30, *np.linspace(-6, 6, 25), 30, 1e4])
+    with tf.GradientTape() as tape:
+        tape.watch(given := tf.constant(x, "float32"))
+        result = activation(given)
+    above, below = ((x + step) * share(x + step) for step in (1e-5, -1e-5))
+    np.testing.assert_allclose(result, x * share(x), atol=2e-6)
+    np.testing.assert_allclose(
+        tape.gradient(result, given, tf.fill([29], 3.0)), 3 * (above - below) / 2e-5, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("width", [32, 70])
+def test_a_product_in_panels(width, transposed, monkeypatch):
+    monkeypatch.setattr(products, "_WORTH_PANELS", 1)
+    kernel = np.random.default_rng(0).normal(size=(5, width)).astype("float32")
+    product = products.repeated_product(tf.constant(kernel.T if transposed else kernel), transposed)
+    for rows in (0, 3):
+        x = kernel.T[:rows]
+        np.testing.assert_allclose(product(tf.constant(x)), x @ kernel, atol=1e-5)
 
 
 @pytest.mark.parametrize("has_avx512", [False, True])

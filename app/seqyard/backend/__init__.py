@@ -19,8 +19,9 @@ Tensor: TypeAlias = Any
 ON_TENSORFLOW: bool = keras.backend.backend() == "tensorflow"
 
 if TYPE_CHECKING or ON_TENSORFLOW:
-    from seqyard.backend.tf import core, datasets, kernels, products, update
+    from seqyard.backend.tf import activations, core, datasets, kernels, products, update
 elif keras.backend.backend() == "jax":
+    from seqyard.backend import portable as activations
     from seqyard.backend import portable as kernels
     from seqyard.backend import portable as products
     from seqyard.backend import portable as update
@@ -32,6 +33,8 @@ Compiled: TypeAlias = core.Compiled
 Update: TypeAlias = update.Update
 affine = products.affine
 matmul = products.matmul
+gelu = activations.gelu
+silu = activations.silu
 reversed_rows = kernels.reversed_rows
 sparse_cross_entropy = kernels.sparse_cross_entropy
 sums_by_id = kernels.sums_by_id

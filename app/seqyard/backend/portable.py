@@ -44,6 +44,14 @@ def affine(x: Tensor, kernel: Tensor, bias: Tensor = None, transposed: bool = Fa
     return product if bias is None else ops.add(product, bias)
 
 
+def gelu(x: Tensor, approximate: bool) -> Tensor:
+    return ops.gelu(x, approximate)
+
+
+def silu(x: Tensor) -> Tensor:
+    return ops.silu(x)
+
+
 def sparse_cross_entropy(logits: Tensor, ids: Tensor, scored: Tensor) -> Tensor:
     """`logits` `[..., C]` and valid `ids` `[...]` to `[...]`, which is finite where not `scored`."""
     return ops.sparse_categorical_crossentropy(

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import tensorflow as tf
+from tensorflow.python.eager.record import could_possibly_record
 
 from seqyard.backend.portable import ALLOWS_TF32, while_set
 from seqyard.backend.tf.processor import cpu_gains_from_bfloat16 as cpu_gains_from_bfloat16
@@ -134,6 +135,11 @@ def gradients_of(objective: Callable[[], tuple[Tensor, Any]], model: Any) -> tup
     with tf.GradientTape() as tape:
         loss, found = objective()
     return tape.gradient(loss, model.trainable_variables, unconnected_gradients="zero"), found
+
+
+def records_gradients() -> bool:
+    """Whether a tape is open, so that what is now being traced is for training."""
+    return bool(could_possibly_record())
 
 
 def dense(gradient: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras import ops
 
 from seqyard.backend.portable import in_bfloat16
-from seqyard.backend.tf.core import FOR_ONNX, Tensor, has_gpu, in_xla
+from seqyard.backend.tf.core import FOR_ONNX, Tensor, has_gpu, in_xla, records_gradients
 from seqyard.backend.tf.processor import HAS_AVX512, has_bfloat16_unit, uses_onednn
 
 _LARGE_KERNEL, _MANY_ROWS = 2**17, 256
@@ -96,9 +96,11 @@ def _runs_on_onednn() -> bool:
 
 
 def _is_large(x: Tensor, kernel: Tensor) -> bool:
-    rows = x.shape[0]
-    is_wide = (kernel.shape.num_elements() or 0) >= _LARGE_KERNEL
-    return bool(x.dtype == tf.float32 and is_wide and (rows is None or rows >= _MANY_ROWS))
+    """Where the rows vary, training has many, and answering may have one."""
+    has_many_rows = records_gradients() if x.shape[0] is None else x.shape[0] >= _MANY_ROWS
+    return bool(
+        has_many_rows and x.dtype == tf.float32 and (kernel.shape.num_elements() or 0) >= _LARGE_KERNEL
+    )
 
 
 def _unfused(x: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from seqyard.backend.tf.core import FOR_ONNX, Tensor
+from seqyard.backend.tf.core import FOR_ONNX, Tensor, records_gradients
 from seqyard.backend.tf.onnx_recurrent import onnx_layer
 from seqyard.backend.tf.packing import Steps
 from seqyard.backend.tf.products import affine, repeated_product, summed_outer
@@ -81,7 +81,7 @@ CELLS = {"lstm": Cell(_lstm_forward, _lstm_backward), "gru": Cell(_gru_forward, 
 
 @tf.autograph.experimental.do_not_convert
 def run_layer(
-    cell: str, x: Tensor, state: Tensors, weights: Tensors, mask: Tensor = None, training: bool = False
+    cell: str, x: Tensor, state: Tensors, weights: Tensors, mask: Tensor = None
 ) -> tuple[Tensor, list[Tensor]]:
     """`x` `[B, T, F]` to the outputs `[B, T, H]` and the last state.
 
@@ -95,12 +95,13 @@ def run_layer(
     steps = Steps(x, mask, recurrent.shape[0])
     read = affine(steps.pack(x), kernel, bias)  # [N, gates * H]
     first = [steps.in_order(part) for part in state]
-    states = _recurrence(CELLS[cell], steps, len(state), training)(read, recurrent, *first, *recurrent_bias)
+    states = _recurrence(CELLS[cell], steps, len(state))(read, recurrent, *first, *recurrent_bias)
     return steps.unpack(states[0]), [steps.last(*both) for both in zip(states, state, strict=True)]
 
 
-def _recurrence(cell: Cell, steps: Steps, parts: int, training: bool) -> Any:
+def _recurrence(cell: Cell, steps: Steps, parts: int) -> Any:
     """A function to each part of the state after every step, `[N, H]`."""
+    training = records_gradients()
 
     @tf.custom_gradient
     def run(*arguments: Tensor) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import keras
 from keras import ops, tree
 
-from seqyard.backend import Tensor, build_by, dtype_policy, reversed_rows
+from seqyard.backend import Tensor, build_by, dtype_policy, reversed_rows, silu
 from seqyard.errors import InputError
 from seqyard.models.layers.core import Dropout, Linear
 from seqyard.models.layers.transformer import BlockSettings, Heads, Norm
@@ -103,7 +103,7 @@ class SwiGlu(keras.layers.Layer):
 
     def call(self, x: Tensor) -> Tensor:
         x = self.norm(x)
-        return self.down(ops.silu(self.gate(x)) * self.up(x))
+        return self.down(silu(self.gate(x)) * self.up(x))
 
 
 class Block(keras.layers.Layer):

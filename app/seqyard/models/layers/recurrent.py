@@ -63,7 +63,7 @@ def _loop(
             else _for_cudnn(layer, keras_loop, x, state, mask, training)
         )
     if _has_fast_loop(layer, training) and (mask is None or not (in_xla() or FOR_ONNX.get())):
-        return _fast_loop(kind, layer, x, state, mask, training)
+        return _fast_loop(kind, layer, x, state, mask)
     # With a GPU in view Keras would choose cuDNN, which XLA cannot compile.
     return keras.layers.RNN.inner_loop(layer, x, state, mask, training)
 
@@ -79,12 +79,12 @@ def _has_fast_loop(layer: Any, training: bool) -> bool:
     )
 
 
-def _fast_loop(kind: str, layer: Any, x: Tensor, state: Any, mask: Tensor, training: bool) -> Any:
+def _fast_loop(kind: str, layer: Any, x: Tensor, state: Any, mask: Tensor) -> Any:
     if layer.go_backwards:
         x, mask = ops.flip(x, 1), None if mask is None else ops.flip(mask, 1)
     weights = layer.cell.kernel, layer.cell.recurrent_kernel, layer.cell.bias
     given = _as(layer.variable_dtype, (x, keras.tree.flatten(state), weights))
-    outputs, state = _as(layer.compute_dtype, run_layer(kind, *given, mask, training))
+    outputs, state = _as(layer.compute_dtype, run_layer(kind, *given, mask))
     if mask is not None and layer.zero_output_for_mask:
         outputs = _zeroed(outputs, mask)
     return outputs[:, -1], outputs, state

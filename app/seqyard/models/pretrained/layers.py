@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from seqyard.backend import Tensor, matmul
+from seqyard.backend import Tensor, gelu, matmul, silu
 from seqyard.models.layers.core import Dropout, Embedding, attention_weights
 from seqyard.models.layers.transformer import Norm
 from seqyard.models.pretrained.base import PretrainedSettings
@@ -15,11 +15,11 @@ from seqyard.models.pretrained.lora import linear
 from seqyard.objectives.base import RULED_OUT
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "gelu": partial(ops.gelu, approximate=False),
-    "gelu_new": partial(ops.gelu, approximate=True),
-    "gelu_pytorch_tanh": partial(ops.gelu, approximate=True),
+    "gelu": partial(gelu, approximate=False),
+    "gelu_new": partial(gelu, approximate=True),
+    "gelu_pytorch_tanh": partial(gelu, approximate=True),
     "relu": ops.relu,
-    "silu": ops.silu,
+    "silu": silu,
 }
 
 
