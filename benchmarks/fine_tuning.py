@@ -1,11 +1,10 @@
 """Times fine-tuning and prediction beside transformers, with the same checkpoint and the same batches.
 
-Run as `python -m fine_tuning WORK DATA BATCHES LOG`, it is Seqyard's side, and writes the batches.
+Run as `python -m fine_tuning WORK DATA BATCHES PRECISION LOG`, it is Seqyard's side, and writes the batches.
 """
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from step_times import Contender, summary
-from workloads import repeat
+from step_times import in_turns, own_precisions, results, script
+from workloads import PRECISIONS, repeat
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 # Each work's task, data, checkpoint, and how many batches are timed together
@@ -26,45 +25,41 @@ WORKS = {
 }
 
 
-def side_by_side(peer_python: Path, data: Path, rounds: int) -> Iterator[dict[str, Any]]:
-    for work, (_, _, name, count) in WORKS.items():
-        with ExitStack() as stack:
-            scratch = Path(stack.enter_context(TemporaryDirectory()), "work")
-            scratch.mkdir()
-            commands: dict[str, list[object]] = {
-                "seqyard": [sys.executable, "-m", "fine_tuning", work, data],
-                "transformers": [peer_python, "-m", "peers.transformers_step", work, name],
-            }
-            contenders = {}
-            for library, command in commands.items():
-                log = scratch / f"{library}.jsonl"
-                started = Contender([*command, scratch / "batches.npz", log], log)
-                contenders[library] = stack.enter_context(closing(started))
-            turns = [{key: one.turn(1) / count for key, one in contenders.items()} for _ in range(rounds)]
-        for library, one in contenders.items():
-            yield {
-                "work": work,
-                "library": library,
-                "ms": summary([1000 * turn[library] for turn in turns], 1),
-                "times_seqyards": summary([turn[library] / turn["seqyard"] for turn in turns], 2),
-                "peak_mb": one.peak_mb,
-            }
+def side_by_side(
+    peer_python: Path, data: Path, rounds: int, works: Iterable[str]
+) -> Iterator[dict[str, Any]]:
+    for work in works:
+        *_, name, count = WORKS[work]
+        with TemporaryDirectory() as scratch:
+            batches = Path(scratch, "batches.npz")
+            ours = sys.executable, "-m", "fine_tuning", work, data, batches
+            theirs = peer_python, "-m", "peers.transformers_step", work, name, batches
+            starts = {("seqyard", one): script(*ours, one) for one in own_precisions()}
+            starts |= {("transformers", one): script(*theirs, one) for one in PRECISIONS}
+            yield from results(work, in_turns(starts, 1, rounds, count))
 
 
-def main(work: str, data_folder: str, batch_file: str, log: str) -> None:
+def main(work: str, data_folder: str, batch_file: str, precision: str, log: str) -> None:
+    from seqyard.startup import load_engine
+
+    load_engine()
     from seqyard.models.building import build_model
     from seqyard.models.compiling import compile_for
     from seqyard.models.pretrained.weights import load_pretrained
     from seqyard.pretrained.hub import ModelFiles
     from seqyard.runs.settings import open_data
+    from seqyard.training.distributed.cluster import Cluster
+    from seqyard.training.precision import with_chosen_precision
     from seqyard.training.step import TrainStep
 
     task, folder, name, count = WORKS[work]
-    overrides = {"pretrained": name, **({"params.source": "de"} if task == "pairs" else {})}
+    overrides = {"pretrained": name, "model.lora_rank": 0, "training.precision": precision}
+    overrides |= {"params.source": "de"} if task == "pairs" else {}
     settings, opened = open_data(task, None, Path(data_folder, folder), overrides, ())
     data = opened()
     model = build_model(settings.model, data.prepare()[0])
     load_pretrained(model, ModelFiles(name), quiet=True)
+    settings = with_chosen_precision(settings, model, Cluster())
     batches = list(islice(data.training_batches(0), count))
     arrays: dict[str, Any] = {
         f"{key}_{at}": getattr(batch, key)

@@ -11,14 +11,14 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from processes import ENVIRONMENT, SEQYARD, changes
-from step_times import Contender, seqyard_train
+from step_times import in_turns, script, seqyard_train
+from workloads import PRECISIONS
 
 Check = tuple[str, bool, object]  # What was checked, whether it held, and what was found
 
@@ -33,6 +33,7 @@ WAYS = (
     "accumulate=3",
     "tf32=true",
     "deterministic=true",
+    "precision=bfloat16_products",
     "precision=bfloat16",
     "precision=float16",
 )
@@ -102,16 +103,20 @@ def checks(scratch: Path, ptb: list[str], jobs: int) -> Iterator[Check]:
             yield from done.result()
 
 
-def speed(scratch: Path, peer_python: Path, device: str) -> str:
-    log, steps = scratch / "timed/torch.jsonl", 50 if device == "cuda" else 3
-    with (
-        closing(seqyard_train("ptb-medium", scratch / "timed", "training.devices=1")) as ours,
-        closing(Contender([peer_python, "-m", "peers.torch_step", "ptb-medium", log, device], log)) as theirs,
-    ):
-        turns = [(ours.turn(steps), theirs.turn(steps)) for _ in range(5)]
-    own, peers = (1000 * statistics.median(times) for times in zip(*turns, strict=True))
-    ratio = statistics.median(peer / one for one, peer in turns)
-    return f"a PTB medium step: {own:.1f} ms; PyTorch on {device}, {peers:.1f} ms; {ratio:.2f} times as fast"
+def speed(peer_python: Path, device: str) -> str:
+    """Against PyTorch in the faster of its precisions."""
+    precisions = ("float32", "bfloat16") if device == "cuda" else PRECISIONS
+    starts = {
+        one: script(peer_python, "-m", "peers.torch_step", "ptb-medium", device, one) for one in precisions
+    }
+    starts["seqyard"] = seqyard_train("ptb-medium", "training.devices=1")
+    timings = in_turns(starts, 50 if device == "cuda" else 3, 5)
+    times = {key: 1000 * statistics.median(timing.seconds) for key, timing in timings.items()}
+    own, (peers, precision) = times["seqyard"], min((times[one], one) for one in precisions)
+    return (
+        f"a PTB medium step: {own:.1f} ms; PyTorch on {device} in {precision}, {peers:.1f} ms; "
+        f"{peers / own:.2f} times as fast"
+    )
 
 
 def main() -> None:
@@ -137,7 +142,7 @@ def main() -> None:
             for what, ok, found in checks(scratch, ptb, options.jobs):
                 held.append(ok)
                 print(f"  {'ok    ' if ok else 'FAILED'} {what}: {found}", flush=True)
-            print(f"  {speed(scratch, options.peers, 'cpu' if options.on_cpu else 'cuda')}", flush=True)
+            print(f"  {speed(options.peers, 'cpu' if options.on_cpu else 'cuda')}", flush=True)
     if not (held and all(held)):
         sys.exit(f"{held.count(False)} of {len(held)} checks failed." if held else "No backend has a GPU.")
 

@@ -8,12 +8,10 @@ import argparse
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from step_times import Contender, summary
+from step_times import in_turns, script
 
 WIDTH, LENGTH = 256, 1024
 
@@ -28,24 +26,10 @@ def side_by_side(name: str, peer_python: Path, batch: int, rounds: int) -> Itera
         "chunks, 32 steps": (*ours, "chunks", 32),  # Its memory is that of the libraries.
         "transformers": (*theirs, LENGTH),
     }
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(TemporaryDirectory()), "work")
-        scratch.mkdir()
-        contenders = {}
-        for at, (form, command) in enumerate(forms.items()):
-            log = scratch / f"{at}.jsonl"
-            contenders[form] = stack.enter_context(
-                closing(Contender([*command, name, batch, WIDTH, log], log))
-            )
-        turns = [{form: one.turn(2) for form, one in contenders.items()} for _ in range(rounds)]
-    for form, one in contenders.items():
-        yield {
-            "mixer": name,
-            "form": form,
-            "ms": summary([1000 * turn[form] for turn in turns], 1),
-            "times_chunks": summary([turn[form] / turn["chunks"] for turn in turns], 2),
-            "peak_mb": one.peak_mb,
-        }
+    starts = {form: script(*command, name, batch, WIDTH) for form, command in forms.items()}
+    timings = in_turns(starts, 2, rounds)
+    for form, timing in timings.items():
+        yield {"mixer": name, "form": form, **timing.report(times_chunks=timings["chunks"])}
 
 
 def main() -> None:

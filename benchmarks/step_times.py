@@ -10,14 +10,14 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from processes import ENVIRONMENT, SEQYARD, changes, wait
-from workloads import MATMUL_SIZE, WORKLOADS, token_stream
+from workloads import MATMUL_SIZE, PRECISIONS, WORKLOADS, token_stream
 
 _WARM_UP_STEPS = 3
 
@@ -26,7 +26,7 @@ class Contender:
     """A process that logs its steps to `log`, and runs only when it is asked to."""
 
     def __init__(self, command: Sequence[object], log: Path) -> None:
-        self._log, self._errors = log, log.parent.parent / f"{log.parent.name}.{log.stem}.errors"
+        self._log, self._errors = log, log.parent.with_suffix(".errors")
         with self._errors.open("w") as errors:
             self._process = subprocess.Popen(list(map(str, command)), stderr=errors, env=ENVIRONMENT)
         self.turn(_WARM_UP_STEPS)
@@ -52,10 +52,48 @@ class Contender:
         return self._log.read_bytes().split(b"\n")[:-1] if self._log.exists() else []
 
 
-def seqyard_train(name: str, scratch: Path, *settings: str) -> Contender:
+Start = Callable[[Path], Contender]  # From an empty folder of its own
+
+
+class Timing(NamedTuple):
+    seconds: list[float]  # A step's, in each round
+    peak_mb: int
+
+    def report(self, **others: "Timing") -> dict[str, Any]:
+        """Its figures, and under each keyword how many times as long it took as that other."""
+        ratios = {
+            name: _summary([own / theirs for own, theirs in zip(self.seconds, other.seconds, strict=True)], 2)
+            for name, other in others.items()
+        }
+        return {"ms": _summary([1000 * one for one in self.seconds], 1), **ratios, "peak_mb": self.peak_mb}
+
+
+def in_turns(starts: Mapping[Any, Start], steps: int, rounds: int, work_a_step: int = 1) -> dict[Any, Timing]:
+    """Starts the contenders in order, and lets each take `steps` steps a round."""
+    with TemporaryDirectory() as scratch, ExitStack() as stack:
+        contenders = {}
+        for at, (key, start) in enumerate(starts.items()):
+            (folder := Path(scratch, str(at))).mkdir()
+            contenders[key] = stack.enter_context(closing(start(folder)))
+        turns = [{key: one.turn(steps) for key, one in contenders.items()} for _ in range(rounds)]
+    return {
+        key: Timing([turn[key] / work_a_step for turn in turns], one.peak_mb)
+        for key, one in contenders.items()
+    }
+
+
+def script(*command: object) -> Start:
+    """A command whose last argument will be its log."""
+    return lambda folder: Contender([*command, folder / "log.jsonl"], folder / "log.jsonl")
+
+
+def seqyard_train(name: str, *settings: str) -> Start:
     """`seqyard train` on a workload. Its time for a step includes the checks and waiting for the batch."""
+    return lambda folder: _training(name, folder, settings)
+
+
+def _training(name: str, scratch: Path, settings: Sequence[str]) -> Contender:
     work = WORKLOADS[name]
-    scratch.mkdir()
     if work.features:
         arguments = ["--task", "sort", *changes("model.name=rnn", f"model.units={work.units}")]
         arguments += changes("optimizer.learning_rate=1e-4", "training.eval_examples=10")
@@ -69,61 +107,60 @@ def seqyard_train(name: str, scratch: Path, *settings: str) -> Contender:
     return Contender([*SEQYARD, "train", *arguments, "--run", scratch / "run"], scratch / "run/metrics.jsonl")
 
 
+def own_precisions() -> tuple[str, ...]:
+    """Where the default may be bfloat16, float32 is timed as well."""
+    return ("auto", "float32") if len(PRECISIONS) > 1 else ("auto",)
+
+
+def results(work: str, timings: Mapping[tuple[str, str], Timing]) -> Iterator[dict[str, Any]]:
+    """From each library's timing in each precision. Its `fastest` is the one to compare with."""
+    medians = {key: statistics.median(timing.seconds) for key, timing in timings.items()}
+    for (library, precision), timing in timings.items():
+        least = min(median for key, median in medians.items() if key[0] == library)
+        yield {
+            "work": work,
+            "library": library,
+            "precision": precision,
+            "fastest": medians[library, precision] == least,
+            **timing.report(times_seqyards=timings["seqyard", "auto"]),
+        }
+
+
 def side_by_side(peer_python: Path, rounds: int, names: Iterable[str]) -> Iterator[dict[str, Any]]:
     for name in names:
         work = WORKLOADS[name]
-        with ExitStack() as stack:
-            scratch = Path(stack.enter_context(TemporaryDirectory()), "work")
-            contenders = {"seqyard": stack.enter_context(closing(seqyard_train(name, scratch)))}
-            peers: dict[str, list[object]] = {
-                "keras": [sys.executable, "-m", "peers.keras_step", name],
-                "torch": [peer_python, "-m", "peers.torch_step", name],
-                "matmul": [peer_python, "-m", "peers.matmul"],
-            }
-            for library, command in peers.items():
-                log = scratch / f"{library}.jsonl"
-                contenders[library] = stack.enter_context(closing(Contender([*command, log], log)))
-            turns = [
-                {key: one.turn(work.steps_a_round) for key, one in contenders.items()} for _ in range(rounds)
-            ]
-        rates = [2 * MATMUL_SIZE**3 / turn["matmul"] for turn in turns]
-        for library in ("seqyard", "keras", "torch"):
-            shares = [work.flops() / turn[library] / rate for turn, rate in zip(turns, rates, strict=True)]
-            yield {
-                "work": name,
-                "library": library,
-                "ms": summary([1000 * turn[library] for turn in turns], 1),
-                "times_seqyards": summary([turn[library] / turn["seqyard"] for turn in turns], 2),
-                # Seqyard skips sort's padding, so there the count of operations does not apply.
-                **({} if work.features else {"share_of_matmul_rate": summary(shares, 2)}),
-                "matmul_gflops": round(statistics.median(rates) / 1e9),
-                "peak_mb": contenders[library].peak_mb,
-            }
+        starts: dict[Any, Start] = {
+            **{
+                ("seqyard", one): seqyard_train(name, f"training.precision={one}") for one in own_precisions()
+            },
+            ("keras", "float32"): script(sys.executable, "-m", "peers.keras_step", name),
+            **{
+                ("torch", one): script(peer_python, "-m", "peers.torch_step", name, "cpu", one)
+                for one in PRECISIONS
+            },
+            "matmul": script(peer_python, "-m", "peers.matmul"),
+        }
+        timings = in_turns(starts, work.steps_a_round, rounds)
+        rate = 2 * MATMUL_SIZE**3 / statistics.median(timings.pop("matmul").seconds)  # In float32
+        for result in results(name, timings):
+            share = round(1000 * work.flops() / result["ms"]["median"] / rate, 2)
+            # Seqyard skips sort's padding, so there the count of operations does not apply.
+            shares = {} if work.features else {"share_of_matmul_rate": share}
+            yield {**result, **shares, "matmul_gflops": round(rate / 1e9)}
 
 
 def scaling() -> Iterator[dict[str, Any]]:
     for name, key, usual in (("ptb-small", "params.num_steps", 20), ("sort-512", "params.max_length", 15)):
-        with ExitStack() as stack:
-            scratch = Path(stack.enter_context(TemporaryDirectory()))
-            contenders = {
-                n: stack.enter_context(closing(seqyard_train(name, scratch / str(n), f"{key}={n}")))
-                for n in (usual, 5 * usual, 10 * usual)
-            }
-            turns = [{n: one.turn(2) for n, one in contenders.items()} for _ in range(3)]
-        for n, one in contenders.items():
-            yield {
-                "work": name,
-                key: n,
-                "ms": summary([1000 * turn[n] for turn in turns], 1),
-                "peak_mb": one.peak_mb,
-            }
+        starts = {n: seqyard_train(name, f"{key}={n}") for n in (usual, 5 * usual, 10 * usual)}
+        for n, timing in in_turns(starts, 2, 3).items():
+            yield {"work": name, key: n, **timing.report()}
     for steps in (300, 3000):
-        with TemporaryDirectory() as place:
-            with closing(seqyard_train("sort-512-batch-16", Path(place, "work"), "model.units=128")) as one:
-                one.turn(steps)
-            yield {"work": "sort-128", "steps": steps, "peak_mb": one.peak_mb}
+        (timing,) = in_turns(
+            {steps: seqyard_train("sort-512-batch-16", "model.units=128")}, steps, 1
+        ).values()
+        yield {"work": "sort-128", "steps": steps, "peak_mb": timing.peak_mb}
 
 
-def summary(values: list[float], digits: int) -> dict[str, float]:
+def _summary(values: list[float], digits: int) -> dict[str, float]:
     measures: dict[str, Any] = {"median": statistics.median, "min": min, "max": max}
     return {name: round(measure(values), digits) for name, measure in measures.items()}

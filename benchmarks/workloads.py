@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 FRENCH_ERROR, BEAMS, DECODING_BATCH = 0.096, (1, 5), 64
 MATMUL_SIZE = 2048
+_CPUINFO = Path("/proc/cpuinfo")
+_HAS_BFLOAT16 = _CPUINFO.exists() and "_bf16" in _CPUINFO.read_text()  # amx_bf16 or avx512_bf16
+PRECISIONS = ("float32", "bfloat16") if _HAS_BFLOAT16 else ("float32",)  # Those that may be a peer's fastest
 
 
 class Workload(NamedTuple):

@@ -1,4 +1,4 @@
-"""Trains one workload in PyTorch: python -m peers.torch_step NAME LOG [DEVICE]"""
+"""Trains one workload in PyTorch: python -m peers.torch_step NAME DEVICE PRECISION LOG"""
 
 import sys
 from itertools import cycle
@@ -10,7 +10,7 @@ from torch import nn
 from workloads import WORKLOADS, Array, Workload, batches, repeat
 
 
-def main(work: Workload, log: str, device: str = "cpu") -> None:
+def main(work: Workload, device: str, precision: str, log: str) -> None:
     torch.set_default_device(device)
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
@@ -34,12 +34,12 @@ def main(work: Workload, log: str, device: str = "cpu") -> None:
         inputs, labels, scored = (
             torch.from_numpy(part).to(device).transpose(0, 1).contiguous() for part in (x, y, mask)
         )
-        hidden, last = lstm(dropout(embed(inputs)), state)
+        with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
+            hidden, last = lstm(dropout(embed(inputs)), state)
+            logits = head(dropout(hidden).flatten(0, 1))
+            losses = nn.functional.cross_entropy(logits, labels.flatten(), reduction="none")
         state = tuple(part.detach() for part in last) if is_stream else None
-        logits = head(dropout(hidden).flatten(0, 1))
-        total = (
-            nn.functional.cross_entropy(logits, labels.flatten(), reduction="none") * scored.flatten()
-        ).sum()
+        total = (losses * scored.flatten()).sum()
         optimizer.zero_grad()
         (total / (work.batch if is_sgd else scored.sum())).backward()
         nn.utils.clip_grad_norm_(weights, work.clip_norm)

@@ -1,4 +1,6 @@
-"""One work of `fine_tuning.py` in transformers: python -m peers.transformers_step WORK NAME BATCHES LOG
+"""One work of `fine_tuning.py` in transformers.
+
+    python -m peers.transformers_step WORK NAME BATCHES PRECISION LOG
 
 As in Seqyard, the embeddings are frozen, and dropout acts on the residual stream alone.
 """
@@ -14,7 +16,7 @@ from torch import nn
 from workloads import repeat
 
 
-def main(work: str, name: str, batch_file: str, log: str) -> None:
+def main(work: str, name: str, batch_file: str, precision: str, log: str) -> None:
     torch.set_flush_denormal(True)
     stored, family = np.load(batch_file), work.partition("-")[0]
     batches = [
@@ -34,6 +36,7 @@ def main(work: str, name: str, batch_file: str, log: str) -> None:
     weights = [weight for weight in (*model.parameters(), *head.parameters()) if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, 1e-5, fused=True)
 
+    @torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16")
     def logits(inputs: Any, lengths: Any, labels: Any) -> Any:
         real = torch.arange(inputs.shape[1]) < lengths[:, None]
         if family == "minilm":
@@ -47,7 +50,7 @@ def main(work: str, name: str, batch_file: str, log: str) -> None:
     def step(inputs: Any, lengths: Any, labels: Any) -> float:
         found, smoothing = logits(inputs, lengths, labels).flatten(0, -2), 0.1 * (family != "gpt2")
         known = labels.flatten().clamp(max=found.shape[1] - 1)
-        loss = nn.functional.cross_entropy(found, known, ignore_index=-1, label_smoothing=smoothing)
+        loss = nn.functional.cross_entropy(found.float(), known, ignore_index=-1, label_smoothing=smoothing)
         optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(weights, 1.0)
