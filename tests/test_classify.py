@@ -314,12 +314,6 @@ def test_a_number_is_answered_in_its_own_units():
     assert float(run.predict(texts[:1])[0]) == pytest.approx(answers[0], abs=1000)
 
 
-def test_fine_tuning_keeps_the_labels_and_refuses_new_ones(run):
-    rows = [(text, label.replace("billing", "money")) for text, label in TICKETS]
-    with pytest.raises(InputError, match="has no output for the labels 'money'"):
-        seqyard.train("classify", data=rows, overrides={"training.init_from": str(run.path)})
-
-
 @pytest.mark.eager
 def test_a_model_that_does_not_beat_the_baseline_is_warned_of():
     write("noise.tsv", "".join(f"text {n}\t{'a' if n % 9 else 'b'}\n" for n in range(90)))

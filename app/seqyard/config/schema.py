@@ -99,6 +99,7 @@ class TrainingSettings(Options):
     patience: int = Field(default=0, ge=0, lt=2**63)
     refit: bool = False
     init_from: str | None = None
+    rehearse: bool = True
     embeddings: dict[str, str] = Field(default_factory=dict)
     callbacks: dict[str, dict[str, Any]] = Field(default_factory=dict)  # Each one's arguments, by its name
     jit: bool = False

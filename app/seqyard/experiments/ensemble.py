@@ -20,7 +20,8 @@ from seqyard.runs.stored import StoredRun
 from seqyard.training.scoring import Scoring
 
 _SIZES = ("kind", "features", "tokens", "outputs", "classes", "output", "pooled", "has_places")
-_NOT_LEARNT = ("trivial", "conventions", "token_rows", "last_step")  # Fitted, but no weight depends on it
+# Fitted, but no weight depends on it
+_NOT_LEARNT = ("trivial", "conventions", "token_rows", "last_step", "added", "rehearsed")
 
 
 def ensemble(

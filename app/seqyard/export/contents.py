@@ -7,6 +7,7 @@ from typing import Any
 from seqyard.config.schema import Settings
 from seqyard.data.tables.columns import FIRST_ROW
 from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.protocols import REHEARSED
 from seqyard.plugin.params import TableParams
 from seqyard.plugin.task import Task
 
@@ -19,7 +20,7 @@ def needs_plugin(task: Task) -> bool:
 
 
 def kept_fitted(data: Dataset) -> dict[str, Any]:
-    left_out = () if _is_own_kind(data.task) else _FOR_BASELINES
+    left_out = (REHEARSED, *(() if _is_own_kind(data.task) else _FOR_BASELINES))
     return {name: value for name, value in data.fitted.items() if name not in left_out}
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from seqyard.data.batch import Array, Batch
+from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.shapes import Shapes
 from seqyard.data.tables.in_memory import InMemory
 from seqyard.kinds.metrics import Results
@@ -32,6 +33,15 @@ class ScoresStretches(Protocol):
 
 
 # Datasets
+
+# In `fitted`: the labels that a run has added to the one that it started from, and that one's examples
+ADDED, REHEARSED = "added", "rehearsed"
+
+
+@runtime_checkable
+class AddsLabels(Protocol):
+    def start_from(self, path: str, trained_on: Fingerprint, dataset: Callable[[], Any]) -> None:
+        """Lets `prepare` add labels to those of the run at `path`. `dataset` opens that run's own."""
 
 
 @runtime_checkable

@@ -72,6 +72,8 @@ def resolve_settings(
         settings = settings.with_precision(resumed.settings.training.precision)
     require_own_model(task, settings)
     optimizer = resolve_optimizer(settings.optimizer, resumed.optimizer_source(settings) if resumed else None)
+    if settings.training.init_from and not resumed and "learning_rate" not in (asked.get("optimizer") or {}):
+        optimizer.model_fields_set.discard("learning_rate")  # It stays open until the data has been read.
     return for_model(task, settings), settings.model_copy(update={"optimizer": optimizer})
 
 

@@ -19,14 +19,13 @@ from seqyard.kinds.protocols import CountsClasses
 from seqyard.models.base import SequenceModel
 from seqyard.models.building import build_model, models, resolve_model
 from seqyard.models.outputs import require_output_shapes, sample_batch
-from seqyard.models.pretrained.lora import merged_values, own_weights
 from seqyard.models.pretrained.weights import load_pretrained
 from seqyard.models.protocols import HasOutputBias, embedding_tables
 from seqyard.objectives.ctc import CTC
 from seqyard.plugin.registry import Source
 from seqyard.pretrained.hub import ModelFiles
-from seqyard.runs.checkpoints import Checkpoints
 from seqyard.runs.folder import RunFolder
+from seqyard.training.earlier_weights import load_run
 from seqyard.training.memory import require_room, weights_that_fit
 
 # A model's methods that only a new run calls. Under its old name, one would be ignored in silence.
@@ -102,7 +101,7 @@ def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> 
             )
     notes = []
     if start:
-        step = _load_run(model, start)
+        step = load_run(model, start)
         notes.append(
             f"Starting from step {step} of {start.path}"
             + (", with its vocabulary" if data.tokenizers else "")
@@ -114,18 +113,6 @@ def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> 
     ):
         model.init_output_bias(counts)
     return notes + load_embeddings(model, data.tokenizers, data.training.embeddings)
-
-
-def _load_run(model: SequenceModel, start: RunFolder) -> int:
-    """Returns the step. The run's adapters are merged, so `model` may have any new ones, or none."""
-    checkpoints, section = Checkpoints(start.checkpoints), start.read()[0].model
-    if not (section.get("lora_rank") or getattr(model.settings, "lora_rank", None)):
-        return checkpoints.load_weights(model)
-    earlier = build_model(section, model.shapes)
-    step = checkpoints.load_weights(earlier)
-    for weight, value in zip(own_weights(model), merged_values(earlier), strict=True):
-        weight.assign(value)
-    return step
 
 
 def load_embeddings(

@@ -13,7 +13,7 @@ from seqyard.data.shapes import Shapes
 from seqyard.data.splits import as_entries
 from seqyard.errors import InputError
 from seqyard.kinds.predictor import WorkedExample
-from seqyard.kinds.protocols import EncodesOnce
+from seqyard.kinds.protocols import ADDED, EncodesOnce
 from seqyard.models.building import models, resolve_model
 from seqyard.models.compiling import compile_for, to_compile
 from seqyard.models.ensemble import Ensemble
@@ -37,6 +37,7 @@ from seqyard.training.callback_checks import prepare_monitors, require_supported
 from seqyard.training.distributed.choice import choose_devices
 from seqyard.training.distributed.cluster import Cluster
 from seqyard.training.distributed.gpu import card_notices, require_gpu
+from seqyard.training.earlier_weights import grown_shapes
 from seqyard.training.initialization import initialise, model_section, new_model, require_outputs, start_from
 from seqyard.training.loop import Trainer
 from seqyard.training.plan import planned, planned_optimizer
@@ -95,7 +96,9 @@ class Job:
         if setup.resumed:
             self._require_unchanged(setup.resumed)
         require_one_run(cluster, settings, data, setup.continues)
-        shapes = setup.parent.manifest.shapes if setup.parent else shapes
+        if setup.parent:
+            earlier = setup.parent.manifest.shapes
+            shapes = grown_shapes(earlier, shapes) if ADDED in data.fitted else earlier
         if deadline and not setup.resumed:
             if settings.training.refit and shapes.calibrated:  # It trains twice.
                 deadline = (time.monotonic() + deadline) / 2

@@ -17,7 +17,7 @@ from seqyard.errors import NO_ROOM, CheckFailed, ContractError, InputError, Inte
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Values
 from seqyard.kinds.predictor import WorkedExample
-from seqyard.kinds.protocols import ReplaysBatches
+from seqyard.kinds.protocols import ADDED, ReplaysBatches
 from seqyard.models.base import SequenceModel
 from seqyard.objectives.checks import first_failed
 from seqyard.plugin.registry import Source
@@ -246,7 +246,7 @@ class Trainer:
 
     def _starts_trained(self) -> bool:
         is_pretrained = self._settings.pretrained and not self._model.settings.has_new_head
-        return bool(self._settings.training.init_from or is_pretrained)
+        return bool(self._settings.training.init_from or is_pretrained) and ADDED not in self._data.fitted
 
     def _score_the_start(self) -> None:
         """Weights that were trained before stay the best checkpoint until training has improved on them."""

@@ -9,7 +9,10 @@ from typing import Any
 
 from seqyard.config.schema import Settings
 from seqyard.data.reading import stored_rules
+from seqyard.data.splits import find_sources
 from seqyard.errors import InputError
+from seqyard.kinds.dataset import Dataset
+from seqyard.kinds.protocols import AddsLabels
 from seqyard.kinds.registry import open_dataset
 from seqyard.plugin.task import Task
 from seqyard.runs.assets import Assets
@@ -50,6 +53,13 @@ def reopened(path: Path, cluster: Cluster, cleanup: ExitStack) -> StoredRun | No
     return StoredRun(path)
 
 
+def _own_dataset(run: StoredRun) -> Dataset:
+    task, (tokenizers, fitted) = run.task(), run.assets()
+    entries = [entry for entry in run.settings.data if not entry.startswith("test=")]
+    sources = find_sources(entries, files=task.files)
+    return open_dataset(task, run.settings, sources, tokenizers, run.manifest.columns, fitted)
+
+
 class Setup:
     """The task's dataset, still unread, and where the first weights come from.
 
@@ -84,6 +94,9 @@ class Setup:
         self.open_data = partial(open_dataset, task, settings, self.sources, tokenizers, rules, fitted)
         self.data = self.open_data()
         self.data.reads_test = not is_trial
+        trained_on = self.start.manifest.data.get("train") if self.start and not resumed else None
+        if self.start and trained_on and isinstance(self.data, AddsLabels):
+            self.data.start_from(str(init_from), trained_on, partial(_own_dataset, self.start))
         is_first = settings.pretrained and not (self.continues or self.start)
         self.pretrained = pretrained_files(settings) if is_first else None
         if self.pretrained and not tokenizers:

@@ -76,6 +76,8 @@ class ClassifyDataset(WordDataset):
             if "type" not in self.fitted:
                 preprocessor.fit_labels(examples[0].line, given, where)
                 self._check_class_count(len(examples))
+            elif self._earlier and split == "train":
+                preprocessor.add_labels(given, where)
             targets = preprocessor.labels.read(given, where, self.params.decimal, training=split == "train")
         kept = []
         for (line, _, place), target in zip(examples, targets, strict=True):
@@ -87,6 +89,12 @@ class ClassifyDataset(WordDataset):
         if lost := len(examples) - len(kept):
             warn(f"examples of the {split} split left out for having no label: {lost:,}.")
         return kept
+
+    def _outputs(self) -> Sequence[str]:
+        return () if isinstance(labels := self.preprocessor.labels, Number) else labels.names
+
+    def _outputs_in(self, target: Any) -> Sequence[str]:
+        return self.preprocessor.labels.listed(target)
 
     def _check_class_count(self, examples: int) -> None:
         if isinstance(labels := self.preprocessor.labels, Number):

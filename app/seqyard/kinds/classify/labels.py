@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -98,6 +98,25 @@ class OneLabel:
             except ValueError as error:
                 raise InputError(f"{where(row)}: {error}") from None
         return found
+
+    def with_those_of(self, targets: Sequence[Given], where: Where) -> Self:
+        """A copy that also has the labels of `targets`, after its own."""
+        if self.is_multi_hot:
+            return replace(
+                self, names=list(map(str, range(max(len(self.names), multi_hot_length(targets) or 0))))
+            )
+        unknown = [tuple(p for p in self._parts(t) if self._known(p) not in self.ids) for t in targets]
+        found = OneLabel(ignores_case=self.ignores_case)
+        found.fit(unknown)
+        grown = replace(self, names=[*self.names, *found.names], missing=[*self.missing, *found.missing])
+        for row, name in ((row, name) for row, names in enumerate(unknown) for name in names):
+            parts = re.split(r"\s*[,|;]\s*", name)
+            if parts[1:] and all(grown._known(part) in grown.ids for part in parts):
+                raise InputError(
+                    f"{where(row)}: {name!r} looks like several labels, but the run to start from would read "
+                    "it as one. Write the labels as that run's data does, or train a new run."
+                )
+        return grown
 
     def listed(self, target: Any) -> Sequence[str]:
         return (target,)

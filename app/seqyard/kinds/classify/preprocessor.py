@@ -58,6 +58,11 @@ class ClassifyPreprocessor(WordPreprocessor):
             **({"fasttext": True} if FASTTEXT in chosen_columns() else {}),
         }
 
+    def add_labels(self, targets: Sequence[Given], where: Where) -> None:
+        if not isinstance(labels := self.labels, Number):
+            self.labels = labels.with_those_of(targets, where)
+            self.fitted["labels"] = asdict(self.labels)
+
     def fit_baseline(self, targets: Sequence[Any]) -> None:
         """The mean or the commonest of the targets that are trained on. Numbers also get their scale."""
         if not isinstance(labels := self.labels, Number):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -140,6 +140,21 @@ class TagDataset(WordDataset):
             ids.get(tag, -1) for example in examples for tag in legal(example.target)
         ]
         return {"labels": labels, "steps": steps}, labels >= 0
+
+    def _read(self, split: str) -> list[Example]:
+        examples = super()._read(split)
+        if self._earlier and split == "train":
+            self.preprocessor.add_tags({tag for e in examples for tag in self._outputs_in(e.target)})
+        return examples
+
+    def _outputs(self) -> Sequence[str]:
+        return self.preprocessor.tags
+
+    def _outputs_in(self, target: Sequence[str]) -> Sequence[str]:
+        return self.preprocessor.legal(target)
+
+    def _labels_of(self, outputs: Iterable[str]) -> set[str]:
+        return {span.label for span in spans_in(list(outputs))} if self.preprocessor.scheme else set(outputs)
 
     def _scored(self, examples: Sequence[Example]) -> Sequence[Example]:
         if not self.params.part_length:

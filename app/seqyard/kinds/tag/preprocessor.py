@@ -72,6 +72,12 @@ class TagPreprocessor(WordPreprocessor):
         tags = {tag for sentence in sentences for tag in (legal(sentence, scheme) if scheme else sentence)}
         self.fitted |= {"tags": sorted(completed(tags, scheme) if scheme else tags), "scheme": scheme}
 
+    def add_tags(self, tags: set[str]) -> None:
+        """They go after those of the run to start from, whose ids stay."""
+        new = (completed(tags, self.scheme) if self.scheme else tags) - set(self.tags)
+        self.fitted["tags"] = [*self.tags, *sorted(new)]
+        vars(self).pop("ids", None)  # Reading the data has cached them.
+
     def fit_baseline(self, lines: Sequence[str], sentences: Sequence[Sequence[str]]) -> None:
         """Each word's commonest tag, and the commonest of all for other words. No one-off word is kept."""
         pairs: Counter[tuple[str, str]] = Counter()

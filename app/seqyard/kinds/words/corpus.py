@@ -67,7 +67,7 @@ class WordCorpus:
         for start, length in zip(self.words.starts, self.lengths, strict=True):
             yield [types[at] for at in self.words.flat[start : start + length].tolist()]
 
-    def fitted_tokenizers(self, most: int, min_count: int | None) -> dict[str, Tokenizer]:
+    def fitted_tokenizers(self, most: int, min_count: int | None) -> dict[str, FittedTokenizer]:
         """No one-off word is kept, unless `min_count` is 1. A piece is kept if two words have it.
 
         The one-off words of one example count as one word, and none counts for a piece that is all of it.

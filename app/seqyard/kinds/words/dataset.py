@@ -20,8 +20,10 @@ from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Defaults
 from seqyard.kinds.holdout import HoldOutDataset, by_stratum
+from seqyard.kinds.protocols import ADDED, REHEARSED
 from seqyard.kinds.words.corpus import Corpus, Example, WordBatch, stacked
 from seqyard.kinds.words.preprocessor import WordParams, WordPreprocessor
+from seqyard.kinds.words.rehearsal import EarlierRun, fingerprint_of, shortfall, to_rehearse, with_rehearsed
 from seqyard.resources import spare_memory
 
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 100, 2000
@@ -38,6 +40,7 @@ class WordDataset(HoldOutDataset[list[Example]]):
     _train: list[Example]
     _corpus: Corpus
     _encoded: dict[int, Array] | None = None  # A frozen encoder's vectors for each training example
+    _earlier: EarlierRun | None = None  # The run to which the training data may add labels
 
     @abstractmethod
     def _example(self, given: Any) -> tuple[str, Any]:
@@ -55,18 +58,46 @@ class WordDataset(HoldOutDataset[list[Example]]):
     def _targets(self, examples: Sequence[Example], training: bool) -> tuple[dict[str, Array], Array]:
         """A batch's targets and mask."""
 
+    @abstractmethod
+    def _outputs(self) -> Sequence[str]:
+        """The labels or tags that the model has an output for."""
+
+    @abstractmethod
+    def _outputs_in(self, target: Any) -> Sequence[str]:
+        """Those that a target has."""
+
+    def _labels_of(self, outputs: Iterable[str]) -> set[str]:
+        """What a user would call them. A type of span has several tags."""
+        return set(outputs)
+
     def _strata(self, examples: Sequence[Example]) -> Sequence[Any]:
         """Values that sort. A hold-out takes its share of each, and never the last of one."""
         return [0] * len(examples)
 
     def prepare(self) -> tuple[Shapes, list[WordBatch]]:
-        self._train, valid = self._train_and_valid()
+        old = self._outputs() if self._earlier else ()
+        own = dict(zip(("train", "valid"), self._train_and_valid(), strict=True))
+        if self._earlier and len(self._outputs()) > len(old):
+            self._keep_in_mind(self._earlier, self._labels_of(old), own)
+        self._train, valid = (self._with_rehearsed(*named) for named in own.items())
         self._note_sizes("Examples", len(self._train), len(valid))
         inputs = replace(self._fit_inputs(), kind=self.task.kind.name, steps=None, looks_ahead=True)
         others = {"valid": valid, **({"test": test} if (test := self._read_test(self._read)) else {})}
         shapes = self._fit_outputs(inputs, others)
         self._examine(others)
         return shapes, self._fixed_batches(valid)
+
+    def start_from(self, path: str, trained_on: Fingerprint, dataset: Callable[[], Any]) -> None:
+        self._earlier = EarlierRun(path, trained_on, dataset)
+        self.fitted = {key: value for key, value in self.fitted.items() if key not in (ADDED, REHEARSED)}
+
+    def trained_splits(self, trained_on: Fingerprint) -> dict[str, list[Example]]:
+        """A stored run's training and validation examples. Raises unless they are what it was trained on."""
+        with warnings.catch_warnings(action="ignore"):  # It has said what is wrong with its data.
+            if fingerprint_of(train := self._split("train")) != trained_on:
+                raise InputError(f"{self._split_name('train')} has changed since training.")
+            train, valid = self._divided(train) if self.training.refit else (train, self._split("valid"))
+        return {"train": train, "valid": valid}
 
     def training_batches(self, seed: int, start: int = 0) -> Iterator[WordBatch]:
         for rows in batches_after(start, partial(self._epoch, seed)):
@@ -126,8 +157,27 @@ class WordDataset(HoldOutDataset[list[Example]]):
         self._fingerprint("train", examples := self._split("train"))
         return (self.preprocessor.as_read(example.line) for example in self._scored(examples))
 
+    def _keep_in_mind(self, earlier: EarlierRun, old: set[str], own: Mapping[str, list[Example]]) -> None:
+        """Sees to it that the `old` labels are still trained on, now that the data has added others."""
+        self.fitted[ADDED] = sorted(self._labels_of(self._outputs()) - old)
+        self.notes.append(f"New since {earlier.path}: {listed(self.fitted[ADDED])}")
+        lack = shortfall(earlier, old, [self._labels_of(self._outputs_in(e.target)) for e in own["train"]])
+        if lack and self.training.rehearse:
+            self.fitted[REHEARSED] = kept = to_rehearse(earlier, own, lack)
+            self.notes.append(
+                f"{len(kept['train']):,} examples of that run are mixed in, as the data has {lack}"
+            )
+
+    def _with_rehearsed(self, split: str, own: list[Example]) -> list[Example]:
+        return with_rehearsed(split, own, self.fitted.get(REHEARSED), self.training.refit)
+
+    def _split(self, split: str) -> list[Example]:
+        return self._with_rehearsed(split, super()._split(split))
+
     def _fit_inputs(self) -> Shapes:
         """Makes the training corpus, and returns the sizes of what a model reads."""
+        if self._earlier and ADDED in self.fitted:
+            self.preprocessor.add_words(example.line for example in self._train)
         self._corpus = self.preprocessor.fit_corpus(example.line for example in self._train)
         if tokenizer := self.preprocessor.pretrained:
             self.notes.append(f"Tokens: {tokenizer}")
@@ -151,7 +201,10 @@ class WordDataset(HoldOutDataset[list[Example]]):
             new = sorted({name for example in examples for name in names_in(example.target)} - set(outputs))
             names = listed(map(repr, new))
             if new and split == "train":
-                raise InputError(f"the run to start from has no output for the {noun} {names}.")
+                raise InputError(
+                    f"the run has no output for the {noun} {names}. "
+                    "To add them, start another with training.init_from."
+                )
             if new:
                 warn(f"the {split} split has {noun} that training has not, which count as wrong: {names}.")
 
@@ -203,8 +256,7 @@ class WordDataset(HoldOutDataset[list[Example]]):
                 self._note_leak(split, leaked, len(found))
 
     def _fingerprint(self, split: str, examples: Sequence[Example]) -> None:
-        parts = (part for line, target, _ in examples for part in (line, str(target)))
-        self.fingerprints[split] = Fingerprint.of(f"{len(examples):,} examples", parts)
+        self.fingerprints[split] = fingerprint_of(examples)
 
     def _divided(self, whole: list[Example]) -> tuple[list[Example], list[Example]]:
         lines = [example.line for example in whole]

@@ -13,6 +13,8 @@ from seqyard.kinds.preprocessor import Preprocessor
 from seqyard.kinds.words.corpus import Corpus, PieceCorpus, WordBatch, WordCorpus
 from seqyard.plugin.params import Fraction, Params
 from seqyard.text.pretrained import PretrainedTokenizer
+from seqyard.text.tokenizer import FittedTokenizer
+from seqyard.text.vocabulary import Vocabulary
 from seqyard.text.words import folded
 
 
@@ -61,8 +63,20 @@ class WordPreprocessor(Preprocessor, ABC):
         if self.tokenizers:
             return self.corpus(map(self.words, lines))
         corpus = WordCorpus(map(self.words, lines))
-        self.tokenizers = corpus.fitted_tokenizers(self.params.vocab_size, self.params.min_count)
+        self.tokenizers |= corpus.fitted_tokenizers(self.params.vocab_size, self.params.min_count)
         return corpus.look_up(self.tokenizers)
+
+    def add_words(self, lines: Iterable[str]) -> None:
+        """New labels bring new words. They go after the old ones, whose ids stay."""
+        if self.pretrained:
+            return
+        most = self.params.vocab_size
+        found = WordCorpus(map(self.words, lines)).fitted_tokenizers(most, self.params.min_count)
+        for name, own in found.items():
+            old = self.tokenizers[name].tokens
+            known = set(old)
+            new = [token for token in own.tokens if token not in known][: max(0, most - len(old))]
+            self.tokenizers[name] = FittedTokenizer(own.splitter, Vocabulary([*old, *new], reserved=True))
 
     def corpus(self, sentences: Iterable[Sequence[str]]) -> Corpus:
         """Each sentence is what `words` gave."""
