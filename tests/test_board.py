@@ -17,6 +17,7 @@ from tensorboard.plugins.projector.projector_plugin import _read_tensor_tsv_file
 from tensorboard.util.tensor_util import make_ndarray
 
 import seqyard
+from seqyard.kinds.classify.charts import confusion_charts
 from seqyard.kinds.metrics import MetricSet
 from seqyard.kinds.protocols import ByDifficulty, HeatMap
 from seqyard.reporting import pictures
@@ -70,7 +71,7 @@ def test_sort_has_its_pointer_and_its_error_past_the_trained_range(inspection):
     assert Image.open(io.BytesIO(png)).size == (int(width), int(height))
 
     latest = seqyard.load(run.path, checkpoint="latest")
-    weights, outputs, inputs, _ = inspection[-1].heat_maps["pointer/1"]
+    weights, outputs, inputs, *_ = inspection[-1].heat_maps["pointer/1"]
     assert [inputs[place] for place in weights.argmax(axis=1)] == outputs
     assert latest.predict([" ".join(inputs)]) == [" ".join(outputs)]
     assert weights.sum(axis=1) == pytest.approx(1)
@@ -107,7 +108,7 @@ def test_attention_is_drawn_for_the_models_own_answer(model, inspection):
     run = seqyard.train(
         "pairs", data=write_pairs("p.tsv", reversals(60)), steps=2, overrides=overrides, quiet=True
     )
-    weights, outputs, inputs, _ = inspection[-1].heat_maps["attention/1"]
+    weights, outputs, inputs, *_ = inspection[-1].heat_maps["attention/1"]
     line, answer, _ = run.examples[1]
     assert (inputs, outputs) == ([*line, "<eos>"], [*answer.split(), "<eos>"])
     assert weights.shape == (len(outputs), len(inputs))
@@ -235,6 +236,13 @@ def test_a_label_is_no_formula_and_needs_no_glyph():
     assert drawn(r"$\nonsense{$", "猫", "\n", "x" * 500).shape[0] < 900
     # As formulas these two would look alike.
     assert (drawn("$a b$", "wide label") != drawn("$ab$", "wide label")).any()
+
+
+def test_the_confusion_matrix_has_its_counts(monkeypatch):
+    monkeypatch.setattr(pictures, "_pixels", lambda axes: axes)
+    (chart,) = confusion_charts({"confusion": {"a": {"a": 1200, "b": 3}, "b": {"b": 7}}}).values()
+    written = {text.get_position(): text.get_text() for text in pictures.heat_map(chart).texts}
+    assert written == {(0, 0): "1200", (1, 0): "3", (1, 1): "7"}
 
 
 def test_a_chart_marks_the_trained_range():

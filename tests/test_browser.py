@@ -54,6 +54,7 @@ def test_it_listens_on_loopback_alone_and_a_taken_port_is_explained(site):
 def test_time_series_and_scalars(page):
     page.open("timeseries")
     page.wait("scalar-card-component line-chart")
+    assert page.each("scalar-card-component .tag")[0] == "loss"
     page.open("scalars")
     page.wait("#chartdiv", any, POINTS)
 

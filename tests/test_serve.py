@@ -1,20 +1,15 @@
-"""`seqyard serve`, over real connections, and its page in Chromium."""
+"""`seqyard serve`, over real connections."""
 
 import json
-import os
 import re
 import shutil
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 import seqyard
-from browser import Page, has_browser
 from servers import serving
 from support import EXPORTS, ROOT, cli, slow, write
 
@@ -69,6 +64,7 @@ def test_concurrent_requests_are_batched_and_a_bad_one_fails_alone(server):
         ("/predict", "a line", 422, "should be a JSON object"),
         ("/predict", "[]", 422, "should be a JSON object"),
         ("/score", {"inputs": ["a"]}, 422, "no language model"),
+        ("/forecast", {"inputs": ["a"]}, 422, "makes no forecasts"),
         ("/generate", {"inputs": ["a"] * 101}, 422, "the limit is 20,000"),
         ("/predict", [b" " * 100_000] * 11, 413, "1,000,000 bytes"),
     ],
@@ -78,6 +74,10 @@ def test_a_refusal_names_its_cause(server, path, body, status, cause):
     found = server.ask(path, body)
     assert found[0] == status
     assert cause in found[1]["detail"]
+    schema = server.ask("/openapi.json")[1]
+    named = schema["paths"][path]["post"]["responses"][str(status)]["content"]["application/json"]["schema"]
+    fields = schema["components"]["schemas"][named["$ref"].rpartition("/")[2]]["properties"]
+    assert {name: field["type"] for name, field in fields.items()} == dict.fromkeys(found[1], "string")
 
 
 def test_a_large_body_is_refused_before_it_is_sent(server):
@@ -117,6 +117,12 @@ def test_a_token():
         for given, status in (("", 401), ("Bearer sesam", 401), ("Bearer é", 401), ("bearer sesame", 200)):
             assert server.ask("/predict", {"inputs": ["a"]}, Authorization=given)[0] == status
         assert [server.ask(path)[0] for path in ("/health", "/", "/metrics")] == [200, 200, 401]
+        assert server.ask("/model", Authorization="Bearer x")[1]["detail"].startswith("the token is wrong")
+        for path, methods in server.ask("/openapi.json")[1]["paths"].items():
+            for method, operation in methods.items():
+                is_refused = server.ask(path, {} if method == "post" else None)[0] == 401
+                assert is_refused == ("security" in operation)
+                assert is_refused == ("401" in operation["responses"] or "4XX" in operation["responses"])
 
 
 def test_a_new_version_is_picked_up_with_no_request_dropped_and_a_damaged_one_is_not():
@@ -145,86 +151,3 @@ def test_a_language_model(place):
         assert scores == pytest.approx(run.score(lines), rel=1e-4)
         wanted = [{"input": "the", "answer": run.generate("the", tokens=5, seed=3)}]
         assert server.outputs("/generate", ["the"], tokens=5, seed=3) == wanted
-
-
-@pytest.fixture(scope="module")
-def phone():
-    if not has_browser() and not os.environ.get("SEQYARD_TEST_BROWSER"):
-        pytest.skip("it needs chromium and chromedriver")
-    with closing(Page("")) as page:
-        size = {"width": 360, "height": 640, "deviceScaleFactor": 1, "mobile": True}
-        page.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
-        yield page
-
-
-def submit(page, server, text, link=""):
-    page.driver.get(server.address + link)
-    page.wait("button", all, "!e.disabled")
-    page.driver.execute_script("document.querySelector('textarea').value = arguments[0]", text)
-    page.driver.find_element("css selector", "button").click()
-    page.wait("#result > *")
-    assert page.each("html", "e.scrollWidth") == [360]
-    loaded = page.driver.execute_script("return performance.getEntriesByType('resource').map(e => e.name)")
-    assert all(address.startswith(server.address) for address in loaded)
-
-
-def test_the_page_shows_alternatives_and_asks_for_a_token(phone):
-    wanted = next(seqyard.load(EXPORTS / "classifier").answers(["my parcel is late"], nbest=4))
-    with serving(EXPORTS / "classifier", SEQYARD_TOKEN="sesame") as server:
-        submit(phone, server, "my parcel is late")
-        assert phone.each(".error") == ["This server needs its token."]
-        phone.driver.find_element("id", "token").send_keys("sesame\n")
-        shares = [one.details["probability"] for one in wanted]
-        shown = ["<0.1%" if share < 0.001 else f"{share:.1%}" for share in shares]
-        assert phone.wait("li") == [one.text + share for one, share in zip(wanted, shown, strict=True)]
-        assert phone.each(".answer") == [wanted[0].text]
-
-
-def test_the_page_shows_notices_and_takes_the_token_from_its_link(phone):
-    with serving(EXPORTS / "transformer", SEQYARD_TOKEN="sesame") as server:
-        submit(phone, server, "жук", "#token=sesame")
-    (best,) = next(seqyard.load(EXPORTS / "transformer").answers(["жук"]))
-    assert best.notices
-    assert phone.each(".notice") == [f"Warning: {notice.message}" for notice in best.notices]
-    assert phone.driver.current_url == server.address
-
-
-def test_the_docs_page_lists_the_fields(phone, server):
-    phone.driver.get(f"{server.address}docs")
-    assert "POST /generate" in phone.wait("h2")
-    assert {"beam: integer from 1 to 32, optional", "tokens: integer, by default 200"} < set(phone.each("li"))
-
-
-def test_a_page_on_another_port_cannot_make_the_server_work(phone, server):
-    send = "return fetch(arguments[0], {method: 'POST', mode: 'no-cors', body: new Blob([arguments[1]])})"
-    with ThreadingHTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as site:
-        threading.Thread(target=site.serve_forever, daemon=True).start()
-        phone.driver.get(f"http://127.0.0.1:{site.server_port}/")
-        phone.driver.execute_script(send, f"{server.address}predict", json.dumps({"inputs": ["ab"]}))
-        site.shutdown()
-    assert server.metric('seqyard_requests_total{path="/predict",status="403"}') == 1
-
-
-def test_the_page_marks_spans_and_keeps_text_as_text(phone):
-    line = f"{lines_of('tagger')[0]} <img src=x> <b>{'w' * 200}</b> &amp;"
-    with serving(EXPORTS / "tagger") as server:
-        (found,) = server.outputs("/predict", [line])
-        submit(phone, server, line)
-    assert found["spans"]
-    assert phone.each("mark") == [span["text"] + span["label"] for span in found["spans"]]
-    assert not phone.each("#result img, #result b")
-    assert all(token in phone.each(".answer")[0] for token in line.split())
-
-
-def test_the_page_plots_a_forecast(phone):
-    lines = lines_of("forecaster")
-    with serving(EXPORTS / "forecaster") as server:
-        rows = server.outputs("/predict", lines)
-        submit(phone, server, "\n".join(lines[:4]))
-        assert "the table has only 3" in phone.each(".notice")[0]
-        submit(phone, server, "\n".join(lines))
-    heights = phone.each(".median", "[...e.points].map(point => -point.y)")[0]
-    values = [float(lines[-1].split(",")[1]), *(row["sales"] for row in rows)]
-    assert sorted(range(len(values)), key=values.__getitem__) == sorted(
-        range(len(heights)), key=heights.__getitem__
-    )

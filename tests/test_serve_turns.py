@@ -174,7 +174,7 @@ def test_a_warning_goes_to_its_own_client_each_time():
 )
 def test_a_stalled_client_is_cut_off_but_not_one_that_waits_for_its_answer(monkeypatch, sent, statuses):
     monkeypatch.setattr(connections, "_HEADER_SECONDS", 0.2)
-    monkeypatch.setattr(guard, "_BODY_SECONDS", 0.2)
+    monkeypatch.setattr(guard, "BODY_SECONDS", 0.2)
 
     async def slow_app(scope, receive, send):
         await asyncio.sleep(0.4)

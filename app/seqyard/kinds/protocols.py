@@ -105,6 +105,17 @@ class LineScore(NamedTuple):
     unknown: int  # How many of them were scored as <unk>
 
 
+class Expected(NamedTuple):
+    description: str  # A sentence or two
+    example: str  # Lines that are made up, and never training data. It may be empty.
+
+
+@runtime_checkable
+class DescribesInput(Protocol):
+    def expects(self) -> Expected:
+        """What the server's page tells a newcomer."""
+
+
 @runtime_checkable
 class GivesAlternatives(Protocol):
     """It takes `--beam` and `--nbest`."""
@@ -182,6 +193,9 @@ class Forecasts(Protocol):
     def forecast(self, table: list[str] | InMemory, encoding: str) -> ForecastRows:
         """The rows that come after those of a table, which may be in several files."""
 
+    def with_history(self, table: InMemory) -> list[dict[str, Any]]:
+        """For each series and target, its `name`, its latest `history` as it was read, and its `forecast`."""
+
 
 @runtime_checkable
 class Calibrates(Protocol):
@@ -214,6 +228,7 @@ class HeatMap(NamedTuple):
     outputs: list[str]
     inputs: list[str]
     titles: tuple[str, str] = ("answer", "input")  # Of those two axes
+    counts: Array | None = None  # [outputs, inputs], to write into the cells
 
 
 class ForecastPlot(NamedTuple):

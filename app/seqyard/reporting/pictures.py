@@ -24,8 +24,13 @@ def heat_map(found: HeatMap) -> Array:
     rows, columns = ([_label(token) for token in tokens] for tokens in (found.outputs, found.inputs))
     turned = max(map(len, columns)) > 2
     left, below = 0.5 + _LETTER * max(map(len, rows)), 0.55 + _LETTER * turned * max(map(len, columns))
-    axes = _axes(max(1.5, _CELL * len(columns)), max(1.5, _CELL * len(rows)), left, below)
+    cell = _CELL if found.counts is None else max(_CELL, _LETTER * len(f"{found.counts.max():.0f}"))
+    axes = _axes(max(1.5, cell * len(columns)), max(1.5, cell * len(rows)), left, below)
     axes.imshow(found.weights, vmin=0, vmax=1, cmap="Blues", aspect="auto", interpolation="nearest")
+    for (row, column), count in np.ndenumerate(() if found.counts is None else found.counts):
+        if count:  # Zeros would hide the few mistakes.
+            colour = "white" if found.weights[row, column] > 0.55 else "black"
+            axes.text(column, row, f"{count:.0f}", ha="center", va="center", color=colour, fontsize=9)
     style = {"parse_math": False, "usetex": False, "fontsize": 9, "family": _fonts(rows + columns)}
     axes.set_xticks(range(len(columns)), columns, **style)
     for label in axes.get_xticklabels():

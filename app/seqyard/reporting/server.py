@@ -1,15 +1,19 @@
 """Serving TensorBoard."""
 
+import json
 import signal
 import threading
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 from wsgiref.types import WSGIApplication
 
 from werkzeug import Request, Response
+from werkzeug.utils import redirect
 
 from seqyard.console import print_message
 from seqyard.errors import InputError
+from seqyard.kinds.metrics import LOSS
 from seqyard.reporting.web_pages import HostNames, why_foreign_page
 from seqyard.spelling import option
 from seqyard.startup import quiet_imports
@@ -30,7 +34,8 @@ def serve(folder: Path, host: str, port: int | None) -> None:
         main_lib.global_init()
 
         def make_server(app: WSGIApplication, flags: Any) -> Any:
-            server = program.create_port_scanning_werkzeug_server(_guarded(app, HostNames(host)), flags)
+            guarded = _guarded(_opening_on_the_loss(app), HostNames(host))
+            server = program.create_port_scanning_werkzeug_server(guarded, flags)
             # TensorBoard's own handler raises an exception, which is lost if a request is being accepted.
             signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=server.shutdown).start())
             return server
@@ -51,3 +56,17 @@ def _guarded(app: WSGIApplication, hosts: HostNames) -> WSGIApplication:
         return (Response(f"error: {cause}\n", 403) if cause else app)(environ, start_response)
 
     return guard
+
+
+def _opening_on_the_loss(app: WSGIApplication) -> WSGIApplication:
+    """TensorBoard lists its charts by name, below those that its address pins."""
+    pinned = urlencode({"pinnedCards": json.dumps([{"plugin": "scalars", "tag": LOSS.name}])})
+
+    def opening(environ: dict[str, Any], start_response: Any) -> Any:
+        request = Request(environ)
+        is_first = (
+            request.path == "/" and not request.args and "text/html" in request.headers.get("accept", "")
+        )
+        return (redirect(f"?{pinned}") if is_first else app)(environ, start_response)
+
+    return opening

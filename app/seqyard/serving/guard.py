@@ -15,12 +15,14 @@ from seqyard.reporting.web_pages import HostNames, why_foreign_page
 from seqyard.serving import chat_routes
 from seqyard.serving.connections import CLIENT_LEFT
 from seqyard.serving.metrics import Metrics
+from seqyard.serving.pages import PAGE_FILES
 
 MOST_BYTES = 1_000_000
 _UNANSWERED = 499  # The status under which a request is counted if its client has left, as in nginx
-_BODY_SECONDS = 30
-_OPEN = {"/", "/health", "/docs", "/openapi.json"}  # These need no token.
-_COUNTED = {*_OPEN, "/predict", "/generate", "/score", "/metrics", "/v1/chat/completions", "/v1/models"}
+BODY_SECONDS = 30
+_OPEN = {*PAGE_FILES, "/health", "/openapi.json"}  # These need no token.
+_COUNTED = {*_OPEN, "/model", "/predict", "/forecast", "/generate", "/score", "/metrics"}
+_COUNTED |= {"/v1/chat/completions", "/v1/models"}
 _UNNAMED_TYPES = ("", "application/x-www-form-urlencoded")  # What urllib and `curl -d` send by default
 
 
@@ -74,7 +76,8 @@ class Guard:
             raise HTTPException(403, cause)
         if self._token and path not in _OPEN:
             wanted = "this server needs the header 'Authorization: Bearer TOKEN', with its token."
-            raise HTTPException(401, wanted, {"WWW-Authenticate": "Bearer"})
+            cause = f"the token is wrong: {wanted}" if headers.get("authorization") else wanted
+            raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
 
     def _has_token(self, headers: dict[str, str]) -> bool:
         scheme, _, given = headers.get("authorization", "").partition(" ")
@@ -102,10 +105,10 @@ async def _whole_body(scope: Scope, receive: Receive, send: Send) -> bytes:
 
     async def read(scope: Scope, limited: Receive, _: Send) -> None:
         try:
-            async with asyncio.timeout(_BODY_SECONDS):
+            async with asyncio.timeout(BODY_SECONDS):
                 body.extend(await Request(scope, limited).body())
         except TimeoutError:
-            raise HTTPException(408, f"the body did not arrive within {_BODY_SECONDS} seconds.") from None
+            raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS} seconds.") from None
         except HTTPException:
             raise HTTPException(413, f"the body is over the limit of {MOST_BYTES:,} bytes.") from None
 

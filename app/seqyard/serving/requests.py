@@ -8,7 +8,6 @@ from seqyard.data.files import NO_CHARACTER
 from seqyard.data.tables.in_memory import CsvLines
 from seqyard.errors import InputError
 from seqyard.kinds.answer_options import require_options
-from seqyard.notices import Notice
 from seqyard.reporting.results import answer_record
 
 MOST_LINES = 1000
@@ -19,15 +18,12 @@ _EXPLAINING_COST = 64  # The line is read again without each of its words.
 Width = Annotated[int, Field(ge=1, le=WIDEST_BEAM)]
 
 
-class Outputs(BaseModel):
-    outputs: list[dict[str, Any]]
-    notices: list[Notice] = Field([], description="Warnings about the request as a whole, if there are any.")
-
-
 class Lines(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    inputs: list[str]
+    inputs: list[str] = Field(
+        description=f"Up to {MOST_LINES:,} lines, or those of a table.", examples=[["a line"]]
+    )
 
     @field_validator("inputs")
     @classmethod
@@ -50,8 +46,8 @@ class Lines(BaseModel):
 
 
 class Predict(Lines):
-    beam: Width | None = None
-    nbest: Width | None = None
+    beam: Width | None = Field(None, description="For pairs, the width of the search. 1 is greedy.")
+    nbest: Width | None = Field(None, description="Adds that many answers, best first, as `nbest`.")
     min_probability: Annotated[float, Field(ge=0, le=1)] | None = Field(
         None, description="A label or a span that is less likely is left out."
     )
@@ -83,6 +79,18 @@ class Predict(Lines):
             explain=self.explain,
         )
         return [answer_record(*both, self.nbest is not None) for both in zip(lines, found, strict=True)]
+
+
+class Forecast(Lines):
+    def require(self, run: Any) -> None:
+        if not run.forecasts:
+            raise InputError(f"this model makes no forecasts: its task is '{run.task.name}'. Use /predict.")
+
+    def group(self, run: Any) -> object:
+        return None
+
+    def outputs(self, run: Any, lines: list[str]) -> list[Any]:
+        return list(run.predictor().with_history(CsvLines(lines)))
 
 
 class Score(Lines):

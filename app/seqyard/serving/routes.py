@@ -3,12 +3,13 @@
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import metadata, resources
+from importlib import metadata
 from typing import Any, get_type_hints
 
-from fastapi import APIRouter, FastAPI, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.responses import PlainTextResponse
 from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic_core import ValidationError, to_json
 
@@ -16,12 +17,13 @@ from seqyard.console import print_message
 from seqyard.errors import OUT_OF_MEMORY, CheckFailed, InputError
 from seqyard.notices import Notice
 from seqyard.serving.batcher import QUEUE_LINES, Batcher, Busy
+from seqyard.serving.chat import Failure
 from seqyard.serving.chat_routes import chat_routes
 from seqyard.serving.metrics import Metrics
-from seqyard.serving.requests import WIDEST_BEAM, Generate, Outputs, Predict, Score
+from seqyard.serving.pages import page_routes
+from seqyard.serving.requests import Forecast, Generate, Predict, Score
+from seqyard.serving.responses import OF_A_POST, Description, Health, Outputs, refusals
 
-# The pages load nothing from outside, and no other site may frame them.
-_POLICY = "default-src 'unsafe-inline'; connect-src 'self'; img-src data:; frame-ancestors 'self'"
 _NO_OBJECT = 'the body should be a JSON object, such as {"inputs": ["a line"]}.'
 
 
@@ -45,7 +47,7 @@ class _JsonRoute(APIRoute):
         return handle
 
 
-def application(batcher: Batcher, metrics: Metrics) -> FastAPI:
+def application(batcher: Batcher, metrics: Metrics, needs_token: bool) -> FastAPI:
     app = FastAPI(
         title="Seqyard",
         version=metadata.version("seqyard"),
@@ -53,11 +55,16 @@ def application(batcher: Batcher, metrics: Metrics) -> FastAPI:
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    posts = APIRouter(route_class=_JsonRoute)
+    posts, gets = APIRouter(route_class=_JsonRoute, responses=refusals(*OF_A_POST)), APIRouter()
 
     @posts.post("/predict", response_model=Outputs)
     async def predict(body: Predict) -> Response:
         """For each line, what `seqyard predict --json` writes. A forecast takes the lines of a CSV file."""
+        return await _response(batcher, body)
+
+    @posts.post("/forecast", response_model=Outputs)
+    async def forecast(body: Forecast) -> Response:
+        """For each series of a CSV file's lines: its `name`, its `history` as read, and its `forecast`."""
         return await _response(batcher, body)
 
     @posts.post("/generate", response_model=Outputs)
@@ -70,41 +77,33 @@ def application(batcher: Batcher, metrics: Metrics) -> FastAPI:
         """A language model's log-probability of each line."""
         return await _response(batcher, body)
 
-    app.include_router(posts)
-    app.include_router(chat_routes(batcher))
+    @gets.get("/model")
+    async def model() -> Description:
+        """The model's name and what it expects, with an example that is not from its training data."""
+        return Description.of(batcher.run)
 
-    @app.get("/health")
-    async def health() -> dict[str, Any]:
-        """Which model is answering."""
-        run = batcher.run
-        return {
-            "status": "ok",
-            "task": run.task.name,
-            "step": run.step,
-            "version": int(run.path.name) if run.is_export and run.path.name.isdecimal() else None,
-            "reads": "table" if run.forecasts else "lines",
-            "generates": run.generates,
-            "nbest": min(run.settings.decoding.beam, WIDEST_BEAM) if run.has_alternatives else None,
-        }
-
-    @app.get("/metrics")
+    @gets.get("/metrics", response_class=PlainTextResponse)
     async def prometheus() -> Response:
         """Counts and times, in Prometheus's text format."""
         metrics.waiting.set(batcher.waiting)
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/", include_in_schema=False)
-    async def try_it() -> Response:
-        return _page("page.html")
+    # `Guard` checks the token. This only puts it into the schema.
+    token = [Depends(HTTPBearer(auto_error=False))] if needs_token else []
+    for routes in (posts, gets):
+        app.include_router(routes, dependencies=token, responses=refusals(*[401] * needs_token, 403))
+    app.include_router(chat_routes(batcher), dependencies=token, responses={"5XX": {"model": Failure}})
+    app.include_router(page_routes())
 
-    @app.get("/docs", include_in_schema=False)
-    async def docs() -> Response:
-        return _page("docs.html")
+    @app.get("/health", responses=refusals(403))
+    async def health() -> Health:
+        """Which model is answering. It needs no token."""
+        return Health.of(batcher.run)
 
     return app
 
 
-async def _response(batcher: Batcher, body: Predict | Generate | Score) -> Response:
+async def _response(batcher: Batcher, body: Predict | Forecast | Generate | Score) -> Response:
     try:
         body.require(batcher.run)
         outputs, warnings = await batcher.answer(body)
@@ -122,11 +121,6 @@ async def _response(batcher: Batcher, body: Predict | Generate | Score) -> Respo
         with suppress(OSError):
             print_message(traceback.format_exc().rstrip())
         return _refusal(500, f"answering failed with {type(error).__name__}; see the server's log.")
-
-
-def _page(name: str) -> Response:
-    text = resources.files("seqyard.serving").joinpath(name).read_text("utf-8")
-    return HTMLResponse(text, headers={"Content-Security-Policy": _POLICY})
 
 
 def _json(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:

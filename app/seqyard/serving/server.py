@@ -44,7 +44,9 @@ def serve(place: Path, load: Callable[[Path], Any], host: str, port: int, no_tok
         # Other machines call it by names that it cannot know.
         hosts = HostNames(host) if is_loopback else None
         config = uvicorn.Config(
-            Guard(application(batcher, metrics), token or made, hosts, metrics),
+            Guard(
+                application(batcher, metrics, needs_token=bool(token or made)), token or made, hosts, metrics
+            ),
             http=Connection,
             ws="none",
             lifespan="off",

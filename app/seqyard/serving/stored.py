@@ -46,6 +46,16 @@ def version_numbers(folder: Path) -> list[int]:
     return sorted(int(path.name) for path in folder.iterdir() if path.name.isdecimal())
 
 
+def version_of(run: Any) -> int | None:
+    return int(run.path.name) if run.is_export and run.path.name.isdecimal() else None
+
+
+def model_name(run: Any) -> str:
+    """Its folder's, which all of an export's versions share."""
+    path = Path(run.path).absolute()
+    return (path if version_of(run) is None else path.parent).name.encode(errors="replace").decode()
+
+
 def export_at(place: str | PathLike[str]) -> Path | None:
     """The version that `DIR` or `DIR/N` names, or None if the place holds no export."""
     path = Path(place).expanduser()

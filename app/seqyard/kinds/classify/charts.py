@@ -12,11 +12,12 @@ _MOST_PICTURED = 30  # Classes
 
 
 def confusion_charts(values: Mapping[str, Any]) -> dict[str, HeatMap | ForecastPlot]:
-    """The share of each class that gets each answer. Of many classes, those that are most confused."""
+    """How many of each class get each answer. Of many classes, those that are most confused."""
     if not (matrix := values.get("confusion")):
         return {}
     confused = [name for _, *both in confusions(matrix) for name in both]
     names = sorted(list(dict.fromkeys([*confused, *classes_in(matrix)]))[:_MOST_PICTURED])
     rows = [matrix.get(name, {}) for name in names]
-    shares = np.array([[row.get(name, 0) / (sum(row.values()) or 1) for name in names] for row in rows])
-    return {"confusion_matrix": HeatMap(shares, names, names, ("expected", "answer"))}
+    counts = np.array([[row.get(name, 0) for name in names] for row in rows])
+    shares = counts / np.array([[sum(row.values()) or 1] for row in rows])
+    return {"confusion_matrix": HeatMap(shares, names, names, ("expected", "answer"), counts)}

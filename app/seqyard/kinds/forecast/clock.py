@@ -127,6 +127,12 @@ class Clock:
         cycles, slots = np.divmod(steps, self.cycle)
         return cycles * len(self.open) + np.searchsorted(self.open, slots), ~np.isin(slots, self.open)
 
+    def position_near(self, seconds: float) -> int:
+        """One that is within a cycle of that time."""
+        return round(
+            (self._ticks(np.array([seconds]))[0] - self.origin) / self.step * self.slots / self.cycle
+        )
+
     def steps_at(self, positions: Array) -> Array:
         """The steps from the origin, closed ones included."""
         if not self.open:

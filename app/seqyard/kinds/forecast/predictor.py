@@ -1,8 +1,10 @@
 """Forecasting the rows that follow a table."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property, partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,18 +16,21 @@ from seqyard.data.tables.records import read_table
 from seqyard.errors import InputError
 from seqyard.kinds.forecast.calibration import Outputs, calibrate, calibrate_by_coverage
 from seqyard.kinds.forecast.cells import Cells
+from seqyard.kinds.forecast.example import expected_table
 from seqyard.kinds.forecast.graphs import finished, unfinished
 from seqyard.kinds.forecast.preprocessor import ForecastPreprocessor
-from seqyard.kinds.forecast.recent import read_recent
+from seqyard.kinds.forecast.recent import Recent, read_recent
 from seqyard.kinds.forecast.series import Series, in_units
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.predictor import Answer, Outcome, Predictor, WorkedExample
-from seqyard.kinds.protocols import Choice, ForecastPlot, ForecastRows, HeatMap
+from seqyard.kinds.protocols import Choice, Expected, ForecastPlot, ForecastRows, HeatMap
 from seqyard.models.compiling import compile_for
 from seqyard.objectives.base import Objective
 
 _CHARTS = 3
 _PLOTS = 12
+_HISTORY = 100  # The fewest rows that `with_history` gives of a long series
+_INTERVAL = ("low", "median", "high")
 _SERIES_A_BATCH = 256
 
 
@@ -33,31 +38,52 @@ class ForecastPredictor(Predictor):
     data: ForecastPreprocessor
 
     def forecast(self, table: list[str] | InMemory, encoding: str) -> ForecastRows:
-        data, sizes = self.data, self.data.sizes
-        if (steps := data.params.horizon or sizes.horizon) > sizes.horizon:
-            raise InputError(
-                f"params.horizon is {steps}, and the model was built for at most {sizes.horizon}."
-            )
-        data.outputs()  # It refuses a quantile that the model lacks.
-        layout = {**getattr(data.params, "layout", {}), "encoding": encoding}
-        if not len(cells := Cells(read_table(table, keep_missing=True, **layout))):
-            raise InputError(
-                f"{table if isinstance(table, InMemory) else listed(table)} has no rows to forecast from."
-            )
-        recent, rows, plots = read_recent(data, cells, steps), list[dict[str, Any]](), list[ForecastPlot]()
-        batches = self.forecasts_at(recent.series, recent.origins)
-        windows = ((batch, row, values[row]) for batch, values in batches for row in range(len(batch)))
-        for number, (batch, row, values) in enumerate(windows):
-            is_closed = recent.is_closed[number]
-            own = data.rows(batch.row(row), values, np.flatnonzero(~is_closed), recent.style)
-            notices = [*([] if rows else recent.notices[None]), *recent.notices[number]]
-            if own and notices:
-                own[0]["notices"] = list(map(asdict, notices))
+        recent, rows, plots = self._read(table, encoding), list[dict[str, Any]](), list[ForecastPlot]()
+        for number, (window, values) in enumerate(self._windows(recent)):
+            own = self.data.rows(window, values, np.flatnonzero(~recent.is_closed[number]), recent.style)
+            if own:
+                own[0] |= _notices(recent, number, is_first=not rows)
             rows += own
             if own and len(plots) < _PLOTS:
-                shown = np.where(is_closed[:, None, None], np.nan, values[:steps])
-                plots += self._plots(batch.row(row), shown)
+                plots += self._plots(window, values)
         return ForecastRows(rows, plots[:_PLOTS])
+
+    def with_history(self, table: InMemory) -> list[dict[str, Any]]:
+        data, recent, found = self.data, self._read(table, "utf-8"), list[dict[str, Any]]()
+        series = recent.series
+        for number, (window, values) in enumerate(self._windows(recent)):
+            if recent.is_closed[number].all():
+                continue
+            origin, shown = recent.origins[number], max(data.sizes.context, 6 * len(values), _HISTORY)
+            places = np.arange(max(series.bounds[number], origin - shown), origin + len(values))
+            times = [data.clock.written(at, recent.style) for at in series.positions_of(number, places)]
+            # A series that ends before the others has no rows up to its origin.
+            past = series.values[places[0] : min(origin, series.bounds[number + 1])]
+            for target, interval in enumerate(data.interval(values).swapaxes(0, 1)):
+                history = [
+                    {"time": time, "value": None if math.isnan(value) else value}
+                    for time, value in zip_longest(
+                        times[: -len(values)], past[:, target].tolist(), fillvalue=math.nan
+                    )
+                ]
+                forecast = [
+                    {"time": time}
+                    | {
+                        key: data.rounded(one, window, target)
+                        for key, one in zip(_INTERVAL, three, strict=True)
+                    }
+                    for time, three in zip(times[-len(values) :], interval, strict=True)
+                ]
+                own = {
+                    "name": data.name(series.ids[number], target),
+                    "history": history,
+                    "forecast": forecast,
+                }
+                found.append(own if target else own | _notices(recent, number, is_first=not found))
+        return found
+
+    def expects(self) -> Expected:
+        return expected_table(self.data)
 
     def forecasts_at(self, series: Series, origins: Array) -> Iterator[tuple[Batch, Array]]:
         """Each series' window at its origin, and the predictions `[B, H, C, Q + 1]` in the table's units."""
@@ -139,6 +165,27 @@ class ForecastPredictor(Predictor):
     def _unfinished(self) -> Outputs:
         return compile_for(self.model, partial(unfinished, self.model, self.data))
 
+    def _read(self, table: list[str] | InMemory, encoding: str) -> Recent:
+        data, sizes = self.data, self.data.sizes
+        if (steps := data.params.horizon or sizes.horizon) > sizes.horizon:
+            raise InputError(
+                f"params.horizon is {steps}, and the model was built for at most {sizes.horizon}."
+            )
+        data.outputs()  # It refuses a quantile that the model lacks.
+        layout = {**getattr(data.params, "layout", {}), "encoding": encoding}
+        if not len(cells := Cells(read_table(table, keep_missing=True, **layout))):
+            raise InputError(
+                f"{table if isinstance(table, InMemory) else listed(table)} has no rows to forecast from."
+            )
+        return read_recent(data, cells, steps)
+
+    def _windows(self, recent: Recent) -> Iterator[tuple[Batch, Array]]:
+        """Each series' window, and its predictions `[steps, C, Q + 1]`, which are NaN where it is closed."""
+        batches = self.forecasts_at(recent.series, recent.origins)
+        windows = ((batch.row(row), values[row]) for batch, values in batches for row in range(len(batch)))
+        for (window, values), is_closed in zip(windows, recent.is_closed, strict=True):
+            yield window, np.where(is_closed[:, None, None], np.nan, values[: len(is_closed)])
+
     def _predicted(self, batch: Batch) -> Array:
         return np.asarray(self.graphs["predicted"](dict(batch.x)))
 
@@ -150,6 +197,12 @@ class ForecastPredictor(Predictor):
         for column, quantiles in enumerate(self.data.interval(values).swapaxes(0, 1)):
             unknown = np.full(len(values), np.nan)
             yield ForecastPlot(self.data.title(row, column), history[:, column], unknown, quantiles)
+
+
+def _notices(recent: Recent, number: int, is_first: bool) -> dict[str, Any]:
+    """The first series that is answered has those of the whole table too."""
+    notices = [*(recent.notices[None] if is_first else []), *recent.notices[number]]
+    return {"notices": list(map(asdict, notices))} if notices else {}
 
 
 def _spread_over(batches: Sequence[Batch], count: int) -> list[Batch]:

@@ -138,18 +138,20 @@ class ForecastPreprocessor(Preprocessor):
         """Some `steps` of one window's forecast, from its `values` `[H, C, Q + 1]` in the table's units."""
         roles, clock, outputs = self.roles, self.clock, self.outputs()
         ids = dict(zip(roles.id, window.info["id"][0].split(BETWEEN_IDS, len(roles.id) - 1), strict=False))
-        digits = [4 - math.floor(math.log10(spread)) for spread in window.info["spread"][0]]
-        columns = sorted(product(range(len(digits)), outputs), key=lambda column: column[1] == "_mean")
+        columns = sorted(product(range(len(roles.targets)), outputs), key=lambda column: column[1] == "_mean")
         rows = []
         for step in steps.tolist():
             row = {**ids, " ".join(roles.time): clock.written(window.x["position"][0] + step, style)}
             for target, suffix in columns:
-                value = float(values[step, target, outputs[suffix]])
-                row[roles.targets[target] + suffix] = (
-                    None if math.isnan(value) else round(value, digits[target]) + 0.0
-                )
+                value = values[step, target, outputs[suffix]]
+                row[roles.targets[target] + suffix] = self.rounded(value, window, target)
             rows.append(row)
         return rows
+
+    def rounded(self, value: float, window: Batch, target: int) -> float | None:
+        """To five digits of the target's spread. NaN becomes None."""
+        digits = 4 - math.floor(math.log10(window.info["spread"][0, target]))
+        return None if math.isnan(value) else round(float(value), digits) + 0.0
 
     def describe(self, row: Batch) -> tuple[str, str]:
         """The first target's last few values, and its next few."""

@@ -14,7 +14,7 @@ from seqyard.errors import InputError
 from seqyard.kinds.aligned import AlignedPredictor
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.predictor import Outcome, in_batches
-from seqyard.kinds.protocols import Choice, LineScore
+from seqyard.kinds.protocols import Choice, Expected, LineScore
 from seqyard.kinds.stream.dataset import StreamDataset
 from seqyard.kinds.stream.preprocessor import StreamPreprocessor
 from seqyard.models.protocols import longest_state, reading_state
@@ -36,6 +36,9 @@ class LanguageModel(AlignedPredictor):
         half = (longest_state(model) or 2 * _WINDOW) // 2
         self._window = min(_WINDOW, half)
         self._kept = half - half % self._window
+
+    def expects(self) -> Expected:
+        return Expected("The start of a text, which may have several lines.", "The")
 
     def generate(self, prompt: str, tokens: int, temperature: float, top_p: float, seed: int | None) -> str:
         """`prompt`, which begins a line, and `tokens` more, or fewer if the model ends the document."""
