@@ -64,7 +64,7 @@ class Steps:
 
     def all_rows(self, value: Tensor) -> Tensor:
         """The rows of one step, with zeros for those that it lacks."""
-        return self._resized(value, self._batch)
+        return _padded(value, [[0, self._batch - tf.shape(value)[0]], [0, 0]]) if self._masked else value
 
     def join(self, values: Any) -> Tensor:
         """One of `sweep`'s results as a packed tensor."""
@@ -77,17 +77,14 @@ class Steps:
 
         An input is a packed tensor or a result of an earlier sweep. Returns the last state and the results.
         """
-
-        if self._unrolled and not self._masked:  # Unstacking shares memory, where slicing copies.
-            inputs = [part if isinstance(part, list) else tf.unstack(self._by_step(part)) for part in inputs]
+        if self._unrolled:
+            inputs = [part if isinstance(part, list) else self._split(part) for part in inputs]
+        if self._masked and reverse:
+            state = [part[: self._sizes[-1]] for part in state]
+        resized = self._resizing(reverse)
 
         def step(t: Tensor, state: Sequence[Tensor]) -> Any:
-            size = self._sizes[t] if self._masked else self._batch
-            start = self._starts[t] if self._masked else t * size
-            return body(
-                [self._resized(part, size) for part in state],
-                [_rows(part, t, start, size) for part in inputs],
-            )
+            return body([resized(part, t) for part in state], [self._rows(part, t) for part in inputs])
 
         if self._unrolled:
             order, rows = -1 if reverse else 1, []
@@ -109,7 +106,7 @@ class Steps:
         # This trial step only tells the results' widths. Nothing uses it, so it is pruned from the graph.
         arrays = [
             tf.TensorArray(part.dtype, self._count, element_shape=shape_of(part), infer_shape=False)
-            for part in step(0, state)[1]
+            for part in step(self._count - 1 if reverse else 0, state)[1]
         ]
         return tf.while_loop(
             lambda done, *_: done < self._count,
@@ -122,18 +119,39 @@ class Steps:
     def _by_step(self, packed: Tensor) -> Tensor:
         return tf.reshape(packed, [self._count, self._batch, packed.shape[-1]])
 
-    def _resized(self, value: Tensor, rows: Tensor) -> Tensor:
+    def _split(self, packed: Tensor) -> Any:
+        """Each step's rows. They share its memory, where a slice would copy it."""
+        if self._masked:
+            return tf.split(packed, self._sizes, num=self._count)
+        return tf.unstack(self._by_step(packed))
+
+    def _rows(self, values: Any, t: Tensor) -> Tensor:
+        if isinstance(values, list):
+            return values[t]
+        if isinstance(values, tf.TensorArray):
+            return values.read(t)
+        start, size = (self._starts[t], self._sizes[t]) if self._masked else (t * self._batch, self._batch)
+        return tf.slice(values, [start, 0], [size, values.shape[1]])
+
+    def _resizing(self, reverse: bool) -> Callable[[Tensor, Tensor], Tensor]:
+        """Gives a state the rows of step t. Forwards rows drop out, and backwards they join as zeros."""
         if not self._masked:
-            return value
-        value = value[:rows]
-        return tf.ensure_shape(
-            tf.pad(value, [[0, rows - tf.shape(value)[0]], [0, 0]]), [None, value.shape[1]]
-        )
+            return lambda value, t: value
+        if reverse:
+            joining = tf.pad(self._sizes[:-1] - self._sizes[1:], [[0, 1]])
+            amounts = joining[:, None, None] * [[0, 1], [0, 0]]  # [T, 2, 2], as `tf.pad` takes them
+        else:
+            amounts = self._sizes[:, None]
+        each = tf.unstack(amounts, self._count) if self._unrolled else amounts
+        if reverse:
+            return lambda value, t: _padded(value, each[t])
+        return lambda value, t: _with_width(tf.strided_slice(value, [0], each[t]), value)
 
 
-def _rows(values: Any, t: Tensor, start: Tensor, size: Tensor) -> Tensor:
-    if isinstance(values, list):
-        return values[t]
-    if isinstance(values, tf.TensorArray):
-        return values.read(t)
-    return tf.slice(values, [start, 0], [size, values.shape[1]])
+def _padded(value: Tensor, amounts: Tensor) -> Tensor:
+    return _with_width(tf.pad(value, amounts), value)
+
+
+def _with_width(rows: Tensor, like: Tensor) -> Tensor:
+    rows.set_shape([None, like.shape[1]])
+    return rows
