@@ -17,7 +17,7 @@ from seqyard.config.validation import validate
 from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, State
-from seqyard.models.layers.cache import attend_cached
+from seqyard.models.layers.cache import NewTokens
 from seqyard.models.layers.core import Dropout
 from seqyard.models.layers.logits import tied_logits, why_not_language_model
 from seqyard.models.layers.rotary import turned
@@ -103,7 +103,8 @@ class Decoder(PretrainedModel):
             cos, sin = ops.cos(angles), ops.sin(angles)
         after = [filled]
 
-        def attend(attention: Attention, depth: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        def attend(attention: Attention, depth: int, projected: Tensor) -> Tensor:
+            queries, keys, values = attention.split(projected, batch)
             if self.frequencies is not None:
                 queries, keys = turned(queries, cos, sin), turned(keys, cos, sin)
             seen = keys, values
@@ -112,26 +113,26 @@ class Decoder(PretrainedModel):
             after.append(seen)
             return attention(queries, *seen, bias, training=training)
 
-        return self._through_blocks(self._embedded(ids, positions), attend, training), tuple(after)
+        units = self.settings.units
+        hidden = self._through_blocks(
+            ops.reshape(self._embedded(ids, positions), (-1, units)), attend, training
+        )
+        return ops.reshape(hidden, (batch, steps, units)), tuple(after)
 
     def extend(self, ids: Tensor, lengths: Tensor, cache: State) -> tuple[Tensor, State]:
         """The logits `[B, V]` after each row's `lengths` tokens, and `cache`, which had T slots free."""
         filled, before = cache
         batch, steps = ops.shape(ids)
-        positions = ops.minimum(
-            filled[:, None] + ops.arange(steps, dtype="int32"), self.settings.positions - 1
-        )
-        after = []
+        new, after = NewTokens(filled, lengths, steps, self.frequencies), []
 
-        def attend(attention: Attention, depth: int, *parts: Tensor) -> Tensor:
-            queries, keys, values = (ops.swapaxes(part, 1, 2) for part in parts)
-            mixed, own = attend_cached(
-                queries, keys, values, before[depth], filled, lengths, self.frequencies
-            )
+        def attend(attention: Attention, depth: int, projected: Tensor) -> Tensor:
+            queries, keys, values = attention.parts(projected)
+            mixed, own = new.attend(queries, keys, values, before[depth])
             after.append(own)
-            return attention.out(ops.reshape(mixed, (-1, attention.heads * attention.size)))
+            return attention.out(mixed)
 
-        hidden = self._through_blocks(self._embedded(ids, positions), attend, training=False)
+        x = self._embedded(ids, ops.minimum(new.positions, self.settings.positions - 1))
+        hidden = self._through_blocks(x, attend, training=False)
         last = ops.arange(batch, dtype="int32") * steps + ops.maximum(lengths - 1, 0)
         hidden = gather(ops.reshape(hidden, (-1, self.settings.units)), last)
         return self.logits(hidden), (filled + lengths, tuple(after))
@@ -158,14 +159,13 @@ class Decoder(PretrainedModel):
         return x + self.position_table(positions) if self.position_table else x
 
     def _through_blocks(self, x: Tensor, attend: Callable[..., Tensor], training: bool) -> Tensor:
-        """`[B, T, H]` to the same. `attend` is given queries and keys that have not been turned yet."""
-        batch, steps, units = ops.shape(x)
-        x = self.dropout(ops.reshape(x, (-1, units)), training=training)
+        """`[..., H]` to the same. `attend` is given each layer's projected queries, keys and values."""
+        x = self.dropout(x, training=training)
         for depth, block in enumerate(self.blocks):
             attention, feed_forward = block.attention, block.feed_forward
-            x += attend(attention, depth, *attention.split(attention.project(attention.norm(x)), batch))
+            x += attend(attention, depth, attention.project(attention.norm(x)))
             x += feed_forward(feed_forward.norm(x), training=training)
-        return ops.reshape(self.norm(x), (batch, steps, units))
+        return self.norm(x)
 
 
 def _newest(part: Tensor, slots: int) -> Tensor:

@@ -80,12 +80,16 @@ class Attention(Part):
         self.project = linear(settings, frozen, projected, settings.biases_projection, gain)
         self.out = linear(settings, frozen, settings.units, settings.has_biases)
 
-    def split(self, projected: Tensor, batch: Tensor) -> list[Tensor]:
-        """`[B * T, n]` to the queries, keys and values that it holds, each `[B, heads, T, size]`."""
+    def parts(self, projected: Tensor) -> list[Tensor]:
+        """`[..., n]` to the queries, keys and values that it holds, each `[..., heads * size]`."""
         ends = range(self.heads * self.size, projected.shape[-1], self.key_heads * self.size)
+        return list(ops.split(projected, list(ends), axis=-1)) if ends else [projected]
+
+    def split(self, projected: Tensor, batch: Tensor) -> list[Tensor]:
+        """`[B * T, n]` to its `parts`, each `[B, heads, T, size]`."""
         return [
             ops.swapaxes(ops.reshape(part, (batch, -1, part.shape[-1] // self.size, self.size)), 1, 2)
-            for part in (ops.split(projected, list(ends), axis=-1) if ends else [projected])
+            for part in self.parts(projected)
         ]
 
     def weights_of(self, queries: Tensor, keys: Tensor, bias: Tensor) -> Tensor:

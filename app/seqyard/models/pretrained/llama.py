@@ -6,6 +6,7 @@ It is a decoder with RMS norms, gated feed-forward layers, rotary positions and 
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from keras import ops
 from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from seqyard.backend import Tensor
@@ -80,9 +81,13 @@ class NormedAttention(Attention):
         super().__init__(settings, frozen)
         self.query_norm, self.key_norm = norm_for(settings), norm_for(settings)
 
-    def split(self, projected: Tensor, batch: Tensor) -> list[Tensor]:
-        queries, keys, values = super().split(projected, batch)
-        return [self.query_norm(queries), self.key_norm(keys), values]
+    def parts(self, projected: Tensor) -> list[Tensor]:
+        queries, keys, values = super().parts(projected)
+        queries, keys = (
+            ops.reshape(norm(ops.reshape(part, (-1, self.size))), ops.shape(part))
+            for norm, part in ((self.query_norm, queries), (self.key_norm, keys))
+        )
+        return [queries, keys, values]
 
 
 @register_model("llama")
