@@ -93,4 +93,4 @@ def test_a_decoders_export_stores_each_weight_once_and_fills_its_cache_in_place(
         logits, cache = extend(ids[[0, 1], [4, 2], None], np.ones(2), cache)
         np.testing.assert_allclose(logits, wanted[[0, 1], [4, 2]], atol=tolerance)
         assert all(new is old for new, old in zip(*map(tf.nest.flatten, (cache[1], first[1])), strict=True))
-        int8.quantize(found["extend"].proto)
+        int8.quantize(found["extend"].proto, in_blocks=True)

@@ -9,7 +9,6 @@ from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
@@ -18,7 +17,8 @@ from seqyard import CheckFailed, InputError
 from seqyard.export.onnx import check, int8, writer
 from seqyard.export.onnx.operators import MICROSOFT
 from seqyard.kinds.registry import KINDS
-from seqyard.serving.stored import FORMAT
+from seqyard.serving.model import _Session
+from seqyard.serving.stored import FORMAT, GraphNames
 from support import (
     COMMAND,
     CURVES,
@@ -94,7 +94,7 @@ print(json.dumps([found, list(sys.modules)]))
 def test_stored_exports_answer_as_their_runs_did_and_import_no_engine():
     """Add a folder for each new format. Never regenerate one that has been released."""
     folders = sorted(EXPORTS.parent.glob("*/*"))
-    runs = [STORED / "format-2" / folder.name for folder in folders]
+    runs = [max(STORED.glob(f"*/{folder.name}")) for folder in folders]
     jobs = json.dumps([(str(folder), lines_of(run)) for folder, run in zip(folders, runs, strict=True)])
     done = subprocess.run([sys.executable, "-c", ANSWER], input=jobs, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -186,23 +186,24 @@ def test_int8_is_smaller_and_near_and_an_export_that_disagrees_is_not_written(mo
     assert sorted(path.name for path in Path("out").iterdir()) == ["1", "2"]
 
 
-def test_an_int8_product_is_near_the_true_one_whatever_the_other_rows():
+@pytest.mark.parametrize("in_blocks", [False, True])
+def test_an_int8_product_is_near_the_true_one_whatever_the_other_rows(in_blocks):
     rng = np.random.default_rng(0)
     kernel, bias, x = (rng.normal(size=shape).astype("f") for shape in ((80, 64), 80, (5, 64)))
     x[1], x[2] = 0, 1000 * x[2]
+    x[3], x[4], kernel[0], kernel[1] = 1, -1, 1, -1  # Sums of the largest bytes would overflow 16 bits.
     ends = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, None])] for name in "xy")
     weights = [numpy_helper.from_array(kernel, "kernel"), numpy_helper.from_array(bias, "bias")]
     node = helper.make_node("Gemm", ["x", "kernel", "bias"], ["y"], transB=1)
     opsets = [helper.make_opsetid("", 18), helper.make_opsetid(MICROSOFT, 1)]
     graph = helper.make_graph([node], "product", *ends, weights)
     proto = helper.make_model(graph, opset_imports=opsets, ir_version=8)
-    int8.quantize(proto)
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(proto.SerializeToString(), options)
-    (found,) = session.run(None, {"x": x})
+    int8.quantize(proto, in_blocks)
+    Path("product.onnx").write_bytes(proto.SerializeToString())
+    product = _Session(Path("product.onnx"), GraphNames(arguments=["x"], results="y"))
+    found = product(x)
     assert (np.abs(found - x @ kernel.T - bias) <= 0.12 * np.abs(x).max(1, keepdims=True)).all()
-    np.testing.assert_array_equal(session.run(None, {"x": x[:1]})[0], found[:1])
+    np.testing.assert_array_equal(product(x[:1]), found[:1])
 
 
 def test_a_plugins_task_and_model_need_no_plugin_to_answer():

@@ -19,10 +19,11 @@ Tensor: TypeAlias = Any
 ON_TENSORFLOW: bool = keras.backend.backend() == "tensorflow"
 
 if TYPE_CHECKING or ON_TENSORFLOW:
-    from seqyard.backend.tf import activations, core, datasets, kernels, products, update
+    from seqyard.backend.tf import activations, core, datasets, kernels, onnx_operators, products, update
 elif keras.backend.backend() == "jax":
     from seqyard.backend import portable as activations
     from seqyard.backend import portable as kernels
+    from seqyard.backend import portable as onnx_operators
     from seqyard.backend import portable as products
     from seqyard.backend import portable as update
     from seqyard.backend.jax import core, datasets
@@ -38,6 +39,7 @@ silu = activations.silu
 reversed_rows = kernels.reversed_rows
 sparse_cross_entropy = kernels.sparse_cross_entropy
 sums_by_id = kernels.sums_by_id
+fused = onnx_operators.fused
 keras_dataset = datasets.keras_dataset
 after_assert = core.after_assert
 before_each_variable = core.before_each_variable

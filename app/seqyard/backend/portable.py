@@ -66,6 +66,10 @@ def sums_by_id(values: Tensor, ids: Tensor, count: Tensor) -> Tensor:
     return ops.scatter(ops.stack([rows, ids], axis=-1), values, (batch, count, steps))
 
 
+def fused(name: str, inputs: Sequence[Tensor], results: Sequence[Tensor], **attributes: Any) -> Any:
+    return results
+
+
 def reversed_rows(x: Tensor, lengths: Tensor) -> Tensor:
     """`[B, T, ...]` with each row reversed within its length. The padding stays where it is."""
     step = ops.arange(ops.shape(x)[1], dtype="int32")

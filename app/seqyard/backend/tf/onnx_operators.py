@@ -28,6 +28,7 @@ def onnx_operator(
 
 
 def fused(name: str, inputs: Sequence[Tensor | None], results: Sequence[Tensor], **attributes: Any) -> Any:
+    """`results`, which an ONNX export gets from the one operator `name`. The two must compute the same."""
     return onnx_operator(name, inputs, results, **attributes) if FOR_ONNX.get() else results
 
 

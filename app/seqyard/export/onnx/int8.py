@@ -2,6 +2,9 @@
 
 Each column of a matrix has its own scale, and so has each row of what it multiplies. onnxruntime's own tool
 scales a whole batch by one number, which would make an answer depend on the other lines.
+
+A pretrained decoder has a few huge values in each row, which would leave the others hardly any bits. There
+each block of 64 values has its own scale.
 """
 
 from collections.abc import Sequence
@@ -15,11 +18,13 @@ from seqyard.data.batch import Array
 from seqyard.export.onnx.operators import MICROSOFT, subgraphs
 
 _FEWEST_WEIGHTS = 4096  # A smaller matrix would lose precision and gain nothing.
+_BLOCK = 64
+_IN_BLOCKS: dict[str, Any] = {"domain": MICROSOFT, "bits": 8, "block_size": _BLOCK}
 
 
-def quantize(proto: Any) -> None:
+def quantize(proto: Any, in_blocks: bool = False) -> None:
     """Changes `proto` in place."""
-    rewriter = _Rewriter(proto.graph)
+    rewriter = _Rewriter(proto.graph, in_blocks)
     for graph in reversed(list(subgraphs(proto.graph))):  # A loop's body first, as its node is then copied.
         rewriter.rewrite(graph)
     rewriter.store_the_rest()
@@ -32,8 +37,8 @@ def _rounded(values: Array, axis: int) -> tuple[Array, Array]:
 
 
 class _Rewriter:
-    def __init__(self, top: Any) -> None:
-        self._top = top
+    def __init__(self, top: Any, in_blocks: bool) -> None:
+        self._top, self._in_blocks = top, in_blocks
         self._names = (f"int8_{number}" for number in count())
         self._nodes: list[Any] = []
         self._rows: dict[str, tuple[str, str]] = {}
@@ -80,6 +85,16 @@ class _Rewriter:
             return None
         x, matrix, bias = node.input[0], self._matrices[node.input[1]], node.input[2:]
         is_table = bool(options.get("transB"))
+        if blocks := self._blocks(columns := matrix if is_table else matrix.T):
+            (count, depth), (whole, scales) = columns.shape, blocks
+            inputs = [x, self._constant(whole), self._constant(scales)]
+            # At accuracy level 4 it rounds the blocks of `x` to 8 bits too.
+            product = self._add("MatMulNBits", inputs, K=depth, N=count, accuracy_level=4, **_IN_BLOCKS)
+        else:
+            product = self._product_by_rows(x, matrix, is_table)
+        return self._add("Add", [product, *bias]) if bias else product
+
+    def _product_by_rows(self, x: str, matrix: Array, is_table: bool) -> str:
         whole, scales = _rounded(matrix, int(is_table))
         # A table that also embeds is then stored once. onnxruntime transposes it as it loads it.
         kernel = self._add("Transpose", [self._constant(whole)]) if is_table else self._constant(whole)
@@ -90,17 +105,24 @@ class _Rewriter:
             self._rows[x] = self._add("QuantizeLinear", [self._add("Div", [x, largest]), step, zero]), largest
         rows, largest = self._rows[x]
         inputs = [rows, kernel, step, self._constant(scales.ravel()), zero]
-        product = self._add("Mul", [self._add("MatMulIntegerToFloat", inputs, domain=MICROSOFT), largest])
-        return self._add("Add", [product, *bias]) if bias else product
+        return self._add("Mul", [self._add("MatMulIntegerToFloat", inputs, domain=MICROSOFT), largest])
 
     def _lookup(self, node: Any) -> str | None:
         if node.op_type != "Gather" or not self._is_matrix(node.input[0]) or any(a.i for a in node.attribute):
             return None
-        whole, scales = (
-            self._add("Gather", [self._constant(part), node.input[1]])
-            for part in _rounded(self._matrices[node.input[0]], 1)
-        )
+        table, ids = self._matrices[node.input[0]], node.input[1]
+        if blocks := self._blocks(table):
+            inputs = [self._constant(blocks[0].reshape(table.shape)), ids, self._constant(blocks[1])]
+            return self._add("GatherBlockQuantized", inputs, **_IN_BLOCKS)
+        whole, scales = (self._add("Gather", [self._constant(part), ids]) for part in _rounded(table, 1))
         return self._add("Mul", [self._floats(whole), scales])
+
+    def _blocks(self, rows: Array) -> tuple[Array, Array] | None:
+        """`[N, K]` as unsigned bytes `[N, blocks, 64]`, of which 128 is zero, and scales `[N, blocks]`."""
+        if not self._in_blocks or rows.shape[1] % _BLOCK:
+            return None
+        whole, scales = _rounded(rows.reshape(len(rows), -1, _BLOCK), -1)
+        return whole.view(np.uint8) ^ np.uint8(128), scales[..., 0]
 
     def _is_matrix(self, name: str) -> bool:
         return name in self._matrices and self._matrices[name].ndim == 2

@@ -17,6 +17,7 @@ from seqyard.export.versions import draft_in, publish
 from seqyard.kinds.protocols import Replays
 from seqyard.kinds.registry import open_preprocessor
 from seqyard.models.limits import limits_of
+from seqyard.models.pretrained.decoder import Decoder
 from seqyard.models.protocols import longest_state
 from seqyard.runs.assets import asset_checksums, load_assets, save_assets
 from seqyard.runs.files import checksum, write_json
@@ -42,7 +43,7 @@ def write(request: Request) -> Export:
         same = check.compare_floats(check.watch(task.kind.predictor(stored, own, decoding)))
         if request.quantize:
             for proto in _protos(converted).values():
-                quantize(proto)
+                quantize(proto, in_blocks=isinstance(model, Decoder))
             _write(new, converted, request)
             stored, own = _reopened(new, converted, request)
             same = check.compare_int8(check.watch(task.kind.predictor(stored, own, decoding)))

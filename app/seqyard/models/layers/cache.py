@@ -6,8 +6,7 @@ cache where it lies, and reads only the slots that are filled.
 
 from keras import ops
 
-from seqyard.backend import Tensor, matmul
-from seqyard.backend.fused import fused
+from seqyard.backend import Tensor, fused, matmul
 from seqyard.data.batch import Array
 from seqyard.models.layers.core import attention_weights
 from seqyard.models.layers.rotary import turned

@@ -8,8 +8,7 @@ import numpy as np
 from keras import ops
 from pydantic import PositiveInt, model_validator
 
-from seqyard.backend import Tensor, free_shapes, matmul
-from seqyard.backend.fused import fused
+from seqyard.backend import Tensor, free_shapes, fused, matmul
 from seqyard.config.schema import Options, Rate
 from seqyard.models.layers.core import Dropout, Linear, attention_weights
 from seqyard.objectives.base import RULED_OUT
