@@ -46,6 +46,7 @@ class Recipe:
     entries: tuple[str, ...] = ("{}",)  # Its --data entries, made of that place
     peers: tuple[str, ...] = ()  # Each a module of `peers`, with its arguments before the data's place
     part: Callable[[Path, Path], None] | None = None  # Writes the part of the data to use into a folder
+    figures: Callable[[Path, Any], dict[str, Any]] | None = None  # From the run and the data, for the targets
 
 
 def _ten_a_class(whole: Path, part: Path) -> None:
@@ -68,6 +69,17 @@ def _thousand_pairs(whole: Path, part: Path) -> None:
         (part / f"{split}.tsv").write_text("".join(f"{one}\t{other}\n" for one, other in pairs), "utf-8")
 
 
+def _with_out_of_scope(folder: Path, data: Path) -> dict[str, Any]:
+    """The test figures at the threshold that is best on the validation questions, in scope and out."""
+
+    def table(split: str, *options: Any) -> dict[str, dict[str, Any]]:
+        files = (f"--data=valid={data}/{prefix}{split}.csv" for prefix in ("", "oos_"))
+        rows = run(*SEQYARD, "evaluate", folder, *files, *options, "--json").result["abstaining"]
+        return {row["goal"]: row for row in rows}
+
+    return table("test", "--min-probability", table("val")["reject unknown"]["min_probability"])["as given"]
+
+
 def _sort_length(n: int, examples: int) -> str:
     return f"params.min_length={n} params.max_length={n} training.eval_examples={examples}"
 
@@ -78,6 +90,7 @@ _NO_LORA = "--set model.lora_rank=0"
 _UNTUNED = "--steps 1 --set optimizer.learning_rate=1e-20"
 _ONE_ROW = "params.eval_rows=1"
 _TAKES = ("train={}/*_??.wav", "valid={}/*_[5-9].wav", "test={}/*_[0-4].wav")
+_IN_SCOPE = ("train={}/train.csv", "valid={}/val.csv")
 RECIPES = {
     "addition": Recipe(
         "--task addition",
@@ -131,6 +144,17 @@ RECIPES = {
         [Target("intents", "accuracy", at_least=0.9), Target("15 bins", "calibration_error", 0.03)],
         data="banking77",
         peers=("classical svm", "classical fasttext"),
+    ),
+    "clinc150": Recipe(
+        "--task classify",
+        [
+            Target("in scope", "known_right", at_least=0.9),
+            Target("out of scope", "unknown_rejected", at_least=0.4),
+        ],
+        data="clinc150",
+        entries=_IN_SCOPE,
+        peers=("classical svm_abstaining",),
+        figures=_with_out_of_scope,
     ),
     "ewt": Recipe(
         "--task tag", [Target("UPOS", "token_accuracy", at_least=0.945)], "ewt", peers=("classical crfsuite",)
@@ -214,9 +238,12 @@ def measure(recipe: Recipe, data: Path | None, seed: int, folder: Path) -> dict[
     )
     result: dict[str, Any] = {"seconds": round(done.seconds), "peak_mb": done.peak_mb}
     missed = [] if done.peak_mb < recipe.most_mb else ["memory"]
+    figures = recipe.figures and recipe.figures(folder, place)
     for target in recipe.targets:
         settings = changes(*target.settings.split())
-        metrics = run(*SEQYARD, "evaluate", folder, "--split", target.split, "--json", *settings).result
+        metrics = (
+            figures or run(*SEQYARD, "evaluate", folder, "--split", target.split, "--json", *settings).result
+        )
         value = result[f"{target.metric}, {target.label}"] = metrics[target.metric]
         if not target.at_least <= value <= target.at_most:
             missed.append(target.label)

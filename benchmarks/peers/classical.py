@@ -1,6 +1,6 @@
 """The methods that need no neural network, each trained on the training file and scored on the test file.
 
-python -m peers.classical svm|fasttext|crfsuite|ridge FOLDER
+python -m peers.classical svm|svm_abstaining|fasttext|crfsuite|ridge FOLDER
 """
 
 import csv
@@ -19,15 +19,38 @@ def _intents(folder: Path, split: str) -> list[tuple[str, ...]]:
         return list(zip(*list(csv.reader(file))[1:], strict=True))
 
 
-def svm(folder: Path, scratch: Path) -> dict[str, float]:
+def _fitted_svm(folder: Path) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_pipeline, make_union
     from sklearn.svm import LinearSVC
 
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
-    model = make_pipeline(make_union(words, letters), LinearSVC()).fit(*_intents(folder, "train"))
-    return {"accuracy": model.score(*_intents(folder, "test"))}
+    return make_pipeline(make_union(words, letters), LinearSVC()).fit(*_intents(folder, "train"))
+
+
+def svm(folder: Path, scratch: Path) -> dict[str, float]:
+    return {"accuracy": _fitted_svm(folder).score(*_intents(folder, "test"))}
+
+
+def svm_abstaining(folder: Path, scratch: Path) -> dict[str, float]:
+    """It rejects under the margin that makes the most right decisions on the validation questions."""
+    model = _fitted_svm(folder)
+
+    def margins(split: str) -> tuple[Any, Any]:
+        """Of the right answers in scope, with -inf for the wrong ones, and of those out of scope."""
+        texts, labels = _intents(folder, split)
+        inside = model.decision_function(texts)
+        outside = model.decision_function(_intents(folder, f"oos_{split}")[0])
+        is_right = model.classes_[inside.argmax(axis=1)] == np.array(labels)
+        return np.where(is_right, inside.max(axis=1), -np.inf), outside.max(axis=1)
+
+    right, outside = margins("val")
+    threshold = max(
+        np.unique(right), key=lambda at: (right >= at).sum() * np.isfinite(at) + (outside < at).sum()
+    )
+    right, outside = margins("test")
+    return {"known_right": np.mean(right >= threshold), "unknown_rejected": np.mean(outside < threshold)}
 
 
 def fasttext(folder: Path, scratch: Path) -> dict[str, float]:
@@ -105,6 +128,6 @@ def ridge(folder: Path, scratch: Path) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    method = {one.__name__: one for one in (svm, fasttext, crfsuite, ridge)}[sys.argv[1]]
+    method = {one.__name__: one for one in (svm, svm_abstaining, fasttext, crfsuite, ridge)}[sys.argv[1]]
     with tempfile.TemporaryDirectory() as place:
         print(json.dumps({"peer": sys.argv[1], **method(Path(sys.argv[2]), Path(place))}))
