@@ -161,6 +161,11 @@ def test_it_is_refused_where_there_is_no_such_probability(name):
         seqyard.load(EXPORTS / name, overrides={"decoding.min_probability": 0.5})
 
 
+def test_a_format_that_cannot_abstain_is_refused():
+    with pytest.raises(InputError, match="a SavedModel never abstains"):
+        seqyard.load(RUN, overrides={"decoding.min_probability": 0.5}).export("export")
+
+
 @pytest.mark.parametrize("value", [-0.1, 80, math.nan])
 def test_it_is_a_probability(export, value):
     with pytest.raises(InputError, match="from 0 to 1"):

@@ -11,7 +11,7 @@ from seqyard.export.formats import Export, Format, Request, find_format
 from seqyard.lazy import backend
 from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.settings import Data, data_entries
-from seqyard.spelling import option
+from seqyard.spelling import option, set_option
 
 if TYPE_CHECKING:
     from seqyard.models.base import SequenceModel
@@ -31,6 +31,11 @@ def export_run(
     chosen = require_export_options(format, quantize, data)
     if chosen.needs_tensorflow and not backend.ON_TENSORFLOW:
         raise InputError(f"{chosen.title} needs KERAS_BACKEND=tensorflow, which opens this run as it is.")
+    if run.settings.decoding.min_probability is not None and "min_probability" not in chosen.options:
+        raise InputError(
+            f"{chosen.title} never abstains, and this run has decoding.min_probability. Export it with "
+            f"{option('format', 'onnx')}, or with {set_option({'decoding.min_probability': None})}."
+        )
     batches: Sequence[Any] = []
     dataset, notes = run.dataset(), []
     if "data" in chosen.options:

@@ -22,7 +22,7 @@ def holds_classes(folder: Path) -> bool:
     if not subfolders or any(map(is_partition, subfolders)) or split_folders(folder):
         return False
     beside = [path for path in folder.iterdir() if path.is_file() and not _is_stray(path)]
-    if all(map(is_bare, subfolders)) or any(map(_holds_examples, beside)):
+    if all(map(is_bare, subfolders)) or any(splits_in_name(file) or _holds_examples(file) for file in beside):
         return False
     inside = [_files(subfolder) for subfolder in subfolders]
     if any(files and all(map(_holds_examples, files)) for files in inside):

@@ -49,7 +49,7 @@ class Export:
 class Format(NamedTuple):
     title: str  # For messages
     module: str  # Its `write` is the writer. It is imported late, as it loads TensorFlow.
-    options: tuple[str, ...] = ()  # Those of `Run.export` that it takes
+    options: tuple[str, ...] = ()  # Those of `Run.export` that it takes, and whether it can abstain
     extra: str | None = None  # pip's extra that it needs
     libraries: tuple[str, ...] = ()  # What the extra installs
     needs_tensorflow: bool = True
@@ -64,7 +64,7 @@ FORMATS = {
     "onnx": Format(
         "an ONNX export",
         "seqyard.export.onnx.writer",
-        ("quantize", "data"),
+        ("quantize", "data", "min_probability"),
         "onnx",
         ("tf2onnx", "onnxruntime"),
     ),

@@ -12,6 +12,7 @@ from seqyard.console import print_message
 from seqyard.data.shapes import Shapes
 from seqyard.data.splits import as_entries
 from seqyard.errors import InputError
+from seqyard.kinds.answer_options import require_options
 from seqyard.kinds.predictor import WorkedExample
 from seqyard.kinds.protocols import ADDED, EncodesOnce
 from seqyard.models.building import models, resolve_model
@@ -107,6 +108,10 @@ class Job:
         with self._devices.scope():
             self.model = new_model(settings, shapes, self._validation, setup.model_source)
         self.settings = settings = with_chosen_precision(settings, self.model, cluster)
+        if (least := settings.decoding.min_probability) is not None:  # Or the run could not be opened.
+            require_options(
+                setup.task.kind.predictor(self.model, data.preprocessor, settings.decoding), least
+            )
         metrics = setup.task.kind.metrics_for(setup.task, data)
         prepare_monitors(self._callbacks, metrics, settings.training, isinstance(self.model, HasMeasures))
         if setup.resumed and setup.continues:

@@ -12,7 +12,6 @@ from seqyard.backend import without_cudnn
 from seqyard.backend.keras_file import keras_file
 from seqyard.config.schema import DecodingSettings
 from seqyard.console import only_errors_from
-from seqyard.errors import InputError
 from seqyard.export.agreement import Agreement
 from seqyard.export.edge_cases import edge_cases
 from seqyard.export.edge_check import must_answer, require_same, run_answers
@@ -30,11 +29,6 @@ _DEFAULT = "serving_default"
 
 
 def write(request: Request) -> Export:
-    if request.settings.decoding.min_probability is not None:
-        raise InputError(
-            "a SavedModel gives probabilities, and never abstains. Export it with "
-            "decoding.min_probability=null, or as ONNX."
-        )
     model, data, decoding = request.model, request.data.preprocessor, request.settings.decoding
     signature = signature_of(model, request.data, decoding)
     module = tf.Module()

@@ -18,7 +18,7 @@ from seqyard.kinds.classify.labels import Number
 from seqyard.kinds.classify.preprocessor import ClassifyPreprocessor
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.predictor import Answer, Outcome
-from seqyard.kinds.protocols import Choice, ForecastPlot, HeatMap
+from seqyard.kinds.protocols import Choice, Expected, ForecastPlot, HeatMap
 from seqyard.kinds.words.corpus import WordBatch
 from seqyard.kinds.words.predictor import WordPredictor
 from seqyard.lazy import Tensor
@@ -37,6 +37,14 @@ class ClassifyPredictor(WordPredictor):
     def __init__(self, model: SequenceModel, data: ClassifyPreprocessor, width: int) -> None:
         super().__init__(model, data)
         self.width = width
+
+    def expects(self) -> Expected:
+        if self.data.two_texts:
+            return Expected(
+                "Two texts in each line, with a tab between them.",
+                "The parcel is late.\tIt has not come yet.",
+            )
+        return Expected("One text in each line.", "My parcel has not come yet.")
 
     def parse(self, line: str) -> tuple[Any, int]:
         """A line of fastText's labels alone is blank."""
