@@ -1,5 +1,6 @@
 """Compiling a function that runs a model."""
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from seqyard.backend import Compiled
     from seqyard.models.base import SequenceModel
 
+_FEW_STEPS = 32  # A loop of more is quicker as a graph, with its trace.
 BatchT = TypeVar("BatchT", bound=Batch)
 
 
@@ -21,6 +23,23 @@ def compile_for(
     # AutoGraph rewrites Python's `if` and `for` on tensors. Built-in models have none, and skip that delay.
     compiled: Compiled = backend.Compiled(function, jit, any_length, model.is_user_model, model.variables)
     return compiled
+
+
+def first_calls_untraced() -> Callable[..., Any]:
+    """A way to call a run's graphs, for a command that may answer one short line and end.
+
+    A graph's first call runs eagerly if it is small, which takes a fraction of the time of a trace.
+    """
+    called = set()
+
+    def call(graph: Any, *arguments: Any) -> Any:
+        if isinstance(graph, backend.Compiled) and graph not in called:
+            called.add(graph)
+            if all(math.prod(np.shape(array)[:2]) <= _FEW_STEPS for array in tree.flatten(arguments)):
+                return graph.once(*arguments)
+        return graph(*arguments)
+
+    return call
 
 
 def to_compile(model: "SequenceModel", batch: BatchT) -> BatchT:

@@ -20,7 +20,7 @@ from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
 from seqyard.models.layers.core import Dropout, Linear
-from seqyard.models.layers.logits import tied_logits, why_not_language_model
+from seqyard.models.layers.logits import tied_logits, unigram_bias, why_not_language_model
 from seqyard.models.layers.recent_inputs import RecentInputs
 from seqyard.models.layers.stacks import RecurrentStack
 from seqyard.models.registry import register_model
@@ -77,10 +77,8 @@ class LstmLm(SequenceModel):
         return {"text": self.table}
 
     def init_output_bias(self, class_counts: Array) -> None:
-        """Starts as a unigram model."""
-        counts = np.maximum(class_counts, 1)
-        self.bias.assign(np.log(counts / counts.sum()))
-        self.sampling.assign(counts**_SAMPLING_POWER)
+        self.bias.assign(unigram_bias(class_counts))
+        self.sampling.assign(np.maximum(class_counts, 1) ** _SAMPLING_POWER)
 
     def initial_state(self, batch_size: Tensor) -> State:
         """The LSTM's, and then the attention's."""

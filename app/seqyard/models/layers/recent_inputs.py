@@ -4,7 +4,7 @@
     y[t] = g(h[t]) * sum over s of a[t, s] e[s]
 
 The values are the embeddings e themselves. So a model with tied embeddings can favour a recent word from the
-first step of training, and the head costs about a tenth of an LSTM layer.
+first step of training.
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from seqyard.backend import Tensor
+from seqyard.backend import Tensor, matmul
 from seqyard.models.layers.core import Linear
 from seqyard.objectives.base import RULED_OUT
 
@@ -43,6 +43,6 @@ class RecentInputs(keras.layers.Layer):
         distance = slots[self.context :, None] - slots  # [T, S]
         near = ops.clip(distance, 0, self.context)
         bias = ops.where(ops.equal(near, distance), _BIAS_SCALE * ops.take(self.bias, near), RULED_OUT)
-        scores = ops.matmul(self.query(hidden) * _SIZE**-0.5, ops.swapaxes(keys, 1, 2)) + bias
-        read = ops.matmul(ops.softmax(scores), values)
+        scores = matmul(self.query(hidden) * _SIZE**-0.5, keys, transposed=True) + bias
+        read = matmul(ops.softmax(scores), values)
         return self.gate(hidden) * read, (keys[:, -self.context :], values[:, -self.context :])
