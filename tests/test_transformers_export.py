@@ -123,8 +123,11 @@ def test_transformers_gives_each_runs_answers():
     texts = ["My  card hasn't come, Zoe\u0308.", "fly to Oslo today", "Lima"]
     rows = [(f"card {'a' * n}", f"to Oslo {n % 4}", n) for n in range(1, 31)]
     pairs = [{"source": one, "target": other} for one, other, _ in rows]
+    roles, system = ("system", "user", "assistant"), 'Say "é" {{ 1 }}\n%}'
+    turns = [zip(roles, (system, one, other), strict=True) for one, other, _ in rows]
+    chats = [{"messages": [{"role": role, "content": text} for role, text in turn]} for turn in turns]
     two = write(
-        "two.tsv", "text1\ttext2\tlabel\n" + "".join(f"{a}\t{b}\t{'xy'[n % 2]}\n" for a, b, n in rows)
+        "two.tsv", "premise\thypothesis\tlabel\n" + "".join(f"{a}\t{b}\t{'xy'[n % 2]}\n" for a, b, n in rows)
     )
     book = write("book.txt", "My card is late.\nI fly to Oslo.\n" * 20)
     short = {"params.length_ratio": 0, "params.length_slack": 12, "decoding.beam": 1}
@@ -136,7 +139,9 @@ def test_transformers_gives_each_runs_answers():
         *(("tag", name, EXAMPLE_DATA["tag"], {}) for name in ("roberta", "xlm-roberta")),
         ("pairs", "t5", pairs, {**short, "pretrained_prefix": "say:"}),
         ("pairs", "flan-t5", pairs, short),
-        *(("text", name, book, {"params.num_steps": 16}) for name in ("gpt2", "llama3", "qwen2", "qwen3")),
+        ("pairs", "llama3", chats, short),
+        ("pairs", "qwen3", pairs, short),
+        *(("text", name, book, {"params.num_steps": 16}) for name in ("gpt2", "llama3", "qwen2")),
     ]
     lines, wanted = {}, {}
     for task, name, data, more in cases:

@@ -83,6 +83,7 @@ def _llama(config: Config) -> dict[str, Any]:
         "activation": config.get("hidden_act", "silu"),
         "epsilon": config.get("rms_norm_eps", 1e-6),
         "positions": config["max_position_embeddings"],
+        "trained_positions": config["max_position_embeddings"],
         "tied": config.get("tie_word_embeddings", False),
         "qkv_biases": config["model_type"] == "qwen2",
         "qk_norms": is_qwen3,

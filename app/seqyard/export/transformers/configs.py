@@ -46,7 +46,7 @@ def _llama(settings: Any) -> dict[str, Any]:
         "intermediate_size": settings.feed_forward,
         "hidden_act": settings.activation,
         "rms_norm_eps": settings.epsilon,
-        "max_position_embeddings": settings.positions,
+        "max_position_embeddings": settings.trained_positions or settings.positions,
         "tie_word_embeddings": settings.tied,
         "rope_theta": settings.theta,
         "rope_scaling": scaling and {"rope_type": "llama3", **scaling.model_dump()},

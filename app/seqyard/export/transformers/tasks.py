@@ -12,6 +12,7 @@ from seqyard.config.schema import Settings
 from seqyard.data.batch import Array
 from seqyard.errors import InputError
 from seqyard.export.transformers.pooling import mean_pooling_head
+from seqyard.kinds.chat.preprocessor import ChatPreprocessor
 from seqyard.kinds.classify.labels import Number, SeveralLabels
 from seqyard.kinds.classify.preprocessor import ClassifyPreprocessor
 from seqyard.kinds.pairs.preprocessor import PairPreprocessor
@@ -102,15 +103,14 @@ def _tagger(data: TagPreprocessor, model: Any, settings: Settings, tokenizer: Js
 
 @parts_for.register
 def _encoder_decoder(data: PairPreprocessor, model: Any, settings: Settings, tokenizer: Json) -> Parts:
-    params, decoding, source = data.params, settings.decoding, data.source
+    decoding, source = settings.decoding, data.source
     end = {"eos_token_id": source.end}
     generation = {
         "decoder_start_token_id": model.settings.start_id,
         "num_beams": decoding.beam,
         **({"length_penalty": decoding.length_penalty} if decoding.beam > 1 else {}),
         **({} if decoding.allow_unknown else {"suppress_tokens": [source.unknown]}),
-        "max_new_tokens": math.ceil((params.length_ratio or 0) * params.max_length)
-        + (params.length_slack or 0),
+        "max_new_tokens": _longest(data),
     }
     parts = Parts("Seq2SeqLM", end, {"eos_token": source.tokens[source.end]}, generation | end)
     if prefix := source.split(""):
@@ -131,6 +131,30 @@ def _language_model(data: StreamPreprocessor, model: Any, settings: Settings, to
     banned = {} if "document_end" in data.fitted else {"suppress_tokens": [last]}
     end = {"eos_token_id": last}
     return Parts("CausalLM", end, {"eos_token": data.tokenizer.tokens[last]}, end | banned)
+
+
+@parts_for.register
+def _chat_model(data: ChatPreprocessor, model: Any, settings: Settings, tokenizer: Json) -> Parts:
+    own, template = data.tokenizer, data.tokenizer.template
+    begin = own.special_tokens.get("bos_token")
+    ids = {"eos_token_id": own.ends, "bos_token_id": own.tokens.index(begin) if begin in own.tokens else None}
+    parts = Parts("CausalLM", ids, generation=ids | {"max_new_tokens": min(_longest(data), own.context // 2)})
+    if data.system is not None:
+        system = json.dumps({"role": "system", "content": data.system}, ensure_ascii=False)
+        given = f"{{% if messages[0]['role'] != 'system' %}}{{% set messages = [{system}] + messages %}}"
+        template = given + "{% endif %}\n" + template
+        parts.notes.append("Its template gives the run's system prompt to a chat that has none.")
+    # Older versions read the template only from the config.
+    parts.tokenizer_config = {**own.special_tokens, "split_special_tokens": False, "chat_template": template}
+    parts.files["chat_template.jinja"] = template
+    parts.notes.append("In transformers, a message that spells a special token can forge a turn.")
+    return parts
+
+
+def _longest(data: PairPreprocessor | ChatPreprocessor) -> int:
+    """The tokens that an answer to the longest source may have. transformers has one limit for all."""
+    params = data.params
+    return math.ceil((params.length_ratio or 0) * params.max_length) + (params.length_slack or 0)
 
 
 def _head(model: Any) -> tuple[Array, Array]:

@@ -79,7 +79,7 @@ def _write_files(request: Request, draft: Path) -> Parts:
     tokenizer_config = {
         "tokenizer_class": "PreTrainedTokenizerFast",  # It takes tokenizer.json as it is.
         "model_input_names": ["input_ids", "attention_mask"],
-        **({"model_max_length": model.settings.positions} if family != "t5" else {}),
+        "model_max_length": config.get("n_positions") or config.get("max_position_embeddings"),
         "pad_token": pad,
         "padding_side": "left" if isinstance(model, Decoder) else "right",
         "split_special_tokens": True,
