@@ -133,7 +133,7 @@ def test_transformers_gives_each_runs_answers():
     short = {"params.length_ratio": 0, "params.length_slack": 12, "decoding.beam": 1}
     cases = [
         ("classify", "roberta", EXAMPLE_DATA["classify"], {}),
-        ("classify", "bert", two, {}),
+        ("classify", "bert", two, {"params.source": ["premise", "hypothesis"]}),
         ("classify", "distilbert", [{"text": one, "label": 1000.5 * n} for one, _, n in rows], {}),
         ("classify", "xlm-roberta", [{"text": one, "label": ["x", "y"][n % 3 :]} for one, _, n in rows], {}),
         *(("tag", name, EXAMPLE_DATA["tag"], {}) for name in ("roberta", "xlm-roberta")),
@@ -154,7 +154,7 @@ def test_transformers_gives_each_runs_answers():
             [f"{text}\tOslo" for text in texts] if data is two else texts[task != "classify" :]
         )
         if task == "text":
-            wanted[folder] = [run.generate(line, 12, temperature=0)[len(line) :] for line in own]
+            wanted[folder] = [run.generate(line, tokens=12, temperature=0)[len(line) :] for line in own]
         else:
             wanted[folder] = (
                 [best for best, *_ in run.answers(own)] if task == "classify" else run.predict(own)
