@@ -125,7 +125,7 @@ def test_windows_join_to_the_whole_line(length):
 
 
 def test_windows_that_disagree_are_joined_legally():
-    from seqyard.export.savedmodel.tag import _joined
+    from seqyard.export.savedmodel.tag import _is_kept
 
     tags, rng = ["B-a", "B-b", "I-a", "I-b", "O"], random.Random(0)
     allowed = allowed_transitions(tags, "BIO")
@@ -133,7 +133,7 @@ def test_windows_that_disagree_are_joined_legally():
     paths = np.array([list(map(tags.index, legal(one, "BIO"))) for one in drawn], np.int32)
     found = joined(list(paths), allowed)
     assert legal(written := tuple(tags[at] for at in found), "BIO") == written
-    assert _joined(paths, np.arange(40) > 0, allowed, WINDOW).numpy().tolist() == found.tolist()
+    assert paths[_is_kept(paths, np.arange(40) > 0, allowed, WINDOW).numpy()].tolist() == found.tolist()
 
 
 def test_a_tagger_and_its_exports_agree_on_long_lines_and_read_little_at_once(monkeypatch):
@@ -143,7 +143,7 @@ def test_a_tagger_and_its_exports_agree_on_long_lines_and_read_little_at_once(mo
     for module in ("kinds.tag.predictor", "export.savedmodel.tag"):
         monkeypatch.setattr(f"seqyard.{module}.TOKENS_AT_ONCE", at_once)
     run = seqyard.load(STORED / "tagger", overrides={"params.part_length": 256})
-    words = [*run.preprocessor.tokenizers["source"].tokens[2:], "Ünseen", "猫", "ﬁ", "¨"]
+    words = [*run.preprocessor.tokenizers["source"].tokens[2:], "Ünseen", "猫", "ﬁ", "€"]
     lengths = (3, window, window + 1, 1, 3 * window)
     lines = [" ".join(random.Random(n).choices(words, k=n)) for n in lengths]
     sizes, question = [], run.preprocessor.question
@@ -154,6 +154,6 @@ def test_a_tagger_and_its_exports_agree_on_long_lines_and_read_little_at_once(mo
     assert max(sizes) <= at_once and sum(sizes) <= sum(lengths) + OVERLAP * (1 + 4)  # Overlaps
     assert tuple(len(answer.split()) for answer in answers) == lengths
     assert len(set(chain.from_iterable(map(str.split, answers)))) > 1
-    whole = run.predictor()._predictions(question([lines[2].split()]))[0]
+    whole = run.predictor()._predictions(question([lines[2].split()]))[0][0]
     assert answers[2].split() == [run.preprocessor.tags[at] for at in whole]
     assert served(run, text=["", *lines])["tags"] == ["", *answers]

@@ -177,7 +177,7 @@ def test_the_metrics_are_seqevals_on_the_answers_of_predict(trained):
         assert list(scores.values()) == pytest.approx(list(report[name].values()))
     for answer, tags, (tokens, _) in zip(answers, given, rows, strict=True):
         spans = [(name, a, b + 1, " ".join(tokens[a : b + 1])) for name, a, b in get_entities(tags)]
-        assert [tuple(span.values()) for span in answer.details["spans"]] == spans
+        assert [tuple(span.values())[:4] for span in answer.details["spans"]] == spans
 
 
 def test_the_baseline_is_each_words_commonest_tag():

@@ -32,8 +32,10 @@ def read_conll(path: Path, source: Column | None, target: Column | None, layout:
     plain = [line for block in first for _, line in block if not line.startswith(("#", "-DOCSTART-"))]
     if not plain:
         return
-    separator = layout.separator or ("\t" if all("\t" in line.strip() for line in plain[:3]) else None)
-    width = len(_cells(plain[0], separator))
+    separator = layout.separator or (
+        "\t" if all("\t" in line.lstrip("\t").rstrip() for line in plain[:3]) else None
+    )
+    width = len(_cells(next((line for line in plain if line[0] != " "), plain[0]), separator))
     names = _header(_cells(plain[0], separator), layout.header, [source, target])
     head = list(filter(None, (_rows(block, separator, width, names) for block in first)))
     is_numbered = bool(head) and all(_counts_up(rows) for rows in head[:5])
@@ -59,7 +61,7 @@ def _cells(line: str, separator: str | None) -> list[str]:
     """Only ASCII's white space parts columns, as another space may be a token or within one."""
     line = line.rstrip(" \t")
     parts = line.split(separator) if separator else re.split(r"[ \t]+", line.lstrip(" \t"))
-    return [part.strip(" ") for part in parts]
+    return [part.strip(" ") or part[:1] for part in parts]
 
 
 def _rows(
@@ -69,6 +71,8 @@ def _rows(
     rows: list[Row] = []
     for number, line in block:
         cells = _cells(line, separator)
+        if separator is None and line[0] == " " and len(cells) == width - 1:  # The token is a space.
+            cells = [" ", *cells]
         is_comment = not rows and line[0] == "#" and (len(cells) != width or _COMMENT.match(line))
         if not is_comment and not line.startswith("-DOCSTART-") and [cell.lower() for cell in cells] != names:
             rows.append((number, cells))

@@ -1,7 +1,8 @@
-"""Reading sentences with a tag for each token, from CoNLL files and from tables."""
+"""Reading tagged sentences, from CoNLL files and from tables."""
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ from seqyard.data.conll import TAG_WORDS, TOKEN_WORDS, read_conll
 from seqyard.data.files import read_lines
 from seqyard.data.names import is_table, suffix_of
 from seqyard.data.reading import chosen_columns
+from seqyard.data.span_files import SPAN_WORDS, read_spans, span_column
 from seqyard.data.tables.cells import Layout, Row, as_list, as_text, is_blank
 from seqyard.data.tables.columns import Column, Places, Request, is_id
 from seqyard.data.tables.records import Paths, Placed, as_files, tables_of, values_of
-from seqyard.data.tables.table import Table, folded
+from seqyard.data.tables.table import Table, folded, open_table
 from seqyard.errors import InputError
+from seqyard.spelling import option
 
 TOKEN_ROWS = "_token_rows"  # In `ReadLog.columns`: whether a table's rows were tokens
 _NAMES_A_SENTENCE = re.compile(r"sent(ence)?[ _]?(#|id|idx|no|num|number)?")
@@ -37,9 +40,11 @@ def read_tagged(
 
     A table's row is a sentence, whose cells are lists or have spaces between their items. Or it is a token,
     and a blank row or a change in the column `sentence` begins the next sentence.
+
+    A row of raw text with spans by character offset gives `(text, [(start, end, label), ...])`.
     """
     if not (files := as_files(paths)):
-        raise InputError("there are no sentences to read. Give a file or a folder with --data.")
+        raise InputError(f"there are no sentences to read. Give a file or a folder with {option('data')}.")
     layout = Layout(header, separator, encoding, quoting, sheet=sheet)
     request = Request(
         {"source": source, "target": target, **({} if sentence is None else {"sentence": sentence})},
@@ -49,15 +54,36 @@ def read_tagged(
     )
     for are_tables, group in groupby(files, lambda file: sentence is not None or _is_table(file, layout)):
         if are_tables:
-            for table, places in tables_of(list(group), layout, request, "a sentence"):
-                yield from _sentences(table, places)
+            yield from _of_tables(list(group), layout, request, source, target)
         else:
             for file in group:
                 yield from read_conll(file, source, target, layout)
 
 
+def _of_tables(
+    files: list[Path], layout: Layout, request: Request, source: Column | None, target: Column | None
+) -> Iterator[Placed]:
+    """The first table tells whether they hold spans or tags."""
+    expected = replace(request, headings=(*request.headings, *SPAN_WORDS)).expected(chosen_columns())
+    tables = filter(None, (open_table(file, layout, expected, nested=True) for file in files))
+    if not ((first := next(tables, None)) and (column := span_column(first, target))):
+        for table, places in tables_of(files, layout, request, "a sentence"):
+            yield from _sentences(table, places)
+        return
+    yield from read_spans(first, source, column)
+    for table in tables:
+        if not (column := span_column(table, target)):
+            raise InputError(f"{table.path} has no spans by character offset, as {first.path} has.")
+        yield from read_spans(table, source, column)
+
+
 def _is_table(path: Path, layout: Layout) -> bool:
     """Columns between tabs may be CoNLL's whatever the file's name, so there its content decides."""
+    if suffix_of(path) == ".spacy":
+        raise InputError(
+            f"cannot read {path}, which is in spaCy's own binary format. Write each document's `to_json()` "
+            "on a line of a .jsonl file."
+        )
     if is_table(path) and suffix_of(path) != ".tsv":
         return True
     lines = islice(read_lines(path, layout.encoding, longest=layout.longest), _LINES_COMPARED)

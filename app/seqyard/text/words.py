@@ -7,8 +7,8 @@ import unicodedata
 
 import regex
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-STANDS_ALONE = rf"[{_UNSPACED}]|[^\p{{L}}\p{{M}}\p{{N}} ]"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+STANDS_ALONE = rf"[{UNSPACED}]|[^\p{{L}}\p{{M}}\p{{N}} ]"
 SHAPES = ((r"\p{Lu}+", "X"), (r"[\p{Ll}\p{Lo}\p{Lm}\p{M}]+", "x"), (r"\p{N}+", "9"))
 AFFIX_SIZES = (1, 2, 3, 4, 5)
 PIECES = 2 * len(AFFIX_SIZES) + 1

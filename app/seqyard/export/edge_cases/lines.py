@@ -118,10 +118,33 @@ class TagCases(_WordCases):
         return super()._limits() or [WINDOW]
 
     def answers(self, predictor: Predictor, given: list[str]) -> list[Choice]:
-        return [(best.text, None) for best, *_ in predictor.predict(given, len(given))]
+        found = (best for best, *_ in predictor.predict(given, len(given)))
+        return [self._choice(best.text, (best.details or {}).get("spans", [])) for best in found]
 
     def served(self, signatures: Signatures, given: list[str]) -> list[Choice]:
-        return [(row["tags"] if row else "", None) for row in self._served(signatures, given)]
+        return [
+            self._choice(row["tags"], _spans_in(row)) if row else ("", None)
+            for row in self._served(signatures, given)
+        ]
+
+    def _line(self, text: str) -> str:
+        """A pretrained encoder's SavedModel is given tokens, so there the line is split beforehand."""
+        return (
+            " ".join(token.text for token in self.data.splitting.tokens(text))
+            if self.data.pretrained
+            else text
+        )
+
+    def _choice(self, tags: str, spans: Sequence[dict[str, Any]]) -> Choice:
+        edges = [] if self.data.pretrained else [f"{span['start_char']}-{span['end_char']}" for span in spans]
+        return " ".join([tags, *edges]), None
+
+
+def _spans_in(row: dict[str, Any]) -> list[dict[str, Any]]:
+    """From a SavedModel's outputs for one line."""
+    columns = {name.removeprefix("span_"): values for name, values in row.items() if name != "tags"}
+    spans = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
+    return [span for span in spans if span["label"]]
 
 
 class PairCases(EdgeCases):

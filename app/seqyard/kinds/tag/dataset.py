@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,13 +15,22 @@ from seqyard.data.reading import listed, warn
 from seqyard.data.shapes import Shapes
 from seqyard.data.tagged_files import TOKEN_ROWS
 from seqyard.errors import InputError
+from seqyard.kinds.tag.offsets import Alignment, Offsets, checked_offsets
 from seqyard.kinds.tag.preprocessor import TagParams, TagPreprocessor, as_token
 from seqyard.kinds.tag.spans import spans_in
+from seqyard.kinds.tag.splitting import whole_words
 from seqyard.kinds.words.corpus import Example, WordBatch
 from seqyard.kinds.words.dataset import WordDataset, place_of
 
 _MOST_TAGS = 5000
 _NO_SENTENCE = 200  # Tokens, where a split has only one
+
+
+class _Spanned(NamedTuple):
+    """A raw text's target, until the text is split."""
+
+    spans: list[Offsets]
+    where: str | None  # For a message, if its reader says
 
 
 class TagBatch(WordBatch):
@@ -45,7 +54,7 @@ class TagBatch(WordBatch):
 class TagDataset(WordDataset):
     params: TagParams
     preprocessor: TagPreprocessor
-    yields = "(tokens, tags), as two lists or two strings"
+    yields = "(tokens, tags), as two lists or two strings, or (text, [(start, end, label), ...])"
     batch_class = TagBatch
 
     def prepare(self) -> tuple[Shapes, list[WordBatch]]:
@@ -60,9 +69,18 @@ class TagDataset(WordDataset):
             self._corpus = self._corpus_of(self._train)
         return prepared
 
-    def _example(self, given: Any) -> tuple[str, tuple[str, ...]]:
+    def _example(self, given: Any) -> tuple[str, tuple[str, ...] | _Spanned]:
         if isinstance(given, str | Mapping) or len(given) != 2:
             raise TypeError
+        text, spans = given
+        if (
+            isinstance(text, str)
+            and isinstance(spans, list | tuple)
+            and all(isinstance(s, list | tuple) for s in spans)
+        ):
+            found = [checked_offsets(text, span) for span in spans]
+            found = [one._replace(label=self._named(one.label)) for one in found]
+            return text, _Spanned(found, getattr(given, "where", None))
         tokens, tags = (part.split() if isinstance(part, str) else list(part) for part in given)
         if len(tokens) != len(tags):
             raise ValueError(
@@ -82,14 +100,23 @@ class TagDataset(WordDataset):
         return as_token(names[int(tag)])
 
     def _read_targets(self, examples: list[Example], split: str) -> list[Example]:
-        if len(examples) == 1 and len(examples[0].target) > _NO_SENTENCE:
+        is_new, is_raw = "tags" not in self.fitted, any(isinstance(e.target, _Spanned) for e in examples)
+        if is_new and is_raw:
+            self.preprocessor.fit_to_texts(example.line for example in examples)
+        if is_raw or (not is_new and self.preprocessor.splitting.unit == "text"):
+            examples = self._split_texts(examples, split)
+        elif len(examples) == 1 and len(examples[0].target) > _NO_SENTENCE:
             warn(
                 f"the {split} split is read as one sentence of {len(examples[0].target):,} tokens. Put a "
                 "blank line after each sentence, or name a table's column of sentence ids in params.sentence."
             )
-        if "tags" not in self.fitted:
+        if is_new:
             self._check_tags({tag for example in examples for tag in example.target})
             self.preprocessor.fit_tags([example.target for example in examples])
+        if is_new and not is_raw:
+            self.preprocessor.fit_to_tokens([example.line for example in examples])
+        if is_raw:
+            examples = [e._replace(target=self.preprocessor.legal(e.target)) for e in examples]
         if split == "train" and self.log.columns.get(TOKEN_ROWS):
             self.fitted["token_rows"] = True
         scheme, known = self.preprocessor.scheme, self.preprocessor.ids
@@ -99,6 +126,36 @@ class TagDataset(WordDataset):
                     f"{place_of(place)}: found the tag {strange[0]!r}, which is no {scheme} tag."
                 )
         return examples
+
+    def _split_texts(self, examples: list[Example], split: str) -> list[Example]:
+        """Into the tokens that `predict` would read, each with its tag."""
+        alignment, found = Alignment(), []
+        for text, target, place in examples:
+            spans, where = (
+                target if isinstance(target, _Spanned) else (self._offsets(text, target, place), None)
+            )
+            spans = [span._replace(label=self._span_type(span.label, split)) for span in spans]
+            tokens = self.preprocessor.splitting.tokens(text)
+            if tags := alignment.tags(text, tokens, spans, where or place_of(place)):
+                found.append(Example(" ".join(token.text for token in tokens), tuple(tags), place))
+        alignment.report()
+        return found
+
+    def _offsets(self, line: str, tags: Sequence[str], place: tuple[str | None, int]) -> list[Offsets]:
+        if strange := [tag for tag in tags if not SPAN_TAG.fullmatch(tag)]:
+            raise InputError(
+                f"{place_of(place)}: found the tag {strange[0]!r}, and this run's tags mark spans."
+            )
+        words = whole_words(line)
+        return [
+            Offsets(words[span.start].start, words[span.end - 1].end, span.label) for span in spans_in(tags)
+        ]
+
+    def _span_type(self, label: str, split: str) -> str:
+        """What a tag spells. A label with a space in it is remembered, for the answers."""
+        if (name := as_token(label)) != label and split == "train":
+            self.fitted.setdefault("span_labels", {}).setdefault(f"-{name}", label)
+        return name
 
     def _check_tags(self, tags: set[str]) -> None:
         if not 2 <= len(tags) <= _MOST_TAGS:
@@ -130,7 +187,8 @@ class TagDataset(WordDataset):
                 f"Training sentences whose tags break {scheme}'s rules, and are rewritten with the same "
                 f"spans: {len(mended):,}, such as {place_of(mended[0])}"
             )
-        return replace(inputs, classes=len(preprocessor.tags), output=(len(preprocessor.tags),))
+        classes = len(preprocessor.tags)
+        return replace(inputs, classes=classes, output=(classes,), calibrated=bool(scheme))
 
     def _targets(self, examples: Sequence[Example], training: bool) -> tuple[dict[str, Array], Array]:
         ids, legal = self.preprocessor.ids, self.preprocessor.legal

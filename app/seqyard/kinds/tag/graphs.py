@@ -1,4 +1,4 @@
-"""From a batch of sentences to the ids of their likeliest tags."""
+"""From a batch of sentences to the ids of their likeliest tags, and the scores behind them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from seqyard.kinds.graphs import Graph
 from seqyard.kinds.tag.preprocessor import TagPreprocessor
 from seqyard.kinds.words.graphs import predicted_graph
-from seqyard.lazy import Tensor
+from seqyard.lazy import ops
 
 if TYPE_CHECKING:
     from seqyard.models.base import Features, SequenceModel
@@ -15,10 +15,7 @@ if TYPE_CHECKING:
 
 
 def graphs(model: SequenceModel, data: TagPreprocessor) -> list[Graph]:
-    def predicted(features: Features) -> Tensor:
-        return best_tags(crf(data), features, model(features)[0])
-
-    return [predicted_graph(predicted, data)]
+    return [predicted_graph(lambda features: tagged(model, data, features, model(features)[0]), data)]
 
 
 def crf(preprocessor: TagPreprocessor) -> CRF:
@@ -27,6 +24,14 @@ def crf(preprocessor: TagPreprocessor) -> CRF:
     return CRF(preprocessor.allowed if preprocessor.scheme else None)
 
 
-def best_tags(objective: CRF, features: Features, outputs: Any) -> Tensor:
-    """`[B, T]`, with -1 after a sentence's last word. A pretrained encoder has more steps than `words`."""
-    return objective.best_path(outputs, features.get("words", features["seq_length"]))
+def tagged(model: SequenceModel, data: TagPreprocessor, features: Features, outputs: Any) -> Any:
+    """The tags `[B, T]`, with -1 after a sentence's last word. If they mark spans, the parts of `Scores`."""
+    steps = features.get("words", features["seq_length"])  # A pretrained encoder has more steps than words.
+    tags = crf(data).best_path(outputs, steps)
+    if not data.scheme:
+        return tags
+    emissions, *learnt = outputs if isinstance(outputs, tuple | list) else [outputs]
+    each_row = ops.ones_like(steps, "float32")[:, None]
+    temperature = each_row * model.temperature if model.shapes.calibrated else each_row
+    transitions = (each_row[..., None, None] * ops.cast(one, "float32") for one in learnt)
+    return tags, ops.cast(emissions, "float32"), temperature, *transitions

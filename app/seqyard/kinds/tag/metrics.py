@@ -4,9 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
+import numpy as np
+
+from seqyard.data.batch import Array
+from seqyard.kinds import abstaining
 from seqyard.kinds.base import AnswerFormat
+from seqyard.kinds.classify.calibration import calibration_error, gaps
 from seqyard.kinds.metrics import LOSS, ROWS, Metric, Results
 from seqyard.kinds.tag.dataset import TagBatch, TagDataset
+from seqyard.kinds.tag.predictor import probabilities_in
 from seqyard.kinds.tag.spans import spans_in
 from seqyard.kinds.words.classes import Hit, hits, overall, per_class, tally_of
 
@@ -35,6 +41,23 @@ def _hits(compared: Callable[[Results], Compared], results: Results) -> Iterator
             yield from hits(set(enumerate(answer)), set(enumerate(tags)), lambda placed: placed[1])
 
 
+def _claims(results: Results) -> Iterator[abstaining.Claim]:
+    """Each span that was answered."""
+    for outcome, (answer, tags) in zip(results.outcomes, _answers(results), strict=True):
+        expected = set(spans_in(tags))
+        for span, probability in zip(spans_in(answer), probabilities_in(outcome), strict=True):
+            yield abstaining.Claim(probability, span in expected)
+
+
+def _gaps(results: Results) -> list[tuple[Array, int]]:
+    claims = np.array(list(_claims(results)))
+    return [gaps(claims[:, 0], claims[:, 1])] if len(claims) else []
+
+
+def _has_spans(data: TagDataset) -> bool:
+    return bool(data.fitted["scheme"])
+
+
 def _of_spans(score: str) -> Metric:
     """It is 0 where no span is expected or answered, as seqeval has it, and so never left out."""
     return Metric(
@@ -43,7 +66,7 @@ def _of_spans(score: str) -> Metric:
         lambda batches: overall(score, [hit for batch in batches for hit in batch]),
         "highest",
         ".2%",
-        applies=lambda data: data.fitted["scheme"],
+        applies=_has_spans,
         tally=lambda groups: tally_of(partial(overall, score), list(map(chain.from_iterable, groups))),
     )
 
@@ -70,8 +93,10 @@ METRICS = (
     _ACCURACY,
     _ACCURACY.trivially(_COMMONEST, partial(_right, _trivial)),
     Metric("sequence_error", lambda r: ((not o.is_right, 1) for o in r.outcomes), best="lowest", style=".2%"),
+    Metric("calibration_error", _gaps, calibration_error, "lowest", ".4f", applies=_has_spans),
     LOSS,
     ROWS,
     Metric("tokens", lambda r: [int(r.batch.seq_length.sum())], sum, role="size"),
     per_class(partial(_hits, _answers)),
+    abstaining.metric(_has_spans, _claims),
 )

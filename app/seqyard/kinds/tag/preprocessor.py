@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, chain
 from numbers import Integral
@@ -15,11 +16,13 @@ from pydantic import PositiveInt
 from seqyard.data.batch import Array
 from seqyard.data.pair_files import joined
 from seqyard.data.tables.cells import as_list
-from seqyard.kinds.tag.spans import Scheme, allowed_transitions, completed, legal, scheme_of
+from seqyard.kinds.tag.spans import Rules, Scheme, Span, completed, legal, rules_of, scheme_of
+from seqyard.kinds.tag.splitting import Splitting
 from seqyard.kinds.tag.windows import WIDE_WINDOW, WINDOW
 from seqyard.kinds.words.preprocessor import WordParams, WordPreprocessor
 from seqyard.text.one_offs import one_off_words
 from seqyard.text.pretrained import PretrainedTokenizer
+from seqyard.text.vocabulary import UNKNOWN_ID
 from seqyard.text.words import folded
 
 _MOST_REMEMBERED = 200_000  # Words
@@ -36,6 +39,7 @@ class TagParams(WordParams):
 class TagPreprocessor(WordPreprocessor):
     """`fitted` has the `tags`, their `scheme` if they mark spans, and recurring words' `commonest` tags.
 
+    `splitting` says how a text is split, and `span_labels` has the labels that no tag can spell, by suffix.
     It has `token_rows` if the training data was a table with one token in each row.
     """
 
@@ -58,7 +62,34 @@ class TagPreprocessor(WordPreprocessor):
     def allowed(self) -> Array:
         """`[C + 1, C + 1]`, which tag may follow which."""
         size = len(self.tags) + 1
-        return allowed_transitions(self.tags, self.scheme) if self.scheme else np.ones((size, size), bool)
+        return self.rules.allowed if self.scheme else np.ones((size, size), bool)
+
+    @cached_property
+    def rules(self) -> Rules:
+        """Of tags that mark spans."""
+        return rules_of(self.tags, self.fitted["scheme"])
+
+    @cached_property
+    def suffixes(self) -> dict[str, str]:
+        """By a span's label."""
+        return {self.label_of(Span(tag[1:], 0, 0)): tag[1:] for tag in self.tags}
+
+    def label_of(self, span: Span) -> str:
+        return str(self.fitted.get("span_labels", {}).get(span.suffix, span.label))
+
+    @cached_property
+    def splitting(self) -> Splitting:
+        """An earlier release stored none, so there it is told from the vocabulary, if that is the run's own."""
+        if "splitting" in self.fitted:
+            return Splitting(**self.fitted["splitting"])
+        if self.pretrained:
+            return Splitting(
+                leading="#@$-", inner="&'’-./_", trailing="%+", numeric=".,:/-", reads_every_word=True
+            )
+        words = self.tokenizers["source"].tokens[UNKNOWN_ID + 1 :]
+        found = Splitting.of_tokens(dict.fromkeys(words, 1), (), reads_every_word=not self.scheme)
+        has_capitals = any(piece[0] == "=" and "X" in piece for piece in self.tokenizers["pieces"].tokens)
+        return replace(found, case=None if has_capitals else "lower")
 
     @property
     def window(self) -> int:
@@ -77,6 +108,18 @@ class TagPreprocessor(WordPreprocessor):
         new = (completed(tags, self.scheme) if self.scheme else tags) - set(self.tags)
         self.fitted["tags"] = [*self.tags, *sorted(new)]
         vars(self).pop("ids", None)  # Reading the data has cached them.
+
+    def fit_to_tokens(self, lines: Sequence[str]) -> None:
+        """From all of the training files, once the tags are fitted."""
+        private = {} if self.params.min_count == 1 else one_off_words(map(str.split, lines))
+        counts = Counter(chain.from_iterable(map(str.split, lines)))
+        self.fitted["splitting"] = asdict(
+            Splitting.of_tokens(counts, private, reads_every_word=not self.scheme)
+        )
+
+    def fit_to_texts(self, texts: Iterable[str]) -> None:
+        """For training files of raw text, which the tags are then made for."""
+        self.fitted["splitting"] = asdict(Splitting.of_texts(texts))
 
     def fit_baseline(self, lines: Sequence[str], sentences: Sequence[Sequence[str]]) -> None:
         """Each word's commonest tag, and the commonest of all for other words. No one-off word is kept."""
@@ -107,8 +150,10 @@ class TagPreprocessor(WordPreprocessor):
         return " ".join(target)
 
     def line_of_cells(self, cells: Mapping[str, Sequence[str | None]], joiner: str) -> str:
-        text = joined(cells["source"], joiner)
-        tokens = as_list(text) if re.match(r"""\[\s*['"]\S""", text) else None
+        """A single cell keeps the spaces at its start, which offsets count."""
+        first, *others = cells["source"]
+        text = joined(cells["source"], joiner) if others else first or ""
+        tokens = as_list(text) if re.match(r"""\s*\[\s*['"]\S""", text) else None
         return text if tokens is None else " ".join(map(as_token, tokens))
 
     def _piece_features(self, tokenizer: PretrainedTokenizer, words: Sequence[str]) -> dict[str, list[int]]:

@@ -12,7 +12,7 @@ Scheme = Literal["BIO", "IOB1", "BIOES", "BILOU", "BMES", "IOE"]
 OUTSIDE = "O"
 # The letters of a span's first token, of its inner ones, of its last, and of a span of one token.
 # IOB1 also has B, for a span that touches another of its type.
-_LETTERS = {"BIO": "BIIB", "IOB1": "IIII", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES", "IOE": "IIEE"}
+LETTERS = {"BIO": "BIIB", "IOB1": "IIII", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES", "IOE": "IIEE"}
 
 
 class Span(NamedTuple):
@@ -23,6 +23,14 @@ class Span(NamedTuple):
     @property
     def label(self) -> str:
         return self.suffix[1:] or "_"
+
+
+class Rules(NamedTuple):
+    """Each is `[C + 1, C + 1]`, from each tag to each. The last row and column are a sentence's two ends."""
+
+    allowed: Array  # Whether the second may follow the first
+    continues: Array  # Whether it then belongs to the same span
+    same_type: Array  # Whether both mark spans, of one type
 
 
 def spans_in(tags: Sequence[str]) -> list[Span]:
@@ -39,13 +47,18 @@ def spans_in(tags: Sequence[str]) -> list[Span]:
 
 def legal(tags: Sequence[str], scheme: str) -> tuple[str, ...]:
     """The same spans, written as the scheme demands."""
-    (first, inner, last, only), written = tuple(_LETTERS[scheme]), [OUTSIDE] * len(tags)
-    for suffix, start, end in spans_in(tags):
+    return written(spans_in(tags), len(tags), scheme)
+
+
+def written(spans: Iterable[Span], tokens: int, scheme: str) -> tuple[str, ...]:
+    """The tags that mark `spans`, which are in order."""
+    (first, inner, last, only), tags = tuple(LETTERS[scheme]), [OUTSIDE] * tokens
+    for suffix, start, end in spans:
         letters = only if end - start == 1 else first + inner * (end - start - 2) + last
-        if scheme == "IOB1" and start and written[start - 1] != OUTSIDE and written[start - 1][1:] == suffix:
+        if scheme == "IOB1" and start and tags[start - 1] != OUTSIDE and tags[start - 1][1:] == suffix:
             letters = "B" + letters[1:]
-        written[start:end] = (letter + suffix for letter in letters)
-    return tuple(written)
+        tags[start:end] = (letter + suffix for letter in letters)
+    return tuple(tags)
 
 
 def scheme_of(sentences: Sequence[Sequence[str]]) -> Scheme | None:
@@ -66,12 +79,12 @@ def scheme_of(sentences: Sequence[Sequence[str]]) -> Scheme | None:
 def completed(tags: Iterable[str], scheme: str) -> set[str]:
     """With every tag that a span of any length, of one of their types, would need."""
     suffixes = {tag[1:] for tag in tags if tag != OUTSIDE}
-    return {*tags, *(letter + suffix for suffix in suffixes for letter in _LETTERS[scheme])}
+    return {*tags, *(letter + suffix for suffix in suffixes for letter in LETTERS[scheme])}
 
 
 def allowed_transitions(tags: Sequence[str], scheme: str) -> Array:
     """`[C + 1, C + 1]`, from each tag to each. The last row and column are a sentence's two ends."""
-    first, inner, last, only = tuple(_LETTERS[scheme])
+    first, inner, last, only = tuple(LETTERS[scheme])
     letters, suffixes = np.array([(tag[0], tag[1:]) for tag in [*tags, OUTSIDE]]).T
 
     def among(*wanted: str) -> Array:
@@ -81,3 +94,10 @@ def allowed_transitions(tags: Sequence[str], scheme: str) -> Array:
     apart = among(OUTSIDE, last, only, *"B" * (scheme == "IOB1"))[:, None] & among(OUTSIDE, first, only)
     joined = among(first, inner, touching)[:, None] & among(inner, last, touching)
     return np.asarray(apart | (joined & (suffixes[:, None] == suffixes)))
+
+
+def rules_of(tags: Sequence[str], scheme: str) -> Rules:
+    letters, suffixes = np.array([(tag[0], tag[1:]) for tag in [*tags, OUTSIDE]]).T
+    same_type = (suffixes[:, None] == suffixes) & (letters[:, None] != OUTSIDE) & (letters != OUTSIDE)
+    continues = same_type & np.isin(letters, list("BIM"))[:, None] & np.isin(letters, list("IMEL"))
+    return Rules(allowed_transitions(tags, scheme), continues, same_type)

@@ -21,11 +21,14 @@ def windows(words: Sequence[str], size: int) -> list[Sequence[str]]:
     return [words[start : start + size] for start in range(0, max(1, len(words) - OVERLAP), size - OVERLAP)]
 
 
-def joined(paths: Sequence[Array], allowed: Array) -> Array:
-    """A line's tags from its windows'. Each takes over at a place where its tag is `allowed` to follow."""
-    kept, start = [], 0
-    for before, after in pairwise(paths):
+def joined(paths: Sequence[Array], allowed: Array, values: Sequence[Array] | None = None) -> Array:
+    """A line's tags from its windows'. Each takes over at a place where its tag is `allowed` to follow.
+
+    Given the windows' other `values`, it joins those at the same places.
+    """
+    kept, start, values = [], 0, values or paths
+    for own, (before, after) in zip(values, pairwise(paths), strict=False):
         seam = SEAMS[allowed[before[SEAMS - OVERLAP - 1], after[SEAMS]].argmax()]
-        kept.append(before[start : seam - OVERLAP])
+        kept.append(own[start : seam - OVERLAP])
         start = seam
-    return np.concatenate([*kept, paths[-1][start:]])
+    return np.concatenate([*kept, values[-1][start:]])

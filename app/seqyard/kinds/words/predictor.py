@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from seqyard.kinds.protocols import Choice
 from seqyard.kinds.words.corpus import WordBatch
 from seqyard.kinds.words.preprocessor import WordPreprocessor
 from seqyard.models.compiling import to_compile
+from seqyard.nests import mapped
 
 
 class WordPredictor(Predictor):
@@ -19,20 +21,20 @@ class WordPredictor(Predictor):
     batches_ahead = 32
 
     @abstractmethod
-    def answers_of(self, line: str, predictions: Array) -> list[Answer]:
+    def answers_of(self, line: str, predictions: Any) -> list[Answer]:
         """From one example's predictions, best first."""
 
-    def parse(self, line: str) -> tuple[list[str], int]:
+    def parse(self, line: str) -> tuple[list[Any], int]:
         words = self.data.words(line)
         return words, len(words)
 
-    def answer(self, lines: list[str], questions: list[list[str]]) -> list[list[Answer]]:
+    def answer(self, lines: list[str], questions: list[Any]) -> list[list[Answer]]:
         return list(map(self.answers_of, lines, self._predictions(self.data.question(questions))))
 
     def unknown_tokens(self, line: str) -> tuple[int, int]:
         return self.data.unknown_tokens(line)
 
-    def review(self, batch: WordBatch, predictions: Array) -> list[Outcome]:
+    def review(self, batch: WordBatch, predictions: Any) -> list[Outcome]:
         outcomes = []
         for (line, target, place), found in zip(batch.examples, predictions, strict=True):
             answer, expected = self.answers_of(line, found)[0], self.data.written(target)
@@ -47,7 +49,7 @@ class WordPredictor(Predictor):
         examples = sorted((e for batch in batches for e in batch.examples), key=lambda e: len(e.line))
         parts = np.array_split(np.arange(min(len(examples), max(count, len(examples) // 2))), count)
         shown = [examples[part[-1]] for part in parts if len(part)]
-        found = self.answer([e.line for e in shown], [self.data.words(e.line) for e in shown])
+        found = self.answer([e.line for e in shown], [self.parse(e.line)[0] for e in shown])
         return [
             WorkedExample(line, best.text, self.data.written(target))
             for (line, target, _), (best, *_) in zip(shown, found, strict=True)
@@ -59,5 +61,6 @@ class WordPredictor(Predictor):
     def replay(self, batch: WordBatch) -> Results:
         return Results.without_loss(self, batch, self._predictions(batch))
 
-    def _predictions(self, batch: WordBatch) -> Array:
-        return np.asarray(self.graphs["predicted"](dict(to_compile(self.model, batch).x))[: len(batch)])
+    def _predictions(self, batch: WordBatch) -> Any:
+        found = self.graphs["predicted"](dict(to_compile(self.model, batch).x))
+        return mapped(lambda part: np.asarray(part[: len(batch)]), found)
