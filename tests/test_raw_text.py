@@ -156,3 +156,15 @@ def test_an_earlier_model_that_never_saw_punctuation_passes_over_it(stored):
     if stored.startswith("exports"):
         with pytest.raises(InputError, match="Export it again"):
             list(run.answers(lines, min_probability=0.5))
+
+
+def require_same_spans(run, lines, found):
+    """`found` is from a SavedModel."""
+    answers = [best for (best,) in run.answers(lines)]
+    assert found["tags"] == [answer.text for answer in answers]
+    spans = [span for answer in answers for span in (answer.details or {}).get("spans", [])]
+    is_span = np.array(found["span_label"]) != ""
+    assert len(spans) > 5
+    for name in ("label", "start", "end", "start_char", "end_char", "probability"):
+        own = np.ravel(found[f"span_{name}"])[is_span].tolist()
+        assert own == pytest.approx([span[name] for span in spans], abs=1e-4)
