@@ -15,6 +15,7 @@ from seqyard.export.edge_cases import edge_cases
 from seqyard.export.onnx import handlers
 from seqyard.export.onnx.check import OnnxCheck
 from seqyard.export.savedmodel import forecast as forecast_export
+from seqyard.export.savedmodel import tag_text
 from seqyard.export.savedmodel.text import PairText, WordText
 from seqyard.kinds.graphs import StoredGraphs
 from seqyard.models.pretrained import bert
@@ -140,8 +141,8 @@ def least_likely(graph, node, *_):
 
 
 def cut_short(patch):
-    split = WordText.between_spaces
-    patch.setattr(WordText, "between_spaces", staticmethod(lambda texts: split(texts)[:, :2048]))
+    split = tag_text.split_tensor
+    patch.setattr(tag_text, "split_tensor", lambda *given: split(*given)[:, :2048])
 
 
 def unstripped(patch):

@@ -112,7 +112,7 @@ def test_no_file_of_a_tagger_or_its_export_has_a_one_off(monkeypatch):
     export = run.export("export", format="onnx").path
     assert "yes" in Path("run/tensorboard/summary/source.tsv").read_text().split()
     assert in_files("run") == in_files(export) == []
-    assert set(json.loads((export / "fitted.json").read_text())) == {"tags", "scheme"}
+    assert set(json.loads((export / "fitted.json").read_text())) == {"tags", "scheme", "splitting"}
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -1,4 +1,5 @@
 """`tag` on text as people write it: tokens, offsets, probabilities, and the same from every export."""
+# ruff: noqa: RUF001
 
 import json
 import random

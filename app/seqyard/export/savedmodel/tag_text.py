@@ -7,7 +7,7 @@ import tensorflow as tf
 from seqyard.backend import Tensor
 from seqyard.export.savedmodel.text import WordText, lookup
 from seqyard.kinds.tag.preprocessor import TagPreprocessor
-from seqyard.kinds.tag.splitting import HAS_UNSPACED, KNOWN_PLACES, SKIPPABLE
+from seqyard.kinds.tag.splitting import CURLY, HAS_UNSPACED, KNOWN_PLACES, SKIPPABLE
 from seqyard.text.tokens import split_tensor
 
 
@@ -33,7 +33,8 @@ class TagText(WordText):
         is_word = spaced != ""
         line_words = tf.ragged.boolean_mask(spaced, is_word)
         word_starts = _starts(spaced, gap=1)[is_word.values]
-        words = tf.strings.regex_replace(line_words.values, "’", "'" if own.straightens else "’")  # [W]
+        words = line_words.values  # [W]
+        words = tf.strings.regex_replace(words, CURLY, "'") if own.straightens else words
 
         is_segmented = self._is_segmented(words, line_words.value_rowids())
         parts = tf.strings.split(self._with_spaces(words, is_segmented, own.rounds), " ")

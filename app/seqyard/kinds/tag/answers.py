@@ -33,7 +33,7 @@ def word_tags(spans: Sequence[Span], words: int, scheme: str) -> str:
 
 
 def answer_without_spans(line: str, tokens: Sequence[Token], tags: Sequence[str]) -> Answer:
-    """A word has the tag of its first token, punctuation aside. If any word was split, `tokens` has them all."""
+    """A word has the tag of its first token, punctuation aside. Where words are split, `tokens` lists all."""
     words, details = tokens[-1].word + 1, dict[str, Any](spans=[])
     if words == len(tokens):
         return Answer(" ".join(tags), details=details)

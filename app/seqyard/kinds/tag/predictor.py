@@ -36,7 +36,7 @@ class Path(NamedTuple):
 
 
 class TagPredictor(WordPredictor):
-    """The graph gives `Scores` if there are spans. Otherwise, and in an earlier export, it gives only tags."""
+    """The graph gives `Scores` if there are spans. Otherwise, and in an earlier export, only tags."""
 
     data: TagPreprocessor
 

@@ -17,7 +17,7 @@ from seqyard.data.batch import Array
 from seqyard.data.pair_files import joined
 from seqyard.data.tables.cells import as_list
 from seqyard.kinds.tag.spans import Rules, Scheme, Span, completed, legal, rules_of, scheme_of
-from seqyard.kinds.tag.splitting import Splitting
+from seqyard.kinds.tag.splitting import CAUTIOUS, Splitting
 from seqyard.kinds.tag.windows import WIDE_WINDOW, WINDOW
 from seqyard.kinds.words.preprocessor import WordParams, WordPreprocessor
 from seqyard.text.one_offs import one_off_words
@@ -79,13 +79,11 @@ class TagPreprocessor(WordPreprocessor):
 
     @cached_property
     def splitting(self) -> Splitting:
-        """An earlier release stored none, so there it is told from the vocabulary, if that is the run's own."""
+        """An earlier release stored none, so there the run's own vocabulary tells it."""
         if "splitting" in self.fitted:
             return Splitting(**self.fitted["splitting"])
         if self.pretrained:
-            return Splitting(
-                leading="#@$-", inner="&'’-./_", trailing="%+", numeric=".,:/-", reads_every_word=True
-            )
+            return CAUTIOUS
         words = self.tokenizers["source"].tokens[UNKNOWN_ID + 1 :]
         found = Splitting.of_tokens(dict.fromkeys(words, 1), (), reads_every_word=not self.scheme)
         has_capitals = any(piece[0] == "=" and "X" in piece for piece in self.tokenizers["pieces"].tokens)

@@ -22,10 +22,11 @@ _UNSEEN = "[\u00ad\u200c\u200d]"  # A soft hyphen and the joiners, which stand w
 _CHARACTER = f".{_ACCENT}*"
 _UNSPACED = f"{UNSPACED}\u30fc"
 _ADDRESS = r"(?:https?://|www\.)[!-~]*[0-9A-Za-z/]|[0-9A-Za-z._+-]{1,64}@[0-9A-Za-z.-]{1,64}\.[A-Za-z]+"
-_SENTENCE_MARKS = ".,;:!?…()[]{}\"'“”‘’«»„¿¡"
+_SENTENCE_MARKS = ".,;:!?…()[]{}\"'“”\u2018\u2019«»„¿¡"
 _FEWEST_TOKENS = 3  # With a mark in one place, for it to stay there in new words
 _MOST_KNOWN, _MOST_CACHED = 20_000, 50_000
 
+CURLY = "\u2019"  # An apostrophe
 HAS_SPELLING = r"[\p{L}\p{N}]"
 SKIPPABLE = rf"[^\p{{L}}\p{{M}}\p{{N}}\p{{Sc}}\p{{Sm}}]{_ACCENT}*"  # Money and mathematics are always read.
 HAS_UNSPACED = f"[{_UNSPACED}]"
@@ -33,9 +34,9 @@ HAS_UNSPACED = f"[{_UNSPACED}]"
 KNOWN_PLACES = (
     "()(.+)()",
     *(f"({_MARK}*)({_SPELLING}(?:.*{_SPELLING})?{_MARK}{{{kept}}})({_MARK}*)" for kept in (2, 1, 0)),
-    f"(.+)([nN]['’][tT])({_MARK}*)",
-    rf"(.+)(['’]\p{{L}}+)({_MARK}*)",
-    rf"({_MARK}*)(\p{{L}}+['’])(.+)",
+    f"(.+)([nN]['{CURLY}][tT])({_MARK}*)",
+    rf"(.+)(['{CURLY}]\p{{L}}+)({_MARK}*)",
+    rf"({_MARK}*)(\p{{L}}+['{CURLY}])(.+)",
     f"(.*{_SPELLING})({_MARK}{{2,}})()",
 )
 
@@ -61,7 +62,7 @@ class Splitting:
         leading: the marks that stay at the start of a new word, such as `#`. `inner` ones stay within it,
             `trailing` ones at its end, and `numeric` ones between digits.
         case: the only one that training had, if so.
-        straightens: whether ’ is read as ', because training had none.
+        straightens: whether a curly apostrophe is read as a straight one, because training had none.
         reads_every_word: whether even a word of unknown punctuation is read, because it needs a tag.
     """
 
@@ -80,7 +81,7 @@ class Splitting:
         pattern = _compiled(cls("text").pattern(False))
         counts = Counter(token for text in texts for word in text.split() for token in pattern.findall(word))
         marks = sorted({folded(token) for token in counts if _compiled(SKIPPABLE).fullmatch(token)})
-        return cls("text", marks, case=_case_of(counts), straightens="’" not in counts)
+        return cls("text", marks, case=_case_of(counts), straightens=CURLY not in counts)
 
     @classmethod
     def of_tokens(cls, counts: Mapping[str, int], private: Container[str], reads_every_word: bool) -> Self:
@@ -112,7 +113,7 @@ class Splitting:
             trailing=at_edge(f"(?<={_SPELLING}){_MARK}$"),
             numeric="".join(sorted(numeric)),
             case=_case_of(counts),
-            straightens=not any("’" in token for token in counts),
+            straightens=not any(CURLY in token for token in counts),
             reads_every_word=reads_every_word,
         )
 
@@ -175,7 +176,7 @@ class Splitting:
         return lru_cache(_MOST_CACHED)(self._tokens_in)
 
     def _tokens_in(self, word: str, is_segmented: bool) -> list[tuple[str, int, int]]:
-        word = word.replace("’", "'") if self.straightens else word
+        word = word.replace(CURLY, "'") if self.straightens else word
         parts = self._parts(word, is_segmented, self.rounds)
         kept = [
             (part, end - len(part), end)
@@ -195,6 +196,10 @@ class Splitting:
     def _as_read(self, token: str) -> str:
         token = unicodedata.normalize("NFC", token)
         return token.lower() if self.case == "lower" else token.upper() if self.case == "upper" else token
+
+
+# Where nothing is known of the training data, only the punctuation round a word is set aside.
+CAUTIOUS = Splitting("tokens", (), "#@$-", f"&'{CURLY}-./_", "%+", ".,:/-", reads_every_word=True)
 
 
 def whole_words(line: str) -> list[Token]:
