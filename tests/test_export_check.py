@@ -16,7 +16,7 @@ from seqyard.export.onnx import handlers
 from seqyard.export.onnx.check import OnnxCheck
 from seqyard.export.savedmodel import forecast as forecast_export
 from seqyard.export.savedmodel import tag_text
-from seqyard.export.savedmodel.text import PairText, WordText
+from seqyard.export.savedmodel.text import PairText
 from seqyard.kinds.graphs import StoredGraphs
 from seqyard.models.pretrained import bert
 from support import CURVES, EXPORTS, PARITY, ROOT, cli, eagerly, files_in, slow, write

@@ -12,7 +12,7 @@ from seqyard.data.batch import Array
 from seqyard.errors import InputError
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.predictor import Answer, Outcome
-from seqyard.kinds.protocols import Choice
+from seqyard.kinds.protocols import Choice, Expected
 from seqyard.kinds.tag.answers import answer_without_spans, span_details, word_tags
 from seqyard.kinds.tag.graphs import tagged
 from seqyard.kinds.tag.preprocessor import TagPreprocessor
@@ -74,6 +74,9 @@ class TagPredictor(WordPredictor):
                 "this one token is tagged as a whole sentence. If the rows are tokens, as they were in "
                 "training, join them into sentences.",
             )
+
+    def expects(self) -> Expected:
+        return Expected("One sentence in each line.", "Anna flies from Paris to Tokyo on Monday.")
 
     def unknown_tokens(self, line: str) -> tuple[int, int]:
         return self.data.unknown_tokens(" ".join(token.text for token in self.parse(line)[0]))
