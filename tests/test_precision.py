@@ -97,7 +97,7 @@ def test_the_kernels_for_a_unit_agree_with_their_emulation(monkeypatch):
 
     monkeypatch.setattr(products, "_WORTH_PANELS", 1)
     monkeypatch.setattr(products, "has_bfloat16_unit", lambda: True)
-    x, kernel = normal((64, 70), (70, 70))
+    x, kernel = normal((64, 96), (96, 96))
     wanted = product(x, kernel), product(x, kernel), product(x, kernel.T), product(x.T, x)
     for one, expected in zip(Compiled(results, autograph=False)(x, kernel), wanted, strict=True):
         np.testing.assert_allclose(one, expected, rtol=2**-7, atol=1e-5)
@@ -152,13 +152,13 @@ def test_the_fast_loop(in_panels, masked, monkeypatch):
     from seqyard.backend.tf.recurrent import run_layer
 
     monkeypatch.setattr(products, "_WORTH_PANELS", 1 if in_panels else np.inf)
-    x, kernel, recurrent, bias, upstream = normal((3, 4, 64), (64, 280), (70, 280), 280, (3, 4, 70))
+    x, kernel, recurrent, bias, upstream = normal((3, 4, 64), (64, 384), (96, 384), 384, (3, 4, 96))
     arrays = x, kernel / 8, recurrent / 8, bias
     mask = np.arange(4) < np.array([[2], [4], [1]]) if masked else None
     shown = mask[..., None].astype("float32") if masked else 1.0
 
     def layer(x, *weights):
-        return run_layer("lstm", x, [ops.zeros((3, 70))] * 2, weights, mask)[0] * shown
+        return run_layer("lstm", x, [ops.zeros((3, 96))] * 2, weights, mask)[0] * shown
 
     def oracle(times):
         outputs, *gradients = lstm_oracle(times, *arrays, upstream * shown)

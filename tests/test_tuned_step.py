@@ -152,7 +152,7 @@ def test_an_activation_and_its_gradient(activation, share):
 
 
 @pytest.mark.parametrize("transposed", [False, True])
-@pytest.mark.parametrize("width", [32, 70])
+@pytest.mark.parametrize("width", [64, 70])
 def test_a_product_in_panels(width, transposed, monkeypatch):
     monkeypatch.setattr(products, "_WORTH_PANELS", 1)
     kernel = np.random.default_rng(0).normal(size=(5, width)).astype("float32")

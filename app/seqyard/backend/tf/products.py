@@ -15,7 +15,7 @@ from seqyard.backend.tf.core import FOR_ONNX, Tensor, has_gpu, in_xla, records_g
 from seqyard.backend.tf.processor import HAS_AVX512, has_bfloat16_unit, uses_onednn
 
 _LARGE_KERNEL, _MANY_ROWS = 2**17, 256
-_PANEL = 32  # Columns
+_PANEL = 32 if HAS_AVX512 else 16  # Columns: two vectors
 _WORTH_PANELS = 2**18  # Weights. A smaller kernel stays in a core's cache, where a copy costs little.
 
 
@@ -51,25 +51,26 @@ def repeated_product(kernel: Tensor, transposed: bool = False) -> Callable[[Tens
 
 def _prepared(kernel: Tensor, transposed: bool) -> Callable[[Tensor], Tensor]:
     """oneDNN copies a wide kernel into narrow panels at every product, which for a few rows takes as long
-    as multiplying. So the kernel is cut into panels once, and those are multiplied as a batch."""
+    as multiplying. So the kernel is cut into panels once, and those are multiplied as a batch.
+
+    Filling up a last panel would cost as much as that saves.
+    """
     depth, width = kernel.shape[::-1] if transposed else kernel.shape
-    if depth * width < _WORTH_PANELS or not _runs_on_onednn():
+    if width % _PANEL or depth * width < _WORTH_PANELS or not _runs_on_onednn():
         # Only oneDNN's kernels for AVX2 are as fast where the product itself transposes.
         if transposed and (HAS_AVX512 or not uses_onednn()):
             return partial(tf.matmul, b=_unfused(tf.transpose(kernel)))
         return partial(tf.matmul, b=kernel, transpose_b=transposed)
 
-    spare = -width % _PANEL
     if transposed:
-        cut, axes = tf.reshape(tf.pad(kernel, [[0, spare], [0, 0]]), [-1, _PANEL, depth]), [0, 2, 1]
+        panels = tf.transpose(tf.reshape(kernel, [-1, _PANEL, depth]), [0, 2, 1])
     else:
-        cut, axes = tf.reshape(tf.pad(kernel, [[0, 0], [0, spare]]), [depth, -1, _PANEL]), [1, 0, 2]
-    panels = _unfused(tf.transpose(cut, axes))  # [P, depth, _PANEL]
+        panels = tf.transpose(tf.reshape(kernel, [depth, -1, _PANEL]), [1, 0, 2])
+    panels = _unfused(panels)  # [P, depth, _PANEL]
 
     def product(x: Tensor) -> Tensor:
         parts = tf.raw_ops.BatchMatMulV2(x=x, y=panels)  # [P, rows, _PANEL]
-        whole = tf.reshape(tf.transpose(parts, [1, 0, 2]), [-1, width + spare])
-        return whole[:, :width] if spare else whole
+        return tf.reshape(tf.transpose(parts, [1, 0, 2]), [-1, width])
 
     return product
 
