@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from seqyard.data.chats import NO_TOOLS, ChatLine, is_chat, messages_of
+from seqyard.data.chats import NO_TOOLS, ChatLine, ends_in_answer, is_chat, messages_of
 from seqyard.data.files import read_lines
 from seqyard.data.names import JSON_SUFFIXES, PARQUET_SUFFIXES, suffix_of
 from seqyard.data.reading import listed, note, note_loss
@@ -20,6 +20,7 @@ from seqyard.data.tables.in_memory import Rows
 from seqyard.data.tables.records import Placed
 from seqyard.data.tables.table import SOURCE_WORDS, TARGET_WORDS, Expected, Table, folded, open_table
 from seqyard.errors import InputError
+from seqyard.spelling import set_option
 from seqyard.text.chat import Message
 
 MESSAGES = "messages"  # The usual column, and the role that a model of chats reads
@@ -48,28 +49,23 @@ class ChatColumns:
         if not table.names:
             return cls(table, None) if table.head and is_chat(table.head[0][1]) else None
         names = list(map(folded, table.names))
-        chats = [at for at in range(len(names)) if any(is_chat(_opened(c)) for c in table.sample(at)[:3])]
-
-        def place(choice: Choice, usual: Sequence[str]) -> int | None:
-            numbered = (names[c - 1] if c in range(1, len(names) + 1) else c for c in parts(choice))  # type: ignore[operator]
-            wanted = list(map(folded, numbered)) or usual
-            return next((names.index(name) for name in wanted if name in names), None)
-
-        prompt, answer, whole = (
-            place(source, SOURCE_WORDS),
-            place(target, TARGET_WORDS),
-            place(None, _CHAT_WORDS),
-        )
-        if prompt is not None and answer is not None:
-            return cls(table, prompt, answer) if prompt in chats or answer in chats else None
-        if source is not None:
-            return cls(table, prompt) if prompt in chats else None
-        if len(chats) > 1 and whole not in chats:
+        samples = {at: list(filter(is_chat, map(_opened, table.sample(at)[:3]))) for at in range(len(names))}
+        chats = [at for at in samples if samples[at]]
+        prompt, answer = _place(names, source, SOURCE_WORDS), _place(names, target, TARGET_WORDS)
+        if prompt not in chats and (source is not None or None not in (prompt, answer)):
+            return cls(table, prompt, answer) if prompt is not None and answer in chats else None
+        if not chats:
+            return None
+        chat = next((at for at in (prompt, _place(names, None, _CHAT_WORDS)) if at in chats), None)
+        if chat is None and len(chats) > 1:
             raise InputError(
                 f"{table.where()}: several columns hold messages: {listed(repr(names[at]) for at in chats)}. "
-                f"Choose one, as in --set params.source={names[chats[0]]}."
+                f"Choose one, as in {set_option({'params.source': names[chats[0]]})}."
             )
-        return cls(table, whole if whole in chats else chats[0]) if chats else None
+        chat = chats[0] if chat is None else chat
+        # Beside chats that have their answers, a column such as `answer` is only a remark on them.
+        is_whole = answer == chat or (target is None and ends_in_answer(samples[chat][0]))
+        return cls(table, chat, None if is_whole else answer)
 
     def messages(self, number: int, cells: list[Any]) -> list[Message]:
         try:
@@ -169,6 +165,13 @@ def messages_in(line: str) -> list[Message]:
     if not (found := _as_row(line)):
         raise ValueError("wanted JSON with a list of messages")
     return found[0].parsed(found[1])
+
+
+def _place(names: list[str], choice: Choice, usual: Sequence[str]) -> int | None:
+    """That of the column that is chosen, by name or number, or else of the first that has a usual name."""
+    numbered = dict[Any, str](enumerate(names, 1))
+    wanted = [numbered.get(column) or folded(column) for column in parts(choice)] or usual
+    return next((names.index(name) for name in wanted if name in names), None)
 
 
 def _as_row(line: str) -> tuple[ChatColumns, list[Any]] | None:

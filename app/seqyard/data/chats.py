@@ -32,6 +32,11 @@ def is_chat(value: Any) -> bool:
     return isinstance(first, Mapping) and any(key in first for key in _ROLE_KEYS)
 
 
+def ends_in_answer(chat: Sequence[Any]) -> bool:
+    role = _first(chat[-1], _ROLE_KEYS) if isinstance(chat[-1], Mapping) else None
+    return _ROLES.get(str(role).lower()) == "assistant"
+
+
 def messages_of(value: Any) -> list[Message]:
     """Each with the role `system`, `user` or `assistant`, and one text. Raises ValueError for a fault."""
     if not isinstance(value, list | tuple) or not value:

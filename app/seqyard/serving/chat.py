@@ -88,7 +88,8 @@ class Completion:
         return None
 
     def is_table(self, run: Any) -> bool:
-        return False
+        """A chat is answered as a whole."""
+        return True
 
     def outputs(self, run: Any, lines: list[str]) -> list[Any]:
         asked = self.request

@@ -138,9 +138,15 @@ class ChatTokenizer(PretrainedTokenizer):
         """All that the ids spell, but for markers. Part of a character comes out as U+FFFD."""
         return str(self._own.decode(list(ids)))
 
-    def piece(self, id_: int) -> str:
-        """One token for people to read."""
-        return self.tokens[id_] if "\ufffd" in (text := self.text_of([id_])) or not text else text
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        """The tokens, for people to read. Those that share a character are joined."""
+        pieces, begun = [], list[int]()
+        for at, id_ in enumerate(ids, 1):
+            text = self.text_of(begun := [*begun, id_])
+            if at == len(ids) or not text.endswith("\ufffd"):
+                pieces.append(text or self.tokens[id_])
+                begun = []
+        return pieces
 
     def _rendered(self, messages: Sequence[Message], asks: bool) -> str:
         return rendered(self.template, messages, asks, self.special_tokens, self.today)

@@ -21,7 +21,7 @@ class ChatCases(EdgeCases):
         yield Case("a short chat", [usual])
         yield Case(
             "chats of mixed lengths",
-            [[*usual[:2], *drawn[:count], *usual[2:]][:room] for count in (9, 1, 17)],
+            [[*usual[:2], *drawn[:count], *usual[2:]][:room] for count in (9, 1, 17, 3)],
         )
         yield Case(f"a chat of {room:,} tokens", [[*drawn, *usual][-room:]])
 

@@ -128,7 +128,7 @@ class ChatPreprocessor(Preprocessor):
         """From the ids, so that it shows what a model would get."""
         found = []
         for is_scored, tokens in groupby(zip(*row.tokens(0), strict=True), lambda token: token[1]):
-            pieces = [self.tokenizer.piece(int(id_)) for id_, _ in tokens]
+            pieces = self.tokenizer.pieces([int(id_) for id_, _ in tokens])
             if (hidden := len(pieces) - 2 * _SHOWN) > _SHOWN:
                 pieces[_SHOWN:-_SHOWN] = [f" ...{hidden:,} more... "]
             found.append(("scored" if is_scored else "read", "·".join(pieces)))

@@ -17,6 +17,7 @@ from seqyard.kinds.graphs import StoredGraphs
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.pairs.corpus import Example, PairBatch
 from seqyard.kinds.pairs.graphs import whole_search
+from seqyard.kinds.pairs.outcomes import outcome_of
 from seqyard.kinds.pairs.preprocessor import PairPreprocessor
 from seqyard.kinds.predictor import Answer, Outcome, Predictor, WorkedExample
 from seqyard.kinds.protocols import Choice, HeatMap
@@ -94,15 +95,7 @@ class PairPredictor(Predictor):
             )
 
     def _outcome(self, source: str, answer: Answer, example: Example) -> Outcome:
-        from rapidfuzz.distance import Levenshtein
-
-        references = tuple(dict.fromkeys(map(self.data.as_written, example.references)))
-        symbols = self.data.symbols
-        edits = {text: Levenshtein.distance(symbols(answer.text), symbols(text)) for text in references}
-        nearest = min(references, key=lambda text: (edits[text], text != answer.text, -len(text), text))
-        return Outcome(
-            source, answer, nearest, nearest == answer.text, edits[nearest], references, example.place
-        )
+        return outcome_of(source, answer, example, self.data.as_written, self.data.symbols)
 
     def heat_maps(
         self, validation: Sequence[PairBatch], examples: Sequence[WorkedExample]

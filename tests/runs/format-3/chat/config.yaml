@@ -1,0 +1,98 @@
+task: pairs
+data:
+- train=chats.jsonl
+pretrained: tiny
+pretrained_revision: null
+pretrained_prefix: ''
+params:
+  encoding: utf-8
+  normalization: auto
+  vocab_size: null
+  source_unit: auto
+  target_unit: auto
+  source_delimiter: null
+  target_delimiter: null
+  min_count: null
+  max_length: 256
+  valid_fraction: 0.1
+  length_ratio: 0.0
+  length_slack: 40
+  bleu_tokenizer: 13a
+  source: null
+  target: null
+  features: null
+  header: null
+  separator: null
+  quoting: null
+  sheet: null
+  lexicon: false
+  joiner: ' '
+model:
+  name: llama
+  layers: 2
+  units: 16
+  heads: 4
+  feed_forward: 24
+  activation: silu
+  epsilon: 0.01
+  dropout: 0.0
+  frozen_layers: null
+  train_embeddings: true
+  lora_rank: null
+  lora_alpha: null
+  positions: 256
+  key_heads: 2
+  head_units: 4
+  tied: true
+  qkv_biases: false
+  qk_norms: false
+  theta: 10000.0
+  rope_scaling: null
+optimizer:
+  name: adamw
+  learning_rate: 0.02
+  schedule: linear
+  warmup_fraction: 0.06
+  decay_fraction: 0.94
+  level_epochs: 1
+  epoch_decay: 0.5
+  weight_decay: 0.0
+  clip_norm: 1.0
+  beta_1: 0.9
+  beta_2: 0.999
+  momentum: 0.0
+  average_decay: 0.0
+training:
+  steps: 400
+  epochs: null
+  batch_size: 8
+  batch_tokens: 1024
+  seed: 0
+  label_smoothing: 0.0
+  loss_per: token
+  log_every: 50
+  eval_every: 100
+  eval_examples: 2000
+  checkpoint_every: 500
+  best_metric: token_accuracy
+  best_is: highest
+  patience: 4
+  refit: false
+  init_from: null
+  embeddings: {}
+  callbacks: {}
+  jit: false
+  precision: float32
+  tf32: false
+  deterministic: false
+  accumulate: 1
+  devices: null
+decoding:
+  beam: 1
+  length_penalty: 1.0
+  allow_unknown: false
+  min_probability: null
+board:
+  show: all
+  pictures_every: 500
+  profile: 0
