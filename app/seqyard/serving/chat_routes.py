@@ -17,6 +17,7 @@ from seqyard.kinds.chat.preprocessor import TooLong
 from seqyard.serving.batcher import Batcher, Busy
 from seqyard.serving.chat import ChatCompletion, ChatRequest, Completion, Failure
 from seqyard.serving.connections import CLIENT_LEFT
+from seqyard.serving.stored import model_name
 
 PREFIX = "/v1/"
 _NO_OBJECT = 'the body should be a JSON object, such as {"messages": [{"role": "user", "content": "Hello"}]}.'
@@ -46,7 +47,7 @@ class _ChatRoute(APIRoute):
 
 
 def chat_routes(batcher: Batcher) -> APIRouter:
-    routes = APIRouter(prefix=PREFIX.rstrip("/"), responses={"4XX": {"model": Failure}})
+    routes = APIRouter(prefix=PREFIX.rstrip("/"), responses={"4XX": {"model": Failure, "description": "A refusal, with its cause."}})
 
     async def chat_completions(body: ChatRequest) -> Response:
         """A chat model's next message. With `stream`, it comes in server-sent events as it is written."""
@@ -71,7 +72,7 @@ def chat_routes(batcher: Batcher) -> APIRouter:
 
     @routes.get("/models/{name:path}", include_in_schema=False)
     async def model(name: str) -> Any:
-        if batcher.run.chats and name == _name(batcher.run):
+        if batcher.run.chats and name == model_name(batcher.run):
             return _card(batcher.run)
         return refusal(404, f"there is no model {name[:100]!r}. See /v1/models.", code="model_not_found")
 
@@ -89,7 +90,7 @@ class _Answer(Response):
         super().__init__()
         self._batcher, self._request, self._has_begun = batcher, request, False
         kind: Any = "chat.completion.chunk" if request.stream else "chat.completion"
-        self._blank = ChatCompletion(object=kind, model=_name(batcher.run))
+        self._blank = ChatCompletion(object=kind, model=model_name(batcher.run))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         loop, pieces = asyncio.get_running_loop(), asyncio.Queue[str | None]()
@@ -142,16 +143,9 @@ def _choice(reason: str | None, **content: Any) -> dict[str, Any]:
     return {"index": 0, **content, "logprobs": None, "finish_reason": reason}
 
 
-def _name(run: Any) -> str:
-    """Its folder's, which all of an export's versions share."""
-    path = run.path.absolute()
-    name: str = path.parent.name if run.is_export and path.name.isdecimal() else path.name
-    return name.encode(errors="replace").decode()
-
-
 def _card(run: Any) -> dict[str, Any]:
     return {
-        "id": _name(run),
+        "id": model_name(run),
         "object": "model",
         "created": int(run.path.stat().st_mtime),
         "owned_by": "seqyard",

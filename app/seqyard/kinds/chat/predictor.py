@@ -22,7 +22,7 @@ from seqyard.kinds.metrics import Results
 from seqyard.kinds.pairs.corpus import Example
 from seqyard.kinds.pairs.outcomes import outcome_of
 from seqyard.kinds.predictor import Answer, Outcome, Predictor, WorkedExample
-from seqyard.kinds.protocols import Choice
+from seqyard.kinds.protocols import Choice, Expected
 from seqyard.lazy import backend
 from seqyard.notices import Notice
 from seqyard.text.chat import Message
@@ -75,6 +75,9 @@ class ChatPredictor(Predictor):
         choose = partial(draw, temperature=temperature, top_p=top_p, rng=np.random.default_rng(seed))
         written = self._continuer()([prompt], [self.data.length_limit(prompt, tokens)], choose)
         return Reply(self.data, prompt, (one.token for one in written), stops)
+
+    def expects(self) -> Expected:
+        return Expected("One message in each line.", "What is the capital of France?")
 
     def notices(self, line: str, best: Answer) -> Iterator[Notice]:
         if not isinstance(line, ChatLine) and isinstance(marked_line(line), ChatLine):

@@ -20,7 +20,7 @@ from seqyard.kinds.pairs.graphs import whole_search
 from seqyard.kinds.pairs.outcomes import outcome_of
 from seqyard.kinds.pairs.preprocessor import PairPreprocessor
 from seqyard.kinds.predictor import Answer, Outcome, Predictor, WorkedExample
-from seqyard.kinds.protocols import Choice, HeatMap
+from seqyard.kinds.protocols import Choice, Expected, HeatMap
 from seqyard.models.compiling import compile_for, heat_map_weights, to_compile
 from seqyard.notices import Notice
 from seqyard.objectives.base import RULED_OUT
@@ -80,6 +80,12 @@ class PairPredictor(Predictor):
         source = self.data.source
         ids = source.encode(source.split(line.strip()))
         return int((ids == source.unknown).sum()), len(ids)
+
+    def expects(self) -> Expected:
+        if self.data.has_features:
+            return Expected("A source, a tab and its features, in each line.", "walk\tV;PST")
+        is_spelt = self.data.source.unit == "char"
+        return Expected("One source in each line.", "example" if is_spelt else "This is an example.")
 
     def notices(self, line: str, best: Answer) -> Iterator[Notice]:
         has_stray_tab = "\t" in line.strip() and not self.data.has_features
