@@ -1,7 +1,9 @@
 """Pairs with a decoder: the ids, what is scored, and the answers. tests/chats has transformers' own."""
 
 import json
+import os
 import shutil
+import subprocess
 from itertools import islice
 
 import numpy as np
@@ -12,8 +14,9 @@ from seqyard.api.preview import preview
 from seqyard.decoding.continuation import Continuer
 from seqyard.errors import InputError
 from seqyard.kinds.chat.reply import Reply
+from seqyard.pretrained.hub import ModelFiles
 from seqyard.text.chat import ChatTokenizer
-from support import CHECKPOINTS, CURVES, ROOT, opened, write
+from support import CHECKPOINTS, CURVES, ROOT, logged, opened, slow, write
 
 CHATS = ROOT / "tests/chats"
 ORACLE = json.loads((CHATS / "oracle.json").read_text("utf-8"))
@@ -185,6 +188,87 @@ def test_chats_need_a_decoder():
         opened("pairs", saved("chats.jsonl", ORACLE["chats"]))
 
 
+# Training
+
+
+def trained(folder, steps, overrides=(), **options):
+    chats = [chat("Sshared", f"U{'a' * (n % 4)}{n}", "A" + "b" * (n % 5 + 1)) for n in range(12)]
+    overrides = {**CURVES, "params.length_slack": 3, "training.batch_size": 3, **dict(overrides)}
+    return seqyard.train(
+        "pairs", data=chats, pretrained=folder, steps=steps, overrides=overrides, quiet=True, **options
+    )
+
+
+@pytest.mark.eager
+@pytest.mark.parametrize("name", ["gpt2", "llama"])
+def test_reading_the_prefix_once_gives_the_gradient_of_reading_each_row_whole(name):
+    from keras import ops
+
+    from seqyard.backend import dense, gradients_of
+    from seqyard.models.building import build_model
+    from seqyard.objectives.scored_places import ScoredCrossEntropy
+    from seqyard.pretrained.families import model_settings
+
+    chats = [chat("Sso", "Ua", "Abcd"), chat("Sso", "Ubbb", "Ac"), chat("Sso", "Uc", "Ad", "Ue", "Af")]
+    data = dataset(CHECKPOINTS / name, chats)
+    model, (batch,) = (
+        build_model(model_settings(ModelFiles(str(CHECKPOINTS / name))), data.shapes),
+        data.valid,
+    )
+
+    def shared():
+        outputs = model.for_loss(batch.features(), batch.labels, (), training=False)[0]
+        assert outputs.logits.shape[0] == batch.mask.sum() < batch.mask.size
+        return ops.sum(ScoredCrossEntropy()(outputs, batch.y, batch.weights).values), ()
+
+    def whole():
+        total = 0
+        for prompt, answer in (turn for one in chats for turn in data.preprocessor.tokenizer.turns(one)):
+            logits = model.logits(model.read(np.int32([prompt + answer]))[0])[0, len(prompt) - 1 : -1]
+            total += ops.sum(ops.sparse_categorical_crossentropy(np.int32(answer), logits, from_logits=True))
+        return total, ()
+
+    assert batch.x["prefix"].shape[1] > 3
+    for found, wanted in zip(gradients_of(shared, model)[0], gradients_of(whole, model)[0], strict=True):
+        np.testing.assert_allclose(dense(found), dense(wanted), atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("more", [{"training.accumulate": 4}, {"training.jit": True}])
+def test_a_resumed_run_ends_as_a_whole_one_however_its_steps_are_split(more):
+    steady = {"optimizer.schedule": "constant", "optimizer.warmup_fraction": 0, "model.dropout": 0}
+    whole = trained(CHECKPOINTS / "gpt2", 4, steady, run="whole")
+    trained(CHECKPOINTS / "gpt2", 2, steady | more, run="parts")
+    trained(CHECKPOINTS / "gpt2", 4, steady | more, run="parts", resume=True)
+    (first, *_, wanted), (*_, found) = logged(whole.path, "valid"), logged("parts", "valid")
+    assert found["loss"] == pytest.approx(wanted["loss"], abs=1e-4) != first["loss"]
+
+
+ON_JAX = """
+import json, sys, seqyard
+run = seqyard.train("pairs", quiet=True, **json.loads(sys.argv[1]))
+print(json.dumps([run.metrics["loss"], run.predict(["a", "bbbbbbbbbbbb", "cc"])]))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*(in training too|length limit)")
+@pytest.mark.skipif("SEQYARD_TEST_JAX" not in os.environ, reason="SEQYARD_TEST_JAX names no Python")
+def test_jax_learns_and_answers_as_tensorflow_does():
+    options = {
+        "data": [str(saved(f"{split}.jsonl", ORACLE["chats"])) for split in ("train", "valid")],
+        "pretrained": str(CHECKPOINTS / "llama"),
+        "steps": 2,
+        "overrides": {**CURVES, "params.length_slack": 5, "training.best_metric": "loss"},
+    }
+    command = [os.environ["SEQYARD_TEST_JAX"], "-c", ON_JAX, json.dumps(options)]
+    done = subprocess.run(command, env=os.environ | {"KERAS_BACKEND": "jax"}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    run, (loss, answers) = seqyard.train("pairs", quiet=True, **options), json.loads(done.stdout)
+    assert (run.step, run.metrics["loss"]) == (2, pytest.approx(loss, abs=1e-4))
+    assert run.predict(["a", "bbbbbbbbbbbb", "cc"]) == answers
+
+
 # Answers
 
 
@@ -232,7 +316,7 @@ def test_a_reply_gives_whole_characters_and_holds_back_what_may_be_a_stop(text, 
 
 @pytest.mark.eager
 @pytest.mark.filterwarnings("ignore:.*(in training too|length limit)")
-@pytest.mark.parametrize("name", ["chatml", "thinking"])
+@pytest.mark.parametrize("name", [slow("chatml"), slow("headers"), "thinking"])
 def test_losses_and_greedy_answers_are_those_of_transformers(name):
     turns = [turn for one in ORACLE[name] for turn in one]
     data = [saved(f"{split}.jsonl", ORACLE["chats"]) for split in ("train", "valid")]

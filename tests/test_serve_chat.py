@@ -109,6 +109,8 @@ def test_evaluating_writes_the_answers_and_agrees_with_trainings_shortcut():
     }
     with pytest.raises(InputError, match="SavedModel cannot hold a chat template"):
         run.export("out")
+    with pytest.raises(InputError, match="cannot be joined in an ensemble"):
+        seqyard.ensemble([RUN, RUN], "both")
 
 
 # /v1

@@ -52,7 +52,9 @@ def trained(model: Any, tokenizer: Any, chats: list[Chat], settings: dict[str, A
     adapters = peft.LoraConfig(r=own["lora_rank"], lora_alpha=own["lora_alpha"], target_modules="all-linear")
     model = peft.get_peft_model(model, adapters).train()
     weights, steps = [weight for weight in model.parameters() if weight.requires_grad], training["steps"]
-    optimizer = torch.optim.AdamW(weights, optimizing["learning_rate"], weight_decay=optimizing["weight_decay"])
+    optimizer = torch.optim.AdamW(
+        weights, optimizing["learning_rate"], weight_decay=optimizing["weight_decay"]
+    )
     warmup = round(optimizing["warmup_fraction"] * steps)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, warmup, steps)
     for batch in islice(batches(tokenizer, chats, training["batch_size"]), steps):
@@ -87,7 +89,9 @@ def main(work: str, run: str, data: str) -> None:
     result = {
         "peer": "PEFT" if work == "train" else "the export in transformers",
         "steps": settings["training"]["steps"],
-        "sequence_error": fmean(t.strip() != c[-1]["content"].strip() for t, c in zip(texts, test, strict=True)),
+        "sequence_error": fmean(
+            t.strip() != c[-1]["content"].strip() for t, c in zip(texts, test, strict=True)
+        ),
         "ended": fmean(ended),
     }
     if work == "export":

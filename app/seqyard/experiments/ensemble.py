@@ -119,6 +119,8 @@ def _joined(members: list[Run], stored: list[StoredRun], path: Path) -> Run:
     from seqyard.models.building import build_model, resolve_model
 
     first = members[0]
+    if first.chats:
+        raise InputError(f"{first.path} is a chat model, and those cannot be joined in an ensemble.")
     entries = [
         {
             "run": member.path.resolve().name,

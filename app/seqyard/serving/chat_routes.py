@@ -47,7 +47,10 @@ class _ChatRoute(APIRoute):
 
 
 def chat_routes(batcher: Batcher) -> APIRouter:
-    routes = APIRouter(prefix=PREFIX.rstrip("/"), responses={"4XX": {"model": Failure, "description": "A refusal, with its cause."}})
+    routes = APIRouter(
+        prefix=PREFIX.rstrip("/"),
+        responses={"4XX": {"model": Failure, "description": "A refusal, with its cause."}},
+    )
 
     async def chat_completions(body: ChatRequest) -> Response:
         """A chat model's next message. With `stream`, it comes in server-sent events as it is written."""
