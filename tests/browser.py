@@ -52,7 +52,9 @@ class Page:
 
     def open(self, dashboard):
         """After the first, only the fragment changes, so TensorBoard is not loaded again."""
-        self.driver.get(f"{self._address}#{dashboard}")
+        is_open = self.driver.current_url.startswith(self._address)
+        address = self.driver.current_url.partition("#")[0] if is_open else self._address
+        self.driver.get(f"{address}#{dashboard}")
 
     def each(self, selector, expression="e.textContent.trim()"):
         """The JavaScript `expression` for each visible element `e` that matches."""
