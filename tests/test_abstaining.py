@@ -138,6 +138,7 @@ def test_of_several_labels_the_unlikely_ones_are_left_out():
     assert not any(other.details["labels"] for other in others)
     none = labels.at_least(answers, 0.95)[0]
     assert (none.text, none.details["abstained"], none.details["best_guess"]) == ("", True, "a,b")
+    assert none.details["probability"] == pytest.approx(0.9 * 0.6 * 0.8)  # That of the best guess
     assert labels.at_least(answers, 0)[0].text == "a,b"
 
 

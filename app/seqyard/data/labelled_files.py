@@ -14,6 +14,7 @@ from seqyard.data.tables.columns import Choice, Places, Request, is_id, is_like_
 from seqyard.data.tables.records import Paths, Placed, as_files, spaced, tables_of, values_of
 from seqyard.data.tables.table import Table
 from seqyard.errors import InputError
+from seqyard.spelling import option
 
 SEMICOLONS = "_semicolons"  # In `ReadLog.columns` if a file had them, and so may have decimal commas
 _USUAL = {
@@ -48,7 +49,7 @@ def read_labelled(
     folders = [path for path in given if path.is_dir() and holds_classes(path)]
     files = as_files([path for path in given if path not in folders])
     if not (folders or files):
-        raise InputError("there are no texts to read. Give a table or a folder with --data.")
+        raise InputError(f"there are no texts to read. Give a table or a folder with {option('data')}.")
     for folder in folders:
         yield from read_classes(folder, encoding)
     may_be_fasttext = knows_fasttext() and source is target is separator is None and not header

@@ -227,28 +227,23 @@ class SeveralLabels(OneLabel):
     def at_least(self, answers: list[Answer], min_probability: float) -> list[Answer]:
         """The best set without its unlikely labels, and then the other sets that have none."""
         best, *others = answers
-        details = dict(best.details or {})
-        each = details["probabilities"]
+        details = best.details or {}
+        names, each = details["labels"], details["probabilities"]
         likely = {name for name, probability in each.items() if probability >= min_probability}
-        kept = [name for name in details["labels"] if name in likely]
-        left_out = np.array([each[name] for name in details["labels"] if name not in likely])
-        log = (best.log_probability or 0) + float(np.sum(np.log1p(-left_out) - np.log(left_out)))
-        details |= {
-            "probability": math.exp(log),
-            "labels": kept,
-            "abstained": bool(len(left_out) and not kept),
-        }
-        if details["abstained"]:
-            details["best_guess"] = best.text
-        if "explanation" in details and kept:
+        kept = [name for name in names if name in likely]
+        if names and not kept:
+            blank = {**details, "labels": [], "abstained": True, "best_guess": best.text}
+            return [replace(best, text="", details=blank)]
+        log = best.log_probability or 0
+        log += sum(math.log(1 / each[name] - 1) for name in names if name not in likely)
+        details = {**details, "probability": math.exp(log), "labels": kept, "abstained": False}
+        if "explanation" in details:
             details["explanation"] = [entry for entry in details["explanation"] if entry["label"] in likely]
-        first = replace(
+        best = replace(
             best, text=self.written(kept), score=math.exp(log), log_probability=log, details=details
         )
-        return [
-            first,
-            *(o for o in others if o.text != first.text and likely >= {*(o.details or {})["labels"]}),
-        ]
+        others = [one for one in others if likely.issuperset((one.details or {})["labels"])]
+        return [best, *(one for one in others if one.text != best.text)]
 
     def log_odds(self, name: str, logits: Array) -> Array:
         return logits[:, self.ids[name]]

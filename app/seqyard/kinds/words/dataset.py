@@ -285,7 +285,7 @@ class WordDataset(HoldOutDataset[list[Example]]):
             )
         filled = [example for example in examples[:most] if example.line.strip()]
         if empty := len(examples[:most]) - len(filled):
-            warnings.warn(f"{where}: examples left out for having no text: {empty:,}.", stacklevel=1)
+            warn(f"{where}: examples left out for having no text: {empty:,}.")
         if not (kept := filled and self._read_targets(filled, split)):
             raise InputError(f"{where} has no examples.")
         return kept
