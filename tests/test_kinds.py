@@ -54,6 +54,7 @@ CASES = {
         {**CURVES, "model": TRANSFORMER, "params.length_slack": 9, "decoding.beam": 2},
         ["yards", "to"],
     ),
+    "series": ({**CURVES, "model.dilations": 2, "model.kernels": 8}, ["0,0.7,1,0.7,0,-0.7", "1 1 -1 -1 1"]),
     "stream": (TINY_LM, ["after 41 comes", "after"]),
     "tag": (WHOLE, ["fly from New York to Oslo", "Lima"]),
 }

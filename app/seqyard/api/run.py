@@ -15,6 +15,7 @@ from seqyard.data.advice import advice_for_rows
 from seqyard.data.chats import messages_of
 from seqyard.data.pair_files import joined
 from seqyard.data.rows import is_rows, is_table
+from seqyard.data.series.answering import answer_series
 from seqyard.data.tables.answers import answer_rows, answer_table, read_texts_to_answer, write_records
 from seqyard.data.tables.cells import Layout
 from seqyard.data.tables.columns import Choice
@@ -30,6 +31,7 @@ from seqyard.kinds.protocols import (
     GivesAlternatives,
     LineScore,
     ReadsColumns,
+    ReadsSeries,
     Replies,
     can_abstain,
 )
@@ -40,7 +42,7 @@ from seqyard.reporting.results import forecast_cells, with_warnings
 from seqyard.runs.folder import RunFolder
 from seqyard.runs.loaded import LoadedRun
 from seqyard.runs.settings import Data
-from seqyard.spelling import options_for_settings
+from seqyard.spelling import option, options_for_settings
 from seqyard.training.scoring import Scoring
 
 if TYPE_CHECKING:
@@ -108,6 +110,20 @@ class Run(LoadedRun):
     def forecasts(self) -> bool:
         """Whether it answers a table as a whole, with `forecast`."""
         return isinstance(self.predictor(), Forecasts)
+
+    @property
+    def reads_series(self) -> bool:
+        """Whether its inputs are numeric sequences, of which a table or a `.ts` file holds many."""
+        return isinstance(self.preprocessor, ReadsSeries)
+
+    def series(self, given: Data, encoding: str = "utf-8") -> Iterator[Any]:
+        """The numeric sequences in a file, its lines, a frame or an array, in the order of their answers.
+
+        Each is a line for `answers`, whose text is its id if it has one.
+        """
+        source = Path(given).expanduser() if isinstance(given, str | PathLike) else given
+        found: Iterator[Any] = self.preprocessor.series_lines(source, self.manifest.columns, self._layout(encoding))
+        return found
 
     def predict(
         self,
@@ -209,6 +225,10 @@ class Run(LoadedRun):
             )
             return (_cells(one, nbest) | notices_cell(one[0].notices) for one in with_warnings(found))
 
+        if self.reads_series:
+            if column is not None:
+                raise InputError(f"{option('column')} is for texts. This run reads the columns that it was trained on.")
+            return answer_series(partial(self.series, table, encoding), cells, frame, target)
         source = Path(table).expanduser() if isinstance(table, str | PathLike) else _rows(table)
         options: dict[str, Any] = {
             "columns": self.manifest.columns,
@@ -354,6 +374,8 @@ class Run(LoadedRun):
 
     def _as_lines(self, given: Any, batch_size: int) -> Iterable[str]:
         _require_lines(given, batch_size)
+        if self.reads_series and not hasattr(given, "is_waiting"):  # The command has read those already.
+            return self.series(given) if isinstance(given, Iterator) else list(self.series(given))
         if not is_table(given):
             return cast(Iterable[str], given)
         if not len(given):

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from importlib import metadata
@@ -230,7 +231,13 @@ def predict(
     if loaded.forecasts:
         _print_forecast(loaded, file, encoding, as_json, plot)
         return
-    lines.start(loaded.task.kind.longest_line, marked_line if loaded.chats else str)
+
+    def as_inputs(read: Iterator[str]) -> Iterator[str]:
+        if loaded.reads_series:  # A file's name tells its format.
+            return loaded.series(file if lines.is_file and file != "-" else read, encoding)
+        return map(marked_line, read) if loaded.chats else read
+
+    lines.start(loaded.task.kind.longest_line, as_inputs)
     found = loaded.answers(
         lines, batch_size, nbest=1 if nbest is None else nbest, read_ahead=lines.is_file, **asked
     )

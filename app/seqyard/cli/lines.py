@@ -40,8 +40,8 @@ class InputLines:
         self._arrived: Queue[str | Exception | None] = Queue(_READ_AHEAD)
         self._next: list[str | Exception | None] = []
 
-    def start(self, longest: int, mark: Callable[[str], str] = str) -> None:
-        self._lines = map(mark, self._read(longest=longest))
+    def start(self, longest: int, as_inputs: Callable[[Iterator[str]], Iterator[str]] = iter) -> None:
+        self._lines = as_inputs(self._read(longest=longest))
         if self._is_typed:
             print_message("Type a line and press Enter; Ctrl-D ends.")
         if not self.is_file:

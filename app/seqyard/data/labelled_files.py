@@ -17,11 +17,12 @@ from seqyard.errors import InputError
 from seqyard.spelling import option
 
 SEMICOLONS = "_semicolons"  # In `ReadLog.columns` if a file had them, and so may have decimal commas
+TEXT_NAMES = (
+    *("text", "sentence", "utterance", "review", "message", "tweet", "comment", "content", "body"),
+    *("query", "question", "source", "input"),
+)
 _USUAL = {
-    "source": (
-        *("text", "sentence", "utterance", "review", "message", "tweet", "comment", "content", "body"),
-        *("query", "question", "source", "input"),
-    ),
+    "source": TEXT_NAMES,
     "target": ("label", "labels", "category", "class", "intent", "sentiment", "target", "tags", "topic"),
 }
 _TRUTH = {"1": True, "1.0": True, "true": True, "yes": True, "x": True}

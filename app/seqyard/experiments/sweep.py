@@ -121,7 +121,8 @@ def sweep(
             params = chosen.make_params(found.params, 1).model_dump(mode="json", include=set(found.params))
             return found.model_copy(update={"params": params})
 
-        if named_task(config, texts, {"task": task}).kind.defaults.get("training", {}).get("refit"):
+        kind = named_task(config, texts, {"task": task, "data": entries}).kind
+        if kind.defaults.get("training", {}).get("refit"):
             texts = ["training.refit=false", *texts]
         base, is_given = settings_with({}), bool(space)
         if base.training.refit:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from seqyard.data.batch import Array, Batch
 from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.shapes import Shapes
+from seqyard.data.tables.cells import Layout
 from seqyard.data.tables.in_memory import InMemory
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.predictor import Answer, Outcome, WorkedExample
@@ -32,6 +33,14 @@ class ScoresStretches(Protocol):
         """Each stretch of a batch of one, as what is done with it and its tokens."""
 
 
+@runtime_checkable
+class ReadsSeries(Protocol):
+    """An input is a numeric sequence, which may take many rows of a table."""
+
+    def series_lines(self, given: Any, columns: Mapping[str, Any], layout: Layout) -> Iterator[Any]:
+        """A line for each sequence in a file, in lines, in a frame or in an array, with its row's `cells`."""
+
+
 # Datasets
 
 # In `fitted`: the labels that a run has added to the one that it started from, and that one's examples
@@ -42,6 +51,15 @@ ADDED, REHEARSED = "added", "rehearsed"
 class AddsLabels(Protocol):
     def start_from(self, path: str, trained_on: Fingerprint, dataset: Callable[[], Any]) -> None:
         """Lets `prepare` add labels to those of the run at `path`. `dataset` opens that run's own."""
+
+
+@runtime_checkable
+class SolvesModel(Protocol):
+    def can_solve(self, model: Any) -> bool:
+        """Whether the model's first weights can be computed from the training data."""
+
+    def solve(self, model: Any) -> str:
+        """Gives it those weights. Returns a note for the user."""
 
 
 @runtime_checkable

@@ -15,6 +15,9 @@ from seqyard.kinds.examples import Examples
 from seqyard.kinds.forecast import Forecast
 from seqyard.kinds.pairs import DECODERS, Pairs
 from seqyard.kinds.preprocessor import Preprocessor
+from seqyard.kinds.series import SeriesKind
+from seqyard.kinds.series.task import for_data as for_data
+from seqyard.kinds.series.task import of_kind as of_kind
 from seqyard.kinds.stream import Stream
 from seqyard.kinds.tag import Tag
 from seqyard.plugin.registry import Origin, Registry
@@ -38,6 +41,7 @@ register_kind(Classify)
 register_kind(Examples)
 register_kind(Forecast)
 register_kind(Pairs)
+register_kind(SeriesKind)
 register_kind(Stream)
 register_kind(Tag)
 

@@ -35,6 +35,7 @@ _BUILT_IN = (
     "pretrained.llama",
     "pretrained.t5",
     "rnn",
+    "rocket",
     "stack",
     "tagger",
     "transformer",

@@ -132,7 +132,7 @@ class Ensemble(SequenceModel):
             return tuple(means) if len(means) > 1 else means[0]
         logits = [
             ops.cast(one, "float32") / member.temperature
-            if self.shapes.calibrated
+            if member.shapes.calibrated
             else ops.cast(one, "float32")
             for one, member in zip(outputs, self.members, strict=True)
         ]

@@ -48,7 +48,7 @@ class PlainModel(SequenceModel):
     features of their names.
     """
 
-    kinds = ("examples", "classify", "forecast", "tag")
+    kinds = ("examples", "classify", "forecast", "series", "tag")
 
     def __init__(self, shapes: Shapes, settings: Any, network: Any, maker: str) -> None:
         super().__init__(shapes, settings)

@@ -22,6 +22,7 @@ _NEEDS_MORE = {
     "classify": "reads features of the text, and not only its ids. Use run.predict(texts) or run.answers",
     "forecast": "works on scaled windows of a table. Use run.forecast(table)",
     "pairs": "writes its answer by a search. Use run.predict(texts)",
+    "series": "reads scaled values. Use run.predict(array)",
     "tag": "gives scores that a CRF has yet to decode. Use run.predict(texts)",
 }
 

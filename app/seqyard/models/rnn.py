@@ -35,7 +35,7 @@ class RnnSettings(StackSettings):
 @register_model("rnn")
 class Rnn(SequenceModel):
     Settings = RnnSettings
-    kinds = ("examples", "stream")
+    kinds = ("examples", "series", "stream")
 
     @classmethod
     def why_unsupported(cls, shapes: Shapes, settings: RnnSettings, sample: Sequence[Batch]) -> str | None:

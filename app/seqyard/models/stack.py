@@ -35,7 +35,7 @@ class Stack(SequenceModel):
     """
 
     Settings: ClassVar[Any] = StackSettings
-    kinds: ClassVar[Any] = ("examples", "stream", "classify", "tag", "pairs")
+    kinds: ClassVar[Any] = ("examples", "stream", "series", "classify", "tag", "pairs")
     dropouts: ClassVar[Mapping[str, float]] = {}
     context: ClassVar[int | None] = 128
 
@@ -213,6 +213,7 @@ class PairStack(Stack, EncoderDecoder):
 _BY_KIND: dict[str, type[Stack]] = {
     "examples": ExampleStack,
     "stream": StreamStack,
+    "series": ExampleStack,
     "classify": ClassifierStack,
     "tag": TaggerStack,
     "pairs": PairStack,

@@ -22,7 +22,7 @@ from seqyard.data.rows import is_rows, rows_as_files
 from seqyard.data.splits import find_sources
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.registry import for_model, open_dataset
+from seqyard.kinds.registry import for_data, for_model, open_dataset
 from seqyard.plugin.discovery import Paths, as_list, discover
 from seqyard.plugin.optimizers import resolve_optimizer
 from seqyard.plugin.registry import BUILT_IN_TASKS, MIXERS, MODELS, Source
@@ -56,7 +56,7 @@ def resolve_settings(
     overrides = overrides if isinstance(overrides, str | Mapping) else list(overrides)
     # What a `--set` means depends on the task and the model, which a `--set` may name. So it is read twice.
     asked = merge(file_layer, override_layer(overrides), flag_layer)
-    task = _task(asked.get("task"), resumed)
+    task = _task(asked, resumed)
     if resumed:
         base, fixed = (
             resumed.settings.model_dump(),
@@ -91,7 +91,7 @@ def as_exact_as(run: StoredRun, config: Config) -> Config:
 
 
 def named_task(config: Config, overrides: Overrides, flags: Mapping[str, Any]) -> Task:
-    return _task(merge(config_layer(config), override_layer(overrides), _flag_layer(flags)).get("task"), None)
+    return _task(merge(config_layer(config), override_layer(overrides), _flag_layer(flags)), None)
 
 
 def _flag_layer(flags: Mapping[str, Any]) -> Layer:
@@ -103,6 +103,8 @@ def _starting_point(task: Task, asked: Layer) -> tuple[Layer, Layer]:
     recipe = _recipe(task)
     base = merge(dict(task.kind.defaults), {"model": {"name": task.kind.model}}, recipe)
     draft = validate(Settings, merge(base, asked))
+    if task.kind.splits_apart and not (draft.data or task.default_data):  # Nothing is held out.
+        base = merge(base, {"training": {"refit": False}})
     if draft.training.init_from:
         start = StoredRun(draft.training.init_from).settings
         if draft.pretrained not in (None, start.pretrained):
@@ -176,12 +178,15 @@ def name_notices(task: Task, settings: Settings, model_source: Source | None = N
     return lines
 
 
-def _task(name: Any, resumed: StoredRun | None) -> Task:
+def _task(asked: Layer, resumed: StoredRun | None) -> Task:
+    name = asked.get("task")
     if resumed and name in (None, resumed.settings.task):
         return resumed.task()
     if name is None:
         raise InputError(f"no task is named. Give {option('task')} with one of: {', '.join(TASKS.names())}.")
-    return TASKS.get(str(name))
+    task = TASKS.get(str(name))
+    given = validate(Settings, {"task": task.name} | {k: asked[k] for k in ("data", "params") if k in asked})
+    return for_data(task, given.params, lambda: sources_of(task, given).get("train", []))
 
 
 def _recipe(task: Task) -> Layer:

@@ -7,7 +7,7 @@ from typing import Any
 
 from seqyard.config.schema import Settings
 from seqyard.errors import InputError
-from seqyard.kinds.registry import for_model
+from seqyard.kinds.registry import for_model, of_kind
 from seqyard.plugin.registry import Source, unrecorded_model_source
 from seqyard.plugin.task import TASKS, Task
 from seqyard.runs import migrations
@@ -27,7 +27,7 @@ class StoredRun:
         """Plugins must have been discovered. Adds any parameter that keeps the task as it was then."""
         name, manifest = self.settings.task, self.manifest
         source = manifest.sources.get("task") or migrations.task_source(name, manifest.replaceable_task)
-        task = TASKS.get(name, source)
+        task = of_kind(TASKS.get(name, source), manifest.shapes.kind)
         self.settings = migrations.with_former_params(task, self.settings)
         return for_model(task, self.settings)
 

@@ -39,7 +39,7 @@ class Lines(BaseModel):
             raise InputError(f"inputs has {len(self.inputs):,} lines, and the limit is {MOST_LINES:,}.")
 
     def is_table(self, run: Any) -> bool:
-        return bool(run.forecasts)
+        return bool(run.forecasts or run.reads_series)
 
     def costs(self, run: Any) -> list[int]:
         return [len(line) + 1 for line in self.inputs]
@@ -69,8 +69,9 @@ class Predict(Lines):
         )
 
     def outputs(self, run: Any, lines: list[str]) -> list[Any]:
-        if self.is_table(run):
+        if run.forecasts:
             return list(run.forecast(CsvLines(lines)))
+        lines = list(run.series(lines)) if run.reads_series else lines
         found = run.answers(
             lines,
             beam=self.beam,

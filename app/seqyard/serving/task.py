@@ -2,7 +2,7 @@
 
 from pydantic import create_model
 
-from seqyard.kinds.registry import KINDS, for_model
+from seqyard.kinds.registry import KINDS, for_model, of_kind
 from seqyard.plugin.discovery import Paths, discover, discover_built_in
 from seqyard.plugin.params import TableParams
 from seqyard.plugin.registry import Origin
@@ -22,4 +22,4 @@ def task_of(manifest: ExportManifest, plugins: Paths) -> Task:
         params = create_model("Params", __base__=(TableParams, kind.params))
         task = Task(name, "", Origin.of_caller(), source, kind, None, params, objective=manifest.objective)
         return for_model(task, manifest.settings)
-    return for_model(TASKS.get(name, source), manifest.settings)
+    return for_model(of_kind(TASKS.get(name, source), manifest.shapes.kind), manifest.settings)

@@ -15,7 +15,7 @@ from seqyard.data.shapes import Shapes
 from seqyard.data.vectors import read_vectors
 from seqyard.errors import ContractError, InputError
 from seqyard.kinds.dataset import Dataset
-from seqyard.kinds.protocols import CountsClasses
+from seqyard.kinds.protocols import CountsClasses, SolvesModel
 from seqyard.models.base import SequenceModel
 from seqyard.models.building import build_model, models, resolve_model
 from seqyard.models.outputs import require_output_shapes, sample_batch
@@ -106,6 +106,8 @@ def initialise(model: SequenceModel, data: Dataset, start: RunFolder | None) -> 
             f"Starting from step {step} of {start.path}"
             + (", with its vocabulary" if data.tokenizers else "")
         )
+    elif isinstance(data, SolvesModel) and data.can_solve(model):
+        notes.append(data.solve(model))
     elif (
         isinstance(model, HasOutputBias)
         and isinstance(data, CountsClasses)

@@ -7,6 +7,7 @@ from seqyard.export.edge_cases.base import EdgeCases
 from seqyard.export.edge_cases.chat import ChatCases
 from seqyard.export.edge_cases.forecast import ForecastCases
 from seqyard.export.edge_cases.lines import LabelCases, PairCases, TagCases
+from seqyard.export.edge_cases.series import SeriesCases
 from seqyard.export.edge_cases.tensors import ExampleCases, GraphInputs, LanguageCases, TensorCases
 from seqyard.kinds.chat import Chat
 from seqyard.kinds.classify import Classify
@@ -14,6 +15,7 @@ from seqyard.kinds.examples import Examples
 from seqyard.kinds.forecast import Forecast
 from seqyard.kinds.pairs import Pairs
 from seqyard.kinds.predictor import Predictor
+from seqyard.kinds.series import SeriesKind
 from seqyard.kinds.stream import Stream
 from seqyard.kinds.tag import Tag
 
@@ -23,6 +25,7 @@ _BY_KIND: dict[type, Callable[[Predictor, DecodingSettings], EdgeCases]] = {
     Examples: ExampleCases,
     Forecast: ForecastCases,
     Pairs: PairCases,
+    SeriesKind: SeriesCases,
     Stream: LanguageCases,
     Tag: TagCases,
 }

@@ -8,6 +8,7 @@ from keras import ops
 from seqyard.backend import Tensor
 from seqyard.config.schema import DecodingSettings
 from seqyard.export.savedmodel.base import Signature
+from seqyard.kinds.classify.graphs import calibrated
 from seqyard.kinds.examples.preprocessor import ExamplePreprocessor
 from seqyard.models.answering import greedy_answers
 from seqyard.models.base import Features, SequenceModel
@@ -49,7 +50,10 @@ def _of_step_classes(model: SequenceModel) -> Signature:
 
 
 def _of_target(model: SequenceModel, data: ExamplePreprocessor) -> Signature:
-    """From a batch's features to the model's `outputs` and the objective's `predictions`."""
+    """From a batch's features to the model's `outputs` and the objective's `predictions`.
+
+    A label also has its `probabilities`.
+    """
     shapes, steps = model.shapes, model.fixed_steps
 
     def answers(extras: Features, inputs: Tensor, seq_length: Tensor) -> dict[str, Tensor]:
@@ -60,7 +64,10 @@ def _of_target(model: SequenceModel, data: ExamplePreprocessor) -> Signature:
             predictions = ops.where(real_steps(inputs, seq_length), predictions, -1)
         elif data.form == "classes" and ops.ndim(predictions) == ops.ndim(outputs):
             predictions = ops.argmax(predictions, axis=-1)
-        return {"outputs": outputs, "predictions": predictions}
+        found = {"outputs": outputs, "predictions": predictions}
+        if data.has_one_label:
+            found["probabilities"] = ops.softmax(calibrated(model, outputs))
+        return found
 
     inputs = ([None, steps], "int32") if shapes.tokens else ([None, steps, shapes.features], "float32")
     return _with_extras(model, answers, {"inputs": inputs, "seq_length": ([None], "int32")})

@@ -5,7 +5,7 @@ from typing import Any
 
 from seqyard.config.schema import DecodingSettings
 from seqyard.errors import InputError
-from seqyard.export.savedmodel import classify, examples, forecast, pairs, stream, tag
+from seqyard.export.savedmodel import classify, examples, forecast, pairs, series, stream, tag
 from seqyard.export.savedmodel.base import Signature
 from seqyard.kinds.base import Kind
 from seqyard.kinds.chat import Chat
@@ -14,6 +14,7 @@ from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.examples import Examples
 from seqyard.kinds.forecast import Forecast
 from seqyard.kinds.pairs import Pairs
+from seqyard.kinds.series import SeriesKind
 from seqyard.kinds.stream import Stream
 from seqyard.kinds.tag import Tag
 from seqyard.models.base import SequenceModel
@@ -22,6 +23,7 @@ from seqyard.spelling import option
 
 # Each takes the model, the preprocessor and the decoding settings.
 _BY_KIND: dict[type[Kind], Callable[[Any, Any, DecodingSettings], Signature]] = {
+    SeriesKind: series.signature,  # Before its base class
     Classify: classify.signature,
     Tag: tag.signature,
     Examples: examples.signature,

@@ -70,7 +70,7 @@ class ClassifyPredictor(WordPredictor):
         return answers if isinstance(labels, Number) else labels.at_least(answers, min_probability)
 
     def explanation(self, line: str, best: Answer) -> list[dict[str, Any]]:
-        omissions, labels = Omissions(self.data.without_labels(line), self._outputs), self.data.labels
+        omissions, labels = self._omissions(line), self.data.labels
         if isinstance(labels, Number):
             return omissions.weightiest(lambda outputs: outputs * labels.spread, signed=True)
         if self.data.label_type == "one":
@@ -110,6 +110,9 @@ class ClassifyPredictor(WordPredictor):
         self, values: Mapping[str, Any], validation: Sequence[Any]
     ) -> dict[str, HeatMap | ForecastPlot]:
         return confusion_charts(values)
+
+    def _omissions(self, line: str) -> Any:
+        return Omissions(self.data.without_labels(line), self._outputs)
 
     def _outputs(self, lines: list[str]) -> Array:
         """A text with no words left gets zeros, which favour no answer."""

@@ -6,6 +6,7 @@ from seqyard.config.schema import DecodingSettings
 from seqyard.kinds.base import Kind
 from seqyard.kinds.examples.dataset import ExampleDataset
 from seqyard.kinds.examples.graphs import graphs
+from seqyard.kinds.examples.labels import LabelPredictor
 from seqyard.kinds.examples.metrics import ANSWERS, METRICS
 from seqyard.kinds.examples.objectives import objective_for
 from seqyard.kinds.examples.predictor import StepPredictor, TargetPredictor
@@ -32,6 +33,8 @@ class Examples(Kind):
         return objective_for(data.task.objective, data.preprocessor.target, data.training.label_smoothing)
 
     def predictor(self, model: "SequenceModel", data: Any, decoding: DecodingSettings) -> Predictor:
+        if data.has_one_label:
+            return LabelPredictor(model, data, decoding.beam)
         return TargetPredictor(model, data) if data.target else StepPredictor(model, data)
 
     def best_metric(self, data: ExampleDataset) -> str:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
@@ -24,6 +25,7 @@ from seqyard.kinds.holdout import by_key
 from seqyard.plugin.adapters import Pass, Seeder
 from seqyard.plugin.contract import FEATURES
 from seqyard.plugin.params import OpenParams, Params
+from seqyard.spelling import split_option
 
 # Validation and test examples are drawn at this size whatever the run's batch size is, since a
 # generator's examples change with the size that it is asked for.
@@ -110,7 +112,7 @@ class ExampleDataset(Dataset):
                 self.notes.append(
                     "A target repeats a later input, so by default the model reads only forwards"
                 )
-        return shapes
+        return replace(shapes, calibrated=self.preprocessor.has_one_label)
 
     def _batch(self, raw: Any) -> ExampleBatch:
         if self._needs_target:
@@ -309,7 +311,7 @@ class ExampleDataset(Dataset):
     ) -> Pass:
         if split == "test" and self._holds_out() and not self._sources:
             raise InputError(
-                f"the task '{self.task.name}' has no test split. Give one with --data test=FILE."
+                f"the task '{self.task.name}' has no test split. Give one with {split_option('test')}."
             )
         paths, key = self.files_of(split), (seed, epoch) if split == "train" else ()
         seeder = Seeder(SPLITS.index(split), *key)
@@ -344,7 +346,7 @@ class ExampleDataset(Dataset):
                 if empty == _MOST_EMPTY and not source.finite:
                     raise InputError(
                         f"the task '{self.task.name}' has too few distinct examples to hold out "
-                        f"{self.task.hold_out:.0%}. Give a validation file with --data valid=FILE."
+                        f"{self.task.hold_out:.0%}. Give a validation file with {split_option('valid')}."
                     )
                 if not len(rows):
                     continue

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from seqyard.kinds.aligned import answer_graph, input_specs
+from seqyard.kinds.classify.graphs import calibrated
 from seqyard.kinds.examples.preprocessor import ExamplePreprocessor
 from seqyard.kinds.graphs import Graph
 from seqyard.lazy import Tensor
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
 
 def graphs(model: SequenceModel, data: ExamplePreprocessor) -> list[Graph]:
     def predicted(features: Features) -> Tensor:
-        return data.objective.decode(model(features)[0])
+        outputs = model(features)[0]
+        return calibrated(model, outputs) if data.has_one_label else data.objective.decode(outputs)
 
     if data.target is None:
         return [answer_graph(model)]

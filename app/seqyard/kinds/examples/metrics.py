@@ -7,6 +7,7 @@ import numpy as np
 
 from seqyard.data.batch import Array
 from seqyard.kinds.base import AnswerFormat
+from seqyard.kinds.examples.labels import CALIBRATION_ERROR, DETAILS, MACRO_F1
 from seqyard.kinds.examples.objectives import objective_for
 from seqyard.kinds.examples.preprocessor import target_in
 from seqyard.kinds.metrics import EXAMPLES, LOSS, TOKENS, Metric, Results, by_level, ratio
@@ -126,6 +127,8 @@ _MSE = Metric("mse", _mean_of(_squared, _chosen), best="lowest", applies=_has("f
 ANSWERS = AnswerFormat(_pairs, _random_pairs)
 METRICS = (
     *_accuracy("accuracy", _is_labelled),
+    MACRO_F1,
+    CALIBRATION_ERROR,
     _SYMBOL_ERROR,
     _SYMBOL_ERROR.trivially("an empty answer", lambda r: ((len(b), len(b)) for _, b in _pairs(r))),
     _MSE,
@@ -158,4 +161,5 @@ METRICS = (
         totals=_right_by_level,
         applies=_is_stepwise,
     ),
+    *DETAILS,
 )

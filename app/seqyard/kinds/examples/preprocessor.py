@@ -1,7 +1,7 @@
 """From a plugin's batches and from lines of text to arrays, and from answers back to text."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,12 @@ class ExamplePreprocessor(Preprocessor):
     @property
     def form(self) -> Form:
         return self.target.form if self.target else "classes"
+
+    @property
+    def has_one_label(self) -> bool:
+        """Whether the model gives logits `[B, C]`. A task's own objective may read outputs in another way."""
+        is_label = self.target is not None and replace(self.target, one_hot=False) == Target("classes")
+        return is_label and isinstance(self.task.objective, str | None)
 
     @cached_property
     def objective(self) -> Objective:
