@@ -18,6 +18,7 @@ from seqyard.config.layers import (
 from seqyard.config.schema import OptimizerSettings, Options, Settings
 from seqyard.config.validation import validate
 from seqyard.config.yaml_text import read_yaml
+from seqyard.data.frames import for_training
 from seqyard.data.rows import is_rows, rows_as_files
 from seqyard.data.splits import find_sources
 from seqyard.errors import InputError
@@ -127,7 +128,7 @@ def _starting_point(task: Task, asked: Layer) -> tuple[Layer, Layer]:
 def data_entries(data: Data, unnamed: str = "train") -> AbstractContextManager[tuple[list[str], Path | None]]:
     """`data` as `--data` entries. For rows, the temporary folder of their files comes second."""
     data = list(data) if isinstance(data, Iterator) else data
-    return rows_as_files(data, unnamed) if is_rows(data) else nullcontext((as_list(data), None))
+    return rows_as_files(for_training(data), unnamed) if is_rows(data) else nullcontext((as_list(data), None))
 
 
 def sources_of(task: Task, settings: Settings) -> dict[str, list[str]]:
