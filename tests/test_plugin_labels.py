@@ -31,7 +31,9 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("first")
     plugin = write(folder / "first.py", PLUGIN)
     with eagerly():
-        return seqyard.train("first", plugins=plugin, run=folder / "run", steps=6, overrides=SMALL, quiet=True)
+        return seqyard.train(
+            "first", plugins=plugin, run=folder / "run", steps=6, overrides=SMALL, quiet=True
+        )
 
 
 def logits_of(run, inputs):
@@ -66,14 +68,18 @@ def test_the_metrics_are_those_of_the_validation_batch(run):
 
     assert run.model.temperature.numpy() != 1 and loss(1) < min(loss(0.7), loss(1.4))
     sureness = [json.loads(line)["probability"] for line in Path("errors.jsonl").read_text().splitlines()]
-    assert sureness == sorted(sureness, reverse=True) and len(sureness) == round(100 - 100 * found["accuracy"])
+    assert sureness == sorted(sureness, reverse=True) and len(sureness) == round(
+        100 - 100 * found["accuracy"]
+    )
 
 
 @pytest.mark.eager
 def test_a_run_of_an_earlier_release_answers_as_it_did_and_gains_probabilities():
     folder = ROOT / "tests/labelled"
     then = json.loads((folder / "answers.json").read_text())
-    found = list(seqyard.load(folder / "run", plugins=write("first.py", PLUGIN)).answers(then["lines"], nbest=3))
+    found = list(
+        seqyard.load(folder / "run", plugins=write("first.py", PLUGIN)).answers(then["lines"], nbest=3)
+    )
     assert [answers[0].text for answers in found] == then["answers"]
     wanted = np.exp(log_softmax(np.array(then["logits"])))
     np.testing.assert_allclose([[a.score for a in own] for own in found], -np.sort(-wanted), atol=1e-4)

@@ -18,7 +18,7 @@ from seqyard.serving.requests import Predict
 from support import CURVES, ROOT, cli, eagerly, served, write
 
 SMALL = {**CURVES, "model.dilations": 3, "model.kernels": 24}
-STORED = ROOT / "tests/exports/format-2/rocket"
+STORED = ROOT / "tests/exports/format-3/rocket"
 
 
 def bumps(count, seed=0):
@@ -64,7 +64,7 @@ def test_the_features_are_shares_of_steps_above_thresholds_whatever_the_padding(
             above = np.clip(z[:, None] - thresholds[group], -1, 1)
             wanted += [np.tensordot(window / (window.sum() or 1), above, 1) for window in windows]
         np.testing.assert_allclose(own, np.ravel(wanted), atol=1e-3)
-    assert 0.1 < found[0].std() and abs(found[0].mean()) < 0.3  # The thresholds lie among the values.
+    assert found[0].std() > 0.1 and abs(found[0].mean()) < 0.3  # The thresholds lie among the values.
 
 
 def test_the_ridge_is_that_of_the_normal_equations_at_the_penalty_that_leaving_out_prefers():
@@ -79,7 +79,9 @@ def test_the_ridge_is_that_of_the_normal_equations_at_the_penalty_that_leaving_o
 
     def solved(penalty, rows):
         weighted = x[rows].T * weights[rows]
-        return np.linalg.solve(weighted @ x[rows] + np.diag([penalty * size] * 30 + [0]), weighted @ targets[rows])
+        return np.linalg.solve(
+            weighted @ x[rows] + np.diag([penalty * size] * 30 + [0]), weighted @ targets[rows]
+        )
 
     left_out = {p: np.array([x[n] @ solved(p, np.arange(14) != n) for n in range(14)]) for p in PENALTIES}
     best = min(PENALTIES, key=lambda p: weights @ np.square(left_out[p] - targets).sum(axis=1))
@@ -104,14 +106,21 @@ def test_it_learns_from_every_example_and_answers_each_sequence(run):
     assert run.task.name == "classify" and run.metrics["examples"] < 10 < run.metrics["accuracy"] * 100
     found = list(seqyard.load(run.path).answers(long_lines(new), nbest=3))
     assert [answers[0].text for answers in found] == [label for _, label in new]
-    assert all(sum(a.score for a in answers) == pytest.approx(1) and answers[0].score > 0.7 for answers in found)
+    assert all(
+        sum(a.score for a in answers) == pytest.approx(1) and answers[0].score > 0.7 for answers in found
+    )
     write("new.csv", "\n".join(long_lines(new)))
     assert run.evaluate("test", data="new.csv")["confusion"] == {y: {y: 4} for _, y in new}
     outputs = Predict(inputs=long_lines(new[:2])).outputs(run, long_lines(new[:2]))
     assert [(one["input"], one["answer"]) for one in outputs] == [("w0", "left"), ("w1", "right")]
     assert run.predict_table("new.csv", "answers.jsonl") == 12
     first = json.loads(Path("answers.jsonl").read_text().splitlines()[0])
-    assert first == {"id": "w0", "label": "left", "answer": "left", "probability": pytest.approx(found[0][0].score)}
+    assert first == {
+        "id": "w0",
+        "label": "left",
+        "answer": "left",
+        "probability": pytest.approx(found[0][0].score),
+    }
 
 
 @pytest.mark.eager
@@ -153,7 +162,11 @@ def test_the_command_answers_a_file_and_a_pipe_from_a_stored_export():
     lines = long_lines(bumps(3, seed=4))
     from_file = cli("predict", STORED, "--input", write("new.csv", "\n".join(lines)), "--json").stdout
     records = map(json.loads, from_file.splitlines())
-    assert [(one["input"], one["answer"]) for one in records] == [("w0", "left"), ("w1", "right"), ("w2", "none")]
+    assert [(one["input"], one["answer"]) for one in records] == [
+        ("w0", "left"),
+        ("w1", "right"),
+        ("w2", "none"),
+    ]
     assert cli("predict", STORED, stdin="\n".join(lines)).stdout.split() == ["left", "right", "none"]
 
 
@@ -165,7 +178,10 @@ def test_the_target_may_be_a_number_or_several_labels(label_type):
         for rate, is_high in zip(rng.uniform(0.3, 1.2, count), rng.random(count) < 0.5, strict=True):
             rate = rate if label_type == "number" else 0.3 + 0.8 * (rate > 0.75)
             tags = ",".join(["fast"] * int(rate > 0.75) + ["high"] * int(is_high))
-            yield np.sin(rate * t + rng.uniform(0, 6)) + 3 * is_high, 100 * rate if label_type == "number" else tags
+            yield (
+                np.sin(rate * t + rng.uniform(0, 6)) + 3 * is_high,
+                100 * rate if label_type == "number" else tags,
+            )
 
     overrides = {**SMALL, "training.refit": False, "params.label_type": label_type}
     run = seqyard.train("classify", data=list(examples(60, 0)), overrides=overrides, quiet=True)
@@ -180,7 +196,9 @@ def test_the_target_may_be_a_number_or_several_labels(label_type):
 @pytest.mark.slow
 def test_an_onnx_export_answers_as_its_run_does(run):
     export, lines = seqyard.load(run.export("onnx", "onnx").path), long_lines(bumps(6, seed=5))
-    for (ours,), (theirs,) in zip(run.answers(lines, explain=True), export.answers(lines, explain=True), strict=True):
+    for (ours,), (theirs,) in zip(
+        run.answers(lines, explain=True), export.answers(lines, explain=True), strict=True
+    ):
         assert replace(theirs, score=0, log_probability=0, details=None) == replace(
             ours, score=0, log_probability=0, details=None
         )

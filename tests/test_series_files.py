@@ -98,7 +98,9 @@ LAYOUTS = {
         CODES,
     ),
     "ucr with spaces": (
-        lambda: write("a.txt", "\n".join(f"  {int(y):.7e}  {joined(x, '  ')}" for x, y in rows_of(SINGLE, CODES))),
+        lambda: write(
+            "a.txt", "\n".join(f"  {int(y):.7e}  {joined(x, '  ')}" for x, y in rows_of(SINGLE, CODES))
+        ),
         SINGLE,
         CODES,
     ),
@@ -143,6 +145,14 @@ LAYOUTS = {
         SINGLE,
         LABELS,
     ),
+    "long over midnight": (
+        lambda: long(
+            "window sample date time x reaction_time label",
+            lambda n, t, x, y: [n, t, f"2024-03-0{1 + (t > 3)}", f"{(20 + t) % 24}:00", x, y, LABELS[n]],
+        ),
+        UNEVEN,
+        LABELS,
+    ),
     "long with commas": (
         lambda: long(
             "id t x y label",
@@ -172,7 +182,9 @@ LAYOUTS = {
     ),
     "text in cells": (
         lambda: table(
-            "a.csv", ["x", "y", "label"], [[joined(x[:, 0], " "), joined(x[:, 1]), y] for x, y in rows_of(UNEVEN)]
+            "a.csv",
+            ["x", "y", "label"],
+            [[joined(x[:, 0], " "), joined(x[:, 1]), y] for x, y in rows_of(UNEVEN)],
         ),
         UNEVEN,
         LABELS,
@@ -223,7 +235,9 @@ def test_each_layout_is_read_in_training_and_again_to_be_answered(layout):
     assert_sequences(asked(data, [":".join(map(joined, x.T)) for x in sequences]), sequences)
 
 
-@pytest.mark.parametrize("layout", ["ucr", "ragged, label last", "pandas's numbers", "wide by channel", "long"])
+@pytest.mark.parametrize(
+    "layout", ["ucr", "ragged, label last", "pandas's numbers", "wide by channel", "long"]
+)
 def test_what_is_answered_needs_no_label(layout):
     make, sequences, _ = LAYOUTS[layout]
     data = prepared(path := Path(make()))
@@ -245,10 +259,17 @@ def test_channels_are_found_by_name_in_any_layout():
         asked(data, ["1,2,3"])
 
 
+def test_a_label_is_passed_over_in_a_row_of_another_layout():
+    data = prepared(ts([f"{joined(x)}:{y}" for x, y in rows_of(SINGLE, CODES)], "@classLabel true"))
+    whole = np.r_[2.0, SINGLE[0][1:, 0]][:, None]
+    lines = [f"2\t{joined(SINGLE[0], chr(9))}", f"{joined(SINGLE[1])},-1", f"2,{joined(whole[1:])}"]
+    assert_sequences(asked(data, lines), [SINGLE[0], SINGLE[1], whole])
+
+
 def test_a_long_table_without_its_id_is_one_sequence():
     data = prepared(LAYOUTS["long"][0]())
     assert_sequences(asked(data, ["time,x,y", "2,5,6", "1,3,4"]), [np.array([[3, 4], [5, 6]])])
-    with pytest.raises(InputError, match="line 3: this row and line 2 have no id.*the same 'time'"):
+    with pytest.raises(InputError, match=r"line 3: this row and line 2 have no id.*the same 'time'"):
         asked(data, ["time,x,y", "1,5,6", "1,3,4"])
 
 
@@ -298,7 +319,10 @@ def features(n):
         ("text a b c d e label", lambda n: [f"word{n}", *features(n), LABELS[n]]),
         ("user_id remark x1 x2 x3 x4 x5 label", lambda n: [n % 2, f"it is {n}", *features(n), LABELS[n]]),
         ("name x1 x2 x3 x4 x5 label", lambda n: [f"name{n}", *features(n), LABELS[n]]),
-        ("note " + " ".join(f"e{t}" for t in range(22)) + " label", lambda n: [f"a {n}", *VALUES[n].flat, n % 2]),
+        (
+            "note " + " ".join(f"e{t}" for t in range(22)) + " label",
+            lambda n: [f"a {n}", *VALUES[n].flat, n % 2],
+        ),
         ("codes label", lambda n: [f"{n} 17 4 {n % 3}", LABELS[n]]),
         ("zip label", lambda n: [1000 + n, LABELS[n]]),
         ("", lambda n: [f"it is {n}", LABELS[n]]),

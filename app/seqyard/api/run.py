@@ -122,7 +122,9 @@ class Run(LoadedRun):
         Each is a line for `answers`, whose text is its id if it has one.
         """
         source = Path(given).expanduser() if isinstance(given, str | PathLike) else given
-        found: Iterator[Any] = self.preprocessor.series_lines(source, self.manifest.columns, self._layout(encoding))
+        found: Iterator[Any] = self.preprocessor.series_lines(
+            source, self.manifest.columns, self._layout(encoding)
+        )
         return found
 
     def predict(
@@ -227,7 +229,9 @@ class Run(LoadedRun):
 
         if self.reads_series:
             if column is not None:
-                raise InputError(f"{option('column')} is for texts. This run reads the columns that it was trained on.")
+                raise InputError(
+                    f"{option('column')} is for texts. This run reads the columns that it was trained on."
+                )
             return answer_series(partial(self.series, table, encoding), cells, frame, target)
         source = Path(table).expanduser() if isinstance(table, str | PathLike) else _rows(table)
         options: dict[str, Any] = {

@@ -2,8 +2,8 @@
 
     z[t] = sum over j of w[j] x[t + (j - 4) d]        feature = the share of steps at which z[t] > threshold
 
-The kernels w are never trained. Half of them read the sequence and half its differences, at dilations d from 1
-to an eighth of its length. Each share is taken over the whole sequence, and over its start, middle and end.
+The kernels w are never trained. Half of them read the sequence and half its differences, at dilations d
+from 1 to an eighth of its length. Each share is taken over all the steps, and over the start, middle and end.
 """
 
 import math
@@ -26,8 +26,8 @@ _OFFSETS = np.arange(-4, 5, dtype=np.int32)  # Of a kernel's taps
 _PEAKS = np.array([0, 0.5, 1], np.float32)  # Of the triangular windows, as shares of the length
 _MOST_MIXED = 9  # Channels that one kernel reads
 _SAMPLED_STEPS = 1024
-# `z > threshold` is a steep ramp and no step, so that two engines' rounding cannot flip it. These are its half
-# width as a share of z's spread, and the least that it may be, as a share of the input's.
+# `z > threshold` is a steep ramp and no step, so that two engines' rounding cannot flip it. These are its
+# half width as a share of z's spread, and the least that it may be, as a share of the input's.
 _RAMP, _LEAST_RAMP = 0.02, 5e-4
 
 
@@ -80,7 +80,8 @@ class Rocket(SequenceModel):
 
         def shares(_: Tensor, group: Tensor) -> Tensor:
             dilation, view, kernel, threshold = (
-                ops.take(values, group, axis=0) for values in (self._dilations, self._views, kernels, thresholds)
+                ops.take(values, group, axis=0)
+                for values in (self._dilations, self._views, kernels, thresholds)
             )
             places = t[:, None] + dilation * _OFFSETS  # [T, 9]
             places = ops.where((places >= 0) & (places < steps), places + view * steps, 2 * steps)

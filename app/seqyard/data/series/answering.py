@@ -36,12 +36,14 @@ class SeriesReader:
 
     Attributes:
         known: the training table's columns, if it was a table.
+        steps: the training sequences' length, if all had the same.
         is_label: whether a cell spells one of the labels.
     """
 
     known: Roles | None
     layout: Layout
     channels: int
+    steps: int | None
     is_label: Callable[[str], bool]
 
     def read(self, given: Any) -> Iterator[Series]:
@@ -129,7 +131,9 @@ class SeriesReader:
             cells = ["" if cell is None else str(cell) for cell in item]
             return self._of_cells(cells, where)._replace(cells={"row": number})
         if values.ndim not in (1, 2) or np.isinf(values).any():
-            raise InputError(f"{where}: wanted finite numbers [steps] or [channels, steps]; found {item!r:.60}.")
+            raise InputError(
+                f"{where}: wanted finite numbers [steps] or [channels, steps]; found {item!r:.60}."
+            )
         return Series(self._upright(values) if values.ndim == 2 else values[:, None], cells={"row": number})
 
     def _holds_a_row(self, size: int) -> bool:
@@ -152,15 +156,22 @@ class SeriesReader:
             return Series(side_by_side([channel for values in found for channel in values.T]))
         if self.channels > 1:
             raise InputError(
-                f"{where}: found {len(cells):,} values in a row, and the model reads {self.channels} channels. "
-                "Give the table with its header, or put commas between a channel's values and a colon between "
-                "channels, as in 1,2,3:4,5,6."
+                f"{where}: found {len(cells):,} values in a row, and the model reads {self.channels} "
+                "channels. Give the table with its header, or put commas between a channel's values and a "
+                "colon between channels, as in 1,2,3:4,5,6."
             )
-        end = -1 if known and is_label_last(known) else 0
-        is_bare = bool(known and known.shape == "wide" and not known.has_header)
-        if len(cells) > 1 and is_bare and (self.is_label(cells[end]) or not is_value(cells[end])):
-            cells = cells[:-1] if end else cells[1:]
-        return Series(numbers(cells, lambda _: where, decimal)[:, None])
+        return Series(numbers(self._without_label(cells), lambda _: where, decimal)[:, None])
+
+    def _without_label(self, cells: Sequence[str]) -> Sequence[str]:
+        """A number is a label only where training had one, or in a row that is one cell too long."""
+        known = self.known
+        is_bare = known is not None and known.shape == "wide" and not known.has_header
+        for end, rest in ((0, cells[1:]), (-1, cells[:-1])):
+            is_usual = known and is_bare and is_label_last(known) == bool(end)
+            may_be_one = is_usual or len(rest) == self.steps or not is_value(cells[end])
+            if rest and may_be_one and self.is_label(cells[end]):
+                return rest
+        return cells
 
     @cached_property
     def _places(self) -> dict[int, Array]:

@@ -90,4 +90,6 @@ def _are_classes(cells: Sequence[Any]) -> bool:
 def _are_ids(cells: Sequence[Any]) -> bool:
     """Words that never repeat, or the rows' own numbers."""
     is_counting = any(list(cells) == list(map(str, range(start, start + len(cells)))) for start in (0, 1))
-    return len(cells) > 3 and (is_counting or (len(set(cells)) == len(cells) and not any(map(is_value, cells))))
+    return len(cells) > 3 and (
+        is_counting or (len(set(cells)) == len(cells) and not any(map(is_value, cells)))
+    )

@@ -140,7 +140,9 @@ def _described(columns: Columns, roles: Roles) -> str:
         "id =": titles(*roles.id),
         "time =": titles(roles.time),
         "channel =": titles(roles.channel),
-        "values =": f"{titles(values[0])} to {titles(values[-1])}" if roles.shape == "wide" else titles(*values),
+        "values =": f"{titles(values[0])} to {titles(values[-1])}"
+        if roles.shape == "wide"
+        else titles(*values),
         "not used:": titles(*(name for name in names if name not in used and columns.sample(name))),
     }
     return f"{_SHAPES[roles.shape]}: " + "; ".join(f"{role} {text}" for role, text in found.items() if text)

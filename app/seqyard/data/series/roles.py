@@ -27,9 +27,11 @@ _SEQUENCE = re.compile(
     r"|file|filename|experiment|subject|user|participant|patient|device|machine|unit)(_?(id|no|nr|num|number))?"
 )
 _TIME = re.compile(
-    r"(.*[_ ])?(time|timestamp|timestep|datetime)([_ (\[].*)?|t(_m?s)?|ts|step|date|frame|tick|timepoints?"
-    r"|reading_id|measurement_number|m?s|sec|seconds(_elapsed)?"
+    r"((elapsed|unix|epoch|sample|start|event|local|utc|rel|relative|date)[_ ]?)?(time|timestamp|t|step|frame)"
+    r"([_ ]?(idx|index|id|no|step|stamp|points?|[mun]?s|secs?|seconds|utc)| ?[(\[].*)?"
+    r"|date|tick|reading_id|measurement_number|ms|sec|seconds(_elapsed)?"
 )
+_COUNTERS = ("sample", "index", "idx")  # Beside another id, these count its steps.
 _CHANNEL = re.compile(r"(channel|sensor|axis|variable|dim|dimension|signal|kind)(_?(id|name))?")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?")
 
@@ -114,7 +116,7 @@ def guessed_roles(columns: Columns, asked: Mapping[str, Any], needs_target: bool
 def sequence_ids(columns: Columns, free: Sequence[str]) -> list[str]:
     """The columns that together tell a row's sequence. One that would tell every row apart is none."""
     found: list[str] = []
-    for name in sorted(filter(_names_a_sequence, free), key=columns.count):
+    for name in sorted(filter(_names_a_sequence, free), key=lambda n: (n in _COUNTERS, columns.count(n))):
         if not _TIME.fullmatch(name) and columns.count(*found, name) < len(columns.lines):
             found.append(name)
     return [name for name in free if name in found]
@@ -208,8 +210,9 @@ def _long_roles(columns: Columns, roles: Roles, free: Sequence[str]) -> Roles:
         ids = words
     if not ids:
         raise InputError(
-            f"{columns.where()}: it has numbers and no text, but its columns ({listed(map(repr, columns.cells))}) "
-            "show no sequences. If a row is a step, name the column that tells its sequence, as in "
+            f"{columns.where()}: it has numbers and no text, but its columns "
+            f"({listed(map(repr, columns.cells))}) show no sequences. "
+            "If a row is a step, name the column that tells its sequence, as in "
             f"{set_option({'params.id': 'NAME'})}. If a row is a sequence, number its columns t0, t1, ... "
             f"To read a column as text, add {set_option({'params.source': 'NAME'})}."
         )

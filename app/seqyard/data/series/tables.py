@@ -31,7 +31,9 @@ def with_what_values_tell(columns: Columns, roles: Roles, usual: Mark | None) ->
         is_continental = columns.table.grid.separator == ";"
         mark = roles.decimal or decimal_mark(texts, where, usual=usual, comma_likely=is_continental)
         return replace(roles, decimal=mark)
-    nested = [cell for cell in map(as_sequence, columns.sample(names[0])) if cell and isinstance(cell[0], list)]
+    nested = [
+        cell for cell in map(as_sequence, columns.sample(names[0])) if cell and isinstance(cell[0], list)
+    ]
     if roles.steps_first is not None or not nested:
         return roles
     outer, inner = {len(cell) for cell in nested}, {len(cell[0]) for cell in nested}
@@ -103,7 +105,9 @@ def _blocks(columns: Columns, roles: Roles) -> Any:
 
     def cell_values(name: str, row: int) -> Array:
         cell, where = columns.cells[name][row], f"{columns.where(row)}, column {name!r}"
-        items = as_sequence(cell) or (cell.strip("[] ").replace(",", " ").split() if isinstance(cell, str) else cell)
+        items = as_sequence(cell) or (
+            cell.strip("[] ").replace(",", " ").split() if isinstance(cell, str) else cell
+        )
         return nested_values(items or [""], where, roles.steps_first)
 
     return [
@@ -117,7 +121,9 @@ def _times(columns: Columns, name: str) -> Array:
     if "" in texts:
         raise InputError(f"{where(texts.index(''))}: the time is missing. Fill it in, or remove the row.")
     if all(map(is_clock_time, texts)):
-        return np.array([np.polyval(list(map(float, [*text.split(":"), 0][:3])), 60) for text in texts])
+        seconds = np.array([np.polyval(list(map(float, [*text.split(":"), "0"][:3])), 60) for text in texts])
+        has_date = name != "date" and "date" in columns.cells
+        return np.asarray(seconds + (parse_times(*_texts(columns, ["date"])).values if has_date else 0))
     try:  # Only their order matters, so 202401 need not be taken for a month.
         return np.array(texts, np.float64)
     except ValueError:
@@ -152,7 +158,9 @@ def _joined(
         at = np.arange(len(values)) if times is None else times[own]
         order = np.argsort(at, kind="stable")
         if len(ties := np.flatnonzero(np.diff(at[order]) == 0)):
-            raise _mixed(columns, roles, own[order[ties[0]]], own[order[ties[0] + 1]], f"the same {roles.time!r}")
+            raise _mixed(
+                columns, roles, own[order[ties[0]]], own[order[ties[0] + 1]], f"the same {roles.time!r}"
+            )
         channels += [(at, channel) for channel in values.T]
     return on_common_times(channels)
 
@@ -163,7 +171,9 @@ def _label(columns: Columns, roles: Roles, rows: Sequence[int]) -> Any:
     if not (cells and (filled := [row for row in rows if cells[row]])):
         return None
     if other := next((row for row in filled if cells[row] != cells[filled[0]]), None):
-        raise _mixed(columns, roles, filled[0], other, f"the labels {cells[filled[0]]!r} and {cells[other]!r}")
+        raise _mixed(
+            columns, roles, filled[0], other, f"the labels {cells[filled[0]]!r} and {cells[other]!r}"
+        )
     return cells[filled[0]]
 
 

@@ -18,11 +18,11 @@ from seqyard.kinds.classify.dataset import ClassifyDataset
 from seqyard.kinds.classify.labels import as_given
 from seqyard.kinds.dataset import Defaults
 from seqyard.kinds.series.preprocessor import SeriesLine, SeriesPreprocessor, plain_label
+from seqyard.kinds.series.protocols import HasFixedFeatures
 from seqyard.kinds.series.ridge import blended_ridge
 from seqyard.kinds.words.corpus import Example, WordBatch
 from seqyard.kinds.words.dataset import WordDataset
 from seqyard.models.compiling import compile_for, to_compile
-from seqyard.kinds.series.protocols import HasFixedFeatures
 
 MOST_SOLVED = 4000  # Examples. The solution takes their square in memory, and their cube in time.
 _EPOCHS = 5  # After a solution for only some of the examples
@@ -41,13 +41,17 @@ class SeriesDataset(ClassifyDataset):
         usual = WordDataset.defaults(self, model)._replace(suggests_pretrained=False)
         if model["name"] != "rocket" or self.training.init_from:
             return usual
-        return Defaults(1, _SETTLED) if len(self._train) <= MOST_SOLVED else Defaults(_EPOCHS * self._epoch_steps)
+        return (
+            Defaults(1, _SETTLED)
+            if len(self._train) <= MOST_SOLVED
+            else Defaults(_EPOCHS * self._epoch_steps)
+        )
 
     def can_solve(self, model: Any) -> bool:
         return isinstance(model, HasFixedFeatures)
 
     def solve(self, model: Any) -> str:
-        """The logits are calibrated on each example's answer from all the others, so they need no hold-out."""
+        """It calibrates the logits on each example's answer from all the others, with no hold-out."""
         seed, label_type = self.training.seed, self.preprocessor.label_type
         batches, count = [], 0
         for batch in islice(self.training_batches(seed), self._epoch_steps):

@@ -10,8 +10,8 @@ from seqyard.kinds.classify.predictor import ClassifyPredictor
 from seqyard.kinds.predictor import Answer
 from seqyard.kinds.series.explanation import Occlusions
 from seqyard.kinds.series.preprocessor import SeriesPreprocessor
-from seqyard.kinds.words.corpus import WordBatch
 from seqyard.kinds.series.protocols import HasFixedFeatures
+from seqyard.kinds.words.corpus import WordBatch
 from seqyard.notices import Notice
 
 _ENOUGH_TO_CALIBRATE = 200  # Validation examples

@@ -92,9 +92,8 @@ class SeriesPreprocessor(ClassifyPreprocessor):
         if found and set(found) >= set(wanted):
             return values[:, list(map(found.index, wanted))]
         if values.shape[1] != len(wanted) or (found and all(wanted) and len(wanted) > 1):
-            raise ValueError(
-                f"it has {_channels(found or [''] * values.shape[1])}, and the model reads {_channels(wanted)}."
-            )
+            own = _channels(found or [""] * values.shape[1])
+            raise ValueError(f"it has {own}, and the model reads {_channels(wanted)}.")
         return values
 
     def series_lines(self, given: Any, columns: Mapping[str, Any], layout: Layout) -> Iterator[SeriesLine]:
@@ -139,7 +138,9 @@ class SeriesPreprocessor(ClassifyPreprocessor):
     def _reader(self, columns: Mapping[str, Any], layout: Layout) -> SeriesReader:
         if (known := roles_in(columns)) and self.params.decimal:
             known = replace(known, decimal=self.params.decimal)
-        return SeriesReader(known, layout, len(self.channels), self._is_label)
+        shortest, longest = self.fitted["lengths"]
+        steps = longest if shortest == longest else None
+        return SeriesReader(known, layout, len(self.channels), steps, self._is_label)
 
     def _is_label(self, cell: str) -> bool:
         return not isinstance(labels := self.labels, Number) and plain_label(cell.strip()) in labels.ids

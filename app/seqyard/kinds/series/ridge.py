@@ -3,7 +3,8 @@
 With the Gram matrix G = X X^T = U diag(e) U^T, each penalty a costs only a few products (Rifkin and
 Lippert 2007):
 
-    A = U diag(1 / (e + a)) U^T        weights = X^T A Y        error of example i, left out = (A Y)[i] / A[i, i]
+    A = U diag(1 / (e + a)) U^T        weights = X^T A Y
+    the error of example i, if it is left out = (A Y)[i] / A[i, i]
 """
 
 from collections.abc import Sequence
@@ -39,7 +40,7 @@ def blended_ridge(
         targets: `[N, C]`.
         weights: `[N]`, how much each example counts.
         groups: `[F]`, each feature's group.
-        emphases: each has a share of the Gram matrix for each group. Of many examples, only the first is tried.
+        emphases: each has a share of the Gram matrix for each group. Many examples try only the first.
     """
     center = features.mean(axis=0)
     features -= center

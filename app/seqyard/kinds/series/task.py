@@ -48,7 +48,11 @@ def for_data(task: Task, params: Mapping[str, Any], paths: Callable[[], list[str
     known = task.make_params({name: params[name] for name in of_texts}, 1)
     assert isinstance(known, TableParams)
     target = params.get("target")
-    return other if not isinstance(target, list) and holds_series(paths(), Layout(**known.layout), target) else task
+    return (
+        other
+        if not isinstance(target, list) and holds_series(paths(), Layout(**known.layout), target)
+        else task
+    )
 
 
 def _input_fn(data_sources: list[str], params: SeriesFileParams, training: bool) -> Iterator[Series]:
