@@ -110,6 +110,7 @@ def test_only_exports_backtests_and_benchmarks_import_a_kind():
     assert {parts for parts in found if parts[0] != "kinds"} == {
         ("export", "edge_cases"),
         ("export", "savedmodel"),
+        ("export", "transformers"),
         ("api", "backtest.py"),
         ("experiments", "benchmark"),
         ("reporting", "forecasts.py"),

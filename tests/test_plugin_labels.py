@@ -94,7 +94,7 @@ def test_a_models_own_temperature_is_not_overwritten():
     class Warm(Rnn):
         def __init__(self, shapes, settings):
             super().__init__(shapes, settings)
-            self.temperature = self.add_weight((), "ones")
+            self.temperature = 0.5
     """
     write("plugins/first.py", PLUGIN + model)
     with pytest.raises(InputError, match="Warm sets `temperature`"):

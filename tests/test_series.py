@@ -104,6 +104,7 @@ def test_the_blend_trusts_the_group_that_predicts():
 def test_it_learns_from_every_example_and_answers_each_sequence(run):
     new = bumps(12, seed=1)
     assert run.task.name == "classify" and run.metrics["examples"] < 10 < run.metrics["accuracy"] * 100
+    assert (run.settings.training.steps, run.settings.optimizer.learning_rate) == (1, 1e-6)
     found = list(seqyard.load(run.path).answers(long_lines(new), nbest=3))
     assert [answers[0].text for answers in found] == [label for _, label in new]
     assert all(

@@ -27,7 +27,8 @@ _SEQUENCE = re.compile(
     r"|file|filename|experiment|subject|user|participant|patient|device|machine|unit)(_?(id|no|nr|num|number))?"
 )
 _TIME = re.compile(
-    r"((elapsed|unix|epoch|sample|start|event|local|utc|rel|relative|date)[_ ]?)?(time|timestamp|t|step|frame)"
+    r"((elapsed|unix|epoch|sample|start|event|local|utc|rel|relative|date)[_ ]?)?"
+    r"(time|timestamp|t|step|frame)"
     r"([_ ]?(idx|index|id|no|step|stamp|points?|[mun]?s|secs?|seconds|utc)| ?[(\[].*)?"
     r"|date|tick|reading_id|measurement_number|ms|sec|seconds(_elapsed)?"
 )

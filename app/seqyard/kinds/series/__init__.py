@@ -25,7 +25,7 @@ class SeriesKind(Classify):
     model = "rocket"
     params = SeriesParams  # type: ignore[assignment]
     defaults = {
-        "optimizer": {"learning_rate": 0.004, "weight_decay": 0.1},
+        "optimizer": {"weight_decay": 0.1},
         "training": {"batch_size": 32, "batch_tokens": 4096, "label_smoothing": 0.1, "refit": True},
     }
     searched = {"model.dilations": "4..24", "model.kernels": "32..256", "model.dropout": "0.0..0.5"}
