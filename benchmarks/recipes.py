@@ -91,6 +91,13 @@ _UNTUNED = "--steps 1 --set optimizer.learning_rate=1e-20"
 _ONE_ROW = "params.eval_rows=1"
 _TAKES = ("train={}/*_??.wav", "valid={}/*_[5-9].wav", "test={}/*_[0-4].wav")
 _IN_SCOPE = ("train={}/train.csv", "valid={}/val.csv")
+_SENSORS = {
+    "ArrowHead": 0.843,
+    "BasicMotions": 0.98,
+    "GunPoint": 0.973,
+    "ItalyPowerDemand": 0.943,
+    "JapaneseVowels": 0.969,
+}
 RECIPES = {
     "addition": Recipe(
         "--task addition",
@@ -180,6 +187,16 @@ RECIPES = {
     "fsdd-joined": Recipe(
         "--task joined_digits", [Target("1 to 4 digits", "symbol_error", 0.1)], "fsdd", entries=_TAKES
     ),
+    **{  # Each bound is 2 points under MiniRocket's accuracy.
+        name.lower(): Recipe(
+            "--task classify",
+            [Target("sequences", "accuracy", at_least=least)],
+            f"sensors/{name}",
+            entries=("{}_TRAIN.ts", "{}_TEST.ts"),
+            peers=("minirocket",),
+        )
+        for name, least in _SENSORS.items()
+    },
     "wnut17": Recipe("--task tag", [Target("names", "span_f1")], "wnut17"),
     "1000-pairs": Recipe("--task pairs", [Target("beam 4", "bleu")], "multi30k", 4000, part=_thousand_pairs),
     "banking77-minilm": Recipe(

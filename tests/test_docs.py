@@ -43,7 +43,7 @@ def test_the_python_page(capsys):
 @pytest.mark.parametrize(
     "steps", [pytest.param(["--steps", 2], marks=pytest.mark.eager), slow([])], ids=["briefly", "as written"]
 )
-@pytest.mark.parametrize("page", ["classify", "forecast", "tag"])
+@pytest.mark.parametrize("page", ["classify", "forecast", "series", "tag"])
 def test_a_tasks_page(page, steps):
     text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
     train, predict, shown = re.search(r"```sh\n(.*)\n(.*)\n```\n\n```text\n([^`]*)```", text).groups()

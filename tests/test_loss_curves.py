@@ -12,7 +12,7 @@ import pytest
 
 import seqyard
 from seqyard.models.building import models
-from support import CHECKPOINTS, EXAMPLE_DATA, logged, reversals, write_corpus, write_pairs
+from support import CHECKPOINTS, EXAMPLE_DATA, ROOT, logged, reversals, write_corpus, write_pairs
 
 CURVES = json.loads(Path(__file__).with_name("loss_curves.json").read_text())
 OPTIMISED_GRAPHS = True
@@ -35,6 +35,7 @@ CASES = {
     "lstm_lm": ("ptb", {"embedding": 8, "softmax_samples": 2, "weight_dropout": 0.1}),
     "pointer": ("sort", {}),
     "rnn": ("reverse", {"cell": "gru", "dropout": 0.1}),
+    "rocket": ("classify", {"dilations": 2, "kernels": 8}),
     "stack": ("ptb", {"mixer": ["lstm", "attention"], "attention": {"context": 4}}),
     "t5": ("pairs", {}),
     "tagger": ("tag", {"embedding": 8}),
@@ -59,6 +60,8 @@ def curve(name):
     }
     if task == "forecast":
         overrides["params"] = {"version": 1 if name == "forecaster" else 2}
+    if name == "rocket":
+        data, overrides["model"] = ROOT / "docs/examples/motions.csv", {"name": name, **options}
     if task == "addition":
         overrides["optimizer.weight_decay"] = 0.2
     if (CHECKPOINTS / name).exists():

@@ -195,9 +195,9 @@ def test_determinism_and_tensor_float_change_nothing_on_a_cpu():
 
 
 def test_the_suite_covers_every_model():
-    """The other four take other targets, and `test_whole_models.py` has their suite."""
+    """The others take other targets, and `test_whole_models.py` has their suite."""
     names = {section["name"] for section, _ in CASES.values()}
-    assert names | {"bert", "classifier", "ensemble", "forecaster", "hybrid", "tagger"} == set(
+    assert names | {"bert", "classifier", "ensemble", "forecaster", "hybrid", "rocket", "tagger"} == set(
         models().names()
     )
 

@@ -141,6 +141,8 @@ def test_it_explains_abstains_and_doubts(run):
         ((best,),) = run.answers([x], explain=True)
         stretch = next(one for one in best.details["explanation"] if one["end_step"] - one["start_step"] < 9)
         assert stretch["channel"] == channel and len(x) * 3 // 8 <= stretch["start_step"] <= len(x) * 3 // 4
+    assert len(list(run.answers([run.predictor().expects().example]))) == 1
+    assert "2 channels (a, b)" in run.predictor().expects()[0]
     assert run.predict([values], min_probability=1) == [""]
     odd = [values[:5], values * [1, np.nan], values * [1, 1000]]
     assert [[notice.code for notice in best.notices] for (best,) in run.answers(odd)] == [

@@ -10,8 +10,9 @@ from seqyard.backend import for_few_calls
 from seqyard.config.schema import Settings
 from seqyard.models.building import build_model
 from seqyard.training.step import TrainStep
-from support import CHECKPOINTS, EXAMPLE_DATA, SEED, opened
+from support import CHECKPOINTS, EXAMPLE_DATA, ROOT, SEED, opened
 
+MOTIONS = ROOT / "docs/examples/motions.csv"
 TINY_BERT = {"pretrained": CHECKPOINTS / "bert"}
 TINY_STACK = {"mixer": "attention", "layers": 1}
 CASES = {
@@ -23,6 +24,7 @@ CASES = {
     ),
     "forecaster": ("forecast", {"id": "shop", "context": 14}, {}),
     "hybrid": ("forecast", {"id": "shop", "context": 14}, {"dropout": 0}),
+    "rocket": ("classify", {"shape": "long"}, {"dilations": 2, "kernels": 8}),
     "stack-two-texts": ("classify", {"source": ["text", "label"], "target": "label"}, TINY_STACK),
     "stack-tags": ("tag", {}, TINY_STACK),
     "tagger": ("tag", {}, {"embedding": 16}),
@@ -35,10 +37,8 @@ CASES = {
 def made(name):
     """One model serves all of a case's tests. The last of them trains it."""
     task, params, options = CASES[name]
-    data, section = (
-        opened(task, EXAMPLE_DATA[task], **params),
-        {"name": name.partition("-")[0], "units": 16, **options},
-    )
+    path, size = (MOTIONS, {}) if name == "rocket" else (EXAMPLE_DATA[task], {"units": 16})
+    data, section = opened(task, path, **params), {"name": name.partition("-")[0], **size, **options}
     keras.utils.set_random_seed(SEED)
     rows = np.linspace(0, len(data.valid[0]) - 1, 3).astype(int)
     return build_model(section, data.shapes), data.valid[0].rows(rows), section, data
@@ -62,7 +62,7 @@ def outputs_of(model, batch):
 @pytest.mark.parametrize("name", CASES)
 def test_padding_neighbours_and_labels_change_nothing(name):
     model, batch, *_ = made(name)
-    real = batch.x["observed"] > 0 if "observed" in batch.x else batch.inputs > 0
+    real = batch.x["observed"] > 0 if "observed" in batch.x else batch.inputs != 0
     if "observed" in batch.x:  # Its padding is the values that are missing.
         real[:, ::3] = False
         batch = batch.replaced(observed=real.astype(np.float32))

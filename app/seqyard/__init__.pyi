@@ -41,6 +41,7 @@ from .kinds.predictor import Answer as Answer
 from .kinds.predictor import Predictor as Predictor
 from .kinds.preprocessor import Preprocessor as Preprocessor
 from .kinds.registry import register_kind as register_kind
+from .kinds.series.preprocessor import SeriesParams as SeriesParams
 from .kinds.stream.preprocessor import StreamParams as StreamParams
 from .kinds.tag.preprocessor import TagParams as TagParams
 from .models.base import SequenceModel as SequenceModel

@@ -346,7 +346,7 @@ class Run(LoadedRun):
     def export(
         self,
         folder: str | PathLike[str],
-        format: Literal["savedmodel", "onnx"] = "savedmodel",
+        format: Literal["savedmodel", "onnx", "transformers"] = "savedmodel",
         *,
         quantize: Literal["int8"] | None = None,
         data: Data = (),
@@ -354,7 +354,8 @@ class Run(LoadedRun):
         """Writes a new version into `folder/1`, or else its next free number.
 
         Args:
-            format: a SavedModel with a `.keras` file, or ONNX, which `seqyard.load` opens with no TensorFlow.
+            format: a SavedModel with a `.keras` file; ONNX, which `seqyard.load` opens with no TensorFlow; or
+                `transformers`, for a pretrained model, which is written into `folder` itself.
             quantize: for ONNX, `int8` makes it about a quarter of the size.
             data: for ONNX, files or rows to check it on, in place of the run's validation split.
 

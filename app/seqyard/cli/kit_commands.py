@@ -30,7 +30,7 @@ def new(
         str,
         Option(
             metavar="NAME",
-            help="examples (batches of tensors), pairs, stream, classify, tag, forecast or mixer.",
+            help="examples (batches of tensors), pairs, stream, classify, series, tag, forecast or mixer.",
         ),
     ] = "examples",
     plugins: Plugins = None,

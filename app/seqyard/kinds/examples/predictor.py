@@ -18,7 +18,7 @@ from seqyard.kinds.examples import number_lines
 from seqyard.kinds.examples.preprocessor import ExampleBatch, ExamplePreprocessor
 from seqyard.kinds.metrics import Results
 from seqyard.kinds.predictor import Answer, Outcome, WorkedExample
-from seqyard.kinds.protocols import ByDifficulty, Choice, HeatMap
+from seqyard.kinds.protocols import ByDifficulty, Choice, Expected, HeatMap
 from seqyard.lazy import Tensor, ops
 from seqyard.models.compiling import compile_for, heat_map_weights
 from seqyard.models.protocols import measures
@@ -26,9 +26,26 @@ from seqyard.models.protocols import measures
 if TYPE_CHECKING:
     from seqyard.models.base import Features
 
+_DRAWN = 16  # Examples, from which an easy one is shown
+
 
 class ExamplePredictor(AlignedPredictor):
     data: ExamplePreprocessor
+
+    def expects(self) -> Expected:
+        """A built-in task makes an example up. A plugin's might be its data."""
+        task, width = self.data.task, self.model.shapes.features
+        if task.source == "built-in":
+            params = self.data.params.with_batch_size(_DRAWN)
+            batch = self.data.batch(task.read([], params, False)(np.random.default_rng(0)))
+            return Expected("One question in each line.", self.data.samples([batch], 3)[0][0])
+        if task.parse:
+            return Expected("One question in each line.", "")
+        if not width:
+            return Expected("In each line, token ids with spaces between them.", "1 0 1")
+        what = f"steps of {width} numbers with commas between those," if width > 1 else "numbers"
+        steps = np.linspace(-1, 1, 3 * width).reshape(3, width).round(1)
+        return Expected(f"In each line, {what} with spaces between them.", number_lines.write(steps))
 
     def review(self, batch: ExampleBatch, predictions: Array) -> list[Outcome]:
         """A float answer is right if it is written as the expected one is."""

@@ -6,8 +6,10 @@ import numpy as np
 
 from seqyard.data.batch import Array
 from seqyard.data.reading import listed
+from seqyard.data.series.series import ts_line
 from seqyard.kinds.classify.predictor import ClassifyPredictor
 from seqyard.kinds.predictor import Answer
+from seqyard.kinds.protocols import Expected
 from seqyard.kinds.series.explanation import Occlusions
 from seqyard.kinds.series.preprocessor import SeriesPreprocessor
 from seqyard.kinds.series.protocols import HasFixedFeatures
@@ -16,11 +18,23 @@ from seqyard.notices import Notice
 
 _ENOUGH_TO_CALIBRATE = 200  # Validation examples
 _ROWS_AT_ONCE, _STEPS_AT_ONCE = 64, 4096
+_STEPS_SHOWN, _VALUES_SHOWN = 200, 2000
 _FAR = 20  # Standard deviations
 
 
 class SeriesPredictor(ClassifyPredictor):
     data: SeriesPreprocessor
+
+    def expects(self) -> Expected:
+        channels, steps = self.data.channels, min(self.data.fitted["lengths"][0], _STEPS_SHOWN)
+        names = f" ({listed(channels, 12)})" if all(channels) else ""
+        colons = f", and a colon between its {len(channels)} channels{names}" if channels[1:] else ""
+        waves = np.sin(np.arange(steps)[:, None] / 3 + np.arange(len(channels))).round(2)
+        return Expected(
+            "A table laid out as the training data was, or a .ts file. Or a numeric sequence in each line, "
+            f"with commas between its values{colons}.",
+            ts_line(waves).removesuffix(":") if waves.size <= _VALUES_SHOWN else "",
+        )
 
     def notices(self, line: str, best: Answer) -> Iterable[Notice]:
         values, (shortest, longest) = self.data.raw_values(line), self.data.fitted["lengths"]

@@ -1,6 +1,6 @@
 task: classify
 data:
-- train=/tmp/sensors3/rocket/data/train.jsonl
+- train=data/train.jsonl
 pretrained: null
 pretrained_revision: null
 pretrained_prefix: ''
@@ -30,7 +30,7 @@ model:
   thresholds: 2
 optimizer:
   name: adamw
-  learning_rate: 0.004
+  learning_rate: 1.0e-06
   schedule: linear
   warmup_fraction: 0.05
   decay_fraction: 0.7
@@ -59,6 +59,7 @@ training:
   patience: 0
   refit: false
   init_from: null
+  rehearse: true
   embeddings: {}
   callbacks: {}
   jit: false
