@@ -126,6 +126,13 @@ def test_sampling_draws_with_the_right_chances(options, wanted):
     assert all(wanted[token] for token in counts)
 
 
+def test_a_seed_draws_by_rank_and_of_equal_tokens_the_earlier_ranks_first():
+    logits, order = np.log(np.float32([0.1, 0.3, 0.1, 0.3, 0.1, 0.1])), np.array([1, 3, 0, 2, 4, 5])
+    wanted = np.random.default_rng(0).choice(order, 50, p=[0.3, 0.3, 0.1, 0.1, 0.1, 0.1])
+    drawn = sample(lambda *_: (logits, None), None, [0], np.random.default_rng(0))
+    assert list(islice(drawn, 50)) == list(wanted)
+
+
 def test_sampling_reads_the_prompt_and_then_its_own_tokens():
     def step(tokens, total):
         return np.eye(10)[(total := total + sum(tokens)) % 10], total

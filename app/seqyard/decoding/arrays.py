@@ -1,6 +1,6 @@
 """The operations of a beam search, on tensors and on NumPy's arrays.
 
-A search's own sums are tiny and many. NumPy does them in a quarter of the time that an ONNX graph takes.
+A search's own operations are tiny and many, and each costs less in NumPy than in an ONNX graph.
 """
 
 from typing import Any
@@ -25,17 +25,12 @@ class _Tensors:
 
 class _Arrays:
     def __init__(self) -> None:
-        self.concatenate, self.full, self.maximum = np.concatenate, np.full, np.maximum
+        self.concatenate, self.equal, self.full, self.maximum = np.concatenate, np.equal, np.full, np.maximum
         self.reshape, self.shape, self.where = np.ndarray.reshape, np.shape, np.where
-
-    def up_to(self, count: int) -> Array:
-        return np.arange(count, dtype=np.int32)
+        self.cast, self.up_to = np.asarray, np.arange
 
     def picked(self, values: Array, rows: Array, columns: Array) -> Any:
         return values[rows, columns]
-
-    def cast(self, value: Any, dtype: str) -> Array:
-        return np.asarray(value, dtype)
 
     def top_k(self, values: Array, count: int) -> tuple[Array, Array]:
         """Along the second axis. Of equal values the earlier comes first, as with tensors."""

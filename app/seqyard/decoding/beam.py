@@ -56,7 +56,7 @@ def first_beams(on: Any, limits: Tensor, steps: Tensor, width: Tensor) -> Beams:
         on.reshape(on.up_to(batch * width), (batch, width)),
         no_ids[..., 0],
         no_ids,
-        on.where(on.up_to(width) == 0, 0.0, nothing),  # All W start alike.
+        on.where(on.equal(on.up_to(width), 0), 0.0, nothing),  # All W start alike.
         Hypotheses(no_ids, nothing, nothing),
     )
 
@@ -94,16 +94,16 @@ def advance(
 
     tokens, logs = (on.reshape(part, (batch, width, each)) for part in found[:2])
     for token in banned:
-        logs = on.where(tokens == token, RULED_OUT, logs)
+        logs = on.where(on.equal(tokens, token), RULED_OUT, logs)
     must_end = (t >= beams.limits)[:, None, None]
-    ending = on.where(on.up_to(each) == 0, on.reshape(found.ending, (batch, width, 1)), RULED_OUT)
+    ending = on.where(on.equal(on.up_to(each), 0), on.reshape(found.ending, (batch, width, 1)), RULED_OUT)
     logs, tokens = on.where(must_end, ending, logs), on.where(must_end, end, tokens)
 
     # At most W of the best 2W end here, which leaves W to go on.
     best, place = on.top_k(on.reshape(beams.totals[..., None] + logs, (batch, -1)), 2 * width)
     best, parent = on.maximum(best, RULED_OUT), place // each
     chosen = picked(on.reshape(tokens, (batch, -1)), place)
-    is_end, divisor = chosen == end, on.cast(t + 1, "float32") ** length_penalty
+    is_end, divisor = on.equal(chosen, end), on.cast(t + 1, "float32") ** length_penalty
 
     ends = is_end[:, :width] & (best[:, :width] > RULED_OUT) & ~beams.done[:, None]
     scores = on.where(ends, best[:, :width] / divisor, RULED_OUT)
@@ -114,7 +114,7 @@ def advance(
 
     totals, going = on.top_k(on.where(is_end, RULED_OUT, best), width)
     parent, chosen = picked(parent, going), picked(chosen, going)
-    ids = on.where(on.up_to(steps) == t, chosen[..., None], picked(beams.ids, parent))
+    ids = on.where(on.equal(on.up_to(steps), t), chosen[..., None], picked(beams.ids, parent))
     done = beams.done | (totals[:, 0] / divisor <= ended.score[:, -1]) | (totals[:, 0] <= RULED_OUT)
     return Beams(beams.limits, done, row * width + parent, chosen, ids, totals, ended)
 

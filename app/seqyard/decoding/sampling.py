@@ -37,9 +37,9 @@ def sample(
 def draw(logits: Array, temperature: float, top_p: float, rng: np.random.Generator) -> int:
     if temperature == 0:
         return int(logits.argmax())
-    logits = logits.astype(np.float64)
-    order = np.argsort(-logits, kind="stable")
+    ranked = np.sort(logits)[::-1].astype(np.float64)  # Many times quicker than sorting the tokens too
     with np.errstate(over="ignore"):  # At a tiny temperature
-        weights = np.exp((logits[order] - logits.max()) / temperature)
+        weights = np.exp((ranked - ranked[0]) / temperature)
     weights[weights.cumsum() - weights >= top_p * weights.sum()] = 0
-    return int(rng.choice(order, p=weights / weights.sum()))
+    rank = rng.choice(len(ranked), p=weights / weights.sum())
+    return int(np.flatnonzero(logits == ranked[rank])[rank - np.count_nonzero(logits > ranked[rank])])
