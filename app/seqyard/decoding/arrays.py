@@ -15,6 +15,10 @@ class _Tensors:
     def __getattr__(self, name: str) -> Any:
         return getattr(ops, name)
 
+    def may_hold(self, condition: Tensor) -> bool:
+        """False where it is sure that `condition` holds nowhere, so that work can be skipped."""
+        return True
+
     def up_to(self, count: Tensor) -> Tensor:
         return ops.arange(count, dtype="int32")
 
@@ -27,7 +31,7 @@ class _Arrays:
     def __init__(self) -> None:
         self.concatenate, self.equal, self.full, self.maximum = np.concatenate, np.equal, np.full, np.maximum
         self.reshape, self.shape, self.where = np.ndarray.reshape, np.shape, np.where
-        self.cast, self.up_to = np.asarray, np.arange
+        self.cast, self.may_hold, self.up_to = np.asarray, np.count_nonzero, np.arange
 
     def picked(self, values: Array, rows: Array, columns: Array) -> Any:
         return values[rows, columns]

@@ -96,8 +96,9 @@ def advance(
     for token in banned:
         logs = on.where(on.equal(tokens, token), RULED_OUT, logs)
     must_end = (t >= beams.limits)[:, None, None]
-    ending = on.where(on.equal(on.up_to(each), 0), on.reshape(found.ending, (batch, width, 1)), RULED_OUT)
-    logs, tokens = on.where(must_end, ending, logs), on.where(must_end, end, tokens)
+    if on.may_hold(must_end):
+        ending = on.where(on.equal(on.up_to(each), 0), on.reshape(found.ending, (batch, width, 1)), RULED_OUT)
+        logs, tokens = on.where(must_end, ending, logs), on.where(must_end, end, tokens)
 
     # At most W of the best 2W end here, which leaves W to go on.
     best, place = on.top_k(on.reshape(beams.totals[..., None] + logs, (batch, -1)), 2 * width)
@@ -105,12 +106,14 @@ def advance(
     chosen = picked(on.reshape(tokens, (batch, -1)), place)
     is_end, divisor = on.equal(chosen, end), on.cast(t + 1, "float32") ** length_penalty
 
-    ends = is_end[:, :width] & (best[:, :width] > RULED_OUT) & ~beams.done[:, None]
-    scores = on.where(ends, best[:, :width] / divisor, RULED_OUT)
-    new = Hypotheses(picked(beams.ids, parent[:, :width]), best[:, :width], scores)
-    pool = Hypotheses(*(on.concatenate(parts, axis=1) for parts in zip(beams.ended, new, strict=True)))
-    _, kept = on.top_k(pool.score, width)
-    ended = Hypotheses(*(picked(part, kept) for part in pool))
+    ended = Hypotheses(*beams.ended)
+    if on.may_hold(is_end[:, :width]):
+        ends = is_end[:, :width] & (best[:, :width] > RULED_OUT) & ~beams.done[:, None]
+        scores = on.where(ends, best[:, :width] / divisor, RULED_OUT)
+        new = Hypotheses(picked(beams.ids, parent[:, :width]), best[:, :width], scores)
+        pool = Hypotheses(*(on.concatenate(parts, axis=1) for parts in zip(ended, new, strict=True)))
+        _, kept = on.top_k(pool.score, width)
+        ended = Hypotheses(*(picked(part, kept) for part in pool))
 
     totals, going = on.top_k(on.where(is_end, RULED_OUT, best), width)
     parent, chosen = picked(parent, going), picked(chosen, going)

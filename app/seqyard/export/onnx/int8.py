@@ -101,11 +101,11 @@ class _Rewriter:
         step, zero = self._constant(np.float32(1 / 127)), self._constant(np.uint8(128))
         if x not in self._rows:
             largest = self._add("ReduceMax", [self._add("Abs", [x]), self._constant(np.array([-1]))])
-            largest = self._add("Add", [largest, self._constant(np.float32(1e-30))])
+            # A row of zeros gets arbitrary bytes, and the scale 0.
             self._rows[x] = self._add("QuantizeLinear", [self._add("Div", [x, largest]), step, zero]), largest
         rows, largest = self._rows[x]
-        inputs = [rows, kernel, step, self._constant(scales.ravel()), zero]
-        return self._add("Mul", [self._add("MatMulIntegerToFloat", inputs, domain=MICROSOFT), largest])
+        inputs = [rows, kernel, largest, self._constant(scales.ravel() / np.float32(127)), zero]
+        return self._add("MatMulIntegerToFloat", inputs, domain=MICROSOFT)
 
     def _lookup(self, node: Any) -> str | None:
         if node.op_type != "Gather" or not self._is_matrix(node.input[0]) or any(a.i for a in node.attribute):
