@@ -66,6 +66,17 @@ def test_a_regressor_answers_in_the_targets_units():
     assert 500 < best.details["value"] < 3500
 
 
+@pytest.mark.eager
+@pytest.mark.parametrize("shape", [(30, 12), (30, 14, 12)])
+def test_numeric_sequences_with_the_channels_first(shape):
+    X, is_high = np.random.default_rng(0).normal(size=shape), np.arange(30) % 2 == 0
+    X[is_high, ..., 4:8] += 5
+    model = Classifier().fit(X[:24], is_high[:24])
+    assert len(model.run_.preprocessor.channels) == (14 if len(shape) == 3 else 1)
+    found = model.predict(X[24:])
+    assert found.dtype == bool and found.tolist() == is_high[24:].tolist()
+
+
 @pytest.mark.slow
 def test_cross_validate_in_two_processes():
     model = Classifier(steps=20, overrides=SMALL)

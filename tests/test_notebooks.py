@@ -17,19 +17,22 @@ RUNS = ROOT / "tests/runs/format-2"
 pytestmark = pytest.mark.eager
 
 
-def lines_of(name):
-    return json.loads((RUNS / name / "answers.json").read_text())["lines"]
+def lines_of(place):
+    return json.loads((ROOT / "tests" / place.replace("exports", "runs") / "answers.json").read_text())[
+        "lines"
+    ]
 
 
 @pytest.mark.parametrize(
     "place",
     [
         "runs/format-2/classifier",
-        "runs/format-2/bert",
+        "runs/format-3/chat",
+        "runs/format-3/rocket",
         "runs/format-2/forecaster",
         *(
             slow(f"runs/format-2/{name}")
-            for name in ("gpt2", "t5", "tagger", "transformer", "lstm_lm", "act")
+            for name in ("bert", "gpt2", "t5", "tagger", "transformer", "lstm_lm", "act")
         ),
         "exports/format-2/bert",
         "exports/format-2/transformer",
@@ -37,7 +40,7 @@ def lines_of(name):
 )
 def test_a_pickle_answers_alike_without_the_folder(place):
     run = seqyard.load(shutil.copytree(ROOT / "tests" / place, "copy"))
-    lines = lines_of(place.rpartition("/")[2])
+    lines = lines_of(place)
     wanted, stored = run.predict(lines), pickle.dumps(run)
     shutil.rmtree("copy")
     again = pickle.loads(pickle.dumps(pickle.loads(stored)))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,6 +25,7 @@ try:
 except ModuleNotFoundError:
     raise ImportError("seqyard.estimators needs scikit-learn. In a clone: pip install '.[sklearn]'") from None
 
+_NUMBERS = "values"
 _PLAIN_NAME = re.compile(r"[A-Za-z][\w-]*( [\w-]+)*", re.ASCII)
 
 
@@ -54,12 +55,9 @@ class _Estimator(BaseEstimator):
 
     def _train(self, X: Any, targets: Sequence[Any], params: dict[str, Any]) -> None:
         check_consistent_length(inputs := _inputs(X), targets)
-        self._columns = list(inputs[0]) if isinstance(inputs[0], dict) else None
-        if self._columns:
-            rows: list[Any] = [row | {"target": one} for row, one in zip(inputs, targets, strict=True)]
-            params = {"source": self._columns, "target": "target", **params}
-        else:
-            rows = list(zip(inputs, targets, strict=True))
+        self._columns = list(inputs[0])
+        rows = [row | {"target": target} for row, target in zip(inputs, targets, strict=True)]
+        reading = {"steps_first": False} if self._columns == [_NUMBERS] else {"source": self._columns}
         load_engine()
         from seqyard.backend import graphs_released
 
@@ -70,7 +68,11 @@ class _Estimator(BaseEstimator):
                 run=Path(folder, "run"),
                 pretrained=self.pretrained,
                 steps=self.steps,
-                overrides={"board.show": "nothing", "params": params, **(self.overrides or {})},
+                overrides={
+                    "board.show": "nothing",
+                    "params": {"target": "target", **reading, **params},
+                    **(self.overrides or {}),
+                },
                 config=self.config,
                 plugins=self.plugins,
                 seed=self.random_state,
@@ -81,12 +83,15 @@ class _Estimator(BaseEstimator):
 
     def _answers(self, X: Any, count: int) -> list[list[Answer]]:
         check_is_fitted(self)
-        inputs = _inputs(X)
-        if (list(inputs[0]) if isinstance(inputs[0], dict) else None) != self._columns:
-            wanted = f"{len(self._columns)} column(s) of text" if self._columns else "numeric sequences"
+        inputs, run = _inputs(X), self.run_
+        if list(inputs[0]) != self._columns:
+            wanted = "numeric sequences" if run.reads_series else f"{len(self._columns)} column(s) of text"
             raise InputError(f"X should be {wanted}, as it was in fit.")
-        line_of, predictor = self.run_.preprocessor.line_of_cells, cast(Any, self.run_.predictor())
-        lines = [line_of({"source": list(row.values())}, " ") for row in inputs]
+        if run.reads_series:
+            lines = list(run.series([row[_NUMBERS] for row in inputs]))
+        else:
+            lines = [run.preprocessor.line_of_cells({"source": list(row.values())}, " ") for row in inputs]
+        predictor: Any = run.predictor()
         predictor.width = count  # `Run.answers` gives at most 100.
         return list(predictor.predict(lines, 64, predictor.batches_ahead))
 
@@ -137,15 +142,15 @@ class Regressor(RegressorMixin, _Estimator):
         )
 
 
-def _inputs(X: Any) -> list[Any]:
-    """For each example its texts by column, or else its numbers as `[steps]` or `[channels, steps]`."""
+def _inputs(X: Any) -> list[dict[str, Any]]:
+    """For each example a row with its texts, or with its numbers as `[steps]` or `[channels, steps]`."""
     if isinstance(X, str) or hasattr(X, "toarray") or not len(X):
         raise InputError(
             f"X should be texts or numeric sequences, one for each example; found {repr(X)[:60]}."
         )
     rows = [np.atleast_1d(np.asarray(row, object)) for row in (X.to_numpy() if hasattr(X, "to_numpy") else X)]
     if not any(isinstance(cell, str) for row in rows for cell in row) and any(row.size > 1 for row in rows):
-        return [row.astype(np.float64) for row in rows]
+        return [{_NUMBERS: row.astype(np.float64)} for row in rows]
     return [{f"text_{number}": as_line(cell) for number, cell in enumerate(row, 1)} for row in rows]
 
 

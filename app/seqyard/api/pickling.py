@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from seqyard.kinds.registry import for_model, of_kind
 from seqyard.plugin.adapters import preserved_random_state
 from seqyard.plugin.discovery import PACKAGE, discover
 from seqyard.plugin.registry import Origin
@@ -58,7 +59,7 @@ def unpacked(run_class: type[LoadedRun], parts: dict[str, Any]) -> LoadedRun:
         task = task_of(manifest, _find_plugins(parts["origins"]) if manifest.needs_plugin else ())
         return run_class(path, task, settings, manifest, model, assets, step)
     discover(_find_plugins(parts["origins"]))
-    task = TASKS.get(settings.task, parts["task_source"])
+    task = for_model(of_kind(TASKS.get(settings.task, parts["task_source"]), manifest.shapes.kind), settings)
     load_engine()
     from seqyard.models.base import SequenceModel
 

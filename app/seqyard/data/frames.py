@@ -27,7 +27,8 @@ def readable(frame: Any) -> Any:
     frame = frame.copy(deep=False)
     for at, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O" and not _library(frame).api.types.is_string_dtype(frame.iloc[:, at]):
-            frame.isetitem(at, frame.iloc[:, at].astype(object).map(_readable_cell))
+            cells = list(map(_readable_cell, frame.iloc[:, at]))
+            frame.isetitem(at, _library(frame).Series(cells, frame.index, object))
     return frame
 
 
@@ -72,8 +73,8 @@ def continuing(frame: Any, rows: Records) -> Any:
     for key, values in _columns(rows).items():
         if all(isinstance(value, float | None) for value in values):
             columns[key] = _column(frame, values, float)
-        elif (name := given.get(folded(key))) is not None and (cells := _as_in(flat[name], values)):
-            columns[key] = _column(frame, cells, flat[name].dtype)
+        elif folded(key) in given:
+            columns[key] = _column(frame, *_as_in(flat[given[folded(key)]], values))
         else:
             columns[key] = _column(frame, values)
     made = _library(frame).DataFrame(columns)
@@ -120,15 +121,16 @@ def _column(frame: Any, values: list[Any], dtype: Any = None) -> Any:
     return library.Series(values, dtype=dtype).array
 
 
-def _as_in(column: Any, values: list[Any]) -> list[Any] | None:
-    """Written times or ids as `column` holds them, or None if its type cannot hold them."""
+def _as_in(column: Any, values: list[Any]) -> tuple[list[Any], Any]:
+    """Written times or ids as `column` holds them, and its type, if that can hold them."""
     cells = {as_line(_readable_cell(cell)): cell for cell in dict.fromkeys(column)}
     sample = next(cell for text, cell in cells.items() if text)
     if isinstance(sample, datetime.date):
-        return [_time_like(sample, datetime.datetime.fromisoformat(text)) for text in values]
-    if hasattr(sample, "start_time"):
-        return [type(sample)(text, sample.freq) for text in values]  # pandas's periods
-    return [cells[text] for text in values] if all(text in cells for text in values) else None
+        times = [_time_like(sample, datetime.datetime.fromisoformat(text)) for text in values]
+        return times, None if str(column.dtype) == "category" else column.dtype
+    if hasattr(sample, "start_time"):  # pandas's periods
+        return [type(sample)(text, sample.freq) for text in values], None
+    return ([cells[text] for text in values], column.dtype) if set(values) <= set(cells) else (values, None)
 
 
 def _time_like(sample: datetime.date, moment: datetime.datetime) -> datetime.date:

@@ -52,7 +52,7 @@ class Health(BaseModel):
             task=run.task.name,
             step=run.step,
             version=version_of(run),
-            reads="table" if run.forecasts else "lines",
+            reads="table" if run.forecasts or run.reads_series else "lines",
             generates=run.generates,
             nbest=min(run.settings.decoding.beam, WIDEST_BEAM) if run.has_alternatives else None,
         )

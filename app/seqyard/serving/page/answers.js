@@ -29,14 +29,15 @@ function tag({text, label, probability}) {
 
 // Tags that mark no spans, such as parts of speech, come one for each word.
 function tagged({input, answer: tags, spans}) {
-  if (spans[0]?.end_char) return answer(marked(input, spans, tag));
+  if (spans.length) return answer(marked(input, spans, tag));
   const labels = tags.split(" "), words = input.split(/[\p{White_Space}\x1c-\x1f]+/u).filter(Boolean);
   return answer(words.flatMap((text, at) => [labels[at] === "O" ? text : tag({text, label: labels[at]}), " "]));
 }
 
 function question({input, explanation = []}) {
-  const largest = Math.max(...explanation.map(({weight}) => weight));
-  const mark = ({text, weight}) => shaded(html("mark", {title: `weight ${weight.toPrecision(2)}`}, text), weight / largest);
+  const largest = Math.max(...explanation.map(({weight}) => Math.abs(weight)));
+  const mark = ({text, weight}) =>
+    shaded(html("mark", {title: `weight ${weight.toPrecision(2)}`}, text), Math.abs(weight) / largest);
   const [placed, others] = [true, false].map(has => explanation.filter(part => "start_char" in part === has));
   return [
     html("p", {class: "input", dir: "auto"}, marked(input, placed, mark)),
