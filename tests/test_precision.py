@@ -246,3 +246,11 @@ def test_what_is_stored_without_a_precision_stays_float32(tmp_path):
     cases = [(None, None), (None, old), (config, None), (as_exact_as(old, None), None)]
     found = [resolve_settings(config, (), task, resumed)[1].training.precision for config, resumed in cases]
     assert found == ["auto", "float32", "float32", "float32"]
+
+
+@pytest.mark.eager
+@pytest.mark.filterwarnings("ignore:this run multiplies in bfloat16")
+def test_a_stored_run_with_bfloat16_products_resumes():
+    shutil.copytree(ROOT / "tests/run_in_bfloat16", "run")
+    run = seqyard.train(run="run", resume=True, steps=3, quiet=True)
+    assert (run.metrics["step"], run.settings.training.precision) == (3, "bfloat16_products")

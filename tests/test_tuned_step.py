@@ -166,6 +166,7 @@ def test_a_product_in_panels(width, transposed, monkeypatch):
 @pytest.mark.parametrize("rows", [5, 6])
 def test_a_large_product_and_its_gradients(has_avx512, rows, monkeypatch):
     monkeypatch.setattr(products, "HAS_AVX512", has_avx512)
+    monkeypatch.setattr(products, "_WORTH_BATCHING", 1)
     monkeypatch.setattr(products, "_is_large", lambda *_: True)
     rng = np.random.default_rng(0)
     x, kernel, bias, upstream = (

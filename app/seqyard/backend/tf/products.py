@@ -15,6 +15,7 @@ from seqyard.backend.tf.core import FOR_ONNX, Tensor, has_gpu, in_xla, records_g
 from seqyard.backend.tf.processor import HAS_AVX512, has_bfloat16_unit, uses_onednn
 
 _LARGE_KERNEL, _MANY_ROWS = 2**17, 256
+_WORTH_BATCHING = 256  # The width of a kernel. The batched product is compiled for each new number of rows.
 _PANEL = 32 if HAS_AVX512 else 16  # Columns: two vectors
 _WORTH_PANELS = 2**18  # Weights. A smaller kernel stays in a core's cache, where a copy costs little.
 
@@ -115,7 +116,7 @@ def _large_product(x: Tensor, kernel: Tensor) -> Any:
     faster one, but only with AVX-512. Each is worth about a tenth of the product's time."""
 
     def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
-        if HAS_AVX512:
+        if HAS_AVX512 and min(kernel.shape) >= _WORTH_BATCHING:
             halves = tf.reshape(upstream, [2 - tf.shape(x)[0] % 2, -1, kernel.shape[1]])
             d_x = tf.reshape(tf.matmul(halves, kernel[None], transpose_b=True), tf.shape(x))
         else:
