@@ -14,7 +14,6 @@ from seqyard.data.chats import ChatLine
 from seqyard.decoding.continuation import Continuer
 from seqyard.decoding.sampling import draw
 from seqyard.kinds.chat.corpus import ChatBatch
-from seqyard.kinds.chat.graphs import graphs
 from seqyard.kinds.chat.preprocessor import ChatPreprocessor, TooLong, messages_before
 from seqyard.kinds.chat.reply import Reply
 from seqyard.kinds.graphs import StoredGraphs
@@ -41,8 +40,8 @@ class ChatPredictor(Predictor):
         """A run keeps its cache as tensors from one token to the next."""
         if isinstance(self.model, StoredGraphs):
             return dict(self.model.stored_graphs)
-        own = graphs(self.model, self.data)
-        return {graph.name: backend.stepping(graph.function, self.model.variables) for graph in own}
+        model: Any = self.model
+        return {"empty_cache": model.empty_cache, "extend": backend.stepping(model.extend, model.variables)}
 
     def parse(self, line: str) -> tuple[list[int], int]:
         prompt = self.data.prompt(self.data.asked_in(line))

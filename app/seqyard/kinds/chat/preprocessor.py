@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
-from itertools import groupby
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby, starmap
 from pathlib import Path
 from unicodedata import normalize
 
@@ -16,7 +16,7 @@ from seqyard.kinds.chat.corpus import ChatBatch, encoded
 from seqyard.kinds.pairs.corpus import Pair
 from seqyard.kinds.pairs.fitting import PairParams
 from seqyard.kinds.preprocessor import Preprocessor
-from seqyard.text.chat import ChatTokenizer, Message
+from seqyard.text.chat import ChatTokenizer, Message, Turn
 
 _SEVERAL = '{"messages": ['  # How a source begins that is more than one user's text
 _SHOWN = 24  # The tokens that a preview shows of each end of a long stretch
@@ -40,10 +40,14 @@ def messages_before(source: str) -> list[Message]:
 
 
 def encoded_pairs(tokenizer: ChatTokenizer, system: str | None, limit: int, pairs: Sequence[Pair]) -> Arrays:
-    def turns(source: str, target: str) -> list[Message]:
-        return [*_with_system(system, messages_before(source)), {"role": "assistant", "content": target}]
+    def turns(source: str, target: str) -> Iterator[Turn]:
+        chat = [*_with_system(system, messages_before(source)), {"role": "assistant", "content": target}]
+        try:
+            yield from tokenizer.turns(chat)
+        except InputError as error:
+            raise InputError(f"the chat whose last answer begins {target[:40]!r}: {error}") from None
 
-    return encoded((tokenizer.turns(turns(*pair)) for pair in pairs), limit)
+    return encoded(starmap(turns, pairs), limit)
 
 
 def _with_system(system: str | None, messages: Sequence[Message]) -> list[Message]:
