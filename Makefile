@@ -11,7 +11,7 @@ PROMISES := benchmark callbacks commands damage devices docs export export_check
 	forecast_planning jax kills kinds onnx open_loop optimizers packaging pretrained resume saved_files serve \
 	stopping sweep tag
 ON_JAX := tests/test_models.py tests/test_whole_models.py
-SLOW_ON_JAX := callbacks linear_mixers micro_batches mixers open_loop optimizers own_mixers pretrained_models
+SLOW_ON_JAX := callbacks linear_mixers micro_batches mixers open_loop optimizers own_mixers precision pretrained_models
 JAX_PYTEST := KERAS_BACKEND=jax $(JAX_BIN)/pytest
 PYTEST := SEQYARD_TEST_JAX=$(abspath $(JAX_BIN)/python) $(BIN)/pytest --numprocesses 2 --dist loadfile
 

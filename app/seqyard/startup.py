@@ -16,7 +16,7 @@ from seqyard.resources import fit_threads
 
 _NOTICE = re.compile(rb"WARNING: All log messages before absl|[IW]\d{4} [\d:.]+ +\d+ \S+:\d+\] ")
 # Keras imports these if they are installed, for its wrappers, galleries and audio files.
-_OPTIONAL_FOR_KERAS = ("matplotlib", "pandas", "scipy", "sklearn")
+_OPTIONAL_FOR_KERAS = {"matplotlib", "pandas", "scipy", "sklearn"}
 OWNS_PROCESS = ContextVar("OWNS_PROCESS", default=False)  # True in a command, and false in a user's program
 _INSTALL = {
     "tensorflow": "Install it, or set KERAS_BACKEND=jax.",
@@ -68,7 +68,8 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
 @contextmanager
 def _lean_imports() -> Iterator[None]:
     """Hides Keras's optional libraries, and spares the collector the engine's million lasting objects."""
-    hidden = [name for name in _OPTIONAL_FOR_KERAS if name not in sys.modules]
+    needed = {"scipy"} if find_spec("jax") else set()  # TensorFlow too imports JAX if it is there.
+    hidden = _OPTIONAL_FOR_KERAS - needed - sys.modules.keys()
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None makes an import fail.
     gc.disable()
     try:
