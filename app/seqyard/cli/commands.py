@@ -48,6 +48,7 @@ from seqyard.data.tables.in_memory import CsvLines
 from seqyard.data.tables.writers import csv_lines
 from seqyard.errors import InputError, Interrupted
 from seqyard.kinds.answer_options import require_options
+from seqyard.models.compiling import first_calls_untraced
 from seqyard.reporting.results import forecast_cells, metrics_table, with_warnings
 from seqyard.spelling import as_flags
 
@@ -237,6 +238,8 @@ def predict(
             return loaded.series(file if lines.is_file and file != "-" else read, encoding)
         return map(marked_line, read) if loaded.chats else read
 
+    if not loaded.is_export:
+        loaded.call_graphs_through(first_calls_untraced())
     lines.start(loaded.task.kind.longest_line, as_inputs)
     found = loaded.answers(
         lines, batch_size, nbest=1 if nbest is None else nbest, read_ahead=lines.is_file, **asked
