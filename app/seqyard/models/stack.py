@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import keras
-import numpy as np
 from keras import ops
 
 from seqyard.backend import Tensor
@@ -125,8 +124,7 @@ class StreamStack(Stack):
         return {"text": self.table}
 
     def init_output_bias(self, class_counts: Array) -> None:
-        counts = np.maximum(class_counts, 1)
-        self.bias.assign(np.log(counts / counts.sum()))
+        self.bias.assign(unigram_bias(class_counts))
 
     def initial_state(self, batch_size: Tensor) -> State:
         return self.stack.initial_state(batch_size, fixed_size=True)
