@@ -42,6 +42,14 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.exit_code = 128 + signal_number
+        self.advice = ""  # How to continue, once the work has been saved
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} {self.advice}".rstrip()
+
+
+class BelowBaseline(UserWarning):
+    """A trained model does not beat a trivial baseline."""
 
 
 @contextmanager

@@ -236,8 +236,8 @@ def _run_trial(study: "Study", trial: Any, folder: Path, seeds: range, trained: 
                 state = "pruned"
                 break
     except Interrupted as stop:
-        message = str(stop).replace(f"Add {option('resume', True)}", "Give the same command")
-        raise Interrupted(message, stop.exit_code - 128) from None
+        stop.advice = stop.advice and "Give the same command to continue."
+        raise
     except (CheckFailed, InputError) as error:
         if isinstance(error, InputError) and not study.shared("judge"):
             raise  # Nothing has trained yet, so the fault is likely the sweep's and not this trial's.

@@ -18,7 +18,7 @@ from seqyard.models.classifier import Classifier
 from seqyard.models.encoder_decoder import EncoderDecoder
 from seqyard.models.layers.blocks import Blocks, require_fixed_state
 from seqyard.models.layers.core import Dropout, Linear, input_embedding, pooled, real_steps
-from seqyard.models.layers.logits import output_sizes, shaped_outputs, tied_logits
+from seqyard.models.layers.logits import output_sizes, shaped_outputs, tied_logits, unigram_bias
 from seqyard.models.registry import register_model
 from seqyard.models.stack_settings import StackSettings, read_settings
 from seqyard.models.tagger import Tagger

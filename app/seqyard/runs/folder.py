@@ -42,9 +42,8 @@ class Manifest(BaseModel):
     data: dict[str, Fingerprint] = {}
     columns: dict[str, Any] = {}  # Those that were chosen in the training split's table
     own_data: dict[str, str] = {}  # For each split that was given as rows, its file in `data/`
-    sources: dict[
-        str, Source
-    ] = {}  # Of the `task`, the `model` and a plugin's `optimizer`, as names may recur
+    # Of the `task`, the `model` and a plugin's `optimizer`, as names may recur
+    sources: dict[str, Source] = {}
     replaceable_task: bool = False  # All that a run without `sources` says of them
 
 

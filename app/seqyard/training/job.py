@@ -11,7 +11,7 @@ from seqyard.config.schema import Settings, TrainingSettings
 from seqyard.console import print_message
 from seqyard.data.shapes import Shapes
 from seqyard.data.splits import as_entries
-from seqyard.errors import InputError
+from seqyard.errors import BelowBaseline, InputError
 from seqyard.kinds.answer_options import require_options
 from seqyard.kinds.predictor import WorkedExample
 from seqyard.kinds.protocols import ADDED, EncodesOnce
@@ -215,7 +215,7 @@ class Job:
         cluster.share_weights(model)
         shortfall = cluster.is_chief and metrics.baseline_warning(trainer.best, settings.training.best_metric)
         if shortfall:
-            warnings.warn(shortfall, stacklevel=1)
+            warnings.warn(shortfall, BelowBaseline, stacklevel=1)
         figures = cluster.gather(folder and folder.held_out_figures())[0]
         values = {"step": trainer.step, **trainer.best, **figures}
         return Trained(path, best, values, trainer.examples, trainer.stopped_by)

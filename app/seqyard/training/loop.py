@@ -177,7 +177,7 @@ class Trainer:
             self._save()
             self._follow_chief()
             where = f"in {self._monitor.path}" if self._monitor else "by the chief"
-            stop.args = (f"stopped at step {self.step} and saved {where}. {advice}",)
+            stop.args, stop.advice = (f"stopped at step {self.step} and saved {where}.",), advice
             raise
         except (Exception, SystemExit) as error:
             with suppress(OSError, CheckFailed):  # The first fault is the one to report.

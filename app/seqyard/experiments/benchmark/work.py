@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqyard.api.load import load
 from seqyard.api.train import train
-from seqyard.errors import CheckFailed, InputError, Interrupted
+from seqyard.errors import BelowBaseline, CheckFailed, InputError, Interrupted
 from seqyard.experiments.benchmark.plan import Pairing
 from seqyard.experiments.benchmark.records import require_same
 from seqyard.experiments.benchmark.results import Point, Result
@@ -78,8 +78,8 @@ class Work:
             with backend.graphs_released(), as_trial(), self._warning_once():
                 outcome, said = (self._score if "scoring" in settings else self._train)(pairing, rate, seed)
         except Interrupted as stop:
-            message = str(stop).replace(f"Add {option('resume', True)}", "Give the same command")
-            raise Interrupted(message, stop.exit_code - 128) from None
+            stop.advice = stop.advice and "Give the same command to continue."
+            raise
         except CheckFailed as error:
             state, outcome, said = "diverged", {"error": str(error).splitlines()[0]}, "diverged"
         gc.collect()
@@ -118,7 +118,7 @@ class Work:
     def _warning_once(self) -> Iterator[None]:
         """Every run would repeat what it finds in the data. That a model has not learnt is in the table."""
         with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
-            warnings.filterwarnings("ignore", "the model does not beat")
+            warnings.simplefilter("ignore", BelowBaseline)
             yield
         for warning in caught:
             if str(warning.message) not in self._warned:
