@@ -120,6 +120,11 @@ LAYOUTS = {
         CODES,
     ),
     "wide": (lambda: wide(lambda c, t: f"t{t}", sequences=SINGLE), SINGLE, LABELS),
+    "wide by date": (
+        lambda: wide(lambda c, t: f"2024-{1 + t // 5:02}-{1 + t % 5:02}", sequences=SINGLE),
+        SINGLE,
+        LABELS,
+    ),
     "wide by channel": (lambda: wide(lambda c, t: f"a{'xy'[c]}_{t}", sequences=UNEVEN), UNEVEN, LABELS),
     "wide by name": (lambda: wide(lambda c, t: f"t{t}_ch{c + 1}", sorted), VALUES, LABELS),
     "long": (lambda: long("id time x y label", lambda n, t, x, y: [n, t, x, y, LABELS[n]]), UNEVEN, LABELS),
@@ -289,9 +294,26 @@ def test_gaps_get_straight_lines_between_z_scores():
     assert asked(data, ["?,?:?,?"]) == [""]
 
 
-def test_a_number_may_be_the_target():
-    data = prepared(ts([f"{joined(x)}:{n / 4}" for n, x in enumerate(SINGLE)], "@targetlabel true"))
-    assert_reads(data, SINGLE, [n / 4 for n in range(12)])
+def test_the_format_says_whether_whole_numbers_are_classes():
+    data = prepared(ts([f"{joined(x)}:{n % 3}" for n, x in enumerate(SINGLE)], "@targetlabel true"))
+    assert_reads(data, SINGLE, [n % 3 for n in range(12)])
+    rows = [[n // 2, *values] for n, values in enumerate(RNG.normal(size=(50, 9)))]
+    for path in (
+        ts([f"{joined(values)}:{y}" for y, *values in rows], "@classLabel true"),
+        table("Pigs_TRAIN.tsv", None, rows, "\t"),
+    ):
+        with pytest.warns(UserWarning, match="25 distinct labels"):
+            assert prepared(path).preprocessor.label_type == "one"
+
+
+def test_numbers_that_count_are_no_header_unless_training_had_those():
+    for layout in ("ucr", "pandas's numbers"):
+        data = prepared(LAYOUTS[layout][0]())
+        assert_sequences(asked(data, ["0,1,2,3,4"]), [np.arange(5.0)[:, None]])
+    assert_sequences(asked(data, [joined(range(11)), joined(SINGLE[0])]), SINGLE[:1])
+    assert_sequences(asked(data, [(x[:, 0], "walk") for x in SINGLE]), SINGLE)
+    with pytest.raises(InputError, match="the input has no rows of numbers"):
+        asked(data, ["a,few,words"])
 
 
 @pytest.mark.parametrize(
@@ -323,6 +345,11 @@ def features(n):
             "note " + " ".join(f"e{t}" for t in range(22)) + " label",
             lambda n: [f"a {n}", *VALUES[n].flat, n % 2],
         ),
+        (
+            "remark " + " ".join(f"e{t}" for t in range(22)) + " intent",
+            lambda n: [f"a {n}", *VALUES[n].flat, LABELS[n]],
+        ),
+        ("word y", lambda n: [f"word{n}", [1.0, 0.0, n % 2]]),
         ("codes label", lambda n: [f"{n} 17 4 {n % 3}", LABELS[n]]),
         ("zip label", lambda n: [1000 + n, LABELS[n]]),
         ("", lambda n: [f"it is {n}", LABELS[n]]),
@@ -335,6 +362,9 @@ def test_a_table_of_texts_is_still_one(header, row):
 def test_a_parameter_of_one_kind_decides():
     assert dataset(ROOT / "docs/examples/tickets.csv").task.kind.name == "classify"
     assert dataset(wide(lambda c, t: f"t{t}", sequences=SINGLE), source="t0").task.kind.name == "classify"
+    for n in range(8):
+        write(f"sources/{LABELS[n]}/{n}.txt", joined(SINGLE[n], " "))
+    assert dataset("sources").task.kind.name == "classify"
     path = table("a.csv", ["counts", "label"], [[f"{n} 17 4", LABELS[n]] for n in range(12)])
     assert_reads(prepared(path, shape="cells"), [np.array([[n], [17.0], [4]]) for n in range(12)], LABELS)
 
@@ -358,6 +388,13 @@ WHOLE = [(x * 2).round() + 0.0 for x in SINGLE]
             "show no sequences.*params.id",
             {"id": "nr"},
             UNEVEN,
+            LABELS,
+        ),
+        (
+            lambda: table("a.csv", [*"abcdefghijk", "label"], [[*x.flat, y] for x, y in rows_of(SINGLE)]),
+            "show no sequences.*params.shape",
+            {"shape": "wide"},
+            SINGLE,
             LABELS,
         ),
         (

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -56,14 +56,13 @@ class SeriesReader:
             if list(frame.columns) == list(range(len(frame.columns))):
                 return self.read(frame.to_numpy())
             return self._of_rows(frames.readable(frames.index_as_columns(frame)[0]))
-        rest = iter(given)
-        if (first := next(rest, None)) is None:
-            return iter(())
-        if isinstance(first, str):
-            return self._of_lines(chain([first], rest))
-        if isinstance(first, Mapping) or hasattr(first, "_asdict"):
-            return self._of_rows([first, *rest])
-        return (self._of_item(item, number) for number, item in enumerate(chain([first], rest), 1))
+        head = list(islice(rest := iter(given), 1))
+        items = chain(head, rest)
+        if all(isinstance(first, str) for first in head):
+            return self._of_lines(items)
+        if isinstance(head[0], Mapping) or hasattr(head[0], "_asdict"):
+            return self._of_rows(list(items))
+        return (self._of_item(item, number) for number, item in enumerate(items, 1))
 
     def of_line(self, line: str, where: str) -> Series:
         """A sequence that stands in one line, as a row of the training table or as in a `.ts` file."""
@@ -108,10 +107,12 @@ class SeriesReader:
             return False
         if known and known.shape == "long" and not known.has_header and ":" not in line:
             return len(known.header) - len(cells) in (0, 1)
-        if known and known.has_header and set(column_names(cells)) <= set(known.header):
-            return True
-        words = sum(not is_value(cell) and ":" not in cell for cell in cells)
-        return is_header(cells, []) or 2 * words > len(cells) > 1
+        words = [cell for cell in cells if not is_value(cell) and ":" not in cell]
+        if known and known.has_header and len(cells) > 1 and set(column_names(cells)) <= set(known.header):
+            return bool(words) or len(cells) in self._places
+        if len(cells) - len(words) == self.steps or not all(map(self.is_label, words)):  # As in 0,1,2,label
+            return is_header(cells, []) or 2 * len(words) > len(cells) > 1
+        return False
 
     def _cells(self, line: str) -> list[str]:
         separator = self.layout.separator or _separator(line)
@@ -128,7 +129,7 @@ class SeriesReader:
             values = np.zeros(())
         is_row = values.ndim == 1 and (self.channels > 1 or self._holds_a_row(len(values)))
         if isinstance(item, Iterable) and (is_row or not values.ndim):
-            cells = ["" if cell is None else str(cell) for cell in item]
+            cells = list(map(_as_cell, item))
             return self._of_cells(cells, where)._replace(cells={"row": number})
         if values.ndim not in (1, 2) or np.isinf(values).any():
             raise InputError(
@@ -214,6 +215,12 @@ def answer_series(
     if len(lines) == len(frame):
         return frames.with_answers(frame, answers)
     return frames.continuing(frame, records(lines, answers))
+
+
+def _as_cell(value: Any) -> str:
+    if isinstance(value, np.ndarray | list | tuple):
+        return json.dumps(value, default=lambda part: part.tolist())
+    return "" if value is None else str(value)
 
 
 def _separator(line: str) -> str | None:

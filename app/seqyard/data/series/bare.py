@@ -52,6 +52,11 @@ def bare_columns(
     return Columns.of(table, rows, [names.get(at) or next(steps) for at in range(width)])
 
 
+def is_in_the_archive(table: Table) -> bool:
+    """Whether it is named as the UCR archive's files are, which begin each row with a class."""
+    return not table.names and bool(_IN_THE_ARCHIVE.fullmatch(Path(table.path).name))
+
+
 def is_label_last(known: Roles) -> bool:
     return known.header[-1] == known.target
 
@@ -70,7 +75,7 @@ def _label_place(
     words = [at for at in classes if not all(map(is_value, ends[at]))]
     if len(found := words or classes) == 1:
         return found[0]
-    if _IN_THE_ARCHIVE.fullmatch(Path(table.path).name):
+    if is_in_the_archive(table):
         return 0
     raise InputError(
         f"{table.where()}: it has no header, and {'both' if found else 'neither'} its first "

@@ -7,11 +7,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from seqyard.data.class_folders import holds_classes
 from seqyard.data.files import read_lines
 from seqyard.data.labelled_files import TEXT_NAMES
 from seqyard.data.names import suffix_of
 from seqyard.data.reading import ReadLog, chosen_columns, listed, note, reading
-from seqyard.data.series.bare import bare_columns
+from seqyard.data.series.bare import bare_columns, is_in_the_archive
 from seqyard.data.series.cells import LABEL_NAMES, Columns, as_sequence, column_names, open_numbers, rows_of
 from seqyard.data.series.roles import Roles, guessed_roles, holds_times, roles_again, sequence_ids
 from seqyard.data.series.series import LONGEST_LINE, Series
@@ -26,7 +27,7 @@ from seqyard.data.tables.table import Table, folded
 from seqyard.errors import InputError
 
 ROLES = "_series"  # In `ReadLog.columns`: the `Roles` of the first table
-_ROWS_LOOKED_AT, _CELLS_LOOKED_AT = 2000, 50_000
+_ROWS_LOOKED_AT, _COLUMNS_LOOKED_AT, _CELLS_LOOKED_AT = 2000, 100, 50_000
 _MANY_NUMBERS = 16  # Columns. Beside so many, a column of single words holds names and no texts.
 _SHAPES = {"wide": "a sequence in each row", "long": "a step in each row", "cells": "a sequence in a cell"}
 
@@ -43,13 +44,15 @@ def read_series(paths: Paths, layout: Layout, asked: Mapping[str, Any]) -> Itera
             if ROLES not in chosen:
                 chosen[ROLES] = asdict(roles)
                 note(f"{path} has {_described(columns, roles)}")
-            yield from series_in(columns, roles)
+            label_type = "one" if is_in_the_archive(table) else None
+            yield from (series._replace(label_type=label_type) for series in series_in(columns, roles))
 
 
 def read_unlabelled(source: Path | InMemory, layout: Layout, known: Roles | None) -> Iterator[Series]:
     """The sequences of a table that is to be answered."""
-    if table := open_numbers(source, layout):
-        yield from series_in(*_read(table, {}, known, needs_target=False))
+    if not (table := open_numbers(source, layout)):
+        raise InputError(f"{source} has no rows of numbers to answer.")
+    yield from series_in(*_read(table, {}, known, needs_target=False))
 
 
 def roles_in(columns: Mapping[str, Any]) -> Roles | None:
@@ -58,18 +61,23 @@ def roles_in(columns: Mapping[str, Any]) -> Roles | None:
 
 def holds_series(paths: Sequence[str], layout: Layout, target: Any) -> bool:
     """Whether the first file is a `.ts` file, or a table with numbers to read and no text."""
+    if any(path.is_dir() and holds_classes(path) for path in map(Path, paths[:1])):
+        return False
     if not (files := as_files(paths[:1])) or suffix_of(files[0]) == ".ts":
         return bool(files)
     if not files[0].is_file():  # A pipe can be read only once.
         return False
     try:
         with reading(ReadLog()):
-            if not (table := open_numbers(files[0], layout)):
+            if not (table := open_numbers(files[0], layout)) or table.width < 2:
                 return False
             rows = rows_of(table, max(20, min(_ROWS_LOOKED_AT, _CELLS_LOOKED_AT // table.width)))
     except InputError:  # The reader of texts is about to say what is wrong.
         return False
-    width = min(len(cells) for _, cells in rows)
+    if (width := min((len(cells) for _, cells in rows), default=0)) < 2:
+        return False
+    if not table.names:  # It may be a long text, cut at its spaces.
+        width = min(width, _COLUMNS_LOOKED_AT)
     names = column_names(table.names) or [str(number) for number in range(1, width + 1)]
     even = [(number, [*cells[: width - 1], cells[-1]]) for number, cells in rows]
     columns = Columns.of(table, even, names[:width])
@@ -90,8 +98,8 @@ def _has_only_numbers(columns: Columns, label: str | None) -> bool:
         sample = list(map(str, columns.sample(name)))
         is_varied = 2 * columns.count(name) > len(columns.lines)
         is_spaced = 2 * sum(" " in cell.strip() for cell in sample) > len(sample)
-        is_beside_few = len(values) < _MANY_NUMBERS and not held
-        if name in TEXT_NAMES or (is_varied and is_beside_few) or (is_varied and is_spaced and label):
+        is_beside_few = len(values) < _MANY_NUMBERS and not (held and label)
+        if name in TEXT_NAMES or (is_varied and (is_beside_few or is_spaced)):
             return False
         if is_beside_few and any(cell.count(" ") > 3 for cell in sample):  # A text that many rows repeat
             return False
@@ -134,15 +142,14 @@ def _described(columns: Columns, roles: Roles) -> str:
         found = (repr(n) if roles.has_header else f"column {names.index(n) + 1}" for n in own if n)
         return listed(found, 4)
 
+    span = f"{titles(values[0])} to {titles(values[-1])}"
     used = {roles.target, roles.time, roles.channel, *roles.id, *values}
     found = {
         "target =": titles(roles.target),
         "id =": titles(*roles.id),
         "time =": titles(roles.time),
         "channel =": titles(roles.channel),
-        "values =": f"{titles(values[0])} to {titles(values[-1])}"
-        if roles.shape == "wide"
-        else titles(*values),
+        "values =": span if roles.shape == "wide" else titles(*values),
         "not used:": titles(*(name for name in names if name not in used and columns.sample(name))),
     }
     return f"{_SHAPES[roles.shape]}: " + "; ".join(f"{role} {text}" for role, text in found.items() if text)

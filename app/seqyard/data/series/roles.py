@@ -10,7 +10,7 @@ import numpy as np
 
 from seqyard.data.reading import listed
 from seqyard.data.series.cells import LABEL_NAMES, Columns, is_value
-from seqyard.data.series.steps import names_channels, names_steps, step_columns
+from seqyard.data.series.steps import ONLY_CHANNEL, names_channels, names_steps, step_columns
 from seqyard.data.tables.columns import Choice, names_an_id, parts
 from seqyard.data.tables.table import folded
 from seqyard.data.values.numbers import Mark, read_number
@@ -49,6 +49,7 @@ class Roles:
         header: all the columns. For a wide table without names, those that it was given.
         is_ragged: whether that table's rows differed in width.
         steps_first: whether a list of lists is `[T, C]` rather than `[C, T]`.
+        steps: the columns of a wide table's one channel, where their names do not number them.
     """
 
     shape: Shape
@@ -62,10 +63,13 @@ class Roles:
     is_ragged: bool = False
     steps_first: bool | None = None
     decimal: Mark | None = None
+    steps: list[str] = field(default_factory=list)
 
     def value_columns(self, names: Iterable[str]) -> dict[str, list[str]]:
         """Each channel's columns among `names`, in the order of time."""
         free = [name for name in names if name not in (self.target, self.time, self.channel, *self.id)]
+        if self.steps:
+            return {ONLY_CHANNEL: self.steps} if set(self.steps) <= set(free) else {}
         found = step_columns(free) if self.shape == "wide" else {name: [name] for name in free}
         return {channel: found[channel] for channel in self.channels if channel in found}
 
@@ -100,6 +104,8 @@ def guessed_roles(columns: Columns, asked: Mapping[str, Any], needs_target: bool
 
     if asked.get("shape") != "long" and (held := list(filter(columns.holds_sequences, free))):
         roles = replace(roles, shape="cells", channels=held)
+    elif asked.get("shape") != "long" and (steps := _unnumbered_steps(columns, free, asked.get("shape"))):
+        roles = replace(roles, shape="wide", channels=[ONLY_CHANNEL], steps=steps)
     elif (asked.get("shape") or _shape(columns, roles, free)) == "wide":
         roles = replace(roles, shape="wide", channels=list(_steps(columns, free)))
     else:
@@ -180,6 +186,15 @@ def _steps(columns: Columns, free: Sequence[str]) -> dict[str, list[str]]:
     return {channel: own for channel, own in found.items() if len(own) >= fewest}
 
 
+def _unnumbered_steps(columns: Columns, free: Sequence[str], shape: Shape | None) -> list[str]:
+    """Columns that are named for dates or times. In a table that is said to be wide, any with numbers."""
+    if len(dated := [name for name in free if is_clock_time(name) or _is_date(name)]) >= FEWEST_STEPS:
+        return dated
+    if shape != "wide" or _steps(columns, free):
+        return []
+    return [name for name in free if columns.holds_numbers(name) and not names_an_id(name)]
+
+
 def _shape(columns: Columns, roles: Roles, free: Sequence[str]) -> Shape:
     steps = list(_steps(columns, free).values())
     if not steps or len(steps[0]) < FEWEST_STEPS or roles.time:
@@ -214,7 +229,8 @@ def _long_roles(columns: Columns, roles: Roles, free: Sequence[str]) -> Roles:
             f"{columns.where()}: it has numbers and no text, but its columns "
             f"({listed(map(repr, columns.cells))}) show no sequences. "
             "If a row is a step, name the column that tells its sequence, as in "
-            f"{set_option({'params.id': 'NAME'})}. If a row is a sequence, number its columns t0, t1, ... "
+            f"{set_option({'params.id': 'NAME'})}. If a row is a sequence, add "
+            f"{set_option({'params.shape': 'wide'})}. "
             f"To read a column as text, add {set_option({'params.source': 'NAME'})}."
         )
     key = [*ids, *filter(None, [roles.channel])]

@@ -19,6 +19,7 @@ class Series(NamedTuple):
     line: int = 0
     name: str = ""  # What its id columns call it, or the line as it was typed
     cells: Mapping[str, Any] = {}  # What stands before its answer in a table
+    label_type: str | None = None  # `one` or `number`, where its format says which
 
 
 def side_by_side(channels: Sequence[Array]) -> Array:

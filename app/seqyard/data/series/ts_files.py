@@ -19,6 +19,7 @@ from seqyard.data.values.times import parse_times
 from seqyard.errors import InputError
 
 COMMENTS = ("#", "%")
+_LABEL_TYPES = {"classlabel": "one", "targetlabel": "number"}
 _BETWEEN_CHANNELS = re.compile(r":(?![^()]*\))")  # A time has colons too.
 _STAMPED = re.compile(r"\(([^()]*),([^(),]*)\)")
 
@@ -36,13 +37,12 @@ def read_ts(file: str, lines: Iterable[str]) -> Iterator[Series]:
         if "data" not in tags:
             raise InputError(f"{where}: wanted a line with @data before the values; found {line[:40]!r}.")
         parts, label = ts_parts(line), None
-        if any(_is_true(tags, tag) for tag in ("classlabel", "targetlabel")):
+        label_type = next((own for tag, own in _LABEL_TYPES.items() if _is_true(tags, tag)), None)
+        if label_type:
             label = parts.pop().strip()
             _require_label(label, parts, tags.get("classlabel", [])[1:], where)
-        values = ts_values(parts, where)
-        yield Series(
-            values, None if label == "?" else label, (), file, number, cells={"line": number, "label": label}
-        )
+        values, cells = ts_values(parts, where), {"line": number, "label": label}
+        yield Series(values, None if label == "?" else label, (), file, number, "", cells, label_type)
 
 
 def ts_parts(line: str) -> list[str]:

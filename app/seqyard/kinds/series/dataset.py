@@ -87,6 +87,8 @@ class SeriesDataset(ClassifyDataset):
             if values.ndim not in (1, 2) or np.isinf(values).any():
                 raise TypeError
             given = Series(values if values.ndim == 2 else values[:, None], given[1])
+        if given.label_type and self.params.label_type == "auto":
+            self.preprocessor.set_params(label_type=given.label_type)
         return SeriesLine.of(self.preprocessor.values_of(given)), as_given(plain_label(given.label))
 
     def _fit_inputs(self) -> Shapes:
