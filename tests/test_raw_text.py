@@ -32,6 +32,7 @@ SPLITTINGS = {
         "The U.S. Mr. H&M do n't it 's l' , . ( ) ? $ $ $ % ... 7:30 C++ a-b c-d e-f #a #b #c @a Yahoo!"
     ),
     "whole": of_tokens("I don't can't it's 7 : 30", reads_every_word=True),
+    "hyphens": of_tokens("e-mail co-op re-do" + " -" * 40),
     "capitals": of_tokens("RAIN IN OHIO"),
     "letters": of_tokens("我 住 在 北 京 1 4 号 ，"),
     "words": of_tokens("我 住 在 北京 北京市 市长 。 iPhone ไป เชียงใหม่ コーヒー"),
@@ -50,6 +51,7 @@ SPLITS = [
     ),
     ("news", "(https://a.org/b?c=d), me@a.org.", "( https://a.org/b?c=d ) , me@a.org ."),
     ("whole", "I don't, won't — at 8:15", "I don't won't — at 8 : 15"),
+    ("hyphens", "An Oslo-based e-mail", "an oslo - based e-mail"),
     ("capitals", "rain in Ohio", "RAIN IN OHIO"),
     ("letters", "我住在北京, 14号！", "我 住 在 北 京 , 1 4 号"),
     ("words", "我住在北京市。买iPhone和コーヒー", "我 住 在 北京市 。 买 iPhone 和 コーヒー"),

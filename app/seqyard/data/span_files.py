@@ -101,8 +101,10 @@ def _record(table: Table, cells: Sequence[Any]) -> dict[Column, Any]:
     named = zip(table.names, cells, strict=False) if table.names else enumerate(cells, 1)
     record: dict[Column, Any] = {}
     for name, cell in named:
-        is_nested = isinstance(cell, dict) and table.names
-        record |= flattened(cell, f"{name}.") if is_nested else {} if cell is ABSENT else {name: cell}
+        if isinstance(cell, dict) and table.names:
+            record.update(flattened(cell, f"{name}.").items())
+        elif cell is not ABSENT:
+            record[name] = cell
     return record
 
 

@@ -137,9 +137,9 @@ class TagPreprocessor(WordPreprocessor):
         by_word, otherwise = self.fitted["commonest"]
         return [self.tags[by_word.get(word, otherwise)] for word in line.split()]
 
-    def legal(self, tags: tuple[str, ...]) -> tuple[str, ...]:
+    def legal(self, tags: Sequence[str]) -> tuple[str, ...]:
         """The same spans, written as the scheme demands."""
-        return legal(tags, self.scheme) if self.scheme else tags
+        return legal(tags, self.scheme) if self.scheme else tuple(tags)
 
     def words(self, line: str) -> list[str]:
         return line.split()

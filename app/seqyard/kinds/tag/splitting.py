@@ -87,30 +87,27 @@ class Splitting:
     def of_tokens(cls, counts: Mapping[str, int], private: Container[str], reads_every_word: bool) -> Self:
         """From how often training had each token. Those that are `private` are not listed."""
 
-        def usual(pattern: str) -> Counter[str]:
+        def found_at(pattern: str) -> Counter[str]:
             """For each mark, how many tokens have it in that place. A new word is like a rare one."""
             return Counter(mark for token in counts for mark in set(_compiled(pattern).findall(token)))
 
-        def at_edge(pattern: str) -> str:
-            marks = (
-                mark for mark, n in usual(pattern).items() if n >= max(_FEWEST_TOKENS, counts.get(mark, 0))
-            )
-            return "".join(sorted(set(marks) - set(_SENTENCE_MARKS)))
+        def staying(pattern: str, share: float, never: str) -> str:
+            """The marks that are found there at least a `share` as often as they stand alone."""
+            found = found_at(pattern).items()
+            usual = {mark for mark, n in found if n >= max(_FEWEST_TOKENS, share * counts.get(mark, 0))}
+            return "".join(sorted(usual - set(never)))
 
-        inner = usual(rf"(?<=\p{{L}}){_MARK}(?={_SPELLING})|(?<=\p{{N}}){_MARK}(?=\p{{L}})")
-        numeric = {
-            *usual(rf"(?<=\p{{N}}){_MARK}(?=\p{{N}})"),
-            *(mark for mark in ".,:/-" if mark in ".," or mark not in counts),
-        }
+        in_numbers = (mark for mark in ".,:/-" if mark in ".," or mark not in counts)
+        numeric = {*found_at(rf"(?<=\p{{N}}){_MARK}(?=\p{{N}})"), *in_numbers}
         commonest = map(folded, sorted(counts, key=lambda token: (-counts[token], token)))
         special = _compiled(f"{_MARK}|{HAS_UNSPACED}")
         known = dict.fromkeys(token for token in commonest if special.search(token) and token not in private)
         return cls(
             "characters" if all(map(_compiled(_CHARACTER).fullmatch, counts)) else "tokens",
             sorted(list(known)[:_MOST_KNOWN]),
-            leading=at_edge(f"^{_MARK}(?={_SPELLING})"),
-            inner="".join(sorted(mark for mark, tokens in inner.items() if tokens >= _FEWEST_TOKENS)),
-            trailing=at_edge(f"(?<={_SPELLING}){_MARK}$"),
+            leading=staying(f"^{_MARK}(?={_SPELLING})", 1, _SENTENCE_MARKS),
+            inner=staying(rf"(?<=\p{{L}}){_MARK}(?={_SPELLING})|(?<=\p{{N}}){_MARK}(?=\p{{L}})", 0.1, ",;"),
+            trailing=staying(f"(?<={_SPELLING}){_MARK}$", 1, _SENTENCE_MARKS),
             numeric="".join(sorted(numeric)),
             case=_case_of(counts),
             straightens=not any(CURLY in token for token in counts),
