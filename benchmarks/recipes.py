@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from processes import ENVIRONMENT, SEQYARD, changes, run
+from punctuated import as_text, tested_on_text
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "docs" / "examples"
 
@@ -98,6 +99,7 @@ _SENSORS = {
     "ItalyPowerDemand": 0.943,
     "JapaneseVowels": 0.969,
 }
+_BRANDS = ("train={}/fashion_brands_training.jsonl", "test={}/fashion_brands_eval.jsonl")
 RECIPES = {
     "addition": Recipe(
         "--task addition",
@@ -169,6 +171,21 @@ RECIPES = {
     "snips": Recipe(
         "--task tag", [Target("slots", "span_f1", at_least=0.92)], "snips", peers=("classical crfsuite",)
     ),
+    "atis": Recipe("--task tag", [Target("slots", "span_f1")], "atis"),
+    **{
+        f"{data}-{name}": Recipe(
+            "--task tag", [Target("punctuated", "span_f1", at_least=least)], data, part=part
+        )
+        for data, least in (("snips", 0.936), ("atis", 0.94))
+        for name, part in (("text", as_text), ("tested-on-text", tested_on_text))
+    },
+    "fashion-brands": Recipe(
+        "--task tag",
+        [Target("brands", "span_f1", at_least=0.66)],
+        "fashion-brands",
+        entries=_BRANDS,
+        peers=("spacy_entities",),
+    ),
     "inflection": Recipe(
         "--task pairs --set params.features=3",
         [Target("beam 4", "sequence_error", 0.1)],
@@ -216,6 +233,9 @@ RECIPES = {
     ),
     "snips-minilm": Recipe(
         f"--task tag {_MINILM}", [Target("slots", "span_f1", at_least=0.945)], "snips", 4000
+    ),
+    "fashion-brands-minilm": Recipe(
+        f"--task tag {_MINILM}", [Target("brands", "span_f1", at_least=0.78)], "fashion-brands", 4000, _BRANDS
     ),
     "wnut17-minilm": Recipe(
         f"--task tag {_MINILM}", [Target("names", "span_f1", at_least=0.263)], "wnut17", 4000

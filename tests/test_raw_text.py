@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 
 import seqyard
 from seqyard import InputError
+from seqyard.kinds.tag.answers import answer_without_spans, word_tags
 from seqyard.kinds.tag.probabilities import Scores, fitted_temperature, span_probabilities
-from seqyard.kinds.tag.spans import LETTERS, completed, legal, rules_of, spans_in
+from seqyard.kinds.tag.spans import LETTERS, Span, completed, legal, rules_of, spans_in
 from seqyard.kinds.tag.splitting import Splitting
 from support import opened
 
@@ -171,3 +172,79 @@ def require_same_spans(run, lines, found):
     for name in ("label", "start", "end", "start_char", "end_char", "probability"):
         own = np.ravel(found[f"span_{name}"])[is_span].tolist()
         assert own == pytest.approx([span[name] for span in spans], abs=1e-4)
+
+
+STORED = TESTS / "runs/format-3/spans"
+LINES = [QUESTION, "", "?! 🙂", "Oslo/Lima,today", "🙂 From Cafe\u0301 to St. Louis, next Monday."]
+
+
+def test_a_run_of_raw_text_and_its_stored_export_point_at_the_spans():
+    run, export = seqyard.load(STORED), seqyard.load(TESTS / "spans-export")
+    ours, theirs = (
+        [(best.details or {}).get("spans", []) for (best,) in one.answers(LINES)] for one in (run, export)
+    )
+    assert pointed_at(QUESTION, ours[0]) == [
+        ("from", "New  York", 2, 4),
+        ("to", "Oslo", 5, 6),
+        ("travel date", "tomorrow", 6, 7),
+    ]
+    assert pointed_at(LINES[-1], ours[-1])[-2:] == [
+        ("to", "St. Louis", 4, 6),
+        ("travel date", "next Monday", 6, 8),
+    ]
+    assert theirs == [[pytest.approx(span, abs=1e-4) for span in spans] for spans in ours]
+
+
+def test_a_minimum_probability_leaves_out_the_less_likely_spans():
+    export = seqyard.load(TESTS / "spans-export")
+    ((every,),) = export.answers([QUESTION])
+    least, middle, _ = sorted(every.details["spans"], key=lambda span: span["probability"])
+    ((sure,),) = export.answers([QUESTION], min_probability=middle["probability"])
+    tags = every.text.split()
+    tags[least["start"] : least["end"]] = "O" * (least["end"] - least["start"])
+    assert sure.text.split() == tags and sure.details["spans"] == [
+        s for s in every.details["spans"] if s != least
+    ]
+
+
+def test_offsets_count_from_the_start_of_a_tables_cell():
+    Path("new.jsonl").write_text(json.dumps({"id": 1, "text": QUESTION}))
+    seqyard.load(TESTS / "spans-export").predict_table("new.jsonl", "out.jsonl")
+    assert len(pointed_at(QUESTION, json.loads(Path("out.jsonl").read_text())["spans"])) == 3
+
+
+@pytest.mark.eager
+def test_calibration_gives_the_validation_spans_their_likeliest_probabilities():
+    run = seqyard.load(STORED)
+    rows = [json.loads(line) for line in (STORED / "data/train.jsonl").read_text("utf-8").splitlines()[:12]]
+    for row in rows[::3]:  # The model cannot know these.
+        row["label"] = []
+    Path("new.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    def loss(temperature):
+        run.model.temperature.assign(temperature)
+        answers = zip(rows, run.answers([row["text"] for row in rows]), strict=True)
+        found = [
+            (bool(row["label"]), s["probability"]) for row, (best,) in answers for s in best.details["spans"]
+        ]
+        return -np.mean([np.log(p if is_right else 1 - p) for is_right, p in found])
+
+    data = run.task.kind.dataset(run.preprocessor, run.settings.training, {"test": ["new.jsonl"]})
+    run.predictor().calibrate(data.evaluation_batches("test"))
+    fitted = float(run.model.temperature)
+    assert loss(fitted) < min(loss(fitted / 1.4), loss(fitted * 1.4))
+
+
+def test_a_word_has_the_tag_of_its_first_span_or_of_its_first_token_with_letters():
+    spans = [Span("-a", 0, 1), Span("-b", 0, 1), Span("-c", 0, 3), Span("-c", 4, 5)]
+    assert word_tags(spans, 5, "BIOES") == "S-a B-c E-c O S-c"
+    answer = answer_without_spans("(it's) .", SPLITTINGS["news"].tokens("(it's) ."), list("PNVPE"))
+    assert answer.text == "N E"
+    assert answer.details["tokens"][2] == {"label": "V", "text": "'s", "start_char": 3, "end_char": 5}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:line .* are unknown")
+def test_a_saved_model_gives_the_runs_spans():
+    run, lines = seqyard.load(STORED), [*LINES, *(line for _, line, _ in SPLITS), " ".join([QUESTION] * 200)]
+    require_same_spans(run, lines, served(run, text=lines))

@@ -28,7 +28,7 @@ _ENDS = ("end_char", "end_offset", "char_end", "end", "endOffset", "end_index")
 _LABELS = ("label", "labels", "entity_group", "entity_type", "entity", "tag", "type")
 _NOT_SPANS = ("tokens", "predictions", "drafts")  # Other columns with offsets
 _NOT_ACCEPTED = ("reject", "ignore")  # Prodigy's answers
-_ABOUT_A_ROW = re.compile(r"_.*|(.*_)?(id|at)|annotator|answer")
+_ABOUT_A_ROW = re.compile(r"_.*|(.*_)?(id|at|time)|annotator|answer")
 _LISTS_THINGS = re.compile(r"\s*(\[\s*[\[({\]]|\{)")
 _IN_WORD = regex.compile(rf"[^\P{{L}}{UNSPACED}\p{{Hangul}}]{{2}}|\d\d|.\p{{M}}")  # The two sides of a place
 
@@ -38,13 +38,13 @@ def _utf16_units(character: str) -> int:
 
 
 # What offsets may count, from a character to its size. A browser counts as JavaScript does.
-_CHARACTERS = "characters"
+_CHARACTERS, _BYTES = "characters", "bytes"
 _COUNTINGS: dict[str, Callable[[str], int]] = {
     _CHARACTERS: lambda _: 1,
     "UTF-16 units": _utf16_units,
     "CRLF as one character": lambda character: character != "\r",
     "UTF-16 units, and CRLF as one": lambda character: _utf16_units(character) * (character != "\r"),
-    "bytes": lambda character: len(character.encode()),
+    _BYTES: lambda character: len(character.encode()),
 }
 
 
@@ -77,7 +77,7 @@ def span_column(table: Table, target: Column | None) -> Column | None:
         return None
     names = _usual_first([name for name in names if name not in _NOT_SPANS], SPAN_WORDS)
     filled = (name for name in names if any(_holds_spans(record.get(name)) for record in records))
-    empty = (name for name in names if name in SPAN_WORDS and all(_is_empty(r.get(name)) for r in records))
+    empty = (name for name in names if name in SPAN_WORDS and _lists_nothing([r.get(name) for r in records]))
     has_text = any(isinstance(record.get("text"), str) for record in records)
     return next(filled, None) or (next(empty, None) if has_text else None)
 
@@ -182,8 +182,8 @@ def _items(cell: Any) -> list[Any] | None:
     return list(cell) if isinstance(cell, list | tuple) else None
 
 
-def _is_empty(cell: Any) -> bool:
-    return _items(cell) == []
+def _lists_nothing(cells: Sequence[Any]) -> bool:
+    return all(_items(cell) == [] for cell in cells) and not all(map(is_blank, cells))
 
 
 def _holds_spans(cell: Any) -> bool:
@@ -238,7 +238,8 @@ def _in_characters(table: Table, texts: Sequence[_Text]) -> Iterator[_Text]:
     totals = {name: sum(sum(fit[name]) for fit in fits) for name in _COUNTINGS}
     usual, used = max(totals, key=totals.__getitem__), Counter[str]()
     for given, own, fit in zip(texts, readings, fits, strict=True):
-        name = max(_COUNTINGS, key=lambda name: (fit[name][0], name == usual))
+        possible = (name for name in _COUNTINGS if name != _BYTES or name == usual)
+        name = max(possible, key=lambda name: (fit[name][0], name == usual))
         used[name] += own[name] != given
         for span, as_given in zip(own[name].spans, given.spans, strict=True):
             if fault := _fault(given.text, span):
@@ -266,7 +267,7 @@ def _readings(given: _Text) -> dict[str, _Text]:
 
 def _is_certain(readings: Mapping[str, _Text]) -> bool:
     """Whether the countings that tools use all agree."""
-    return all(one == readings[_CHARACTERS] for name, one in readings.items() if name != "bytes")
+    return all(one == readings[_CHARACTERS] for name, one in readings.items() if name != _BYTES)
 
 
 def _fit(reading: _Text, seen: set[str]) -> tuple[int, int]:
