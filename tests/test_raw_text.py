@@ -18,7 +18,7 @@ from seqyard.kinds.tag.answers import answer_without_spans, word_tags
 from seqyard.kinds.tag.probabilities import Scores, fitted_temperature, span_probabilities
 from seqyard.kinds.tag.spans import LETTERS, Span, completed, legal, rules_of, spans_in
 from seqyard.kinds.tag.splitting import Splitting
-from support import opened
+from support import opened, served
 
 TESTS = Path(__file__).parent
 
