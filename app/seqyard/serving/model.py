@@ -102,7 +102,7 @@ class _Session:
     def _results(self, session: Any, inputs: dict[str, Array]) -> dict[str, Array]:
         if not (in_place := self._graph.in_place):
             return dict(zip(self._outputs, session.run(self._outputs, inputs), strict=True))
-        inputs |= {name: np.require(inputs[name], requirements="CW") for name in in_place.values()}
+        inputs |= {name: np.require(inputs[name], requirements=["C", "W"]) for name in in_place.values()}
         found = {name: inputs[source] for name, source in in_place.items()}
         others, binding = [name for name in self._outputs if name not in found], session.io_binding()
         for name, array in inputs.items():

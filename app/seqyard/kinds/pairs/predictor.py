@@ -155,4 +155,5 @@ class PairPredictor(Predictor):
             return stepped_search(turn, *graphs["begin"](features, limits, self.width))
         turn = array_turn(graphs["step"], end=target.end, length_penalty=penalty, banned=banned)
         beams = first_beams(Arrays, limits, features["asked"].shape[1], self.width)
-        return stepped_search(turn, *graphs["start"](features, self.width), beams)
+        memory, state = graphs["start"](features, self.width)
+        return stepped_search(turn, memory, state, beams)

@@ -6,7 +6,7 @@ cache where it lies, and reads only the slots that are filled.
 
 from keras import ops
 
-from seqyard.backend import Tensor, fused, matmul
+from seqyard.backend import Tensor, free_shapes, fused, matmul
 from seqyard.data.batch import Array
 from seqyard.models.layers.core import attention_weights
 from seqyard.models.layers.rotary import turned
@@ -28,7 +28,8 @@ class NewTokens:
         self.positions = filled[:, None] + ops.arange(steps, dtype="int32")  # [B, T]
         self._turns = _turns(self.positions[:, None], frequencies)
         most = ops.max(filled) + steps
-        tables = _turns(ops.arange(most, dtype="int32"), frequencies) or [None, None]
+        # Only the operator reads these, and a compiler could not size them.
+        tables = (free_shapes() and _turns(ops.arange(most, dtype="int32"), frequencies)) or [None, None]
         self._for_operator = [ops.maximum(filled + lengths - 1, 0), most, *tables, *[None] * 7, lengths]
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, cache: Cache) -> tuple[Tensor, Cache]:
