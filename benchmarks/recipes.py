@@ -11,10 +11,12 @@ import json
 import random
 import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby, islice
 from operator import itemgetter
 from pathlib import Path
@@ -48,6 +50,7 @@ class Recipe:
     peers: tuple[str, ...] = ()  # Each a module of `peers`, with its arguments before the data's place
     part: Callable[[Path, Path], None] | None = None  # Writes the part of the data to use into a folder
     figures: Callable[[Path, Any], dict[str, Any]] | None = None  # From the run and the data, for the targets
+    for_peers: Callable[[Path, Path], None] | None = None  # From the run and the data, writes what they read
 
 
 def _ten_a_class(whole: Path, part: Path) -> None:
@@ -79,6 +82,13 @@ def _with_out_of_scope(folder: Path, data: Path) -> dict[str, Any]:
         return {row["goal"]: row for row in rows}
 
     return table("test", "--min-probability", table("val")["reject unknown"]["min_probability"])["as given"]
+
+
+def _hand_over(folder: Path, data: Path) -> None:
+    export = "export", folder, f"{folder}-tuned", "--format", "transformers"
+    predict = "predict", folder, "--input", data / "test.jsonl", "--output", f"{folder}-answers.jsonl"
+    for arguments in export, predict:
+        subprocess.run([*SEQYARD, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
 
 
 def _sort_length(n: int, examples: int) -> str:
@@ -260,6 +270,11 @@ RECIPES = {
         "shakespeare",
         6000,
     ),
+    "geoquery-sql",
+        6000,
+        peers=("peft_chats train {run}", "peft_chats export {run}"),
+        for_peers=_hand_over,
+    ),
 }
 
 
@@ -276,11 +291,13 @@ def measure(recipe: Recipe, data: Path | None, seed: int, folder: Path) -> dict[
     result: dict[str, Any] = {"seconds": round(done.seconds), "peak_mb": done.peak_mb}
     missed = [] if done.peak_mb < recipe.most_mb else ["memory"]
     figures = recipe.figures and recipe.figures(folder, place)
+
+    @cache
+    def evaluated(split: str, settings: str) -> Any:
+        return run(*SEQYARD, "evaluate", folder, "--split", split, "--json", *changes(*settings.split())).result
+
     for target in recipe.targets:
-        settings = changes(*target.settings.split())
-        metrics = (
-            figures or run(*SEQYARD, "evaluate", folder, "--split", target.split, "--json", *settings).result
-        )
+        metrics = figures or evaluated(target.split, target.settings)
         value = result[f"{target.metric}, {target.label}"] = metrics[target.metric]
         if not target.at_least <= value <= target.at_most:
             missed.append(target.label)
@@ -307,8 +324,10 @@ def main() -> None:
             result = measure(RECIPES[name], options.data, options.seed, folder)
             print(json.dumps({"recipe": name, "seed": options.seed, **result}), flush=True)
             missed |= bool(result["missed"])
+            if options.peers and (prepare := RECIPES[name].for_peers):
+                prepare(folder, options.data / RECIPES[name].data)
             for peer in RECIPES[name].peers if options.peers else ():
-                words = f"peers.{peer.format(**result)}".split()
+                words = [word.format(**result, run=folder) for word in f"peers.{peer}".split()]
                 done = run(options.peers, "-m", *words, options.data / RECIPES[name].data)
                 print(json.dumps({"recipe": name, "seconds": round(done.seconds), **done.result}), flush=True)
     sys.exit(missed)
