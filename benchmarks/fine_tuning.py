@@ -22,6 +22,7 @@ WORKS = {
     "minilm-predict": ("classify", "banking77", MINILM, 12),
     "t5-step": ("pairs", "multi30k", "google-t5/t5-small", 2),
     "gpt2-step": ("text", "shakespeare", "distilbert/distilgpt2", 1),
+    "smollm2-lora-step": ("pairs", "geoquery-sql", "HuggingFaceTB/SmolLM2-135M-Instruct", 1),
 }
 
 
@@ -53,8 +54,12 @@ def main(work: str, data_folder: str, batch_file: str, precision: str, log: str)
     from seqyard.training.step import TrainStep
 
     task, folder, name, count = WORKS[work]
-    overrides = {"pretrained": name, "model.lora_rank": 0, "training.precision": precision}
-    overrides |= {"params.source": "de"} if task == "pairs" else {}
+    overrides = {
+        "pretrained": name,
+        "model.lora_rank": 16 * ("lora" in work),
+        "training.precision": precision,
+    }
+    overrides |= {"params.source": "de"} if folder == "multi30k" else {}
     settings, opened = open_data(task, None, Path(data_folder, folder), overrides, ())
     data = opened()
     model = build_model(settings.model, data.prepare()[0])
@@ -62,9 +67,7 @@ def main(work: str, data_folder: str, batch_file: str, precision: str, log: str)
     settings = with_chosen_precision(settings, model, Cluster())
     batches = list(islice(data.training_batches(0), count))
     arrays: dict[str, Any] = {
-        f"{key}_{at}": getattr(batch, key)
-        for at, batch in enumerate(batches)
-        for key in ("inputs", "seq_length", "labels")
+        f"{key}_{at}": values for at, batch in enumerate(batches) for key, values in _for_peer(batch).items()
     }
     np.savez(batch_file, classes=model.shapes.classes, count=count, **arrays)
     kind = data.task.kind
@@ -77,6 +80,18 @@ def main(work: str, data_folder: str, batch_file: str, precision: str, log: str)
         return sum(float(step(batch, 1e-5).losses.sum()) for batch in batches)
 
     repeat(run, log)
+
+
+def _for_peer(batch: Any) -> dict[str, Any]:
+    """Chats become whole rows, with -1 for each label that is not scored."""
+    if "prefix" not in batch.x:
+        return {key: getattr(batch, key) for key in ("inputs", "seq_length", "labels")}
+    rows = [batch.tokens(row) for row in range(len(batch))]
+    lengths = np.array([len(ids) - 1 for ids, _ in rows])
+    inputs, labels = np.zeros((len(rows), lengths.max()), int), np.full((len(rows), lengths.max()), -1)
+    for row, (ids, scored) in enumerate(rows):
+        inputs[row, : lengths[row]], labels[row, : lengths[row]] = ids[:-1], np.where(scored, ids, -1)[1:]
+    return {"inputs": inputs, "seq_length": lengths, "labels": labels}
 
 
 if __name__ == "__main__":

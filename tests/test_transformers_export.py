@@ -143,12 +143,14 @@ def test_transformers_gives_each_runs_answers():
         ("pairs", "qwen3", pairs, short),
         *(("text", name, book, {"params.num_steps": 16}) for name in ("gpt2", "llama3", "qwen2")),
     ]
-    lines, wanted = {}, {}
+    lines, wanted, rng = {}, {}, np.random.default_rng(0)
     for task, name, data, more in cases:
-        overrides = {**CURVES, "model.lora_rank": 2, "optimizer.learning_rate": 0.01, **more}
+        overrides = {**CURVES, "model.lora_rank": 2, **more}
         run = seqyard.train(
-            task, data=data, pretrained=CHECKPOINTS / name, steps=2, overrides=overrides, quiet=True
+            task, data=data, pretrained=CHECKPOINTS / name, steps=1, overrides=overrides, quiet=True
         )
+        for weight in run.model.trainable_weights:  # So that answers vary, and every weight matters
+            weight.assign(weight.numpy() + rng.normal(0, 0.03, weight.shape))
         folder = str(run.export(f"{task}-{name}", "transformers").path)
         lines[folder] = own = (
             [f"{text}\tOslo" for text in texts] if data is two else texts[task != "classify" :]

@@ -2,7 +2,8 @@
 
     python -m peers.transformers_step WORK NAME BATCHES PRECISION LOG
 
-As in Seqyard, the embeddings are frozen, and dropout acts on the residual stream alone.
+As in Seqyard, the embeddings are frozen, and dropout acts on the residual stream alone. PEFT gives every
+linear layer of a block its adapter.
 """
 
 import sys
@@ -23,8 +24,15 @@ def main(work: str, name: str, batch_file: str, precision: str, log: str) -> Non
         [torch.from_numpy(stored[f"{key}_{at}"]).long() for key in ("inputs", "seq_length", "labels")]
         for at in range(stored["count"])
     ]
-    cls = {"minilm": "AutoModel", "t5": "AutoModelForSeq2SeqLM", "gpt2": "AutoModelForCausalLM"}[family]
-    model = getattr(transformers, cls).from_pretrained(name).train()
+    cls = {"minilm": "AutoModel", "t5": "AutoModelForSeq2SeqLM"}.get(family, "AutoModelForCausalLM")
+    model, is_decoder = (
+        getattr(transformers, cls).from_pretrained(name, dtype=torch.float32).train(),
+        "Causal" in cls,
+    )
+    if "lora" in work:
+        import peft
+
+        model = peft.get_peft_model(model, peft.LoraConfig(r=16, lora_alpha=128, target_modules="all-linear"))
     for path, module in model.named_modules():
         if isinstance(module, nn.Embedding) or path in ("embeddings.LayerNorm", "pooler"):
             module.requires_grad_(False)
@@ -42,13 +50,13 @@ def main(work: str, name: str, batch_file: str, precision: str, log: str) -> Non
         if family == "minilm":
             hidden = model(inputs, attention_mask=real).last_hidden_state
             return head((hidden * real[..., None]).sum(1) / lengths[:, None])
-        if family == "gpt2":
+        if is_decoder:
             return model(inputs, use_cache=False).logits
         previous = nn.functional.pad(labels[:, :-1, 0].clamp(0, int(stored["classes"]) - 1), (1, 0))
         return model(inputs, real, decoder_input_ids=previous, use_cache=False).logits
 
     def step(inputs: Any, lengths: Any, labels: Any) -> float:
-        found, smoothing = logits(inputs, lengths, labels).flatten(0, -2), 0.1 * (family != "gpt2")
+        found, smoothing = logits(inputs, lengths, labels).flatten(0, -2), 0.1 * (not is_decoder)
         known = labels.flatten().clamp(max=found.shape[1] - 1)
         loss = nn.functional.cross_entropy(found.float(), known, ignore_index=-1, label_smoothing=smoothing)
         optimizer.zero_grad()
