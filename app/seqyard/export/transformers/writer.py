@@ -50,9 +50,8 @@ def write(request: Request) -> Export:
             )
         (draft / "README.md").write_text(_card(request, parts), encoding="utf-8")
         check = _checked(request, draft, parts)
-        for path in sorted(
-            draft.iterdir(), key=lambda path: path.name == _CONFIG
-        ):  # Nothing loads without it.
+        # The config goes last, as nothing loads without it.
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == _CONFIG):
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
             path.replace(folder / path.name)
