@@ -14,6 +14,7 @@ from sklearn.model_selection import cross_validate
 
 from seqyard import InputError
 from seqyard.estimators import Classifier, Regressor
+from support import slow
 
 SMALL = {"model.units": 8, "optimizer.learning_rate": 0.05, "training.eval_every": 100}
 WORDS = np.tile(["red", "green", "blue"], 20)
@@ -67,11 +68,11 @@ def test_a_regressor_answers_in_the_targets_units():
 
 
 @pytest.mark.eager
-@pytest.mark.parametrize("shape", [(30, 12), (30, 14, 12)])
+@pytest.mark.parametrize("shape", [slow((30, 12)), (30, 14, 12)])
 def test_numeric_sequences_with_the_channels_first(shape):
     X, is_high = np.random.default_rng(0).normal(size=shape), np.arange(30) % 2 == 0
     X[is_high, ..., 4:8] += 5
-    model = Classifier().fit(X[:24], is_high[:24])
+    model = Classifier(overrides={"model.kernels": 16, "model.dilations": 2}).fit(X[:24], is_high[:24])
     assert len(model.run_.preprocessor.channels) == (14 if len(shape) == 3 else 1)
     found = model.predict(X[24:])
     assert found.dtype == bool and found.tolist() == is_high[24:].tolist()

@@ -82,6 +82,12 @@ def test_a_first_row_that_looks_like_a_header_is_answered(run):
     assert len(run.predict_table(pd.DataFrame(["text", TEXTS[0]])).answer.dropna()) == 2
 
 
+def test_a_warning_counts_the_blank_rows_too(run):
+    with pytest.warns(UserWarning) as said:
+        run.predict_table(pd.DataFrame({"text": [None, "zzz qqq"]}), explain=True, min_probability=0.5)
+    assert str(said[-1].message).startswith("line 2: ")
+
+
 def test_gaps_keep_whole_numbers_and_flags_as_they_are():
     found = frames.with_answers(pd.DataFrame(index=[5, 6]), [{"answer": "a", "n": 1, "flag": True}, {}])
     assert list(map(str, found.dtypes)) == ["str", "Int64", "boolean"]
@@ -141,3 +147,4 @@ def test_an_index_of_times_is_trained_on_unless_the_rows_are_texts():
     assert list(frames.for_training({"train": sales})["train"]) == ["date", "shop", "sales"]
     tweets = pd.DataFrame({"tweet": LINES[1:], "stars": SALES}, DAYS)
     assert list(frames.for_training(tweets)) == ["tweet", "stars"]
+    assert list(frames.for_training(sales.assign(ds=DAYS))) == ["shop", "sales", "ds"]

@@ -154,6 +154,9 @@ def test_spans_are_marked_and_text_stays_text(phone):
         assert phone.each(".answer", unlabelled) == [line]
         phone.drawn("answers.js", "answered(arguments[0])", {"input": "a  b", "answer": "X Y", "spans": []})
         assert phone.each("mark") == ["aX", "bY"]
+        span = {"text": "京", "label": "to", "start_char": 2, "end_char": 3, "probability": 0.925}
+        phone.drawn("answers.js", "answered(arguments[0])", {"input": "𠮷北京。", "spans": [span]})
+        assert phone.each(".answer") == ["𠮷北京to 92.5%。"]
 
 
 def test_a_forecast_is_plotted_from_what_the_server_read(phone, forecaster):
@@ -207,6 +210,17 @@ def test_a_file_that_cannot_be_sent_is_refused(phone, forecaster, tmp_path, cont
     phone.visit(forecaster)
     phone.field("#file").send_keys(str(tmp_path / "a.csv"))
     assert message in phone.wait(".error")[0]
+
+
+def test_each_sequence_of_a_ts_file_is_answered(phone):
+    stored = json.loads((ROOT / "tests/runs/format-3/rocket/answers.json").read_text())
+    header = "# Made up\n@problemName bumps\n@univariate false\n@classLabel false\n@data\n"
+    with serving(ROOT / "tests/exports/format-3/rocket") as server:
+        phone.visit(server)
+        phone.field("#explain").click()
+        phone.field("#file").send_keys(str(write("new.ts", header + "\n".join(stored["lines"])).resolve()))
+        phone.wait("mark")
+    assert phone.each(".answer") == stored["answers"]
 
 
 def test_a_newcomer_is_told_the_columns_and_can_try_an_example(phone, forecaster):

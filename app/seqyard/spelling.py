@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 _FLAGS = {"overrides": "set", "table": "input"}  # The others have their argument's name.
@@ -44,11 +45,11 @@ def option(name: str, value: Any = None, *, metavar: str = "") -> str:
     return flag if value is True else f"{flag} {metavar if value is None else value}".rstrip()
 
 
-def split_option(*splits: str, path: str | None = None) -> str:
+def split_option(*splits: str, path: str | Path | None = None) -> str:
     """`--data valid=FILE` or `data={'valid': FILE}`."""
     if _commands_running:
         return " ".join("--data " + shlex.quote(f"{split}={path or 'FILE'}") for split in splits)
-    return "data={" + ", ".join(f"{split!r}: {repr(path) if path else 'FILE'}" for split in splits) + "}"
+    return "data={" + ", ".join(f"{split!r}: {repr(str(path)) if path else 'FILE'}" for split in splits) + "}"
 
 
 def set_option(values: Mapping[str, Any]) -> str:

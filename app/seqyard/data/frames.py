@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from seqyard.data.rows import as_line, as_records, is_table
+from seqyard.data.rows import as_line, as_records
 from seqyard.data.tables.table import folded
 from seqyard.data.tables.writers import unused_name
 from seqyard.errors import InputError
@@ -17,7 +17,7 @@ Records = Sequence[Mapping[str, Any]]
 def as_frame(given: Any) -> Any:
     """A frame itself, or a series as a frame of one column. For anything else, None."""
     frame = given.to_frame() if hasattr(given, "to_frame") else given
-    return frame if hasattr(frame, "columns") and is_table(frame) else None
+    return frame if _is_pandas(frame) or hasattr(frame, "iter_rows") else None
 
 
 def readable(frame: Any) -> Any:
@@ -26,7 +26,7 @@ def readable(frame: Any) -> Any:
         return frame
     frame = frame.copy(deep=False)
     for at, dtype in enumerate(frame.dtypes):
-        if dtype.kind == "O" and not _library(frame).api.types.is_string_dtype(frame.iloc[:, at]):
+        if dtype.kind in "Oc" and not _library(frame).api.types.is_string_dtype(frame.iloc[:, at]):
             cells = list(map(_readable_cell, frame.iloc[:, at]))
             frame.isetitem(at, _library(frame).Series(cells, frame.index, object))
     return frame
@@ -45,13 +45,15 @@ def index_as_columns(frame: Any) -> tuple[Any, list[Any]]:
 
 
 def for_training(data: Any) -> Any:
-    """Each frame of `data` as it is read. The index counts if it has times, and the rows are not texts."""
+    """Each frame as it is read. Its index counts if only that has times, and the rows are not texts."""
     if isinstance(data, Mapping):
         return {split: for_training(given) for split, given in data.items()}
-    if not (_is_pandas(data) and is_table(data)):
+    if not _is_pandas(data):
         return data
     flat, levels = index_as_columns(data := readable(data))
-    if not any(_holds_times(flat[name]) for name in levels):
+    if not any(_holds_times(flat[name]) for name in levels) or any(
+        _holds_times(own) for _, own in data.items()
+    ):
         return data
     words = data.select_dtypes(exclude=["number", "bool"]).astype(str)
     return data if (words.nunique() > len(words) / 2).any() else readable(flat)

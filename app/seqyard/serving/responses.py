@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from seqyard.kinds.protocols import DescribesInput, Expected
 from seqyard.notices import Notice
+from seqyard.plugin.params import TableParams
 from seqyard.serving.guard import BODY_SECONDS, MOST_BYTES
 from seqyard.serving.requests import WIDEST_BEAM
 from seqyard.serving.stored import model_name, version_of
@@ -72,6 +73,8 @@ class Description(Health):
     @classmethod
     def of(cls, run: Any) -> "Description":
         predictor = run.predictor()
+        # Such a task's summary is about its training files.
+        reads_any_file = run.task.source == "built-in" and issubclass(run.task.params, TableParams)
         expected = (
             predictor.expects()
             if isinstance(predictor, DescribesInput)
@@ -80,7 +83,7 @@ class Description(Health):
         return cls(
             **dict(Health.of(run)),
             name=model_name(run),
-            summary=run.task.summary,
+            summary="" if reads_any_file else run.task.summary,
             expects=expected.description,
             example=expected.example,
             forecasts=run.forecasts,

@@ -51,17 +51,16 @@ def answer_rows(
     """The table as it is, and the cells to add to each of its rows.
 
     Args:
-        answer: yields the cells to add for each text. A row that has no text is not asked, and gets none.
+        answer: yields the cells to add for each text. A row that has no text gets none.
         columns: the run's `ReadLog.columns`, which tell the column to read unless `column` does.
         roles: those of `columns` to read, from which `line_of` makes a row's text.
     """
     with options_for_settings({"params.source": "column", "params.encoding": "encoding"}):
         texts, original = read_texts_to_answer(source, layout, column, columns, roles, line_of)
-    asked = [at for at, text in enumerate(texts) if text.strip()]
-    if len(asked) < len(texts):
-        note_loss(f"{source}: rows with no text, which get no answer: {len(texts) - len(asked):,}")
-    answers = dict(zip(asked, answer(texts[at] for at in asked), strict=True))
-    return original, [answers.get(at, {}) for at in range(len(texts))]
+    if blank := sum(not text.strip() for text in texts):
+        note_loss(f"{source}: rows with no text, which get no answer: {blank:,}")
+    # Blank texts are asked too, so that a warning's number is its row's.
+    return original, [cells if text.strip() else {} for text, cells in zip(texts, answer(texts), strict=True)]
 
 
 def write_records(target: Path, make: Callable[[], Sequence[Mapping[str, Any]]]) -> int:

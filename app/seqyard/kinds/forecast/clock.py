@@ -129,9 +129,8 @@ class Clock:
 
     def position_near(self, seconds: float) -> int:
         """One that is within a cycle of that time."""
-        return round(
-            (self._ticks(np.array([seconds]))[0] - self.origin) / self.step * self.slots / self.cycle
-        )
+        steps = (float(self._ticks(np.array([seconds]))[0]) - self.origin) / self.step
+        return round(steps * self.slots / self.cycle)
 
     def steps_at(self, positions: Array) -> Array:
         """The steps from the origin, closed ones included."""

@@ -1,10 +1,8 @@
 """Forecasting the rows that follow a table."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property, partial
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -18,6 +16,7 @@ from seqyard.kinds.forecast.calibration import Outputs, calibrate, calibrate_by_
 from seqyard.kinds.forecast.cells import Cells
 from seqyard.kinds.forecast.example import expected_table
 from seqyard.kinds.forecast.graphs import finished, unfinished
+from seqyard.kinds.forecast.history import histories
 from seqyard.kinds.forecast.preprocessor import ForecastPreprocessor
 from seqyard.kinds.forecast.recent import Recent, read_recent
 from seqyard.kinds.forecast.series import Series, in_units
@@ -29,8 +28,6 @@ from seqyard.objectives.base import Objective
 
 _CHARTS = 3
 _PLOTS = 12
-_HISTORY = 100  # The fewest rows that `with_history` gives of a long series
-_INTERVAL = ("low", "median", "high")
 _SERIES_A_BATCH = 256
 
 
@@ -49,37 +46,11 @@ class ForecastPredictor(Predictor):
         return ForecastRows(rows, plots[:_PLOTS])
 
     def with_history(self, table: InMemory) -> list[dict[str, Any]]:
-        data, recent, found = self.data, self._read(table, "utf-8"), list[dict[str, Any]]()
-        series = recent.series
+        recent, found = self._read(table, "utf-8"), list[dict[str, Any]]()
         for number, (window, values) in enumerate(self._windows(recent)):
-            if recent.is_closed[number].all():
-                continue
-            origin, shown = recent.origins[number], max(data.sizes.context, 6 * len(values), _HISTORY)
-            places = np.arange(max(series.bounds[number], origin - shown), origin + len(values))
-            times = [data.clock.written(at, recent.style) for at in series.positions_of(number, places)]
-            # A series that ends before the others has no rows up to its origin.
-            past = series.values[places[0] : min(origin, series.bounds[number + 1])]
-            for target, interval in enumerate(data.interval(values).swapaxes(0, 1)):
-                history = [
-                    {"time": time, "value": None if math.isnan(value) else value}
-                    for time, value in zip_longest(
-                        times[: -len(values)], past[:, target].tolist(), fillvalue=math.nan
-                    )
-                ]
-                forecast = [
-                    {"time": time}
-                    | {
-                        key: data.rounded(one, window, target)
-                        for key, one in zip(_INTERVAL, three, strict=True)
-                    }
-                    for time, three in zip(times[-len(values) :], interval, strict=True)
-                ]
-                own = {
-                    "name": data.name(series.ids[number], target),
-                    "history": history,
-                    "forecast": forecast,
-                }
-                found.append(own if target else own | _notices(recent, number, is_first=not found))
+            if not recent.is_closed[number].all():
+                first, *others = histories(self.data, recent, number, window, values)
+                found += [first | _notices(recent, number, is_first=not found), *others]
         return found
 
     def expects(self) -> Expected:
