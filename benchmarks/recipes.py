@@ -270,7 +270,10 @@ RECIPES = {
         "shakespeare",
         6000,
     ),
-    "geoquery-sql",
+    "geoquery-sql": Recipe(
+        "--task pairs --pretrained HuggingFaceTB/SmolLM2-135M-Instruct",
+        [Target("greedy", "sequence_error"), Target("greedy", "reached_limit", 0)],
+        "geoquery-sql",
         6000,
         peers=("peft_chats train {run}", "peft_chats export {run}"),
         for_peers=_hand_over,
@@ -294,7 +297,9 @@ def measure(recipe: Recipe, data: Path | None, seed: int, folder: Path) -> dict[
 
     @cache
     def evaluated(split: str, settings: str) -> Any:
-        return run(*SEQYARD, "evaluate", folder, "--split", split, "--json", *changes(*settings.split())).result
+        return run(
+            *SEQYARD, "evaluate", folder, "--split", split, "--json", *changes(*settings.split())
+        ).result
 
     for target in recipe.targets:
         metrics = figures or evaluated(target.split, target.settings)
