@@ -26,6 +26,8 @@ class TagText(WordText):
         super().__init__(data.tokenizers)
         self._splitting = data.splitting
         self._known = lookup(dict.fromkeys([" ", *data.splitting.known], 1), tf.string, tf.int32, 0)
+        # Traced once, as normalising is many operations
+        self._is_known = tf.function(self._looked_up, [tf.TensorSpec([None], tf.string)], autograph=False)
 
     def tokens(self, texts: Tensor) -> Tokens:
         own = self._splitting
@@ -84,7 +86,7 @@ class TagText(WordText):
         votes = tf.where(tf.strings.regex_full_match(words, f".*{HAS_UNSPACED}.*"), votes, 0)
         return tf.gather(tf.math.segment_sum(votes, lines), lines) >= 0
 
-    def _is_known(self, tokens: Tensor) -> Tensor:
+    def _looked_up(self, tokens: Tensor) -> Tensor:
         return self._known.lookup(tf.strings.lower(self._normalized(tokens), "utf-8")) > 0
 
 

@@ -20,11 +20,12 @@ _MARK, _SPELLING = r"[^\p{L}\p{M}\p{N}]", r"[\p{L}\p{M}\p{N}]"
 _ACCENT = "[\\p{M}\u1160-\u11ff\uff9e\uff9f]"  # With the later parts of a Korean or a Japanese syllable
 _UNSEEN = "[\u00ad\u200c\u200d]"  # A soft hyphen and the joiners, which stand within words
 _CHARACTER = f".{_ACCENT}*"
+_SOME = ".{0,60}"  # Without a limit, a very long word would take minutes.
 _UNSPACED = f"{UNSPACED}\u30fc"
 _ADDRESS = r"(?:https?://|www\.)[!-~]*[0-9A-Za-z/]|[0-9A-Za-z._+-]{1,64}@[0-9A-Za-z.-]{1,64}\.[A-Za-z]+"
 _SENTENCE_MARKS = ".,;:!?…()[]{}\"'“”\u2018\u2019«»„¿¡"
 _FEWEST_TOKENS = 3  # With a mark in one place, for it to stay there in new words
-_MOST_KNOWN, _MOST_CACHED = 20_000, 50_000
+_MOST_KNOWN, _MOST_CACHED, _LONGEST_CACHED = 20_000, 50_000, 30
 
 CURLY = "\u2019"  # An apostrophe
 HAS_SPELLING = r"[\p{L}\p{N}]"
@@ -33,11 +34,11 @@ HAS_UNSPACED = f"[{_UNSPACED}]"
 # Where a word may hold a known token, as the second of three groups. The first that is known counts.
 KNOWN_PLACES = (
     "()(.+)()",
-    *(f"({_MARK}*)({_SPELLING}(?:.*{_SPELLING})?{_MARK}{{{kept}}})({_MARK}*)" for kept in (2, 1, 0)),
+    *(f"({_MARK}*)({_SPELLING}(?:{_SOME}{_SPELLING})?{_MARK}{{{kept}}})({_MARK}*)" for kept in (2, 1, 0)),
     f"(.+)([nN]['{CURLY}][tT])({_MARK}*)",
     rf"(.+)(['{CURLY}]\p{{L}}+)({_MARK}*)",
     rf"({_MARK}*)(\p{{L}}+['{CURLY}])(.+)",
-    f"(.*{_SPELLING})({_MARK}{{2,}})()",
+    f"({_SOME}{_SPELLING})({_MARK}{{2,}})()",
 )
 
 _compiled: Callable[[str], Any] = lru_cache(64)(regex.compile)
@@ -116,11 +117,13 @@ class Splitting:
 
     def tokens(self, line: str) -> list[Token]:
         is_segmented = self.has_dictionary and self._is_segmented(line)
-        return [
-            Token(text, word.start + start, word.start + end, word.word)
-            for word in whole_words(line)
-            for text, start, end in self._cached_tokens(word.text, is_segmented)
-        ]
+        tokens = []
+        for word, offset, _, number in whole_words(line):
+            split = self._cached_tokens if len(word) <= _LONGEST_CACHED else self._tokens_in
+            tokens += [
+                Token(text, offset + a, offset + b, number) for text, a, b in split(word, is_segmented)
+            ]
+        return tokens
 
     def pattern(self, is_segmented: bool) -> str:
         """Matches the next token, in a word or a part of one that is not known."""
@@ -165,8 +168,8 @@ class Splitting:
         return frozenset(self.known)
 
     @cached_property
-    def _patterns(self) -> Callable[[bool], Any]:
-        return lru_cache(lambda is_segmented: regex.compile(self.pattern(is_segmented)))
+    def _patterns(self) -> list[str]:
+        return [self.pattern(False), self.pattern(True)]
 
     @cached_property
     def _cached_tokens(self) -> Callable[[str, bool], list[tuple[str, int, int]]]:
@@ -188,7 +191,7 @@ class Splitting:
             if (found := _compiled(place).fullmatch(text)) and folded(found[2]) in self._known:
                 before, after = (self._parts(found[group], is_segmented, rounds - 1) for group in (1, 3))
                 return [*before, found[2], *after]
-        return list(self._patterns(is_segmented).findall(text))
+        return list(_compiled(self._patterns[is_segmented]).findall(text))
 
     def _as_read(self, token: str) -> str:
         token = unicodedata.normalize("NFC", token)
