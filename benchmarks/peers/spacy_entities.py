@@ -39,7 +39,7 @@ def main(folder: Path) -> dict[str, float]:
         random.shuffle(train)
         for batch in spacy.util.minibatch(train, 8):
             nlp.update(batch, sgd=optimizer, drop=0.2)
-        best = max(best, (nlp.evaluate(valid)["ents_f"], nlp.to_bytes()))
+        best = max(best, (nlp.evaluate(valid)["ents_f"] or 0.0, nlp.to_bytes()))
     return {"span_f1": nlp.from_bytes(best[1]).evaluate(examples("*eval.jsonl"))["ents_f"]}
 
 
