@@ -30,7 +30,8 @@ def for_series(task: Task) -> Task:
     """`classify` with the kind `series`. Any other task stays as it is."""
     if (task.name, task.source) != ("classify", "built-in"):
         return task
-    return replace(task, kind=SeriesKind(), params=SeriesFileParams, input_fn=_input_fn)
+    summary = "Give a numeric sequence a label, several labels or a number."
+    return replace(task, summary=summary, kind=SeriesKind(), params=SeriesFileParams, input_fn=_input_fn)
 
 
 def of_kind(task: Task, kind: str) -> Task:
@@ -48,11 +49,8 @@ def for_data(task: Task, params: Mapping[str, Any], paths: Callable[[], list[str
     known = task.make_params({name: params[name] for name in of_texts}, 1)
     assert isinstance(known, TableParams)
     target = params.get("target")
-    return (
-        other
-        if not isinstance(target, list) and holds_series(paths(), Layout(**known.layout), target)
-        else task
-    )
+    is_numeric = not isinstance(target, list) and holds_series(paths(), Layout(**known.layout), target)
+    return other if is_numeric else task
 
 
 def _input_fn(data_sources: list[str], params: SeriesFileParams, training: bool) -> Iterator[Series]:
