@@ -45,8 +45,9 @@ class Contender:
         )
 
     def close(self) -> None:
-        self._process.kill()
-        self.peak_mb = wait(self._process)
+        if self._process.poll() is None:  # One that has failed must be left to tell why.
+            self._process.kill()
+            self.peak_mb = wait(self._process)
 
     def _records(self) -> list[bytes]:
         return self._log.read_bytes().split(b"\n")[:-1] if self._log.exists() else []

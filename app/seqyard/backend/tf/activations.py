@@ -1,7 +1,7 @@
 """Activations of the form x share(x), with gradients that reuse the share.
 
-TensorFlow's CPU kernels are not fused, so each operation is a pass through memory, and these make about half
-as many. With no gradient to take, Keras's own run, which Grappler and onnxruntime can fuse.
+TensorFlow's CPU kernels are not fused, so each operation is a pass through memory, and these make fewer.
+With no gradient to take, Keras's own run, which Grappler and onnxruntime can fuse.
 """
 
 import math
