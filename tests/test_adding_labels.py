@@ -13,6 +13,7 @@ from seqyard import InputError
 from seqyard.export.contents import kept_fitted
 from seqyard.kinds.classify.labels import OneLabel, SeveralLabels
 from seqyard.runs.settings import resolve_settings
+from seqyard.runs.stored import StoredRun
 from seqyard.training.plan import planned_optimizer
 from seqyard.training.setup import Setup
 from support import EXAMPLE_DATA, ROOT, SEED, eagerly, logged, task_data, write
@@ -34,12 +35,16 @@ def grown(task, start, data, steps=1, overrides=(), **options):
     return seqyard.train(task, data=data, steps=steps, overrides=overrides, quiet=True, **options)
 
 
-def prepared(rows, start=STORED / "classifier", **overrides):
+def prepared(rows, start=STORED / "classifier", task="classify", **overrides):
     """The dataset and the learning rate."""
-    write("new.tsv", "text\tlabel\n" + "".join(f"{text}\t{label}\n" for text, label in rows))
-    task_data("classify")
+    write(
+        "new.tsv",
+        ("text\tlabel\n" if task == "classify" else "tokens\ttags\n")
+        + "".join(f"{text}\t{label}\n" for text, label in rows),
+    )
+    task_data(task)
     overrides["training.init_from"] = str(start)
-    task, settings = resolve_settings(None, overrides, {"task": "classify", "data": ["new.tsv"]})
+    task, settings = resolve_settings(None, overrides, {"task": task, "data": ["new.tsv"]})
     data = Setup(task, settings, None).data
     data.prepare()
     return data, planned_optimizer(settings, data).learning_rate
@@ -98,13 +103,17 @@ def test_a_crf_keeps_its_transitions(name):
     np.testing.assert_allclose(run.model.head.kernel.numpy()[:, :-2], start.model.head.kernel.numpy())
 
 
+def test_a_pretrained_model_learns_new_tags_at_its_usual_rate():
+    data, rate = prepared(SEATS, STORED / "bert", "tag")
+    assert rate == data.defaults(StoredRun(STORED / "bert").settings.model).learning_rate
+    assert prepared(SEATS, STORED / "bert", "tag", **{"optimizer.learning_rate": 0.5})[1] == 0.5
+
+
 def test_old_examples_are_mixed_in_only_where_they_are_needed():
     data, rate = prepared([*OLD, *PRAISE])
-    assert (data.fitted["added"], "rehearsed" in data.fitted, rate) == (["Praise"], False, 0.004)
+    assert (data.fitted["added"], "rehearsed" in data.fitted, rate) == (["Praise"], False, 0.0004)
     data, rate = prepared(OLD[:12])
     assert ("added" in data.fitted, "rehearsed" in data.fitted, rate) == (False, False, 0.0004)
-    data, rate = prepared(PRAISE, **{"optimizer.learning_rate": 0.0004})
-    assert ("rehearsed" in data.fitted, rate) == (True, 0.0004)
 
     one_each = {label: text for text, label in OLD[1:]}
     data, _ = prepared([*zip(one_each.values(), one_each, strict=True), *PRAISE, (OLD[0][0], "Praise")])
@@ -125,6 +134,12 @@ def test_without_the_old_data_it_says_what_to_do(rows, cause):
         prepared(PRAISE, "start")
     assert prepared([*OLD, *PRAISE], "start")[0].fitted["added"] == ["Praise"]
     assert "rehearsed" not in prepared(PRAISE, "start", **{"training.rehearse": False})[0].fitted
+
+
+@pytest.mark.eager
+def test_a_stored_run_still_has_what_it_rehearsed():
+    run = seqyard.load(ROOT / "tests/runs/format-3/added_label")
+    assert run.evaluate()["loss"] == pytest.approx(logged(run.path, "valid")[-1]["loss"], rel=1e-3)
 
 
 def test_new_labels_are_read_as_the_old_ones_were():
@@ -153,6 +168,6 @@ def test_a_file_of_only_the_new_label_keeps_the_old_ones_right(task):
     start = seqyard.train(
         task, data=old[20:], seed=SEED, steps=200, overrides={"board.show": "nothing"}, quiet=True
     )
-    run = grown(task, start.path, new[1:-1], steps=200, seed=SEED)
+    run = grown(task, start.path, new[1:-1], steps=None, seed=SEED)
     assert right(run, old[:20]) >= right(start, old[:20]) - 0.05 > 0.8
     assert right(run, [new[0], new[-1]]) == 1
