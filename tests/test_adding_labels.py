@@ -104,8 +104,10 @@ def test_a_crf_keeps_its_transitions(name):
 
 
 def test_a_pretrained_model_learns_new_tags_at_its_usual_rate():
-    data, rate = prepared(SEATS, STORED / "bert", "tag")
-    assert rate == data.defaults(StoredRun(STORED / "bert").settings.model).learning_rate
+    assert (
+        prepared(SEATS, STORED / "bert", "tag")[1]
+        == StoredRun(STORED / "bert").settings.optimizer.learning_rate
+    )
     assert prepared(SEATS, STORED / "bert", "tag", **{"optimizer.learning_rate": 0.5})[1] == 0.5
 
 

@@ -209,6 +209,7 @@ class Job:
             self._devices,
             self._callbacks,
             self._optimizer.source,
+            self._starts_trained(),
         )
         trainer.run()
         best = cluster.gather(folder and Checkpoints(folder.checkpoints).load_weights(model))[0]
@@ -219,6 +220,12 @@ class Job:
         figures = cluster.gather(folder and folder.held_out_figures())[0]
         values = {"step": trainer.step, **trainer.best, **figures}
         return Trained(path, best, values, trainer.examples, trainer.stopped_by)
+
+    def _starts_trained(self) -> bool:
+        """Whether the first weights can give every answer, and so may remain the best."""
+        if self.settings.training.init_from:
+            return ADDED not in self._data.fitted
+        return bool(self.settings.pretrained and not self.model.settings.has_new_head)
 
     def _needs_calibration(self, folder: RunFolder) -> bool:
         """A refit that an earlier release began has no first training, and goes on without one."""

@@ -17,7 +17,7 @@ from seqyard.errors import NO_ROOM, CheckFailed, ContractError, InputError, Inte
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.metrics import Values
 from seqyard.kinds.predictor import WorkedExample
-from seqyard.kinds.protocols import ADDED, ReplaysBatches
+from seqyard.kinds.protocols import ReplaysBatches
 from seqyard.models.base import SequenceModel
 from seqyard.objectives.checks import first_failed
 from seqyard.plugin.registry import Source
@@ -57,12 +57,14 @@ class Trainer:
         devices: Devices,
         callbacks: Sequence[Any],
         optimizer_source: Source,
+        starts_trained: bool,
     ) -> None:
         assert settings.training.steps and settings.training.eval_every, "they have been through `planned`"
         self._steps, self._eval_every = settings.training.steps, settings.training.eval_every
         self._settings = settings
         self._model = model
         self._data = data
+        self._starts_trained = starts_trained
         self._reporters = reporters
         self._cluster = devices.cluster
         self._objective = data.task.kind.objective(data)
@@ -109,7 +111,7 @@ class Trainer:
                 for reporter in self._reporters:
                     stack.enter_context(reporter).began(self.step)
                     reporter.best_chosen(self.step, self.best)
-                if self._starts_trained() and not (self.step or self.best):
+                if self._starts_trained and not (self.step or self.best):
                     self._score_the_start()
                 self._check_best()
                 if self._progress.validation_due or not self._is_done():
@@ -243,10 +245,6 @@ class Trainer:
         if "optimizer_0" in state:
             self._train_step.restore(state)
         self._callbacks.restore(state)
-
-    def _starts_trained(self) -> bool:
-        is_pretrained = self._settings.pretrained and not self._model.settings.has_new_head
-        return bool(self._settings.training.init_from or is_pretrained) and ADDED not in self._data.fitted
 
     def _score_the_start(self) -> None:
         """Weights that were trained before stay the best checkpoint until training has improved on them."""

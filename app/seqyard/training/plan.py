@@ -9,6 +9,7 @@ from seqyard.data.batch import Batch
 from seqyard.errors import InputError
 from seqyard.kinds.dataset import Dataset
 from seqyard.kinds.protocols import ADDED
+from seqyard.runs.settings import FINE_TUNING
 
 _EVALUATIONS = 8
 
@@ -43,8 +44,11 @@ def planned(settings: Settings, data: Dataset, validation: Sequence[Batch]) -> T
 
 def planned_optimizer(settings: Settings, data: Dataset) -> OptimizerSettings:
     optimizer, rate = settings.optimizer, data.defaults(settings.model).learning_rate
-    if settings.training.init_from and ADDED not in data.fitted:
-        return optimizer  # Its rate stays lowered. A pretrained model needs its usual one for new labels.
+    if (
+        settings.training.init_from
+    ):  # Its rate is lowered, too far for a pretrained model to learn new labels.
+        is_raised = settings.pretrained and ADDED in data.fitted
+        rate = (rate or round(optimizer.learning_rate / FINE_TUNING, 12)) if is_raised else None
     is_open = rate and "learning_rate" not in optimizer.model_fields_set
     return optimizer.model_copy(update={"learning_rate": rate}) if is_open else optimizer
 
