@@ -13,7 +13,7 @@ import numpy as np
 from keras import ops
 from pydantic import PositiveFloat, PositiveInt
 
-from seqyard.backend import Tensor, scan
+from seqyard.backend import Tensor, matmul, scan
 from seqyard.errors import InputError
 from seqyard.models.layers.core import Linear, attention_weights
 from seqyard.models.layers.rotary import frequencies, turned
@@ -87,9 +87,9 @@ class Attention(Mixer):
         if self.key_heads < self.heads:
             groups = np.arange(self.heads, dtype=np.int32) // (self.heads // self.key_heads)
             keys, values = (ops.take(part, groups, axis=2) for part in (keys, values))
-        scores = ops.matmul(ops.swapaxes(queries * self.size**-0.5, 1, 2), ops.transpose(keys, (0, 2, 3, 1)))
+        scores = matmul(ops.swapaxes(queries * self.size**-0.5, 1, 2), ops.transpose(keys, (0, 2, 3, 1)))
         weights = attention_weights(scores + ops.where(allowed, 0.0, RULED_OUT))  # [B, heads, T, S]
-        mixed = ops.swapaxes(ops.matmul(weights, ops.swapaxes(values, 1, 2)), 1, 2)
+        mixed = ops.swapaxes(matmul(weights, ops.swapaxes(values, 1, 2)), 1, 2)
         return ops.reshape(mixed, (batch, steps, self.heads * self.size))
 
     def _attend_in_blocks(self, queries: Tensor, seen: Cache, first: Tensor) -> Tensor:
