@@ -148,12 +148,13 @@ class SeriesReader:
         return values if steps_first else values.T
 
     def _of_cells(self, cells: Sequence[str], where: str) -> Series:
-        known, decimal = self.known, certain_mark(cells) or (self.known and self.known.decimal)
+        known = self.known
+        decimal = certain_mark(cells) or (known.decimal if known else None)
         if known and (places := self._places.get(len(cells))) is not None:
             values = numbers([cells[at] for at in places.ravel()], lambda _: where, decimal)
             return Series(values.reshape(places.shape), channels=known.channels)
         if held := [items for items in map(as_sequence, cells) if items]:
-            found = [nested_values(items, where, known and known.steps_first) for items in held]
+            found = [nested_values(items, where, known.steps_first if known else None) for items in held]
             return Series(side_by_side([channel for values in found for channel in values.T]))
         if self.channels > 1:
             raise InputError(

@@ -131,7 +131,7 @@ def _read(
         steps_first=asked.get("steps_first") if roles.steps_first is None else roles.steps_first,
         decimal=asked.get("decimal"),
     )
-    return columns, with_what_values_tell(columns, roles, known and known.decimal)
+    return columns, with_what_values_tell(columns, roles, known.decimal if known else None)
 
 
 def _described(columns: Columns, roles: Roles) -> str:

@@ -1,8 +1,10 @@
 """Answering a numeric sequence with its label."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from seqyard.data.batch import Array
 from seqyard.data.reading import listed
@@ -56,11 +58,11 @@ class SeriesPredictor(ClassifyPredictor):
 
     def _outputs_of(self, sequences: Iterable[Array]) -> Array:
         """They have one length."""
-        scaled = list(map(self.data.scaled, sequences))
+        scaled: list[Any] = list(map(self.data.scaled, sequences))
         rows = min(_ROWS_AT_ONCE, max(1, _STEPS_AT_ONCE // len(scaled[0])))
         parts = (scaled[at : at + rows] for at in range(0, len(scaled), rows))
         return np.concatenate([self._predictions(self.data.question(part)) for part in parts])
 
-    def _channels(self, which: Array) -> str:
+    def _channels(self, which: ArrayLike) -> str:
         names = self.data.channels
         return listed(repr(names[at]) if names[at] else f"channel {at + 1}" for at in np.flatnonzero(which))

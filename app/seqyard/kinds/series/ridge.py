@@ -64,7 +64,7 @@ def blended_ridge(
         for part, own, dual in zip(trust, shares, duals, strict=True)
     )
     bias = _INTERCEPT * (root * np.tensordot(trust, duals, 1)).sum(axis=0)
-    return Solution(center, scale, kernel, bias, targets - np.tensordot(trust, errors, 1) / root)
+    return Solution(center, scale, np.asarray(kernel), bias, targets - np.tensordot(trust, errors, 1) / root)
 
 
 def _ridge(gram: Array, targets: Array) -> tuple[Array, Array]:
