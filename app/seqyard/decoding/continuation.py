@@ -72,7 +72,8 @@ class Continuer:
         for at in range(0, len(ids), _WINDOW):
             part = ids[at : at + _WINDOW]
             padding = [0] * (0 if self.free_shapes else bucket(len(part)) - len(part))
-            logits, cache = self.extend(np.array([part + padding], np.int32), np.int32([len(part)]), cache)
+            lengths = np.array([len(part)], np.int32)
+            logits, cache = self.extend(np.array([part + padding], np.int32), lengths, cache)
         return logits, cache
 
     def _room(self, tokens: int) -> int:

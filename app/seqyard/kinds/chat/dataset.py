@@ -48,7 +48,7 @@ class ChatDataset(PairSplits):
         # Writing answers takes many times longer than scoring them.
         writes = bool(self.task.metrics) or self.training.best_metric in OF_WRITTEN_ANSWERS
         validation = self._fixed_batches(valid, "valid", writes)
-        self._note_sizes("Chats", np.count_nonzero(self._train.rows), len(valid))
+        self._note_sizes("Chats", int(np.count_nonzero(self._train.rows)), len(valid))
         self.notes += [
             f"Template: {own.tokenizer}",
             f"Scored: {self._train.scored_tokens():,} of {self._train.lengths.sum():,} training tokens",
