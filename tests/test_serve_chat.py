@@ -257,7 +257,7 @@ def test_writing_stops_when_the_client_leaves_and_a_late_fault_is_an_event():
 @contextmanager
 def in_thread(batcher):
     metrics = Metrics()
-    guarded = Guard(application(batcher, metrics), "", None, metrics)
+    guarded = Guard(application(batcher, metrics, needs_token=False), "", None, metrics)
     server = uvicorn.Server(
         uvicorn.Config(guarded, http=Connection, lifespan="off", ws="none", log_config=None)
     )

@@ -169,9 +169,10 @@ class Run(LoadedRun):
         """
         lines = self._as_lines(lines, batch_size)
         if not self.has_alternatives and max(beam or 1, nbest) > 1:
+            own = "a chat model" if self.chats else f"'{self.task.name}'"
             raise InputError(
                 "beam search is for pairs of texts, and n-best lists for those and for labels; "
-                f"'{self.task.name}' is answered greedily."
+                f"{own} is answered greedily."
             )
         width = max(self.settings.decoding.beam, nbest) if beam is None else beam
         predictor = self.predictor(width)

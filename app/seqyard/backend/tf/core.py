@@ -73,7 +73,7 @@ def stepping(function: Callable[..., Any], variables: Sequence[Any]) -> Callable
 
     It is traced once. Every size is free, but for the heads and the size of a cache `[B, heads, S, size]`.
     """
-    graphs = []
+    graphs: list[Any] = []
 
     def spec(tensor: Tensor) -> Any:
         shape = tensor.shape
