@@ -72,9 +72,9 @@ class ClassifyPredictor(WordPredictor):
     def explanation(self, line: str, best: Answer) -> list[dict[str, Any]]:
         omissions, labels = self._omissions(line), self.data.labels
         if isinstance(labels, Number):
-            return omissions.weightiest(lambda outputs: outputs * labels.spread, signed=True)
+            return list(omissions.weightiest(lambda outputs: outputs * labels.spread, signed=True))
         if self.data.label_type == "one":
-            return omissions.weightiest(partial(labels.log_odds, best.text))
+            return list(omissions.weightiest(partial(labels.log_odds, best.text)))
         entries = [
             {**entry, "label": name}
             for name in (best.details or {})["labels"]

@@ -30,7 +30,7 @@ def fingerprint_of(examples: Sequence[Example]) -> Fingerprint:
 
 def shortfall(earlier: EarlierRun, old: Set[str], labels: Sequence[Set[str]]) -> str | None:
     """Why examples with these `labels` would not keep the `old` ones in mind, if they would not."""
-    if absent := sorted(old.difference(*labels)):
+    if absent := sorted(set(old).difference(*labels)):
         return f"no example of {listed(map(repr, absent), 4)}"
     count = sum(not own or not own.isdisjoint(old) for own in labels)
     if 2 * count < int(earlier.trained_on.size.split()[0].replace(",", "")):
