@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from seqyard import LSTM, InputError, Shapes
-from seqyard.backend import ON_TENSORFLOW, Compiled, determinism, for_few_calls, tensor_float
+from seqyard.backend import ON_TENSORFLOW, Compiled, determinism, for_few_calls, gradients_of, tensor_float
 from seqyard.kinds.pairs.corpus import PairBatch
 from seqyard.models.answering import greedy_answers
 from seqyard.models.building import build_model, models
@@ -295,6 +295,13 @@ def test_carried_state_continues_a_sequence(name):
         return model({"inputs": inputs[:, 2:]}, state=state)[0], model({"inputs": inputs})[0][:, 2:]
 
     assert_close(*for_few_calls(in_two, model.variables)(batch.inputs))
+
+
+def test_a_weight_that_the_loss_does_not_use_has_a_gradient_of_zero():
+    layer = keras.layers.Layer()
+    used, _ = (layer.add_weight((size,), "ones") for size in (2, 3))
+    step = Compiled(lambda: gradients_of(lambda: (keras.ops.sum(used * 2.0), ()), layer)[0], autograph=False)
+    assert [gradient.tolist() for gradient in step()] == [[2, 2], [0, 0, 0]]
 
 
 def test_attention_over_recent_inputs_follows_its_equation():

@@ -134,7 +134,10 @@ def gradients_of(objective: Callable[[], tuple[Tensor, Any]], model: Any) -> tup
     """The gradients of `objective`'s first result for the model's trained weights, and its second result."""
     with tf.GradientTape() as tape:
         loss, found = objective()
-    return tape.gradient(loss, model.trainable_variables, unconnected_gradients="zero"), found
+    weights = model.trainable_variables
+    # The tape's own `unconnected_gradients="zero"` fails on a Keras variable.
+    pairs = zip(tape.gradient(loss, weights), weights, strict=True)
+    return [tf.zeros_like(weight) if gradient is None else gradient for gradient, weight in pairs], found
 
 
 def records_gradients() -> bool:
