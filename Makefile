@@ -40,7 +40,12 @@ test-quick: .venv/installed-dev
 test-promises: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) --dist worksteal -m slow $(PROMISES:%=tests/test_%.py) \
 		tests/test_pairs.py::test_the_tutorial_runs_as_written tests/test_experiments.py::test_an_ensemble_is_exported \
-		tests/test_stack.py::test_a_users_cell_serves_each_kind_and_its_exports $(ARGS)
+		tests/test_stack.py::test_a_users_cell_serves_each_kind_and_its_exports \
+		tests/test_estimators.py::test_cross_validate_in_two_processes \
+		tests/test_series.py::test_an_onnx_export_answers_as_its_run_does \
+		tests/test_lora.py::test_an_export_has_no_adapters \
+		tests/test_raw_text.py::test_a_saved_model_gives_the_runs_spans \
+		tests/test_chat.py::test_a_resumed_run_ends_as_a_whole_one_however_its_steps_are_split $(ARGS)
 
 test-slow: .venv/installed-dev .venv/jax/installed-dev
 	$(PYTEST) -m slow $(ARGS)
