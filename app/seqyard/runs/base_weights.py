@@ -16,7 +16,7 @@ from seqyard.runs.files import write_atomically
 def write_base(path: Path, model: Any) -> None:
     frozen = set(map(id, model.frozen_weights()))
     arrays = {name: _packed(one.numpy()) for name, one in _by_path(model).items() if id(one) in frozen}
-    write_atomically(path, lambda partial: np.savez(partial, **arrays))
+    write_atomically(path, lambda partial: np.savez(partial, allow_pickle=False, **arrays))
 
 
 def beside_base(path: Path, model: Any) -> dict[str, Array]:

@@ -70,7 +70,7 @@ def _write_files(request: Request, draft: Path) -> Parts:
 
     special = {token["content"]: token["id"] for token in tokenizer["added_tokens"] if token["special"]}
     pad = next((token for token in ("[PAD]", "<pad>") if token in special), own.tokens[own.unknown])
-    ids = {"bos_token_id": None, "pad_token_id": special.get(pad, own.unknown)}
+    ids: Json = {"bos_token_id": None, "pad_token_id": special.get(pad, own.unknown)}
     config = CONFIGS[request.settings.model["name"]](model.settings) | ids | parts.config
     family, rows = config["model_type"], model.table.input_dim
     config |= {"vocab_size": rows, "torch_dtype": "float32"}
