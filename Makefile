@@ -44,6 +44,7 @@ test-promises: .venv/installed-dev .venv/jax/installed-dev
 		tests/test_estimators.py::test_cross_validate_in_two_processes \
 		tests/test_series.py::test_an_onnx_export_answers_as_its_run_does \
 		tests/test_lora.py::test_an_export_has_no_adapters \
+		tests/test_adding_labels.py::test_a_file_of_only_the_new_label_keeps_the_old_ones_right \
 		tests/test_raw_text.py::test_a_saved_model_gives_the_runs_spans \
 		tests/test_chat.py::test_a_resumed_run_ends_as_a_whole_one_however_its_steps_are_split $(ARGS)
 
