@@ -1,14 +1,13 @@
-# The lowest perplexity that we have found within an hour on two cores: one tied LSTM layer and one head of
-# attention, with the dropouts of Merity et al. 2018 at the lower rates that suit a short run.
+# The lowest perplexity that half an hour on two cores buys: one tied LSTM layer, with the dropouts of
+# Merity et al. 2018 at the lower rates that suit a short run.
 task: ptb
 model:
   name: lstm_lm
-  units: 384
-  embedding: 320
-  context: 192
+  units: 448
+  embedding: 384
   locked_dropout: true
-  input_dropout: 0.33
-  dropout: 0.33
+  input_dropout: 0.35
+  dropout: 0.35
   weight_dropout: 0.2
   word_dropout: 0.05
   softmax_samples: 384
@@ -18,7 +17,7 @@ optimizer:
   weight_decay: 0.1
   average_decay: 0.998
 training:
-  epochs: 16
+  epochs: 18
   batch_size: 32
-  eval_every: 3628  # Four epochs
+  eval_every: 2721  # Three epochs
   checkpoint_every: 907
