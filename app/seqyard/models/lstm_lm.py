@@ -19,7 +19,7 @@ from seqyard.config.schema import Depth, Options, Rate
 from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.models.layers.core import Dropout, Linear
+from seqyard.models.layers.core import Dropout
 from seqyard.models.layers.logits import tied_logits, unigram_bias, why_not_language_model
 from seqyard.models.layers.recent_inputs import RecentInputs
 from seqyard.models.layers.stacks import RecurrentStack
@@ -65,7 +65,7 @@ class LstmLm(SequenceModel):
             "lstm", settings.units, settings.layers, settings.dropout, settings.weight_dropout
         )
         self.output_dropout = Dropout(settings.dropout, noise)
-        self.projection = Linear(settings.embedding)
+        self.projection = keras.layers.Dense(settings.embedding)  # Stored weights files name its class.
         self.seeds = keras.random.SeedGenerator()
         self.recent = RecentInputs(settings.embedding, settings.context) if settings.context else None
 
