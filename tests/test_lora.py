@@ -99,8 +99,9 @@ def test_a_frozen_weight_that_was_changed_is_saved_too():
 
 def test_a_damaged_base_is_named_and_the_trainers_next_save_mends_it():
     model = seqyard.load(STORED).model
-    trainer = Checkpoints(shutil.copytree(STORED, Path("run")) / "checkpoints")
-    step, _ = trainer.restore(model)
+    shutil.copytree(STORED, "run", ignore=shutil.ignore_patterns("checkpoints"))
+    trainer = Checkpoints(Path("run/checkpoints"))
+    trainer.save(step := 1, model, {}, is_best=True)  # Each Python writes a zip's headers in its own way.
     base = Path("run/checkpoints/base.npz")
     base.write_bytes((whole := base.read_bytes())[:-300] + bytes(300))
     with pytest.raises(

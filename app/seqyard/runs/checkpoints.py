@@ -163,7 +163,7 @@ class Checkpoints:
         if not has_base:
             model.save_weights(weights)
         elif not _is_whole(self._base, self._base_checksum, []):
-            write_base(self._base, model)  # With the same bytes as before, if it has been damaged
+            write_base(self._base, model)  # If it has been damaged, the same Python writes the same bytes.
             self._base_checksum = checksum(self._base)
         with h5py.File(weights, "w" if has_base else "r+") as file:
             file.create_group(_PROBE).update(probe)
