@@ -19,7 +19,7 @@ from seqyard.config.schema import Depth, Options, Rate
 from seqyard.data.batch import Array, Batch
 from seqyard.data.shapes import Shapes
 from seqyard.models.base import Features, SequenceModel, State
-from seqyard.models.layers.core import Dropout
+from seqyard.models.layers.core import Dropout, in_float32
 from seqyard.models.layers.logits import tied_logits, unigram_bias, why_not_language_model
 from seqyard.models.layers.recent_inputs import RecentInputs
 from seqyard.models.layers.stacks import RecurrentStack
@@ -133,7 +133,7 @@ class LstmLm(SequenceModel):
         if not self.recent:
             return self.projection(hidden), hidden, after
         read, recent = self.recent(hidden, embedded, (state or self.initial_state(ops.shape(ids)[0]))[-2:])
-        return self.projection(hidden) + read, hidden, (*after, *recent)
+        return in_float32(self.projection(hidden)) + read, hidden, (*after, *recent)
 
     def _full_logits(self, hidden: Tensor) -> Tensor:
         return tied_logits(hidden, self.table[: self.shapes.classes], self.bias, self.product_dtype)
