@@ -82,7 +82,7 @@ def test_a_duplicate_names_both_files_and_blocks_only_itself():
         ("register('x', kind='stream', parse=max)", "'stream' takes no parse"),
         (
             "register('x', kind='pair')",
-            "kind should be one of classify, examples, forecast, pairs, stream, tag",
+            "kind should be one of classify, examples, forecast, pairs, series, stream, tag",
         ),
     ],
 )

@@ -71,7 +71,7 @@ def test_a_grid_is_ranked_and_pruned_and_survives_a_divergence_and_repeats_its_w
     assert [run.run for run in chosen] == ["tries/trial-3", "tries/trial-0"]
     with pytest.raises(InputError, match="Did you mean 'loss'"):
         invoked("runs", "tries", "--sort", "los")
-    with pytest.raises(InputError, match="holds another sweep: `vary`"):
+    with pytest.raises(InputError, match="holds another sweep: --vary"):
         invoked(*FLAGS, "--vary", f"{RATE}=0.01,0.3")
 
 

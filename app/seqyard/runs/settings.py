@@ -104,7 +104,8 @@ def _starting_point(task: Task, asked: Layer) -> tuple[Layer, Layer]:
     recipe = _recipe(task)
     base = merge(dict(task.kind.defaults), {"model": {"name": task.kind.model}}, recipe)
     draft = validate(Settings, merge(base, asked))
-    if task.kind.splits_apart and not (draft.data or task.default_data):  # Nothing is held out.
+    holds_nothing_out = task.kind.splits_apart and not (draft.data or task.default_data)
+    if draft.training.refit and holds_nothing_out:
         base = merge(base, {"training": {"refit": False}})
     if draft.training.init_from:
         start = StoredRun(draft.training.init_from).settings
