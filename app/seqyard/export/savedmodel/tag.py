@@ -131,7 +131,7 @@ def _word_tags(
     span = tf.where(is_inside, span, -1)
     suffix = tf.gather(tf.pad(suffixes, [[1, 0]], constant_values=" "), span + 1)
     is_first = span != _before(span, -1)
-    is_last = tf.roll(is_first, -1, 0)
+    is_last = span != tf.pad(span, [[0, 1]], constant_values=-1)[1:]
     first, inner, last, only = tuple(LETTERS[data.fitted["scheme"]])
     letter = tf.where(is_first, tf.where(is_last, only, first), tf.where(is_last, last, inner))
     if data.scheme == "IOB1":
