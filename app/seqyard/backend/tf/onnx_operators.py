@@ -22,9 +22,8 @@ def onnx_operator(
     token = json.dumps([domain, operator, [one is not None for one in inputs], attributes])
     given = [tf.convert_to_tensor(one) for one in inputs if one is not None]
     found = tf.raw_ops.PyFuncStateless(input=given, token=token, Tout=[one.dtype for one in results])
-    for new, like in zip(found, results, strict=True):
-        new.set_shape(like.shape)
-    return list(found)
+    # Freezing the graph would lose a shape that was only set, and tf2onnx fails on some unknown ranks.
+    return [tf.ensure_shape(new, like.shape) for new, like in zip(found, results, strict=True)]
 
 
 def fused(name: str, inputs: Sequence[Tensor | None], results: Sequence[Tensor], **attributes: Any) -> Any:
