@@ -8,7 +8,7 @@ answers with the run's own in RUN-answers.jsonl. Both answer the test split gree
 import json
 import sys
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,10 +16,10 @@ from typing import Any
 import torch
 import transformers
 import yaml
-from torch.nn.utils.rnn import pad_sequence
 
 Chat = list[dict[str, str]]
-_ROWS = 16  # That are answered together
+Row = tuple[list[int], list[int]]  # A prompt and its answer
+_PACKED, _ROWS = 4, 48  # The chats that are trained on together, and those that are answered together
 
 
 def chats_in(file: Path) -> list[Chat]:
@@ -30,18 +30,36 @@ def prompt_of(tokenizer: Any, chat: Chat) -> list[int]:
     return list(tokenizer.apply_chat_template(chat[:-1], add_generation_prompt=True)["input_ids"])
 
 
-def batches(tokenizer: Any, chats: list[Chat], size: int) -> Iterator[dict[str, Any]]:
+def batches(tokenizer: Any, chats: list[Chat], size: int) -> Iterator[list[Row]]:
     """Without end. The labels are the last answer and its end token."""
     rows = []
     for chat in chats:
-        prompt = prompt_of(tokenizer, chat)
-        answer = [*tokenizer.encode(chat[-1]["content"], add_special_tokens=False), tokenizer.eos_token_id]
-        rows.append((torch.tensor(prompt + answer), torch.tensor([-100] * len(prompt) + answer)))
+        answer = tokenizer.encode(chat[-1]["content"], add_special_tokens=False)
+        rows.append((prompt_of(tokenizer, chat), [*answer, tokenizer.eos_token_id]))
     while True:
         for chosen in torch.randperm(len(rows)).split(size):
-            ids, labels = zip(*(rows[at] for at in chosen), strict=True)
-            # Padding is on the right, where no scored token sees it.
-            yield {"input_ids": pad_sequence(ids, True), "labels": pad_sequence(labels, True, -100)}
+            yield [rows[at] for at in chosen]
+
+
+def summed_loss(model: Any, rows: list[Row]) -> torch.Tensor:
+    """The rows are packed after what they all begin with, which is quicker than padding them."""
+    columns = zip(*(prompt[:-1] for prompt, _ in rows), strict=False)
+    shared = [ids[0] for ids in takewhile(lambda ids: len(set(ids)) == 1, columns)]
+    tokens = [(id_, place, -1, -1) for place, id_ in enumerate(shared)]
+    for owner, (prompt, answer) in enumerate(rows):
+        read = zip(prompt + answer, [-1] * (len(prompt) - 1) + answer, strict=False)
+        tokens += [(id_, place, owner, label) for place, (id_, label) in enumerate(read)][len(shared) :]
+    ids, places, owners, labels = torch.tensor(tokens).T
+    sees = ((owners[:, None] == owners) | (owners < 0)).tril()
+    scored = (labels >= 0).nonzero()[:, 0]
+    found = model(
+        input_ids=ids[None],
+        position_ids=places[None],
+        attention_mask=sees[None, None],
+        logits_to_keep=scored,
+        use_cache=False,
+    )
+    return torch.nn.functional.cross_entropy(found.logits[0], labels[scored], reduction="sum")
 
 
 def trained(model: Any, tokenizer: Any, chats: list[Chat], settings: dict[str, Any]) -> Any:
@@ -59,7 +77,10 @@ def trained(model: Any, tokenizer: Any, chats: list[Chat], settings: dict[str, A
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, warmup, steps)
     for batch in islice(batches(tokenizer, chats, training["batch_size"]), steps):
         optimizer.zero_grad()
-        model(**batch, use_cache=False).loss.backward()
+        for at in range(0, len(batch), _PACKED):
+            with torch.autocast("cpu", torch.bfloat16, enabled="bfloat16" in training["precision"]):
+                loss = summed_loss(model, batch[at : at + _PACKED])
+            (loss / sum(len(answer) for _, answer in batch)).backward()
         torch.nn.utils.clip_grad_norm_(weights, optimizing["clip_norm"])
         optimizer.step()
         schedule.step()
