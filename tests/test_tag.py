@@ -2,6 +2,7 @@
 
 import json
 from itertools import pairwise, product
+from operator import mul
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,11 @@ from seqeval.metrics.sequence_labeling import get_entities
 
 import seqyard
 from seqyard import InputError, read_tagged
+from seqyard.data.shapes import Shapes
 from seqyard.kinds.tag.spans import allowed_transitions, completed, legal, scheme_of, spans_in
 from seqyard.kinds.tag.windows import WINDOW
+from seqyard.models.layers.words import WordEmbedding
+from seqyard.text.vocabulary import UNKNOWN_ID
 from support import EXAMPLE_DATA, TINY, eagerly, opened, served, write
 
 SENTENCES = [
@@ -178,6 +182,29 @@ def test_the_metrics_are_seqevals_on_the_answers_of_predict(trained):
     for answer, tags, (tokens, _) in zip(answers, given, rows, strict=True):
         spans = [(name, a, b + 1, " ".join(tokens[a : b + 1])) for name, a, b in get_entities(tags)]
         assert [tuple(span.values())[:4] for span in answer.details["spans"]] == spans
+
+
+@pytest.mark.eager
+def test_a_word_outside_the_vocabulary_has_a_vector_of_its_own():
+    shapes = Shapes(None, 9, 1, 3, more={"pieces": 30_000, "hashed_words": 101})
+    ids = np.array([[5, UNKNOWN_ID, UNKNOWN_ID, UNKNOWN_ID]], np.int32)
+    pieces = np.random.default_rng(0).integers(2, 30_000, (1, 4, 11), np.int32)
+    pieces[0, 3, :10] = pieces[0, 1, :10]  # The same word in other capitals: only its shape differs.
+    layer = WordEmbedding(shapes, 1, 0.5)
+    before = layer(ids, pieces)
+    layer.hashed.embeddings.assign(np.arange(1, 102)[:, None])
+    known, name, other, capitals = np.rint(layer(ids, pieces) - before)[0, :, 0]
+    # Stored weights depend on these multipliers.
+    multipliers = 1, 211, 443, 677, 911, 1151, 1381, 1613, 1847, 2083
+    rows = [sum(map(mul, word, multipliers)) % 101 for word in pieces[0].tolist()]
+    assert (known, name, other, capitals) == (0, rows[1] + 1, rows[2] + 1, name) and name != other
+
+
+@pytest.mark.parametrize(
+    ("params", "hashes"), [({}, True), ({"scheme": "none"}, False), ({"hash_words": False}, False)]
+)
+def test_only_a_tagger_of_spans_hashes_words(params, hashes):
+    assert ("hashed_words" in opened("tag", EXAMPLE_DATA["tag"], **params).shapes.more) == hashes
 
 
 def test_the_baseline_is_each_words_commonest_tag():

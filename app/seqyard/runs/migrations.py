@@ -23,7 +23,7 @@ _FORMER_PARAMS: dict[str, dict[str, Any]] = {"addition": {"carry_share": 0.0}, "
 _FORMER_KIND_PARAMS: dict[str, dict[str, Any]] = {
     "classify": {"group_copies": False},
     "forecast": {"version": 1},
-    "tag": {"group_copies": False, "part_length": None},
+    "tag": {"group_copies": False, "hash_words": False, "part_length": None},
 }
 _FORMER_KIND_DEFAULTS: dict[str, dict[str, Any]] = {
     "forecast": {

@@ -23,6 +23,7 @@ from seqyard.kinds.words.corpus import Example, WordBatch
 from seqyard.kinds.words.dataset import WordDataset, place_of
 
 _MOST_TAGS = 5000
+_MOST_HASHED = 16_381  # Rows of the table for words outside the vocabulary
 _NO_SENTENCE = 200  # Tokens, where a split has only one
 
 
@@ -187,6 +188,9 @@ class TagDataset(WordDataset):
                 f"Training sentences whose tags break {scheme}'s rules, and are rewritten with the same "
                 f"spans: {len(mended):,}, such as {place_of(mended[0])}"
             )
+        if scheme and self.params.hash_words and not preprocessor.pretrained:
+            rows = min(_MOST_HASHED, 4 * inputs.more["pieces"] + 1)
+            inputs = replace(inputs, more={**inputs.more, "hashed_words": rows})
         classes = len(preprocessor.tags)
         return replace(inputs, classes=classes, output=(classes,), calibrated=bool(scheme))
 

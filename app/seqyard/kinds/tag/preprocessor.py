@@ -34,6 +34,7 @@ class TagParams(WordParams):
     scheme: Literal["auto", "none", Scheme] = "auto"
     tag_names: list[str] | None = None  # For tags that are numbers from 0
     part_length: PositiveInt | None = 256  # A longer sentence is trained on in parts of up to so many tokens.
+    hash_words: bool = True  # Whether, for spans, a word outside the vocabulary has a vector of its own
 
 
 class TagPreprocessor(WordPreprocessor):
