@@ -18,8 +18,10 @@ from seqyard.data.shapes import Shapes
 from seqyard.kinds.tag.spans import allowed_transitions, completed, legal, scheme_of, spans_in
 from seqyard.kinds.tag.windows import WINDOW
 from seqyard.models.layers.words import WordEmbedding
+from seqyard.runs.settings import open_data, resolve_settings
 from seqyard.text.vocabulary import UNKNOWN_ID
-from support import EXAMPLE_DATA, TINY, eagerly, opened, served, write
+from seqyard.training.plan import planned
+from support import EXAMPLE_DATA, ROOT, TINY, eagerly, opened, served, write
 
 SENTENCES = [
     (["#", "New", "York", "#tbt"], ["O", "B-loc", "I-loc", "O"]),
@@ -205,6 +207,30 @@ def test_a_word_outside_the_vocabulary_has_a_vector_of_its_own():
 )
 def test_only_a_tagger_of_spans_hashes_words(params, hashes):
     assert ("hashed_words" in opened("tag", EXAMPLE_DATA["tag"], **params).shapes.more) == hashes
+
+
+@pytest.mark.parametrize(
+    ("spans", "overrides", "kept"),
+    [
+        (199, {}, "latest"),
+        (200, {}, "best"),
+        (199, {"params.scheme": "none"}, "best"),
+        (199, {"training.best_metric": "loss"}, "best"),
+        (199, {"training.keep": "best"}, "best"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*(are unknown|in training too)")
+def test_a_few_spans_do_not_choose_a_checkpoint(spans, overrides, kept):
+    files = write("train.conll", "to O\nOslo B-to\n\n" * 3), write("dev.conll", "Oslo B-to\n\n" * spans)
+    settings, opened_data = open_data("tag", None, list(files), overrides, ())
+    data = opened_data()
+    assert planned(settings, data, data.prepare()[1]).keep == kept
+
+
+def test_a_stored_tagger_and_its_config_keep_their_rules():
+    folder = ROOT / "tests/runs/format-2/tagger"
+    for settings in seqyard.load(folder).settings, resolve_settings(folder / "config.yaml", {}, {})[1]:
+        assert (settings.training.keep, settings.params["hash_words"]) == ("best", False)
 
 
 def test_the_baseline_is_each_words_commonest_tag():

@@ -178,6 +178,10 @@ def test_the_best_checkpoint_is_kept_when_later_ones_are_worse():
         f"step-{n}.weights.h5" for n in (best["step"], 8, 10)
     }
 
+    latest = {"training.keep": "latest", "training.patience": 1}
+    run = seqyard.train("parity", steps=10, overrides=TINY | every | latest, quiet=True)
+    assert seqyard.load(run.path).evaluate()["loss"] == run.metrics["loss"] == records[-1]["loss"]
+
 
 @pytest.mark.eager
 def test_one_sgd_step_is_the_clipped_gradient_with_decay_on_all_but_biases():

@@ -96,6 +96,7 @@ class TrainingSettings(Options):
     checkpoint_every: Count = 500
     best_metric: str | None = None
     best_is: Direction | None = None
+    keep: Literal["auto", "best", "latest"] = "best"  # Which checkpoint answers
     patience: int = Field(default=0, ge=0, lt=2**63)
     refit: bool = False
     init_from: str | None = None

@@ -37,6 +37,7 @@ class Defaults(NamedTuple):
     learning_rate: float | None = None  # None leaves the kind's.
     model: Mapping[str, Any] = {}  # Settings, for a built-in model
     suggests_pretrained: bool = False  # Whether there is so little data that a pretrained model would help
+    can_choose: bool = True  # Whether there is enough validation data to tell checkpoints apart
 
 
 class Dataset(ABC):

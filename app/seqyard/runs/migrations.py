@@ -30,7 +30,8 @@ _FORMER_KIND_DEFAULTS: dict[str, dict[str, Any]] = {
         "model": {"name": "forecaster"},
         "optimizer": {"learning_rate": 0.003},
         "training": {"batch_size": 32, "eval_every": None, "refit": False},
-    }
+    },
+    "tag": {"training": {"keep": "best"}},
 }
 FORMER_PRECISION: dict[str, Any] = {"training": {"precision": "float32"}}
 _ALWAYS_STORED = {"best_is", "checkpoint_every", "eval_examples", "log_every", "loss_per"}  # Under `training`

@@ -132,7 +132,7 @@ class Job:
                 f"{option('minutes')} is for one host, since each would choose other steps. "
                 f"Give {option('steps')}."
             )
-        known = self.settings.training.model_dump(include={"best_metric", "best_is"})
+        known = self.settings.training.model_dump(include={"best_metric", "best_is", "keep"})
 
         def plan(steps: int) -> TrainingSettings:
             training = asked.training.model_copy(update={**known, "steps": steps, "epochs": None})

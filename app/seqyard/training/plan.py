@@ -34,6 +34,7 @@ def planned(settings: Settings, data: Dataset, validation: Sequence[Batch]) -> T
     name = training.best_metric or kind.best_metric(data)
     metric = kind.metrics_for(data.task, data).score(name, "training.best_metric")
     chosen: dict[str, Any] = {
+        "keep": _kept(settings, data),
         "steps": steps,
         "eval_every": training.eval_every or (max(100, math.ceil(steps / _EVALUATIONS)) if epoch else 500),
         "best_metric": name,
@@ -51,6 +52,15 @@ def planned_optimizer(settings: Settings, data: Dataset) -> OptimizerSettings:
         rate = (rate or round(optimizer.learning_rate / FINE_TUNING, 12)) if is_raised else None
     is_open = rate and "learning_rate" not in optimizer.model_fields_set
     return optimizer.model_copy(update={"learning_rate": rate}) if is_open else optimizer
+
+
+def _kept(settings: Settings, data: Dataset) -> str:
+    """Too little validation data would often choose a half-trained checkpoint, by luck."""
+    training = settings.training
+    if training.keep != "auto":
+        return training.keep
+    wants_best = training.best_metric or training.init_from
+    return "best" if wants_best or data.defaults(settings.model).can_choose else "latest"
 
 
 def _direction(name: str, data: Dataset, batch: Batch) -> Direction:

@@ -78,8 +78,9 @@ class Progress:
     def note(
         self, step: int, metrics: Values, examples: list[WorkedExample], training: TrainingSettings
     ) -> bool:
-        """Records an evaluation. Returns whether it is the best so far, as one with no metrics is."""
-        is_best = not (self.best and metrics) or rank(metrics, training) < rank(self.best, training)
+        """Records an evaluation. Returns whether it counts as the best, as one with no metrics does."""
+        is_chosen = self.best and metrics and training.keep != "latest"
+        is_best = not is_chosen or rank(metrics, training) < rank(self.best, training)
         self.since_best = 0 if is_best else self.since_best + 1
         if is_best:
             self.best, self.examples = {"best_step": step, **metrics}, examples

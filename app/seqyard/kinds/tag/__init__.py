@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "optimizer": {"learning_rate": round(0.06 / model["units"], 6)},
-        "training": {"batch_size": 32, "batch_tokens": 1024},
+        "training": {"batch_size": 32, "batch_tokens": 1024, "keep": "auto"},
     }
 
 
@@ -34,7 +34,7 @@ class Tag(Kind):
     params = TagParams
     defaults = {
         "optimizer": {"learning_rate": 0.008, "weight_decay": 0.1},
-        "training": {"batch_size": 32, "batch_tokens": 1024, "patience": 4},
+        "training": {"batch_size": 32, "batch_tokens": 1024, "keep": "auto", "patience": 4},
     }
     searched = {"model.dropout": "0.1..0.6", "model.word_dropout": "0.05..0.5"}
     longest_line = 1_000_000

@@ -15,6 +15,7 @@ from seqyard.data.reading import listed, warn
 from seqyard.data.shapes import Shapes
 from seqyard.data.tagged_files import TOKEN_ROWS
 from seqyard.errors import InputError
+from seqyard.kinds.dataset import Defaults
 from seqyard.kinds.tag.offsets import Alignment, Offsets, checked_offsets
 from seqyard.kinds.tag.preprocessor import TagParams, TagPreprocessor, as_token
 from seqyard.kinds.tag.spans import spans_in
@@ -24,6 +25,7 @@ from seqyard.kinds.words.dataset import WordDataset, place_of
 
 _MOST_TAGS = 5000
 _MOST_HASHED = 16_381  # Rows of the table for words outside the vocabulary
+_ENOUGH_SPANS = 200  # For validation. With fewer, the standard error of F1 is some 3 points or more.
 _NO_SENTENCE = 200  # Tokens, where a split has only one
 
 
@@ -57,6 +59,7 @@ class TagDataset(WordDataset):
     preprocessor: TagPreprocessor
     yields = "(tokens, tags), as two lists or two strings, or (text, [(start, end, label), ...])"
     batch_class = TagBatch
+    _can_choose = True
 
     def prepare(self) -> tuple[Shapes, list[WordBatch]]:
         """A long sentence would be a batch by itself, and one step would go through it token by token."""
@@ -68,7 +71,13 @@ class TagDataset(WordDataset):
             )
             self._train = [part for example in self._train for part in self._parts(example, most)]
             self._corpus = self._corpus_of(self._train)
+        if self.preprocessor.scheme:
+            tags = (example.target for batch in prepared[1] for example in batch.examples)
+            self._can_choose = sum(len(spans_in(own)) for own in tags) >= _ENOUGH_SPANS
         return prepared
+
+    def defaults(self, model: Mapping[str, Any]) -> Defaults:
+        return super().defaults(model)._replace(can_choose=self._can_choose)
 
     def _example(self, given: Any) -> tuple[str, tuple[str, ...] | _Spanned]:
         if isinstance(given, str | Mapping) or len(given) != 2:
