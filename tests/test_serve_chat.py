@@ -13,7 +13,9 @@ import pytest
 import uvicorn
 
 import seqyard
+from seqyard.cli.output import training_report
 from seqyard.errors import InputError
+from seqyard.kinds.predictor import WorkedExample
 from seqyard.serving.batcher import Batcher
 from seqyard.serving.calls import Abandoned, run_graph
 from seqyard.serving.connections import Connection
@@ -78,6 +80,13 @@ def test_the_command_takes_lines_of_chats_and_tables_of_them():
     assert cli("predict", EXPORT, stdin=rows + "zebra\n").stdout.splitlines() == ["No.", CAT, ZEBRA]
     seqyard.load(EXPORT).predict_table(write("chats.jsonl", rows), out := Path("out.jsonl"))
     assert json.loads(out.read_text("utf-8").splitlines()[0]) == {"id": 7, "messages": MORE, "answer": "No."}
+
+
+def test_the_line_that_training_suggests_is_one_line():
+    run = seqyard.load(RUN)
+    run.metrics = run.evaluate("test", data=[{"prompt": "my cat", "completion": CAT}]) | {"step": run.step}
+    run.examples = [WorkedExample(line, CAT, CAT) for line in ("my\ncat", "", "a cat")]
+    assert "\n  echo 'a cat' | seqyard predict " in training_report(run, [])
 
 
 def test_evaluating_writes_the_answers_and_agrees_with_trainings_shortcut():

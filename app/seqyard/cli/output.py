@@ -44,7 +44,8 @@ def _next_commands(run: "Run", plugins: list[str]) -> str:
     place = shlex.join([str(run.path), *(word for path in plugins for word in ("--plugins", path))])
     data = run.settings.data
     split = "test" if not data or any(entry.startswith("test=") for entry in data) else "valid"
-    line = shlex.quote(next((example.line for example in run.examples if example.line), "YOUR LINE"))
+    lines = (example.line for example in run.examples if example.line.splitlines() == [example.line])
+    line = shlex.quote(next(lines, "YOUR LINE"))
     commands = [command.format(run=place, line=line) for command in run.task.kind.commands]
     if split == "test" or "loss" in run.metrics:
         commands.append(f"seqyard evaluate {place} --split {split}")
