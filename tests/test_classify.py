@@ -14,6 +14,7 @@ import seqyard
 from seqyard import InputError, read_labelled
 from seqyard.kinds.classify.calibration import fitted_temperature
 from seqyard.kinds.classify.labels import SeveralLabels
+from seqyard.kinds.metrics import Metric, MetricSet
 from seqyard.text.words import pieces_of, split_words
 from support import EXAMPLE_DATA, TINY, cli, curves, eagerly, log_softmax, opened, served, train_until, write
 
@@ -319,3 +320,18 @@ def test_a_model_that_does_not_beat_the_baseline_is_warned_of():
     write("noise.tsv", "".join(f"text {n}\t{'a' if n % 9 else 'b'}\n" for n in range(90)))
     with pytest.warns(UserWarning, match="does not beat a trivial baseline.*the commonest class gives"):
         seqyard.train("classify", data="noise.tsv", steps=1, overrides=SMALL, quiet=True)
+
+
+@pytest.mark.parametrize(
+    ("best", "figure", "advice"),
+    [
+        ("highest", 1.0, "harder"),
+        ("lowest", 0.0, "harder"),
+        ("highest", 0.0, "more"),
+        ("lowest", 1.0, "more"),
+    ],
+)
+def test_more_training_is_not_advised_for_a_model_that_makes_no_mistake(best, figure, advice):
+    own = Metric("score", best=best)
+    both = MetricSet([own, own.trivially("guessing", own.totals)])
+    assert advice in both.baseline_warning({"score": figure, "baseline_score": figure}, "score")

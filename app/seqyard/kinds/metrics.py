@@ -182,10 +182,12 @@ class MetricSet:
         (method, trivial), own = baselines[metric.name], values[metric.name]
         if own > trivial if metric.best == "highest" else own < trivial:
             return None
+        advice = "Try more steps or more data, and check the data with `seqyard preview`."
+        if own == (1 if metric.best == "highest" else 0):
+            advice = "Neither makes a mistake, so judge the model on harder examples."
         return (
             f"the model does not beat a trivial baseline: its {metric.name} is {own:{metric.style}}, and "
-            f"{method} gives {trivial:{metric.style}}. Try more steps or more data, and check the data with "
-            "`seqyard preview`."
+            f"{method} gives {trivial:{metric.style}}. {advice}"
         )
 
 
