@@ -97,7 +97,6 @@ def _sort_length(n: int, examples: int) -> str:
 
 _LONG_SUMS = "params.min_difficulty=100 params.max_difficulty=100 params.min_digits=100 params.num_digits=100"
 _MINILM, _T5 = "--pretrained sentence-transformers/all-MiniLM-L6-v2", "--pretrained google-t5/t5-small"
-_NO_LORA = "--set model.lora_rank=0"
 _UNTUNED = "--steps 1 --set optimizer.learning_rate=1e-20"
 _ONE_ROW = "params.eval_rows=1"
 _TAKES = ("train={}/*_??.wav", "valid={}/*_[5-9].wav", "test={}/*_[0-4].wav")
@@ -181,12 +180,12 @@ RECIPES = {
     "snips": Recipe(
         "--task tag", [Target("slots", "span_f1", at_least=0.92)], "snips", peers=("classical crfsuite",)
     ),
-    "atis": Recipe("--task tag", [Target("slots", "span_f1")], "atis"),
-    **{
+    "atis": Recipe("--task tag", [Target("slots", "span_f1", at_least=0.945)], "atis"),
+    **{  # Each bound is a point under the result on CoNLL.
         f"{data}-{name}": Recipe(
             "--task tag", [Target("punctuated", "span_f1", at_least=least)], data, part=part
         )
-        for data, least in (("snips", 0.936), ("atis", 0.0))  # Compare that with the recipe `atis`.
+        for data, least in (("snips", 0.9335), ("atis", 0.9465))
         for name, part in (("text", as_text), ("tested-on-text", tested_on_text))
     },
     "fashion-brands": Recipe(
@@ -245,13 +244,20 @@ RECIPES = {
         f"--task tag {_MINILM}", [Target("slots", "span_f1", at_least=0.945)], "snips", 4000
     ),
     "fashion-brands-minilm": Recipe(
-        f"--task tag {_MINILM}", [Target("brands", "span_f1", at_least=0.78)], "fashion-brands", 4000, _BRANDS
+        f"--task tag {_MINILM}", [Target("brands", "span_f1")], "fashion-brands", 4000, _BRANDS
+    ),
+    "fashion-brands-roberta": Recipe(
+        "--task tag --pretrained FacebookAI/roberta-base",
+        [Target("brands", "span_f1", at_least=0.78)],
+        "fashion-brands",
+        6000,
+        _BRANDS,
     ),
     "wnut17-minilm": Recipe(
         f"--task tag {_MINILM}", [Target("names", "span_f1", at_least=0.263)], "wnut17", 4000
     ),
     "1000-pairs-t5": Recipe(
-        f"--task pairs {_T5} {_NO_LORA}",
+        f"--task pairs {_T5}",
         [Target("beam 4", "bleu", at_least=20)],
         "multi30k",
         6000,
@@ -265,7 +271,7 @@ RECIPES = {
         part=_thousand_pairs,
     ),
     "shakespeare-gpt2": Recipe(
-        f"--task text --pretrained distilbert/distilgpt2 {_NO_LORA}",
+        "--task text --pretrained distilbert/distilgpt2",
         [Target("last tenth", "perplexity", 70, split="valid")],
         "shakespeare",
         6000,
