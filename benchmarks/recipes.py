@@ -181,11 +181,11 @@ RECIPES = {
         "--task tag", [Target("slots", "span_f1", at_least=0.92)], "snips", peers=("classical crfsuite",)
     ),
     "atis": Recipe("--task tag", [Target("slots", "span_f1", at_least=0.945)], "atis"),
-    **{  # Each bound is a point under the result on CoNLL.
+    **{  # Each bound is within a point of the result on CoNLL.
         f"{data}-{name}": Recipe(
             "--task tag", [Target("punctuated", "span_f1", at_least=least)], data, part=part
         )
-        for data, least in (("snips", 0.9335), ("atis", 0.9465))
+        for data, least in (("snips", 0.936), ("atis", 0.9465))
         for name, part in (("text", as_text), ("tested-on-text", tested_on_text))
     },
     "fashion-brands": Recipe(
