@@ -3,7 +3,7 @@
 import json
 import socket
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ import pytest
 import seqyard
 from forked import Forked
 from seqyard import InputError
+from seqyard.errors import Interrupted
 from seqyard.training.distributed.cluster import read_cluster
 from support import EXAMPLE_DATA, TINY, TINY_LM, cli, logged, slow, write, write_corpus
 
@@ -161,6 +162,38 @@ def test_a_fault_on_one_worker_stops_both(fault, at, status, message):
     settings += (f"training.jit={str(fault == 'nan').lower()}",)
     with workers("train", "--task=one_sided", *(f"--set={setting}" for setting in settings)) as both:
         assert all(message in worker.ended(status).stderr for worker in both)
+
+
+@pytest.mark.parametrize("ending", [None, InputError, Interrupted])
+def test_a_worker_that_exits_before_its_last_message_arrives_changes_no_ending(ending):
+    import tensorflow as tf
+
+    from seqyard.training.distributed.workers import Workers
+
+    class Echo(Workers):
+        """A cluster of one, whose message number `lost` does not arrive."""
+
+        def __init__(self, lost):
+            self._workers, self.lost, self.sent = ("chief",), lost, 0
+
+        def _summed(self, values, key, seconds):
+            self.sent += 1
+            if self.sent == self.lost:
+                raise tf.errors.UnavailableError(None, None, "Socket closed")
+            return values
+
+        def _exchange(self, message, is_error, seconds=0):
+            return super()._exchange(message, is_error or b"fault" in message, seconds)
+
+    def messages_sent(cluster):
+        with pytest.raises(ending, match="fault|stopped") if ending else nullcontext(), cluster.together():
+            cluster.exchange(b'[true, "a fault", ""]' if ending is InputError else b"a result")
+            if ending is Interrupted:
+                raise Interrupted("stopped", 15)
+        return cluster.sent
+
+    last = messages_sent(Echo(lost=None))
+    assert messages_sent(Echo(lost=last)) == last
 
 
 @pytest.mark.parametrize(

@@ -55,20 +55,35 @@ class Workers(Cluster):
         self._others_know = False
         try:
             yield
+            self.exchange(b"")
         except _PEER_ERRORS as error:
             raise WorkerLost(
                 f"{self._workers[self.rank]} has lost another worker ({type(error).__name__}). "
                 f"Start all of them again with {option('resume', True)}."
             ) from None
-        except Interrupted:
-            raise
         except (Exception, KeyboardInterrupt) as error:
-            if not self._others_know:
-                is_known = isinstance(error, InputError | CheckFailed)
-                report = is_known, str(error) if is_known else repr(error), getattr(error, "check", "")
-                with suppress(tf.errors.OpError):  # The others then find that this process has gone.
-                    self._exchange(json.dumps(report).encode(), True, _SECONDS_TO_REPORT)
+            if self._others_know or isinstance(error, Interrupted) or self._report(error):
+                self._part()
             raise
+        self._part()
+
+    def _report(self, error: BaseException) -> bool:
+        """Whether the others have heard. If not, they find that this process has gone."""
+        is_known = isinstance(error, InputError | CheckFailed)
+        report = is_known, str(error) if is_known else repr(error), getattr(error, "check", "")
+        try:
+            self._exchange(json.dumps(report).encode(), True, _SECONDS_TO_REPORT)
+        except tf.errors.OpError:
+            return False
+        return True
+
+    def _part(self) -> None:
+        """Waits until all have the last message, which would be lost if its sender exited too soon.
+
+        This wait may fail for the same reason, and that does no harm.
+        """
+        with suppress(tf.errors.OpError):
+            self._summed(np.zeros(self.size, np.int64), 1, _SECONDS_TO_REPORT)
 
     def _exchange(self, message: bytes, is_error: bool, seconds: int = 0) -> tuple[list[bytes], Array]:
         """Each worker fills its own part of an array of zeros, and the arrays are added up."""
