@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 from itertools import islice
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -145,16 +146,26 @@ def test_a_chat_that_is_cut_still_ends_its_answer():
     assert "1 of those reach no answer" in data.warnings
 
 
-def test_a_shared_system_prompt_is_read_once_and_little_is_padding():
-    lengths = np.random.default_rng(0).integers(5, 100, 300)
-    chats = [chat("S" + "s" * 100, f"U{n}", "A" + "x" * length) for n, length in enumerate(lengths)]
+def test_a_shared_system_prompt_is_read_once():
+    chats = [chat("S" + "s" * 100, f"U{n}", "Ax") for n in range(20)]
     data = opened("pairs", saved("chats.jsonl", chats), CHECKPOINTS / "llama")
     batches = list(islice(data.training_batches(0), data.epoch_steps()))
     assert min(batch.x["prefix"].shape[1] for batch in batches) > 100
-    assert sum(b.seq_length.sum() for b in batches) > 0.93 * sum(b.inputs.size for b in batches)
     own = data.preprocessor
     assert own.prompt(own.asked_in(" 7 ")) == own.tokenizer.prompt(chat("S" + "s" * 100, "U7"))
     assert own.prompt(chat("Sown", "U7")) == own.tokenizer.prompt(chat("Sown", "U7"))
+
+
+def test_short_chats_are_mixed_at_random_and_long_ones_batched_by_length():
+    lengths = [*range(5, 85), *range(150, 230, 2)]
+    chats = [chat(f"U{n}", "A" + "x" * length) for n, length in enumerate(lengths)]
+    data = opened("pairs", saved("chats.jsonl", chats), CHECKPOINTS / "llama")
+    batches = list(islice(data.training_batches(0), data.epoch_steps()))
+    assert max(batch.inputs.size for batch in batches) <= 1024
+    short, long = ([b for b in batches if (b.seq_length.min() > 128) == is_long] for is_long in (False, True))
+    # Eight draws from 80 lengths span 62 of them on average, and eight neighbours 7.
+    assert np.median([np.ptp(batch.seq_length) for batch in short]) > 50
+    assert sum(b.seq_length.sum() for b in long) > 0.93 * sum(b.inputs.size for b in long)
 
 
 def test_a_system_prompt_that_not_all_chats_have_is_not_kept():
@@ -231,6 +242,9 @@ def test_reading_the_prefix_once_gives_the_gradient_of_reading_each_row_whole(na
         return total, ()
 
     assert batch.x["prefix"].shape[1] > 3
+    with patch.object(model.norm, "call", wraps=model.norm.call) as last_layer:
+        shared()
+    assert len(last_layer.call_args.args[0]) == batch.seq_length.sum() < batch.inputs.size  # No padding
     for found, wanted in zip(gradients_of(shared, model)[0], gradients_of(whole, model)[0], strict=True):
         np.testing.assert_allclose(dense(found), dense(wanted), atol=1e-4)
 

@@ -30,8 +30,7 @@ from seqyard.text.choice import sample
 _MANY_CUT = 0.1  # Of the training chats
 _MOST_EPOCHS = 10
 _LEAST_SLACK = 256
-# Chats of one length are often of one pattern, so those of a batch may differ in length by this share.
-_LENGTH_NOISE = 0.12
+_LENGTH_NOISE = 0.12  # The share by which the long chats of a batch may differ in length
 _EVAL_ROWS, _EVAL_TOKENS = 32, 1024
 
 
@@ -93,9 +92,11 @@ class ChatDataset(PairSplits):
         return len(self._epoch(0, 0))
 
     def _epoch(self, seed: int, epoch: int) -> list[Array]:
+        """Chats of one length are often of one pattern, so all that can fill a batch are mixed at random."""
         rng, lengths = np.random.default_rng([seed, epoch]), _own_lengths(self._train)
+        rows, tokens = self.params.batch_size, self.training.batch_tokens
         rough = np.ceil(lengths * rng.uniform(1, 1 + _LENGTH_NOISE, lengths.shape))
-        return by_length(rough, self.params.batch_size, self.training.batch_tokens, rng)
+        return by_length(np.maximum(rough, tokens // rows), rows, tokens, rng)
 
     def _texts(self, pair: Any) -> tuple[str, str, bool] | None:
         match pair:

@@ -101,22 +101,22 @@ class Decoder(PretrainedModel):
                 ops.cast(positions, "float32")[:, None, :, None] * self.frequencies
             )  # [B, 1, T, size / 2]
             cos, sin = ops.cos(angles), ops.sin(angles)
-        after = [filled]
+        after, tokens = [filled], _Unpadded(real if free_shapes() else None)
 
         def attend(attention: Attention, depth: int, projected: Tensor) -> Tensor:
-            queries, keys, values = attention.split(projected, batch)
+            queries, keys, values = attention.split(tokens.spread(projected), batch)
             if self.frequencies is not None:
                 queries, keys = turned(queries, cos, sin), turned(keys, cos, sin)
             seen = keys, values
             if state:
                 seen = tuple(ops.concatenate(both, 2) for both in zip(state[1 + depth], seen, strict=True))
             after.append(seen)
-            return attention(queries, *seen, bias, training=training)
+            mixed = tokens.kept(attention.mixed(queries, *seen, bias))
+            return attention.dropout(attention.out(mixed), training=training)
 
         units = self.settings.units
-        hidden = self._through_blocks(
-            ops.reshape(self._embedded(ids, positions), (-1, units)), attend, training
-        )
+        x = tokens.kept(ops.reshape(self._embedded(ids, positions), (-1, units)))
+        hidden = tokens.spread(self._through_blocks(x, attend, training))
         return ops.reshape(hidden, (batch, steps, units)), tuple(after)
 
     def extend(self, ids: Tensor, lengths: Tensor, cache: State) -> tuple[Tensor, State]:
@@ -166,6 +166,25 @@ class Decoder(PretrainedModel):
             x += attend(attention, depth, attention.project(attention.norm(x)))
             x += feed_forward(feed_forward.norm(x), training=training)
         return self.norm(x)
+
+
+class _Unpadded:
+    """Takes out the tokens that are not `real` `[B, T]`, if that is given, so that they cost no products."""
+
+    def __init__(self, real: Tensor) -> None:
+        self._kept = self._places = None
+        if real is not None:
+            real = ops.reshape(real, (-1,))
+            is_kept = real | (ops.arange(ops.shape(real)[0]) == 0)  # So there is always one
+            self._kept, self._places = ops.nonzero(is_kept)[0], ops.cumsum(ops.cast(is_kept, "int32")) - 1
+
+    def kept(self, x: Tensor) -> Tensor:
+        """`[B * T, n]` to `[N, n]`."""
+        return x if self._kept is None else gather(x, self._kept)
+
+    def spread(self, x: Tensor) -> Tensor:
+        """`[N, n]` to `[B * T, n]`. Padding repeats the token before it."""
+        return x if self._places is None else gather(x, self._places)
 
 
 def _newest(part: Tensor, slots: int) -> Tensor:

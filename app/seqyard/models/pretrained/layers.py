@@ -99,8 +99,12 @@ class Attention(Part):
     def call(
         self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, training: bool = False
     ) -> Tensor:
+        return self.dropout(self.out(self.mixed(queries, keys, values, bias)), training=training)
+
+    def mixed(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        """`[B * T, heads * size]`, the values that each query reads."""
         mixed = ops.swapaxes(self._product(self.weights_of(queries, keys, bias), values), 1, 2)
-        return self.dropout(self.out(ops.reshape(mixed, (-1, self.heads * self.size))), training=training)
+        return ops.reshape(mixed, (-1, self.heads * self.size))
 
     def _product(self, each: Tensor, shared: Tensor, transposed: bool = False) -> Tensor:
         """`each` `[B, heads, T, n]` times `shared`. A group's rows are stacked, so that nothing is copied."""
