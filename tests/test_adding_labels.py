@@ -47,7 +47,7 @@ def prepared(rows, start=STORED / "classifier", task="classify", **overrides):
     task, settings = resolve_settings(None, overrides, {"task": task, "data": ["new.tsv"]})
     data = Setup(task, settings, None).data
     data.prepare()
-    return data, planned_optimizer(settings, data).learning_rate
+    return data, planned_optimizer(settings, data, settings.model).learning_rate
 
 
 @pytest.fixture(scope="module")

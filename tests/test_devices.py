@@ -186,7 +186,7 @@ def test_a_worker_that_exits_before_its_last_message_arrives_changes_no_ending(e
             return super()._exchange(message, is_error or b"fault" in message, seconds)
 
     def messages_sent(cluster):
-        with pytest.raises(ending, match="fault|stopped") if ending else nullcontext(), cluster.together():
+        with pytest.raises(ending, match=r"fault|stopped") if ending else nullcontext(), cluster.together():
             cluster.exchange(b'[true, "a fault", ""]' if ending is InputError else b"a result")
             if ending is Interrupted:
                 raise Interrupted("stopped", 15)

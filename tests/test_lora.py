@@ -86,6 +86,18 @@ def test_a_run_holds_its_base_once_and_resumes_exactly():
     assert Checkpoints(Path("whole/checkpoints")).count_weights() == whole.model.count_params()
 
 
+@pytest.mark.parametrize(
+    ("overrides", "rate"),
+    [({}, 0.056), ({"model.lora_rank": 0}, 0.15 / 16), ({"optimizer.learning_rate": 0.001}, 0.001)],
+)
+def test_adapters_that_seqyard_chose_learn_at_their_own_rate_unless_one_is_given(
+    overrides, rate, monkeypatch
+):
+    monkeypatch.setattr("seqyard.models.pretrained.base._ADAPTED_ON_A_CPU", 0)
+    run = train({"params.num_steps": 16, **CURVES, **overrides}, steps=1)
+    assert run.settings.optimizer.learning_rate == rate  # The model's width is 16.
+
+
 def test_a_frozen_weight_that_was_changed_is_saved_too():
     model, checkpoints = seqyard.load(STORED).model, Checkpoints(Path("checkpoints"))
     checkpoints.save(1, model, {}, is_best=True)

@@ -1,4 +1,4 @@
-"""A sweep that version 0.1 stored after the first of two trials, with its config. Never regenerate them."""
+"""Sweeps that version 0.1 stored after the first of two trials, with their configs. Never regenerate them."""
 
 import shutil
 from pathlib import Path
@@ -8,7 +8,7 @@ import pytest
 import seqyard
 from seqyard.runs.settings import with_defaults_of
 from seqyard.runs.stored import StoredRun
-from support import CURVES, EXAMPLE_DATA, ROOT, logged
+from support import CHECKPOINTS, CURVES, EXAMPLE_DATA, ROOT, logged, write
 
 pytestmark = pytest.mark.eager
 STORED = ROOT / "tests/sweeps/sort"
@@ -57,6 +57,35 @@ def test_a_stored_forecast_sweep_and_its_config_keep_their_defaults():
     assert seqyard.train(config=f"{first}/config.yaml", **options).metrics["loss"] == pytest.approx(
         losses[0], rel=1e-5
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "checkpoint", "loss"),
+    [("text", "gpt2", 5.789143), ("tuned", None, 5.720375), ("classify", "bert", 1.602155)],
+)
+def test_a_stored_sweep_of_a_pretrained_model_goes_on_as_its_release_would(
+    name, checkpoint, loss, monkeypatch
+):
+    """Each `loss` is what version 0.1 gave for the second trial."""
+    monkeypatch.setattr(
+        "seqyard.models.pretrained.base._ADAPTED_ON_A_CPU", 0
+    )  # A new run would get adapters.
+    shutil.copytree(STORED.with_name("pretrained"), "old")
+    task = "classify" if name == "classify" else "text"
+    found = seqyard.sweep(
+        task,
+        data=EXAMPLE_DATA.get(task) or write("book.txt", "My card is late.\nI fly to Oslo.\n" * 20),
+        pretrained=checkpoint and shutil.copytree(CHECKPOINTS / checkpoint, f"tiny-{checkpoint}"),
+        run=f"old/{name}",
+        vary="model.dropout=0,0.2",
+        steps=2,
+        overrides=["board.show=nothing", *["training.init_from=old/text/trial-0"] * (name == "tuned")],
+        quiet=True,
+    )
+    then, now = (StoredRun(f"old/{name}/trial-{number}").settings for number in (0, 1))
+    assert [trial.state for trial in found.trials] == ["finished"] * 2
+    assert now.optimizer == then.optimizer and not now.model["lora_rank"]
+    assert logged(f"old/{name}/trial-1", "valid")[-1]["loss"] == pytest.approx(loss, rel=1e-5)
 
 
 def test_a_forecast_sweep_keeps_the_version_of_its_first_trial():

@@ -147,12 +147,16 @@ class Study(Trials):
         seed: int,
         prunes: bool,
         newer: Collection[str] = (),
+        varied: Collection[str] = (),
     ) -> None:
-        """A stored definition may lack the keys `newer`, for having come from an earlier release."""
+        """A stored definition may lack the keys `newer`, for having come from an earlier release.
+
+        It may differ in those that are `varied`, as each trial sets them.
+        """
         super().__init__(folder, "sweep")
         self._seed = seed
         with self.turn:
-            self._require_same(definition, newer)
+            self._require_same(definition, newer, varied)
         # Hopeless is among the worst quarter of at least three finished trials, with three eighths done.
         pruner = optuna.pruners.PercentilePruner(75, n_startup_trials=3, n_warmup_steps=3, n_min_trials=3)
         self._study.pruner = pruner if prunes else optuna.pruners.NopPruner()
@@ -168,11 +172,14 @@ class Study(Trials):
             trial.report(value, stage)
         return stage < _STAGES - 1 and bool(trial.should_prune())
 
-    def _require_same(self, definition: Mapping[str, Any], newer: Collection[str]) -> None:
+    def _require_same(
+        self, definition: Mapping[str, Any], newer: Collection[str], varied: Collection[str]
+    ) -> None:
         """One that never got as far as training may be given anew."""
         stored = self._study.user_attrs.get("definition", definition)
         stored = {key: definition[key] for key in newer if key in definition} | stored
-        if keys := [key for key in {**stored, **definition} if stored.get(key) != definition.get(key)]:
+        compared = [key for key in {**stored, **definition} if key not in varied]
+        if keys := [key for key in compared if stored.get(key) != definition.get(key)]:
             if "judge" in self._study.user_attrs:
                 then, now = (one.get(keys[0]) for one in (stored, definition))
                 raise InputError(

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqyard.api.run import Run
 from seqyard.api.train import train
-from seqyard.config.layers import Overrides, flattened
+from seqyard.config.layers import Layer, Overrides, config_layer, flattened, merge
 from seqyard.config.schema import Settings
 from seqyard.config.yaml_text import dump_yaml
 from seqyard.console import print_message
@@ -110,7 +110,7 @@ def sweep(
     discover(plugins)
     # New trials must compare with the first, which an earlier release may have trained.
     first_trial = _first_trial(folder)
-    config, former = with_defaults_of(first_trial, config) if first_trial else (config, {})
+    config, former = _like(first_trial, config) if first_trial else (config, {})
     with data_entries(data) as (entries, _):
 
         def settings_with(values: Mapping[str, str]) -> Settings:
@@ -130,7 +130,8 @@ def sweep(
         space = _checked(space, settings_with) or _default_space(task, config, entries, texts, plugins)
     definition = dict(flattened(base.model_dump(mode="json", exclude={"data", "board"}, exclude_unset=True)))
     definition |= {"--vary": json.dumps(space), "--seeds": seeds, "--minutes": minutes}
-    study, grid = Study(folder, definition, base.training.seed, prune, dict(flattened(former))), space.grid()
+    study = Study(folder, definition, base.training.seed, prune, dict(flattened(former)), varied=space)
+    grid = space.grid()
     count = min(trials or len(grid), len(grid)) if grid else trials or _TRIALS
     options: dict[str, Any] = {
         "data": data,
@@ -171,6 +172,18 @@ def _first_trial(folder: Path) -> StoredRun | None:
     return StoredRun(manifest.parent) if manifest else None
 
 
+def _like(first: StoredRun, config: Config) -> tuple[Config, Layer]:
+    """`config` over the defaults that `first` had, and those that a new sweep would not have.
+
+    Earlier releases set the rate of trained weights from the start, and now it waits for the data.
+    """
+    config, former = with_defaults_of(first, config)
+    if not (first.settings.training.init_from or "lora_rank" in former.get("model", {})):
+        return config, former
+    rate = {"optimizer": {"learning_rate": first.settings.optimizer.learning_rate}}
+    return merge(rate, config_layer(config)), merge(former, rate)
+
+
 def _pairs(values: Mapping[str, str]) -> list[str]:
     return [f"{key}={value}" for key, value in values.items()]
 
@@ -204,10 +217,8 @@ def _default_space(
     data.reads_test = data.log.is_shown = False
     with warnings.catch_warnings(action="ignore"):  # The first trial gives them.
         shapes, _ = data.prepare()
-    filled_in = {
-        "model": model_section(settings.model, data, shapes),
-        "optimizer": planned_optimizer(settings, data),
-    }
+    section = model_section(settings.model, data, shapes)
+    filled_in = {"model": section, "optimizer": planned_optimizer(settings, data, section)}
     fixed = [text.partition("=")[0].strip() for text in texts]
     if space := Space.around(settings.model_copy(update=filled_in), data.task.kind, fixed):
         return space

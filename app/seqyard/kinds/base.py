@@ -25,7 +25,6 @@ class FineTuning(NamedTuple):
 
     example: str  # A small checkpoint of that architecture
     # From the `model` section, the settings that take the place of the kind's defaults and the task's recipe.
-    # A wider model wants a lower learning rate.
     defaults: Callable[[Mapping[str, Any]], dict[str, Any]]
 
 

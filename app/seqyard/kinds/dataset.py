@@ -40,6 +40,12 @@ class Defaults(NamedTuple):
     can_choose: bool = True  # Whether there is enough validation data to tell checkpoints apart
 
 
+def tuning_rate(model: Mapping[str, Any], weights: float, adapters: float) -> float:
+    """A pretrained model's learning rate, from those that suit a width of 1. Adapters need a higher one."""
+    width = model["units"]
+    return float(f"{adapters / width:.2g}") if model.get("lora_rank") else round(float(weights / width), 6)
+
+
 class Dataset(ABC):
     """A task's splits and batches. Nothing is read until a split is asked for.
 

@@ -37,11 +37,13 @@ def checkpoint_settings(task: Task, asked: Settings) -> tuple[dict[str, Any], st
 
 
 def fine_tuning_defaults(task: Task, recipe: Layer, model: dict[str, Any]) -> Layer:
-    """Of a recipe that was written for another model, only what describes the data is kept."""
     own = merge(_DEFAULTS, {"model": model}, _tunings(task)[model["name"]].defaults(model))
-    if recipe.get("pretrained"):
-        return merge(own, recipe)
-    return merge({key: recipe[key] for key in ("data", "params") if key in recipe}, own)
+    return merge(own, recipe) if recipe.get("pretrained") else merge(fine_tuning_recipe(recipe), own)
+
+
+def fine_tuning_recipe(recipe: Layer) -> Layer:
+    """Of a recipe that was written for another model, only what describes the data is kept."""
+    return {key: recipe[key] for key in recipe if recipe.get("pretrained") or key in ("data", "params")}
 
 
 def require_own_model(task: Task, settings: Settings) -> None:

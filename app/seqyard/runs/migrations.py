@@ -33,6 +33,7 @@ _FORMER_KIND_DEFAULTS: dict[str, dict[str, Any]] = {
     },
     "tag": {"training": {"keep": "best"}},
 }
+_FORMER_TUNED_LENGTH = 4096
 FORMER_PRECISION: dict[str, Any] = {"training": {"precision": "float32"}}
 _ALWAYS_STORED = {"best_is", "checkpoint_every", "eval_examples", "log_every", "loss_per"}  # Under `training`
 
@@ -74,6 +75,11 @@ def former_defaults(task: Task, config: Mapping[str, Any]) -> dict[str, Any]:
     if task.kind.name == "forecast" and params.get("version") == 2:  # Its other defaults are today's.
         return {"params": {"version": 2}}
     changed = {**_FORMER_KIND_DEFAULTS.get(task.kind.name, {}), "params": kept} if kept else {}
+    if config.get("pretrained") and isinstance(model := config.get("model"), Mapping):
+        if model.get("lora_rank") is None:
+            changed = merge(changed, {"model": {"lora_rank": 0}})
+        if task.kind.name == "classify" and params.get("max_length") == _FORMER_TUNED_LENGTH:
+            changed = merge(changed, {"params": {"max_length": _FORMER_TUNED_LENGTH}})
     return changed if "precision" in training else merge(changed, FORMER_PRECISION)
 
 

@@ -10,6 +10,7 @@ from seqyard.config.layers import (
     Layer,
     Overrides,
     config_layer,
+    flattened,
     for_optimizer_of,
     merge,
     override_layer,
@@ -31,6 +32,7 @@ from seqyard.plugin.task import TASKS, Task
 from seqyard.runs.fine_tuning import (
     checkpoint_settings,
     fine_tuning_defaults,
+    fine_tuning_recipe,
     pretrained_files,
     require_own_model,
 )
@@ -82,7 +84,11 @@ def with_defaults_of(run: StoredRun, config: Config) -> tuple[Config, Layer]:
     """`config` over the defaults that `run` had and that have since changed, and those defaults."""
     task = run.task()
     former = former_defaults(task, run.settings.model_dump())
-    return merge(former, _recipe(task), config_layer(config)) if former else config, former
+    if run.settings.training.init_from:  # These follow from the run that it started from.
+        former = {key: former[key] for key in former if key not in ("model", "optimizer")}
+    recipe = dict(flattened(fine_tuning_recipe(_recipe(task)) if run.settings.pretrained else _recipe(task)))
+    under = override_layer({key: recipe.get(key, value) for key, value in flattened(former)})
+    return merge(under, config_layer(config)) if former else config, former
 
 
 def as_exact_as(run: StoredRun, config: Config) -> Config:

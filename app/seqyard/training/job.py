@@ -86,11 +86,12 @@ class Job:
         require_supported(self._callbacks)
         data.log.is_shown = not quiet
         shapes, self._validation = data.prepare()
+        section = model_section(asked.model, data, shapes, setup.model_source)
         filled_in = {
             "data": as_entries(setup.sources),
             "params": data.params.model_dump(mode="json"),
-            "model": model_section(asked.model, data, shapes, setup.model_source),
-            "optimizer": planned_optimizer(asked, data),
+            "model": section,
+            "optimizer": planned_optimizer(asked, data, section),
             "training": planned(asked, data, self._validation),
         }
         self.settings = settings = asked.model_copy(update=filled_in)

@@ -1,7 +1,7 @@
 """The training settings that depend on the data: how long to train, and what counts as best."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from seqyard.config.schema import Direction, OptimizerSettings, Settings, TrainingSettings
@@ -43,11 +43,11 @@ def planned(settings: Settings, data: Dataset, validation: Sequence[Batch]) -> T
     return training.model_copy(update=chosen)
 
 
-def planned_optimizer(settings: Settings, data: Dataset) -> OptimizerSettings:
-    optimizer, rate = settings.optimizer, data.defaults(settings.model).learning_rate
-    if (
-        settings.training.init_from
-    ):  # Its rate is lowered, too far for a pretrained model to learn new labels.
+def planned_optimizer(settings: Settings, data: Dataset, model: Mapping[str, Any]) -> OptimizerSettings:
+    """`model` is that section with nothing left open, as the rate depends on whether it has adapters."""
+    optimizer, rate = settings.optimizer, data.defaults(model).learning_rate
+    if settings.training.init_from:
+        # Its rate is lowered, too far for a pretrained model to learn new labels.
         is_raised = settings.pretrained and ADDED in data.fitted
         rate = (rate or round(optimizer.learning_rate / FINE_TUNING, 12)) if is_raised else None
     is_open = rate and "learning_rate" not in optimizer.model_fields_set

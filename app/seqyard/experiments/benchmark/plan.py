@@ -130,7 +130,7 @@ class Planner:
             section, weights = self._sized(
                 prepared, None if is_fixed else of_task.get("weights", self.weights)
             )
-            config = self._resolved(prepared) | {"model": section}
+            config = self._resolved(prepared, section)
             usual = config["optimizer"]["learning_rate"]
             rates = [float(f"{usual / _RATE_STEP:.2g}"), usual, float(f"{usual * _RATE_STEP:.2g}")]
             of_model = of_model | {"config": config, "rates": rates, "weights": weights}
@@ -197,7 +197,7 @@ class Planner:
             raise InputError(f"it has {found:,} weights, not {self.weights:,} within {TOLERANCE:.0%}. {why}")
         return section, found
 
-    def _resolved(self, prepared: _Prepared) -> Layer:
+    def _resolved(self, prepared: _Prepared, model: Layer) -> Layer:
         """The settings with every default filled in, so that a later release trains more seeds alike."""
         settings, data, _, validation = prepared
         training = planned(settings, data, validation)
@@ -205,7 +205,8 @@ class Planner:
             training = settings.training.model_copy(update={"steps": None, "epochs": None})
         return settings.model_dump(mode="json", exclude={"data"}) | {
             "params": data.params.model_dump(mode="json"),
-            "optimizer": planned_optimizer(settings, data).model_dump(mode="json"),
+            "model": model,
+            "optimizer": planned_optimizer(settings, data, model).model_dump(mode="json"),
             "training": training.model_dump(mode="json", exclude_none=True),
         }
 

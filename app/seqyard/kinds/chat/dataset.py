@@ -17,7 +17,7 @@ from seqyard.errors import InputError
 from seqyard.kinds.chat.corpus import ChatBatch, ChatCorpus
 from seqyard.kinds.chat.metrics import OF_WRITTEN_ANSWERS
 from seqyard.kinds.chat.preprocessor import ChatPreprocessor, encoded_pairs, messages_before, source_of
-from seqyard.kinds.dataset import Defaults
+from seqyard.kinds.dataset import Defaults, tuning_rate
 from seqyard.kinds.pairs.corpus import examples_of
 from seqyard.kinds.pairs.fitting import LONGEST_TEXT, PairParams
 from seqyard.kinds.pairs.metrics import bleu_tokenizer
@@ -75,7 +75,8 @@ class ChatDataset(PairSplits):
     def defaults(self, model: Mapping[str, Any]) -> Defaults:
         """More chats get more steps, but fewer passes over them."""
         epoch = self.epoch_steps()
-        return Defaults(max(epoch, min(max(100, _MOST_EPOCHS * epoch), round(50 * math.sqrt(epoch)))))
+        steps = max(epoch, min(max(100, _MOST_EPOCHS * epoch), round(50 * math.sqrt(epoch))))
+        return Defaults(steps, tuning_rate(model, weights=0.15, adapters=0.45))
 
     def basis(self, metric: str) -> Mapping[str, Any]:
         tokens = {"tokens": self.preprocessor.tokenizer.tokens}

@@ -23,18 +23,11 @@ DECODERS = {"llama": CHAT_MODEL, "gpt2": "distilbert/distilgpt2"}  # Each with a
 
 
 def _t5_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "optimizer": {"learning_rate": round(0.25 / model["units"], 6)},
-        "training": {"batch_size": 16, "batch_tokens": 1024, "label_smoothing": 0.1},
-    }
+    return {"training": {"batch_size": 16, "batch_tokens": 1024, "label_smoothing": 0.1}}
 
 
 def _decoder_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "optimizer": {"learning_rate": round(0.15 / model["units"], 6)},
-        "training": {"batch_size": 8, "batch_tokens": 1024},
-        "decoding": {"beam": 1},
-    }
+    return {"training": {"batch_size": 8, "batch_tokens": 1024}, "decoding": {"beam": 1}}
 
 
 class Pairs(Kind):

@@ -15,7 +15,7 @@ from seqyard.data.batching import batches_after, bucket, by_length, objects
 from seqyard.data.cache import Arrays, Cache
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
-from seqyard.kinds.dataset import Defaults
+from seqyard.kinds.dataset import Defaults, tuning_rate
 from seqyard.kinds.pairs.corpus import SIDES, PairBatch, PairCorpus, SplitPairs, encoded, examples_of
 from seqyard.kinds.pairs.fitting import LONGEST_TEXT, MOST_FITTED, fit_length_limit, fit_tokenizers
 from seqyard.kinds.pairs.metrics import bleu_tokenizer, has_bleu
@@ -76,7 +76,8 @@ class PairDataset(PairSplits):
         own, epoch = self.preprocessor, self.epoch_steps()
         if own.is_pretrained:
             most = max(100, _MOST_FINE_TUNING_EPOCHS * epoch)
-            return Defaults(max(epoch, min(most, round(35 * math.sqrt(epoch)))))
+            steps = max(epoch, min(most, round(35 * math.sqrt(epoch))))
+            return Defaults(steps, tuning_rate(model, weights=0.25, adapters=1.0))
         steps = max(2 * epoch, round((350 if own.has_features else 270) * math.sqrt(epoch)))
         if not (own.has_features and model["name"] == "attention"):
             return Defaults(steps)

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "params": {"num_steps": min(128, model["positions"]), "eval_rows": 4},
-        "optimizer": {"learning_rate": round(0.15 / model["units"], 6)},
         "training": {"batch_size": 4},
     }
 

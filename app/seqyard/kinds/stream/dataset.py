@@ -17,7 +17,7 @@ from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.passes import with_progress
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
-from seqyard.kinds.dataset import Defaults
+from seqyard.kinds.dataset import Defaults, tuning_rate
 from seqyard.kinds.holdout import HoldOutDataset
 from seqyard.kinds.stored_split import stored_split, stored_tokenizers, tokenize, tokenized_cache
 from seqyard.kinds.stream.corpus import BLOCK, Text, encoded, packed
@@ -136,7 +136,8 @@ class StreamDataset(HoldOutDataset[Text]):
         """A longer text gets more steps but fewer passes. Only fine-tuning may take less than one pass."""
         epoch = self.epoch_steps()
         if self.preprocessor.is_pretrained:
-            return Defaults(steps=min(_MOST_PRETRAINED_EPOCHS * epoch, round(10 * math.sqrt(epoch))))
+            steps = min(_MOST_PRETRAINED_EPOCHS * epoch, round(10 * math.sqrt(epoch)))
+            return Defaults(steps, tuning_rate(model, weights=0.15, adapters=0.9))
         return Defaults(steps=max(epoch, round(80 * math.sqrt(epoch))))
 
     def comparable(self, split: str, batches: Sequence[Batch]) -> Iterable[str]:
