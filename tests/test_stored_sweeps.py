@@ -8,7 +8,7 @@ import pytest
 import seqyard
 from seqyard.runs.settings import with_defaults_of
 from seqyard.runs.stored import StoredRun
-from support import CHECKPOINTS, CURVES, EXAMPLE_DATA, ROOT, logged, write
+from support import CHECKPOINTS, CURVES, EXAMPLE_DATA, ROOT, killed_at, logged, write
 
 pytestmark = pytest.mark.eager
 STORED = ROOT / "tests/sweeps/sort"
@@ -86,6 +86,15 @@ def test_a_stored_sweep_of_a_pretrained_model_goes_on_as_its_release_would(
     assert [trial.state for trial in found.trials] == ["finished"] * 2
     assert now.optimizer == then.optimizer and not now.model["lora_rank"]
     assert logged(f"old/{name}/trial-1", "valid")[-1]["loss"] == pytest.approx(loss, rel=1e-5)
+
+
+def test_a_killed_trial_that_chose_no_adapters_resumes():
+    book, overrides = write("book.txt", "I fly to Oslo.\n" * 40), {"model.frozen_layers": 1, **CURVES}
+    options = {"data": book, "pretrained": CHECKPOINTS / "gpt2", "vary": "model.dropout=0", "steps": 2}
+    with killed_at(2):
+        seqyard.sweep("text", run="sweep", overrides=overrides, quiet=True, **options)
+    (trial,) = seqyard.sweep("text", run="sweep", overrides=overrides, quiet=True, **options).trials
+    assert trial.state == "finished"
 
 
 def test_a_forecast_sweep_keeps_the_version_of_its_first_trial():

@@ -110,7 +110,7 @@ def sweep(
     discover(plugins)
     # New trials must compare with the first, which an earlier release may have trained.
     first_trial = _first_trial(folder)
-    config, former = _like(first_trial, config) if first_trial else (config, {})
+    config, former = _like(first_trial, config, space) if first_trial else (config, {})
     with data_entries(data) as (entries, _):
 
         def settings_with(values: Mapping[str, str]) -> Settings:
@@ -143,7 +143,7 @@ def sweep(
     def trained(path: Path, changes: list[str], judge: Any) -> Run:
         with as_trial(stored_rules(first_trial.manifest.columns) if first_trial else None):
             changes = [*texts, *changes]
-            own = as_exact_as(first_trial, config) if first_trial and not path.exists() else config
+            own = _for_new_trial(first_trial, config) if first_trial and not path.exists() else config
             return train(
                 task,
                 config=own,
@@ -172,16 +172,27 @@ def _first_trial(folder: Path) -> StoredRun | None:
     return StoredRun(manifest.parent) if manifest else None
 
 
-def _like(first: StoredRun, config: Config) -> tuple[Config, Layer]:
+def _like(first: StoredRun, config: Config, space: Space) -> tuple[Config, Layer]:
     """`config` over the defaults that `first` had, and those that a new sweep would not have.
 
     Earlier releases set the rate of trained weights from the start, and now it waits for the data.
     """
     config, former = with_defaults_of(first, config)
-    if not (first.settings.training.init_from or "lora_rank" in former.get("model", {})):
+    is_tuned = first.settings.training.init_from or _chose_no_rank(first)
+    if not is_tuned or space.keys() & {"pretrained", "training.init_from"}:
         return config, former
     rate = {"optimizer": {"learning_rate": first.settings.optimizer.learning_rate}}
     return merge(rate, config_layer(config)), merge(former, rate)
+
+
+def _for_new_trial(first: StoredRun, config: Config) -> Config:
+    """`config` without the choices that `first` did not have: its precision, and adapters."""
+    config = as_exact_as(first, config)
+    return merge({"model": {"lora_rank": 0}}, config_layer(config)) if _chose_no_rank(first) else config
+
+
+def _chose_no_rank(run: StoredRun) -> bool:
+    return bool(run.settings.pretrained) and run.settings.model.get("lora_rank") is None
 
 
 def _pairs(values: Mapping[str, str]) -> list[str]:

@@ -75,11 +75,9 @@ def former_defaults(task: Task, config: Mapping[str, Any]) -> dict[str, Any]:
     if task.kind.name == "forecast" and params.get("version") == 2:  # Its other defaults are today's.
         return {"params": {"version": 2}}
     changed = {**_FORMER_KIND_DEFAULTS.get(task.kind.name, {}), "params": kept} if kept else {}
-    if config.get("pretrained") and isinstance(model := config.get("model"), Mapping):
-        if model.get("lora_rank") is None:
-            changed = merge(changed, {"model": {"lora_rank": 0}})
-        if task.kind.name == "classify" and params.get("max_length") == _FORMER_TUNED_LENGTH:
-            changed = merge(changed, {"params": {"max_length": _FORMER_TUNED_LENGTH}})
+    is_tuned = task.kind.name == "classify" and config.get("pretrained")
+    if is_tuned and params.get("max_length") == _FORMER_TUNED_LENGTH:
+        changed = merge(changed, {"params": {"max_length": _FORMER_TUNED_LENGTH}})
     return changed if "precision" in training else merge(changed, FORMER_PRECISION)
 
 
