@@ -271,7 +271,7 @@ RECIPES = {
         part=_thousand_pairs,
     ),
     "shakespeare-gpt2": Recipe(
-        "--task text --pretrained distilbert/distilgpt2 --set model.lora_rank=0",
+        "--task text --pretrained distilbert/distilgpt2",
         [Target("last tenth", "perplexity", 70, split="valid")],
         "shakespeare",
         6000,

@@ -63,7 +63,7 @@ class PretrainedSettings(Options):
 
     @property
     def alpha(self) -> float:
-        """It is large, so that adapters learn well at the rate that suits the weights themselves."""
+        """It is large, so that adapters need a rate not far above that of the weights themselves."""
         return self.lora_alpha or 8.0 * (self.lora_rank or 0)
 
     def block_weights(self) -> list[int]:
