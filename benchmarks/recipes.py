@@ -278,7 +278,7 @@ RECIPES = {
     ),
     "geoquery-sql": Recipe(
         "--task pairs --pretrained HuggingFaceTB/SmolLM2-135M-Instruct",
-        [Target("greedy", "sequence_error"), Target("greedy", "reached_limit", 0)],
+        [Target("greedy", "sequence_error", 0.281), Target("greedy", "reached_limit", 0)],
         "geoquery-sql",
         6000,
         peers=("peft_chats train {run}", "peft_chats export {run}"),
