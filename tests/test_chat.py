@@ -147,7 +147,8 @@ def test_a_chat_that_is_cut_still_ends_its_answer():
 
 
 def test_a_shared_system_prompt_is_read_once():
-    chats = [chat("S" + "s" * 100, f"U{n}", "Ax") for n in range(20)]
+    lengths = np.random.default_rng(0).integers(5, 100, 300)
+    chats = [chat("S" + "s" * 100, f"U{n}", "A" + "x" * length) for n, length in enumerate(lengths)]
     data = opened("pairs", saved("chats.jsonl", chats), CHECKPOINTS / "llama")
     batches = list(islice(data.training_batches(0), data.epoch_steps()))
     assert min(batch.x["prefix"].shape[1] for batch in batches) > 100

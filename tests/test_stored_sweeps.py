@@ -67,9 +67,8 @@ def test_a_stored_sweep_of_a_pretrained_model_goes_on_as_its_release_would(
     name, checkpoint, loss, monkeypatch
 ):
     """Each `loss` is what version 0.1 gave for the second trial."""
-    monkeypatch.setattr(
-        "seqyard.models.pretrained.base._ADAPTED_ON_A_CPU", 0
-    )  # A new run would get adapters.
+    # A new run would get adapters.
+    monkeypatch.setattr("seqyard.models.pretrained.base._ADAPTED_ON_A_CPU", 0)
     shutil.copytree(STORED.with_name("pretrained"), "old")
     task = "classify" if name == "classify" else "text"
     found = seqyard.sweep(
