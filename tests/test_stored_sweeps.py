@@ -96,6 +96,22 @@ def test_a_killed_trial_that_chose_no_adapters_resumes():
     assert trial.state == "finished"
 
 
+@pytest.mark.parametrize("given", [{"optimizer.learning_rate": 0.5}, {"params.group_copies": False}])
+def test_a_setting_that_was_given_is_not_taken_for_an_earlier_default(given):
+    options = {
+        "data": EXAMPLE_DATA["classify"],
+        "pretrained": CHECKPOINTS / "bert",
+        "steps": 1,
+        "run": "sweep",
+    }
+    options |= {"vary": "model.dropout=0,0.1", "trials": 1, "quiet": True}
+    overrides = {"model.frozen_layers": 1, **CURVES}
+    first = seqyard.sweep("classify", overrides=overrides | given, **options)
+    with pytest.raises(seqyard.InputError, match=f"holds another sweep: {next(iter(given))} is"):
+        seqyard.sweep("classify", overrides=overrides, **options)
+    assert seqyard.sweep("classify", overrides=overrides | given, **options) == first
+
+
 def test_a_forecast_sweep_keeps_the_version_of_its_first_trial():
     first = StoredRun(ROOT / "tests/forecasts/version-2")
     assert with_defaults_of(first, None)[0]["params"]["version"] == 2

@@ -146,17 +146,25 @@ class Study(Trials):
         definition: Mapping[str, Any],
         seed: int,
         prunes: bool,
-        newer: Collection[str] = (),
+        given: Collection[str] = (),
+        inherited: Collection[str] = (),
         varied: Collection[str] = (),
     ) -> None:
-        """A stored definition may lack the keys `newer`, for having come from an earlier release.
+        """It refuses a folder that holds another `definition`.
 
-        It may differ in those that are `varied`, as each trial sets them.
+        Args:
+            given: the keys that the user set.
+            inherited: those that the first trial supplies unless they are given. A stored definition may lack
+                them. Its value is no default if it was given, so it has to be given again.
+            varied: those that may differ, as each trial sets them.
         """
         super().__init__(folder, "sweep")
         self._seed = seed
         with self.turn:
-            self._require_same(definition, newer, varied)
+            dropped = set(self._study.user_attrs.get("given", ())).intersection(inherited).difference(given)
+            asked = {key: value for key, value in definition.items() if key not in dropped}
+            self._require_same(asked, inherited, varied)
+            self.shared("given", sorted(given))
         # Hopeless is among the worst quarter of at least three finished trials, with three eighths done.
         pruner = optuna.pruners.PercentilePruner(75, n_startup_trials=3, n_warmup_steps=3, n_min_trials=3)
         self._study.pruner = pruner if prunes else optuna.pruners.NopPruner()
@@ -173,11 +181,11 @@ class Study(Trials):
         return stage < _STAGES - 1 and bool(trial.should_prune())
 
     def _require_same(
-        self, definition: Mapping[str, Any], newer: Collection[str], varied: Collection[str]
+        self, definition: Mapping[str, Any], inherited: Collection[str], varied: Collection[str]
     ) -> None:
         """One that never got as far as training may be given anew."""
         stored = self._study.user_attrs.get("definition", definition)
-        stored = {key: definition[key] for key in newer if key in definition} | stored
+        stored = {key: definition[key] for key in inherited if key in definition} | stored
         compared = [key for key in {**stored, **definition} if key not in varied]
         if keys := [key for key in compared if stored.get(key) != definition.get(key)]:
             if "judge" in self._study.user_attrs:

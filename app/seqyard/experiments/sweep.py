@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqyard.api.run import Run
 from seqyard.api.train import train
-from seqyard.config.layers import Layer, Overrides, config_layer, flattened, merge
+from seqyard.config.layers import Layer, Overrides, config_layer, flattened, merge, override_layer
 from seqyard.config.schema import Settings
 from seqyard.config.yaml_text import dump_yaml
 from seqyard.console import print_message
@@ -108,6 +108,7 @@ def sweep(
     flags = {"training.steps": steps, "training.seed": seed, "pretrained": pretrained and fspath(pretrained)}
     texts += as_texts({key: value for key, value in flags.items() if value is not None})
     discover(plugins)
+    given = dict(flattened(merge(config_layer(config), override_layer(texts))))
     # New trials must compare with the first, which an earlier release may have trained.
     first_trial = _first_trial(folder)
     config, former = _like(first_trial, config, space) if first_trial else (config, {})
@@ -124,13 +125,13 @@ def sweep(
         kind = named_task(config, texts, {"task": task, "data": entries}).kind
         if kind.defaults.get("training", {}).get("refit"):
             texts = ["training.refit=false", *texts]
-        base, is_given = settings_with({}), bool(space)
+        base, has_space = settings_with({}), bool(space)
         if base.training.refit:
             raise InputError("a sweep needs its validation data, so it cannot have training.refit.")
         space = _checked(space, settings_with) or _default_space(task, config, entries, texts, plugins)
     definition = dict(flattened(base.model_dump(mode="json", exclude={"data", "board"}, exclude_unset=True)))
     definition |= {"--vary": json.dumps(space), "--seeds": seeds, "--minutes": minutes}
-    study = Study(folder, definition, base.training.seed, prune, dict(flattened(former)), varied=space)
+    study = Study(folder, definition, base.training.seed, prune, given, dict(flattened(former)), space)
     grid = space.grid()
     count = min(trials or len(grid), len(grid)) if grid else trials or _TRIALS
     options: dict[str, Any] = {
@@ -157,7 +158,7 @@ def sweep(
 
     with closing(study.claims(count)) as claims:
         for trial in claims:
-            is_baseline = not (is_given or trial.number)
+            is_baseline = not (has_space or trial.number)
             values = grid[trial.number] if grid else {} if is_baseline else space.suggest(trial)
             trial.set_user_attr("settings", values)
             first = base.training.seed
