@@ -15,7 +15,7 @@ from seqyard.errors import InputError
 from seqyard.models.building import build_model
 from seqyard.models.pretrained.lora import Adapted, merged_values, own_weights, without_adapters
 from seqyard.runs.checkpoints import Checkpoints
-from support import CHECKPOINTS, CURVES, killed_at, logged, outcome, slow, write
+from support import CHECKPOINTS, CURVES, EXAMPLE_DATA, killed_at, logged, outcome, slow, write
 
 pytestmark = pytest.mark.eager
 STORED = Path(__file__).parent / "runs/format-3/llama"
@@ -96,6 +96,21 @@ def test_adapters_that_seqyard_chose_learn_at_their_own_rate_unless_one_is_given
     monkeypatch.setattr("seqyard.models.pretrained.base._ADAPTED_ON_A_CPU", 0)
     run = train({"params.num_steps": 16, **CURVES, **overrides}, steps=1)
     assert run.settings.optimizer.learning_rate == rate  # The model's width is 16.
+
+
+@pytest.mark.parametrize("task", ["classify", "tag"])
+def test_an_encoders_adapters_learn_faster_than_its_weights_and_its_head_no_faster(task, monkeypatch):
+    def rates(overrides):
+        options = {"data": EXAMPLE_DATA[task], "pretrained": CHECKPOINTS / "bert", "steps": 1, "quiet": True}
+        settings = seqyard.train(task, overrides={**CURVES, **overrides}, **options).settings
+        rate = settings.optimizer.learning_rate
+        return rate, rate * settings.model["head_gain"]
+
+    monkeypatch.setattr("seqyard.models.pretrained.base._ADAPTED_ON_A_CPU", 0)
+    few = 3 if task == "classify" else 1
+    assert rates({"model.lora_rank": 0}) == pytest.approx((0.06 / 16 / few, 1.2 / 16))
+    assert rates({}) == pytest.approx((0.24 / 16, 1.2 / 16))
+    assert rates({"model.head_gain": 2}) == pytest.approx((0.24 / 16, 0.48 / 16))
 
 
 def test_a_frozen_weight_that_was_changed_is_saved_too():

@@ -35,10 +35,15 @@ _RENAMED = {"misfit": "why_unsupported", "prime": "init_output_bias"}
 def model_section(
     asked: Mapping[str, Any], data: Dataset, shapes: Shapes, source: Source | None = None
 ) -> dict[str, Any]:
-    """The `model` settings with nothing left open. `data` has been prepared."""
-    name = str(asked["name"])
-    is_built_in = models().entry(name, source).source == "built-in"
-    return resolve_model({**(data.defaults(asked).model if is_built_in else {}), **asked}, source, shapes)
+    """The `model` settings with nothing left open. `data` has been prepared.
+
+    What suits the data can depend on what the model chooses for this machine, such as adapters.
+    """
+    if models().entry(str(asked["name"]), source).source != "built-in":
+        return resolve_model(asked, source, shapes)
+    chosen = resolve_model({**data.defaults(asked).model, **asked}, source, shapes)
+    suited = {key: value for key, value in data.defaults(chosen).model.items() if key not in asked}
+    return resolve_model(chosen | suited, source)
 
 
 def new_model(

@@ -17,10 +17,7 @@ if TYPE_CHECKING:
 
 
 def _pretrained_defaults(model: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "optimizer": {"learning_rate": round(0.06 / model["units"], 6)},
-        "training": {"batch_size": 32, "batch_tokens": 1024, "keep": "auto"},
-    }
+    return {"training": {"batch_size": 32, "batch_tokens": 1024, "keep": "auto"}}
 
 
 class Tag(Kind):

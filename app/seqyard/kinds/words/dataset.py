@@ -18,7 +18,7 @@ from seqyard.data.fingerprint import Fingerprint
 from seqyard.data.reading import listed, warn
 from seqyard.data.shapes import Shapes
 from seqyard.errors import InputError
-from seqyard.kinds.dataset import Defaults
+from seqyard.kinds.dataset import Defaults, tuning_rate
 from seqyard.kinds.holdout import HoldOutDataset, by_stratum
 from seqyard.kinds.protocols import ADDED, REHEARSED
 from seqyard.kinds.words.corpus import Corpus, Example, WordBatch, stacked
@@ -29,6 +29,7 @@ from seqyard.resources import spare_memory
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 100, 2000
 _EVAL_ROWS, _EVAL_TOKENS = 128, 4096
 _MANY_EXAMPLES = 20_000
+TUNING_RATE = 0.06  # Of a pretrained encoder's weights, at a width of 1
 _MOST_EPOCHS = 10  # Of a pretrained model
 
 
@@ -126,7 +127,10 @@ class WordDataset(HoldOutDataset[list[Example]]):
         """More examples get more steps, but fewer epochs."""
         epoch = self._epoch_steps
         if self.preprocessor.pretrained:
-            return Defaults(max(epoch, min(max(100, _MOST_EPOCHS * epoch), round(85 * math.sqrt(epoch)))))
+            steps = max(epoch, min(max(100, _MOST_EPOCHS * epoch), round(85 * math.sqrt(epoch))))
+            # The new head learns at one rate, though that of adapters is four times that of weights.
+            head = {"head_gain": 5 if model.get("lora_rank") else 20}
+            return Defaults(steps, tuning_rate(model, weights=TUNING_RATE, adapters=4 * TUNING_RATE), head)
         is_small = bool(self._sources) and len(self._train) < _MANY_EXAMPLES
         return Defaults(max(2 * epoch, round(300 * math.sqrt(epoch))), suggests_pretrained=is_small)
 
