@@ -18,7 +18,7 @@ from seqyard.kinds.classify.passages import sampled
 from seqyard.kinds.classify.preprocessor import ClassifyParams, ClassifyPreprocessor, line_of
 from seqyard.kinds.dataset import Defaults
 from seqyard.kinds.words.corpus import BETWEEN_TEXTS, Example, WordBatch
-from seqyard.kinds.words.dataset import TUNING_RATE, WordDataset, place_of
+from seqyard.kinds.words.dataset import WordDataset, place_of
 
 _RARE, _ENOUGH_TO_TUNE = 5, 2000  # Examples
 _MOST_CLASSES = 50_000
@@ -38,17 +38,12 @@ class ClassifyDataset(WordDataset):
             yield sampled(batch, most, np.random.default_rng([seed, step])) if is_long else batch
 
     def defaults(self, model: Mapping[str, Any]) -> Defaults:
-        usual = super().defaults(model)
         if self.preprocessor.pretrained:
+            # A few examples soon spoil what the encoder knows, so it learns them more slowly than its head.
             pace = min(1.0, max(1 / 3, len(self._train) / _ENOUGH_TO_TUNE))
-            own = {**usual.model, "dropout": 0.2 if pace == 1 else 0.3}
-            if model.get("lora_rank"):
-                return usual._replace(model=own)
-            # A few examples soon spoil the encoder's weights, so they learn more slowly than its head.
-            return usual._replace(
-                learning_rate=round(TUNING_RATE * pace / model["units"], 6),
-                model={**own, "head_gain": round(own["head_gain"] / pace)},
-            )
+            tuning = self._tuning_defaults(model, pace)
+            return tuning._replace(model={**tuning.model, "dropout": 0.2 if pace == 1 else 0.3})
+        usual = super().defaults(model)
         if model["name"] == "classifier" and self.preprocessor.label_type == "number":
             # Dropout would bias a number: it raises a maximum in training alone, and shrinks the last layer.
             return usual._replace(model={"input_dropout": 0.0, "dropout": 0.1})

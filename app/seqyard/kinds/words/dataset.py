@@ -29,7 +29,6 @@ from seqyard.resources import spare_memory
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 100, 2000
 _EVAL_ROWS, _EVAL_TOKENS = 128, 4096
 _MANY_EXAMPLES = 20_000
-TUNING_RATE = 0.06  # Of a pretrained encoder's weights, at a width of 1
 _MOST_EPOCHS = 10  # Of a pretrained model
 
 
@@ -127,12 +126,16 @@ class WordDataset(HoldOutDataset[list[Example]]):
         """More examples get more steps, but fewer epochs."""
         epoch = self._epoch_steps
         if self.preprocessor.pretrained:
-            steps = max(epoch, min(max(100, _MOST_EPOCHS * epoch), round(85 * math.sqrt(epoch))))
-            # The new head learns at one rate, though that of adapters is four times that of weights.
-            head = {"head_gain": 5 if model.get("lora_rank") else 20}
-            return Defaults(steps, tuning_rate(model, weights=TUNING_RATE, adapters=4 * TUNING_RATE), head)
+            return self._tuning_defaults(model)
         is_small = bool(self._sources) and len(self._train) < _MANY_EXAMPLES
         return Defaults(max(2 * epoch, round(300 * math.sqrt(epoch))), suggests_pretrained=is_small)
+
+    def _tuning_defaults(self, model: Mapping[str, Any], pace: float = 1.0) -> Defaults:
+        """`pace` slows the encoder's own weights, but not adapters. The new head always has one rate."""
+        epoch = self._epoch_steps
+        steps = max(epoch, min(max(100, _MOST_EPOCHS * epoch), round(85 * math.sqrt(epoch))))
+        head = {"head_gain": 5 if model.get("lora_rank") else round(20 / pace)}
+        return Defaults(steps, tuning_rate(model, weights=0.06 * pace, adapters=0.24), head)
 
     def encode_once(self, encode: Callable[[Batch], Array], validation: Sequence[Any]) -> list[Batch]:
         """It encodes in fixed batches, so that a resumed run gets the same vectors.
